@@ -1,0 +1,1 @@
+"""`compute` text, checked into a typed graph over named axes."""

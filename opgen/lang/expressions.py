@@ -1,0 +1,312 @@
+"""Turns the expressions of a `compute` text into typed nodes."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from opgen.errors import suggest
+from opgen.lang.graph import Node
+from opgen.lang.primitives import FUNCTIONS, OPERATORS
+from opgen.lang.rules import REDUCTIONS, TypedGraph, Violation
+from opgen.spec.dtypes import read_dtype
+from opgen.spec.formulas import COMPARISONS, FormulaReader, spellings
+from opgen.spec.model import ELLIPSIS, Combination, Formula, Op
+from opgen.spec.names import code_name
+from opgen.spec.syntax import AlreadyReported, Code, integer_literal
+
+_BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
+_BINARY |= {ast.BitAnd: "&", ast.BitOr: "|"}
+_CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
+_STRUCTURAL = ("cast", "index", "stack", "unstack", "take", "scan", "cumsum")
+_ON_TENSORS = "on values write `&`, `|` and `~`, with comparisons in parentheses"
+_REFUSED: dict[type, tuple[str, str]] = {
+    ast.MatMult: ("there is no `@`", "axes line up by name, so a matrix product is `sum(a * b, K)`"),
+    ast.BitXor: ("there is no `^`", "a power is `**`; on bools, exclusive or is `!=`"),
+    ast.Attribute: ("`compute` has no methods or modules", "call functions by their bare names, as in `exp(x)`"),
+    ast.Subscript: ("only a list attribute can be indexed", "use `take(x, N=i)` or `unstack(x, 2)`"),
+    ast.BoolOp: ("`and` and `or` are for the test of a choice", _ON_TENSORS),
+    ast.Not: ("`not` is for the test of a choice", _ON_TENSORS),
+}
+
+
+class Expressions:
+    """The names in scope, and the meaning of an expression over them, for one combination of kinds."""
+
+    def __init__(self, op: Op, code: Code, combination: Combination) -> None:
+        self.op, self.code, self.combination = op, code, combination
+        self.graph = TypedGraph()
+        self.values = {
+            tensor.name: self.graph.node(
+                "input", (), tensor.dtype_in(combination).kind, tensor.name, frozenset(tensor.axes)
+            )
+            for tensor in op.inputs
+        }
+        self.poisoned = set(op.broken)
+        """Names whose own fault has been reported."""
+        self.assigned_later: set[str] = set()
+        self.casts: set[str] = set()
+        self.attribute_axes: dict[str, None] = {}
+        attributes = [attribute.name for attribute in op.attributes]
+        self.declared = spellings(
+            [*(tensor.name for tensor in op.tensors), *attributes, *op.sizes, *op.types, *op.broken]
+        )
+        self._scalars = FormulaReader(op.attributes, op.sizes, {}, op.broken)
+
+    def resolve(self, node: ast.Name) -> str:
+        name = self.declared.get(node.id, node.id)
+        if name in self.poisoned:
+            raise AlreadyReported
+        return name
+
+    def show_axes(self, axes: Iterable[str]) -> str:
+        order = list(dict.fromkeys([*(axis for tensor in self.op.tensors for axis in tensor.axes), *sorted(axes)]))
+        return ", ".join(code_name(axis) for axis in sorted(axes, key=order.index))
+
+    def value(self, node: ast.expr) -> Node:
+        if integer_literal(node) is not None or self._reads_attributes_only(node):
+            return self._scalar(self._scalars.formula(self.code, node))
+        match node:
+            case ast.Constant(value=bool(constant) | float(constant)):
+                return self.graph.const(constant)
+            case ast.Name():
+                return self._name(node)
+            case ast.BinOp() if type(node.op) in _BINARY:
+                return self._operator(node, _BINARY[type(node.op)], [node.left, node.right])
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.value(node.operand)
+            case ast.UnaryOp(op=ast.USub() | ast.Invert()):
+                return self._operator(node, "unary -" if isinstance(node.op, ast.USub) else "~", [node.operand])
+            case ast.Compare() if all(type(operator) in COMPARISONS for operator in node.ops):
+                return self._comparison(node)
+            case ast.IfExp():
+                return self.graph.choice(self._test(node.test), self.value(node.body), self.value(node.orelse))
+            case ast.Call(func=ast.Name(id=function)):
+                return self._call(node, function)
+            case ast.Call():
+                node = node.func
+        refusal = _REFUSED.get(type(node)) or _REFUSED.get(type(getattr(node, "op", None)))
+        raise self.code.fault(node, *(refusal or ("this cannot appear in `compute`", None)))
+
+    def _reads_attributes_only(self, node: ast.expr) -> bool:
+        """Whether this is `pads[0]` or `mode == "a"`, which the grammar of formulas defines."""
+
+        def attribute_type(operand: ast.expr) -> str | None:
+            attribute = self.op.attribute(self.resolve(operand)) if isinstance(operand, ast.Name) else None
+            return attribute.type if attribute else None
+
+        if isinstance(node, ast.Compare):
+            return any(attribute_type(operand) == "string" for operand in [node.left, *node.comparators])
+        return isinstance(node, ast.Subscript) and attribute_type(node.value) is not None
+
+    def _scalar(self, formula: Formula) -> Node:
+        if formula.op == "literal":
+            return self.graph.const(formula.value)
+        return self.graph.node("formula", (), formula.type, formula)
+
+    def _name(self, node: ast.Name) -> Node:
+        name = self.resolve(node)
+        if name in self.values:
+            return self.values[name]
+        if name in _CONSTANTS:
+            return self.graph.const(_CONSTANTS[name])
+        if name in self.op.sizes or self.op.attribute(name):
+            formula = self._scalars.formula(self.code, node)
+            if formula.type == "string":
+                raise self.code.fault(
+                    node, f"`{node.id}` is a string, not a number", f'test it: `a if {node.id} == "..." else b`'
+                )
+            return self._scalar(formula)
+        if name in self.op.types:
+            raise self.code.fault(node, f"`{node.id}` is a type, not a value", f"convert with `cast(x, {node.id})`")
+        if name in self.assigned_later or name in self.declared.values():
+            raise self.code.fault(node, f"`{node.id}` is read before it is assigned")
+        if name in (*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL):
+            raise self.code.fault(
+                node, f"`{name}` is a function, and there is no value of that name", f"call it: `{name}(x)`"
+            )
+        known = dict.fromkeys([*map(code_name, self.declared.values()), *self.values, *_CONSTANTS])
+        raise self.code.fault(node, f"unknown name `{node.id}`", suggest(node.id, known))
+
+    def _test(self, node: ast.expr) -> Node:
+        reason = "is not an attribute, and a choice tests attributes only; choose element by element with `where(test, a, b)`"
+        others = [name for name in [*self.values, *self.op.sizes] if not self.op.attribute(name)]
+        reader = FormulaReader(self.op.attributes, (), dict.fromkeys(others, reason), frozenset(self.poisoned))
+        return self._scalar(reader.typed(self.code, node, "bool"))
+
+    def _apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Node]], Node]) -> Node:
+        """Runs a typing rule on the operands, and points its complaint at the right one."""
+        values = [self.value(operand) for operand in operands]
+        try:
+            return rule(values)
+        except Violation as violation:
+            place = node if violation.operand is None else operands[violation.operand]
+            raise self.code.fault(place, violation.message, violation.help) from None
+
+    def _operator(self, node: ast.expr, symbol: str, operands: list[ast.expr]) -> Node:
+        return self._apply(node, operands, lambda args: self.graph.pointwise(OPERATORS[symbol], args))
+
+    def _comparison(self, node: ast.Compare) -> Node:
+        operands = [self.value(operand) for operand in [node.left, *node.comparators]]
+        result = None
+        for operator, left, right in zip(node.ops, operands, operands[1:], strict=False):
+            link = self.graph.pointwise(OPERATORS[COMPARISONS[type(operator)]], [left, right])
+            result = self.graph.pointwise(OPERATORS["&"], [result, link]) if result else link
+        assert result
+        return result
+
+    def _axis(self, node: ast.expr, of: Node | None = None, may_be_ellipsis: bool = False) -> str:
+        """The axis that `node` names, which the value `of` must have."""
+        number = integer_literal(node)
+        if isinstance(node, ast.Constant) and node.value is Ellipsis:
+            if not may_be_ellipsis:
+                raise self.code.fault(node, "`...` can only be reduced", "name the group, as in `T[*A]`, and write `A`")
+            axis = ELLIPSIS
+        elif number is not None:
+            if not 0 <= number < 2**31 or (of and str(number) not in of.axes):
+                raise self.code.fault(node, f"this value has no axis of the fixed size {number}", self._named_axes(of))
+            axis = str(number)
+        elif isinstance(node, ast.Name):
+            axis = self.resolve(node)
+            attribute = self.op.attribute(axis)
+            if axis not in self.op.sizes and not (attribute and attribute.type == "int"):
+                sizes = spellings(sorted(of.axes) if of else self.op.sizes)
+                raise self.code.fault(
+                    node, f"`{node.id}` is not an axis", suggest(node.id, sizes, self._named_axes(of))
+                )
+            if axis not in self.op.sizes:
+                self.attribute_axes[axis] = None
+        else:
+            raise self.code.fault(node, "expected an axis here", self._named_axes(of))
+        if of and axis not in of.axes:
+            raise self.code.fault(node, f"this value has no axis `{axis}`", self._named_axes(of))
+        return axis
+
+    def _named_axes(self, value: Node | None) -> str:
+        rule = "axes are named, not numbered, as in `sum(x, D)` for `x: T[N, D]`"
+        return f"{rule}; this value has [{self.show_axes(value.axes)}]" if value else rule
+
+    def _check_call(self, node: ast.Call, usage: str, least: int, most: float, keywords: tuple[str, ...] = ()) -> None:
+        for keyword in node.keywords:
+            if keyword.arg in ("axis", "axes", "dim", "keepdims", "keepdim"):
+                raise self.code.fault(keyword, f"there is no `{keyword.arg}=`", self._named_axes(None))
+            if keyword.arg not in keywords:
+                raise self.code.fault(keyword, f"unexpected keyword `{keyword.arg or '**'}`", f"the form is `{usage}`")
+        if not least <= len(node.args) <= most:
+            wanted = f"{'at least ' if most == math.inf else ''}{least} argument{'s' * (least != 1)}"
+            message = f"`{usage.partition('(')[0]}` takes {wanted}, but got {len(node.args)}"
+            raise self.code.fault(node, message, f"the form is `{usage}`")
+
+    def _call(self, node: ast.Call, function: str) -> Node:
+        if primitive := FUNCTIONS.get(function):
+            self._check_call(
+                node, f"{function}({', '.join('abc'[: primitive.arity])})", primitive.arity, primitive.arity
+            )
+            return self._apply(node, node.args, lambda args: self.graph.pointwise(primitive, args))
+        if function in REDUCTIONS:
+            return self._reduction(node, function)
+        match function:
+            case "cast":
+                return self._cast(node)
+            case "index":
+                self._check_call(node, "index(D)", 1, 1)
+                axis = self._axis(node.args[0])
+                return self.graph.const(0) if axis == "1" else self.graph.index(axis)
+            case "stack":
+                self._check_call(node, "stack(a, b)", 2, math.inf)
+                return self._apply(node, node.args, self.graph.stack)
+            case "unstack":
+                raise self.code.fault(node, "`unstack` gives several values", "name each: `a, b = unstack(x, 2)`")
+            case "take":
+                return self._take(node)
+            case "scan" | "cumsum":
+                return self._scan(node, function)
+        help = suggest(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
+        raise self.code.fault(node.func, f"unknown function `{function}`", help)
+
+    def _reduction(self, node: ast.Call, how: str) -> Node:
+        is_search = how.startswith("arg")
+        self._check_call(node, f"{how}(x, D)", 2, 2 if is_search else math.inf)
+
+        def rule(args: list[Node]) -> Node:
+            axes: list[str] = []
+            for written in node.args[1:]:
+                if how in ("max", "min") and self._is_value(written, args[0]):
+                    help = f"`{how}` reduces over axes; to compare two values, use `{how}imum(a, b)`"
+                    raise self.code.fault(
+                        written, "expected an axis of the first argument here", f"{help}; {self._named_axes(args[0])}"
+                    )
+                axes.append(self._axis(written, args[0], may_be_ellipsis=True))
+                if axes[-1] in axes[:-1]:
+                    raise self.code.fault(written, f"the axis `{axes[-1]}` is reduced twice")
+            return self.graph.reduce(how, args[0], tuple(sorted(axes)))
+
+        return self._apply(node, node.args[:1], rule)
+
+    def _is_value(self, node: ast.expr, reduced: Node) -> bool:
+        """Whether the second argument of `max` or `min` looks meant for `maximum` or `minimum`."""
+        if isinstance(node, ast.Name):
+            return self.resolve(node) in self.values
+        return isinstance(node, ast.Constant) and node.value == 0 and "0" not in reduced.axes
+
+    def _cast(self, node: ast.Call) -> Node:
+        self._check_call(node, "cast(x, int8)", 2, 2)
+        value, target = self.value(node.args[0]), node.args[1]
+        if not isinstance(target, ast.Name):
+            raise self.code.fault(target, "expected a dtype or a type variable here", "as in `cast(x, int8)`")
+        if (name := self.resolve(target)) in self.op.types:
+            dtype = self.combination[name]
+        else:
+            dtype = read_dtype(name, self.code.span(target), tuple(self.op.types))
+            name = dtype.name
+        if dtype.name in ("uint64", "string"):
+            raise self.code.fault(target, f"`compute` has no {dtype.name} values")
+        self.casts.add(name)
+        return self.graph.node("cast", [value], dtype.kind, name)
+
+    def unstack(self, node: ast.Call) -> list[Node]:
+        self._check_call(node, "unstack(x, 2)", 2, 2)
+        value = self.value(node.args[0])
+        if integer_literal(node.args[1]) is None:
+            raise self.code.fault(
+                node.args[1], "`unstack` removes a fixed axis, written as its size", "as in `unstack(x, 2)`"
+            )
+        axis = self._axis(node.args[1], value)
+        if int(axis) > len(self.code.text.value):
+            raise self.code.fault(node.args[1], f"`unstack` gives {axis} values, which is more than are named")
+        return [self.graph.part(value, axis, position) for position in range(int(axis))]
+
+    def _take(self, node: ast.Call) -> Node:
+        indexed = [keyword for keyword in node.keywords if keyword.arg != "fill"]
+        fills = [keyword.value for keyword in node.keywords if keyword.arg == "fill"]
+        if len(node.args) != 1 or not indexed or len(fills) > 1 or any(keyword.arg is None for keyword in indexed):
+            raise self.code.fault(
+                node,
+                "`take` needs a value, then an index for each axis to read along",
+                "as in `take(x, H=i, W=j, fill=0)`",
+            )
+
+        def rule(args: list[Node]) -> Node:
+            indices: dict[str, Node] = {}
+            for keyword, index in zip(indexed, args[1:], strict=False):
+                name = ast.copy_location(ast.Name(keyword.arg or ""), keyword)
+                name.end_lineno, name.end_col_offset = keyword.lineno, keyword.col_offset + len(name.id)
+                if (axis := self._axis(name, args[0])) in indices:
+                    raise self.code.fault(name, f"the axis `{axis}` is indexed twice")
+                indices[axis] = index
+            return self.graph.take(args[0], indices, args[-1] if fills else None)
+
+        return self._apply(node, [node.args[0], *(keyword.value for keyword in indexed), *fills], rule)
+
+    def _scan(self, node: ast.Call, function: str) -> Node:
+        zero, one = self.graph.const(0), self.graph.const(1)
+        if function == "cumsum":
+            self._check_call(node, "cumsum(x, L)", 2, 2)
+            value = self.value(node.args[0])
+            return self.graph.scan(one, value, zero, self._axis(node.args[1], value))
+        self._check_call(node, "scan(a, b, L, initial=0)", 3, 4 - len(node.keywords), ("initial",))
+        if (axis := self._axis(node.args[2])) == "1":
+            raise self.code.fault(node.args[2], "a size of 1 is no axis", self._named_axes(None))
+        operands = [*node.args[:2], *node.args[3:], *(keyword.value for keyword in node.keywords)]
+        return self._apply(node, operands, lambda args: self.graph.scan(args[0], args[1], [*args, zero][2], axis))

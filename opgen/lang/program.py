@@ -1,0 +1,158 @@
+"""Checks the assignments of a `compute` text, once for each mix of kinds that its type variables take."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from opgen.errors import Report, nearest
+from opgen.lang.expressions import Expressions
+from opgen.lang.graph import Graph, Node
+from opgen.lang.rules import KIND_NAMES
+from opgen.spec import limits
+from opgen.spec.model import Combination, Op, Tensor
+from opgen.spec.names import RESERVED, code_name
+from opgen.spec.syntax import AlreadyReported, Code
+
+
+@dataclass(frozen=True)
+class Typing:
+    """The math, for the type combinations whose variables have the same kinds."""
+
+    combinations: tuple[Combination, ...]
+    graph: Graph
+    outputs: dict[str, Node]
+
+
+@dataclass(frozen=True)
+class Program:
+    """An op with its math. An op that has none has no typings."""
+
+    op: Op
+    typings: tuple[Typing, ...] = ()
+    casts: frozenset[str] = frozenset()
+
+    def float_type(self, combination: Combination) -> str:
+        """The one float type that the kernel for this combination computes with."""
+        dtypes = {*self.casts, *(tensor.dtype_in(combination).name for tensor in self.op.tensors)}
+        return "float64" if "float64" in dtypes else "float32"
+
+    def typing_of(self, combination: Combination) -> Typing:
+        return next(typing for typing in self.typings if combination in typing.combinations)
+
+
+def check_program(op: Op, report: Report) -> Program:
+    """The result is whole only if `report` stays empty."""
+    if op.form != "compute" or op.body is None:
+        return Program(op)
+    code = Code(op.body, "`compute`", limits.EXPRESSION_DEPTH)
+    by_kinds: dict[tuple[str, ...], list[Combination]] = {}
+    for combination in op.combinations if op.within_limits else []:
+        by_kinds.setdefault(tuple(dtype.kind for dtype in combination.values()), []).append(combination)
+    typings, casts, attribute_axes = [], set(), {}
+    for combinations in by_kinds.values():
+        faults_before = len(report.faults)
+        scope = Expressions(op, code, combinations[0])
+        outputs = _Assignments(scope, report).run()
+        if len(report.faults) > faults_before:
+            break
+        typings.append(Typing(tuple(combinations), scope.graph, outputs))
+        casts |= scope.casts
+        attribute_axes |= scope.attribute_axes
+    return Program(replace(op, body_sizes=tuple(attribute_axes)), tuple(typings), frozenset(casts))
+
+
+class _Assignments:
+    def __init__(self, scope: Expressions, report: Report) -> None:
+        self.scope, self.code, self.op, self.report = scope, scope.code, scope.op, report
+        self.lines: dict[str, int] = {}
+
+    def _targets(self, statement: ast.AST) -> set[str]:
+        stored = (
+            node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        )
+        return {self.scope.declared.get(node.id, node.id) for node in stored}
+
+    def run(self) -> dict[str, Node]:
+        assert isinstance(self.code.tree, ast.Module)
+        self.scope.assigned_later = self._targets(self.code.tree)
+        for statement in self.code.tree.body:
+            with self.report.collect(), suppress(AlreadyReported):
+                self._statement(statement)
+            self.scope.poisoned |= self._targets(statement) - self.scope.values.keys() - {*self.op.sizes, *RESERVED}
+            if len(self.scope.graph) > limits.GRAPH_NODES:
+                raise self.code.fault(statement, f"`compute` is over the limit of {limits.GRAPH_NODES:,} operations")
+        for tensor in self.op.outputs:
+            if tensor.name not in self.scope.assigned_later:
+                near = nearest(tensor.name, sorted(self.scope.assigned_later - self.scope.declared.keys()))
+                help = f"did you mean `{code_name(tensor.name)}` where it assigns `{near}`?" if near else None
+                message = f"`compute` never assigns the output `{tensor.name}`"
+                self.report.add(message, tensor.span, help or f"add a line `{code_name(tensor.name)} = ...`")
+        return {
+            tensor.name: self.scope.values[tensor.name]
+            for tensor in self.op.outputs
+            if tensor.name in self.scope.values
+        }
+
+    def _statement(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign(targets=[ast.Name() as target]):
+                self._bind(target, self.scope.value(statement.value), statement.value)
+            case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)]):
+                for each, value in zip(targets, self._several(statement.value, len(targets)), strict=True):
+                    if not isinstance(each, ast.Name):
+                        raise self.code.fault(each, "only a name can be assigned")
+                    self._bind(each, value, each)
+            case ast.AugAssign():
+                raise self.code.fault(statement, "each name is assigned once", "give the new value a new name")
+            case ast.If():
+                raise self.code.fault(statement, "`compute` has no `if` statement", "write `y = a if test else b`")
+            case _:
+                raise self.code.fault(statement, "each line of `compute` assigns a name", "as in `y = x * 2`")
+
+    def _several(self, node: ast.expr, count: int) -> list[Node]:
+        match node:
+            case ast.Call(func=ast.Name(id="unstack")):
+                values = self.scope.unstack(node)
+            case ast.Tuple():
+                values = [self.scope.value(item) for item in node.elts]
+            case _:
+                raise self.code.fault(
+                    node, "this is one value, but several names are assigned", "split it with `unstack(x, 2)`"
+                )
+        if len(values) != count:
+            raise self.code.fault(node, f"this gives {len(values)} values, but {count} names are assigned")
+        return values
+
+    def _bind(self, target: ast.Name, value: Node, written: ast.expr) -> None:
+        if target.id == "_":
+            return
+        name = self.scope.resolve(target)
+        output = next((tensor for tensor in self.op.outputs if tensor.name == name), None)
+        if name in self.lines:
+            message = f"`{target.id}` is already assigned, on line {self.lines[name]}"
+            raise self.code.fault(target, message, "each name is assigned once; give the new value a new name")
+        if name in RESERVED or (name in self.scope.declared.values() and not output):
+            role = "an input" if name in self.scope.values else "reserved" if name in RESERVED else "already declared"
+            raise self.code.fault(
+                target, f"`{target.id}` is {role}, so it cannot be assigned", "give the value a new name"
+            )
+        self.lines[name] = self.code.span(target).line
+        self.scope.values[name] = value
+        if value.op not in ("input", "const", "formula", "index"):
+            self.scope.graph.labels.setdefault(value, name)
+        if output:
+            self._check_store(output, value, written)
+
+    def _check_store(self, output: Tensor, value: Node, written: ast.expr) -> None:
+        if extra := self.scope.show_axes(value.axes.difference(output.axes)):
+            message = f"this value has the {'axes' if ',' in extra else 'axis'} `{extra}`, which `{output.name}: {output.type_text}` lacks"
+            raise self.code.fault(
+                written, message, f"reduce it, as in `sum(value, {extra})`, or add it to the output's type"
+            )
+        dtype = output.dtype_in(self.scope.combination)
+        if (dtype.kind, value.kind) in (("int", "float"), ("bool", "float"), ("bool", "int")):
+            when = f" when {output.dtype} is {dtype.name}" if output.dtype in self.op.types else ""
+            message = f"this value is {KIND_NAMES[value.kind]}, which `{output.name}` cannot store{when}"
+            raise self.code.fault(written, message, f"say how to convert it: `cast(value, {output.dtype})`")

@@ -1,0 +1,52 @@
+"""The keys of each mapping in a spec, with their meanings. The reader and the JSON Schema both come from here."""
+
+PROJECT_KEYS = {
+    "name": "Names the library, the Python package and the torch namespace. Default: custom_ops.",
+    "domain": "The ONNX domain of ops that do not give their own.",
+    "package_version": "The version of the wheel. Default: 0.1.0.",
+    "format": "The version of the spec language. Default: 1.",
+}
+OP_KEYS = {
+    "name": "The ONNX op type. Its snake_case form names the Python and torch functions.",
+    "domain": "The ONNX domain. Required here or in opgen.yaml.",
+    "version": "The opset of the domain in which the op appeared. Default: 1.",
+    "doc": "What the op does, in Markdown.",
+    "types": "Type variables, each with its dtypes. One kernel exists per combination.",
+    "inputs": "Name to type, in order.",
+    "outputs": "Name to type, in order.",
+    "attributes": "Name to attribute.",
+    "dims": "Sizes given by a formula over sizes and attributes, or `dynamic`.",
+    "require": "Conditions on sizes and attributes, checked before the kernel runs.",
+    "compute": "The math, as assignments over named axes.",
+    "cpp": "A hand-written C++ body.",
+    "external": "True for an op whose kernel lives elsewhere.",
+    "include": "Headers for a `cpp` body, relative to the spec.",
+    "examples": "Inputs, attributes and expected outputs. They are tested, and shown in the docs.",
+    "reference": "`file.py:function` beside the spec: an independent NumPy oracle for `opgen test`.",
+    "torch": "How the op relates to an existing torch op.",
+}
+TENSOR_KEYS = {
+    "type": "`dtype[axes]`, as in `T[..., D]`.",
+    "doc": "What the tensor holds, in Markdown.",
+    "default": "The input may be omitted, and then reads as this value everywhere.",
+    "optional": "An output that a node may leave out, or such an input of a `cpp` or `external` op.",
+    "variadic": "The last input of a `cpp` or `external` op takes one or more tensors.",
+    "range": "Where generated test data lies, ends included. Not checked at run time.",
+}
+ATTRIBUTE_KEYS = {
+    "type": "The attribute's type.",
+    "doc": "What the attribute means, in Markdown.",
+    "default": "The value when a node leaves it out. Without one, the attribute is required.",
+    "choices": "The only values allowed.",
+    "min": "The lowest value allowed.",
+    "max": "The highest value allowed.",
+    "length": "The length of a list.",
+    "dtype": "The dtype of a tensor attribute.",
+    "optional": "An attribute of an `external` op that may be absent.",
+}
+EXAMPLE_KEYS = {
+    "inputs": "Name to nested lists. A variadic input takes a list of those.",
+    "attributes": "Name to value.",
+    "outputs": "Name to the expected nested lists.",
+}
+TORCH_KEYS = {"replaces": "A torch op, such as aten::searchsorted.Tensor, that exports as this op."}

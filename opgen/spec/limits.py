@@ -1,0 +1,16 @@
+"""Bounds on a spec, far above real use, so that a runaway file is refused at once."""
+
+FILE_BYTES = 1 << 20
+YAML_DEPTH = 64
+# Counted with every alias expanded.
+YAML_NODES = 100_000
+YAML_CHARACTERS = 4 * FILE_BYTES
+NAME_LENGTH = 100
+CODE_CHARACTERS = 50_000
+EXPRESSION_DEPTH = 200
+FORMULA_DEPTH = 50
+GRAPH_NODES = 5_000
+TYPE_COMBINATIONS = 256
+# Of inputs, of outputs, of attributes and of named sizes, each.
+DECLARATIONS = 64
+AXES = 16

@@ -1,0 +1,318 @@
+"""Reads one YAML document into an `Op`, reporting as many of its faults as it can."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from opgen.errors import Fault, Report, Span, nearest, suggest
+from opgen.spec import limits, values
+from opgen.spec.attributes import read_attribute, read_element
+from opgen.spec.dtypes import DTYPES, DType, find_dtype, read_dtype
+from opgen.spec.examples import read_example
+from opgen.spec.formulas import FormulaReader
+from opgen.spec.headers import read_headers
+from opgen.spec.keys import OP_KEYS, TENSOR_KEYS, TORCH_KEYS
+from opgen.spec.model import ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
+from opgen.spec.names import Namespace, check_identifier
+from opgen.spec.shape_plan import plan_shapes
+from opgen.spec.syntax import AlreadyReported
+from opgen.spec.tensor_types import TypeText
+from opgen.spec.yaml_tree import Mapping, Node, Scalar, Sequence
+
+Result = TypeVar("Result")
+Form = Literal["compute", "cpp", "external"]
+NEWEST_OPSET = 1000
+
+
+def read_domain(node: Node) -> str:
+    domain = values.scalar(node, "`domain`").value
+    if not domain or (domain.startswith("ai.onnx") and domain != "ai.onnx.contrib"):
+        message = f"the domain `{domain}` belongs to ONNX" if domain else "the default domain belongs to ONNX"
+        raise Fault(message, node.span, "use one of your own, such as `com.example`")
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", domain):
+        raise Fault(f"`{domain}` cannot be a domain", node.span, "use letters, digits, `.`, `_` and `-`")
+    return domain
+
+
+class OpReader:
+    def __init__(self, document: Node, file: Path, root: Path, default_domain: str | None, report: Report) -> None:
+        self.body = values.fields(document, "an op", OP_KEYS, report)
+        self.file, self.root, self.default_domain, self.report = file, root, default_domain, report
+        self.names = Namespace()
+        self.broken: set[str] = set()
+        self.size_places: dict[str, Span] = {}
+        self.ranges: dict[str, Node] = {}
+
+    def read(self) -> Op:
+        self.form = self._form()
+        self.types = self._declarations("types", "a type variable", self._type_variable)
+        self.attributes = self._declarations(
+            "attributes", "an attribute", lambda key, node: read_attribute(key, node, self.form, self.report)
+        )
+        inputs = self._declarations("inputs", "an input", lambda key, node: self._tensor(key, node, "input"))
+        outputs = self._declarations("outputs", "an output", lambda key, node: self._tensor(key, node, "output"))
+        dims = self._dims()
+        name, version, body = self.body.get("name"), self.body.get("version"), self.body.get(self.form)
+        op = Op(
+            name=self._attempt(self._name, ""),
+            domain=self._attempt(self._domain, ""),
+            version=self._attempt(lambda: values.integer(version, "`version`", 1, NEWEST_OPSET) if version else 1, 1),
+            doc=self._attempt(lambda: values.doc(self.body.get("doc")), ""),
+            form=self.form,
+            body=self._attempt(lambda: values.scalar(body, f"`{self.form}`").text if body else None, None),
+            types=self.types,
+            inputs=tuple(self._with_range(tensor) for tensor in inputs.values()),
+            outputs=tuple(self._with_range(tensor) for tensor in outputs.values()),
+            attributes=tuple(self.attributes.values()),
+            dims=dims,
+            requires=self._attempt(self._requires, ()),
+            headers=self._attempt(self._headers, ()),
+            examples=(),
+            reference=self._attempt(self._reference, None),
+            replaces=self._attempt(self._replaces, None),
+            path=self.file.relative_to(self.root).as_posix(),
+            span=(name or self.body).span,
+            broken=frozenset(self.broken),
+        )
+        return op if self.broken else self._attempt(lambda: self._complete(op), op)
+
+    def _attempt(self, read: Callable[[], Result], fallback: Result) -> Result:
+        with self.report.collect(), suppress(AlreadyReported):
+            return read()
+        return fallback
+
+    def _declarations(self, section: str, role: str, read: Callable[[Scalar, Node], Result]) -> dict[str, Result]:
+        entries = values.entries(self.body.get(section), f"`{section}`")
+        if len(entries) > limits.DECLARATIONS:
+            raise Fault(f"`{section}` is over the limit of {limits.DECLARATIONS} names", self.body.key_span(section))
+        if not entries and any(nearest(key, OP_KEYS) == section for key in self.body.entries.keys() - OP_KEYS.keys()):
+            raise AlreadyReported
+        if not entries and section == "outputs":
+            raise Fault(
+                "this op has no `outputs`", self.body.span, "add `outputs:` with a line such as `y: float32[N]`"
+            )
+        declared = {}
+        for key, node in entries:
+            with self.report.collect(), suppress(AlreadyReported):
+                self.names.declare(key.value, role, key.span)
+                declared[key.value] = read(key, node)
+            if key.value not in declared:
+                self.broken.add(key.value)
+                written = node.get("type") if isinstance(node, Mapping) else node
+                if section.endswith("puts") and isinstance(written, Scalar):
+                    self.broken.update(set(re.findall(r"\w+", written.value[:1000])) - self.types.keys())
+        return declared
+
+    def _form(self) -> Form:
+        forms: list[Form] = [form for form in ("compute", "cpp") if form in self.body.entries]
+        if values.boolean(self.body.get("external"), "`external`"):
+            forms.append("external")
+        rule = "an op has exactly one of `compute`, `cpp` and `external: true`"
+        if not forms:
+            self.report.add("this op has no `compute`, `cpp` or `external: true`", self.body.span, rule)
+        elif len(forms) > 1:
+            self.report.add(f"this op has both `{forms[0]}` and `{forms[1]}`", self.body.key_span(forms[1]), rule)
+        return forms[0] if forms else "external"
+
+    def _name(self) -> str:
+        if (node := self.body.get("name")) is None:
+            raise Fault("this op has no `name`", self.body.span, "add its ONNX op type, as in `name: RmsNorm`")
+        return check_identifier(values.text(node, "`name`"), "an op", node.span)
+
+    def _domain(self) -> str:
+        if node := self.body.get("domain"):
+            return read_domain(node)
+        if self.default_domain is None:
+            raise Fault("this op has no `domain`", self.body.span, "add `domain: com.example` here or in opgen.yaml")
+        return self.default_domain
+
+    def _dtype(self, dtype: DType, span: Span) -> DType:
+        if self.form == "compute" and dtype.name in ("uint64", "string"):
+            raise Fault(f"a `compute` op cannot have {dtype.name} tensors", span, "write this op with a `cpp` body")
+        return dtype
+
+    def _type_variable(self, key: Scalar, node: Node) -> tuple[DType, ...]:
+        if find_dtype(key.value):
+            raise Fault(f"`{key.value}` is a dtype, so it cannot name a type variable", key.span, "call it `T`")
+        dtypes: list[DType] = []
+        for item in node.items if isinstance(node, Sequence) else [node]:
+            dtype = self._dtype(read_dtype(values.text(item, "a dtype"), item.span), item.span)
+            if dtype in dtypes:
+                raise Fault(f"`{key.value}` lists {dtype.name} twice", item.span, "keep one")
+            dtypes.append(dtype)
+        if not dtypes:
+            raise Fault(f"`{key.value}` has no dtypes", node.span, f"as in `{key.value}: [float32, float64]`")
+        return tuple(dtypes)
+
+    def _tensor(self, key: Scalar, node: Node, side: str) -> Tensor:
+        what = f"{side} `{key.value}`"
+        if not isinstance(node, Mapping):
+            node = Mapping({"type": (key, node)}, node.span)
+        body = values.fields(node, what, TENSOR_KEYS, self.report)
+        if (written := body.get("type")) is None:
+            raise Fault(f"{what} has no `type`", key.span, "as in `type: T[N, D]`")
+        variables = (*self.types, *(name for name in sorted(self.broken) if self.names.role(name) == "a type variable"))
+        parsed = TypeText(values.scalar(written, f"the type of {what}", "like `T[N, D]`").text, variables)
+        if parsed.dtype in self.broken:
+            raise AlreadyReported
+        dtypes = self.types.get(parsed.dtype) or (self._dtype(DTYPES[parsed.dtype], written.span),)
+        default = body.get("default")
+        tensor = Tensor(
+            key.value,
+            parsed.dtype,
+            parsed.shape,
+            written.span,
+            doc=values.doc(body.get("doc")),
+            optional=values.boolean(body.get("optional"), "`optional`"),
+            variadic=values.boolean(body.get("variadic"), "`variadic`"),
+        )
+        self._check_flags(tensor, body, side)
+        self._check_axes(tensor, parsed.places)
+        if limits_node := body.get("range"):
+            self.ranges[tensor.name] = limits_node
+        if default is None:
+            return tensor
+        defaults = [read_element(default, f"the default of {what}", (dtype,)) for dtype in dtypes]
+        return replace(tensor, default=defaults[0])
+
+    def _check_flags(self, tensor: Tensor, body: Mapping, side: str) -> None:
+        has_default = "default" in body.entries
+        if side == "output" and (has_default or tensor.variadic):
+            flag = "default" if has_default else "variadic"
+            raise Fault(f"`{flag}` is for inputs only", body.key_span(flag), "an output can be `optional: true`")
+        if tensor.optional and side == "input" and (self.form == "compute" or has_default):
+            help = "`default: 0` alone lets it be omitted, and says what it then reads as"
+            raise Fault(
+                "an input with math or a default behind it cannot be `optional`", body.key_span("optional"), help
+            )
+        if tensor.variadic:
+            span = body.key_span("variadic")
+            if self.form == "compute":
+                raise Fault("a `compute` op cannot have a variadic input", span, "write this op with a `cpp` body")
+            if tensor.optional or has_default:
+                raise Fault("a variadic input takes one or more tensors, so it cannot be omitted", span)
+            if values.entries(self.body.get("inputs"), "`inputs`")[-1][0].value != tensor.name:
+                raise Fault("only the last input can be variadic", span)
+
+    def _check_axes(self, tensor: Tensor, places: dict[str, Span]) -> None:
+        for item in tensor.shape:
+            if item.at and not self._is_int_attribute(item.at):
+                integers = [name for name in self.attributes if self._is_int_attribute(name)]
+                help = suggest(item.at, integers, f"declare it: `{item.at}: {{type: int, default: -1}}`")
+                raise Fault(f"`@{item.at}` must name an int attribute that always has a value", places[item.at], help)
+            role = "a group of axes" if isinstance(item, Group) else "a size"
+            for name in item.names if isinstance(item, Axis) else {item.name} - {ELLIPSIS}:
+                if self.names.role(name) != role and not (role == "a size" and self._is_int_attribute(name)):
+                    self.names.declare(name, role, places[name])
+                self.size_places.setdefault(name, places[name])
+        counted = tensor.axes if self.form == "compute" else [name for name in tensor.groups if name == ELLIPSIS]
+        if repeated := next((axis for axis in counted if counted.count(axis) > 1), None):
+            help = f"axes line up by name, so give the second its own under `dims`, as in `M: {repeated}`"
+            raise Fault(
+                f"`{tensor.name}` has the axis `{repeated}` twice", tensor.span, None if repeated == ELLIPSIS else help
+            )
+
+    def _is_int_attribute(self, name: str) -> bool:
+        if name in self.broken and self.names.role(name) == "an attribute":
+            raise AlreadyReported
+        return name in self.attributes and self.attributes[name].type == "int" and not self.attributes[name].optional
+
+    def _dims(self) -> tuple[Dim, ...]:
+        written: dict[str, tuple[Scalar, Scalar]] = {}
+        for key, node in values.entries(self.body.get("dims"), "`dims`"):
+            with self.report.collect():
+                formula = values.scalar(node, f"the size `{key.value}`", "a formula")
+                is_dynamic = formula.value.strip() == "dynamic"
+                if self.names.role(key.value) not in ("a size", "a group of axes" if is_dynamic else "a size"):
+                    self.names.declare(key.value, "a size", key.span)
+                if is_dynamic and self.form == "compute":
+                    raise Fault(
+                        "a `compute` op cannot have a dynamic size", node.span, "write this op with a `cpp` body"
+                    )
+                self.size_places.setdefault(key.value, key.span)
+                written[key.value] = (key, formula)
+            if key.value not in written:
+                self.broken.add(key.value)
+        if len(self.size_places) > limits.DECLARATIONS:
+            raise Fault(f"this op is over the limit of {limits.DECLARATIONS} named sizes", self.body.span)
+
+        dynamic = [name for name, (_, formula) in written.items() if formula.value.strip() == "dynamic"]
+        unusable = dict.fromkeys(dynamic, "is dynamic, so it has no value before the kernel has run")
+        for section in ("inputs", "outputs"):
+            for key, _ in values.entries(self.body.get(section), section):
+                unusable[key.value] = "is a tensor; a formula is over sizes and attributes"
+        self.formulas = FormulaReader(self.attributes.values(), self.size_places, unusable, frozenset(self.broken))
+        dims = {}
+        for name, (key, formula) in written.items():
+            with self.report.collect(), suppress(AlreadyReported):
+                value = None if name in dynamic else self.formulas.read(formula.text, f"the size `{name}`", "int")
+                if value and value.op == "literal" and value.value < 0:
+                    raise Fault(f"the size `{name}` is negative", formula.span)
+                dims[name] = Dim(name, value, key.span)
+        self.broken.update(written.keys() - dims.keys())
+        return tuple(dims.values())
+
+    def _with_range(self, tensor: Tensor) -> Tensor:
+        def read(node: Node) -> Tensor:
+            if not isinstance(node, Sequence) or len(node.items) != 2:
+                raise values.wrong(node, "`range`", "a list of two ends", "as in `range: [0, V - 1]`")
+            low, high = (
+                self.formulas.read(values.scalar(end, "an end").text, "`range`", "float") for end in node.items
+            )
+            return replace(tensor, range=(low, high))
+
+        return self._attempt(lambda: read(self.ranges[tensor.name]), tensor) if tensor.name in self.ranges else tensor
+
+    def _requires(self) -> tuple[Formula, ...]:
+        conditions = []
+        for node in values.items(self.body.get("require"), "`require`"):
+            with self.report.collect(), suppress(AlreadyReported):
+                conditions.append(self.formulas.read(values.scalar(node, "a condition").text, "the condition", "bool"))
+        return tuple(conditions)
+
+    def _headers(self) -> tuple[Header, ...]:
+        if (node := self.body.get("include")) is None or values.is_null(node):
+            return ()
+        if self.form != "cpp":
+            raise Fault("`include` goes with a `cpp` body", self.body.key_span("include"))
+        return read_headers(node.items if isinstance(node, Sequence) else [node], self.file.parent, self.root)
+
+    def _reference(self) -> Reference | None:
+        if (node := self.body.get("reference")) is None:
+            return None
+        if not (parts := re.fullmatch(r"(.+\.py):(\w+)", values.text(node, "`reference`"))):
+            raise values.wrong(node, "`reference`", "`file.py:function`")
+        return Reference(self.file.parent / parts[1], parts[2], node.span)
+
+    def _replaces(self) -> str | None:
+        if (node := self.body.get("torch")) is None:
+            return None
+        if (target := values.fields(node, "`torch`", TORCH_KEYS, self.report).get("replaces")) is None:
+            return None
+        if not re.fullmatch(r"\w+::\w+(\.\w+)?", name := values.text(target, "`replaces`"), re.ASCII):
+            raise values.wrong(target, "`replaces`", "a torch op such as `aten::searchsorted.Tensor`")
+        return name
+
+    def _complete(self, op: Op) -> Op:
+        """Checks what needs the whole signature, and adds what follows from it."""
+        for variable in op.types:
+            if not any(tensor.dtype == variable and not tensor.omittable for tensor in op.inputs):
+                types = self.body.get("types")
+                assert isinstance(types, Mapping)
+                help = "the dtypes of the required inputs choose the kernel; use it on one, or remove it"
+                self.report.add(
+                    f"the type variable `{variable}` is on no required input", types.key_span(variable), help
+                )
+        if not op.within_limits:
+            message = f"these dtypes are over the limit of {limits.TYPE_COMBINATIONS} type combinations"
+            raise Fault(message, self.body.key_span("types"), "each is a kernel; list only the dtypes that are needed")
+        examples = []
+        for node in values.items(self.body.get("examples"), "`examples`"):
+            with self.report.collect():
+                examples.append(read_example(node, op, self.report))
+        return replace(op, plan=plan_shapes(op, self.size_places, self.report), examples=tuple(examples))

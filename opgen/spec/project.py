@@ -1,0 +1,102 @@
+"""Finds and reads all the specs of a project."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgen.errors import Fault, Report
+from opgen.spec import values
+from opgen.spec.files import find_files
+from opgen.spec.keys import PROJECT_KEYS
+from opgen.spec.model import Op, Project
+from opgen.spec.names import KEYWORDS, PACKAGE_NAMES, check_identifier
+from opgen.spec.op_reader import OpReader, read_domain
+from opgen.spec.source import Source
+from opgen.spec.syntax import AlreadyReported
+from opgen.spec.yaml_tree import Node, read_documents
+
+FORMAT = 1
+# Modules that the package imports, and torch's own namespaces.
+_TAKEN = frozenset("aten ml_dtypes numpy onnx onnx_ir onnxruntime onnxscript opgen prim prims quantized torch".split())
+_VERSION = re.compile(r"[0-9]+(\.[0-9]+)*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?")
+
+
+@dataclass
+class _Settings:
+    name: str = "custom_ops"
+    domain: str | None = None
+    package_version: str = "0.1.0"
+
+
+def read_project(specs: Path, report: Report) -> Project:
+    """Reads a folder or one file. The result is whole only if `report` stays empty."""
+    files = find_files(specs)
+    settings = _Settings()
+    if files.settings:
+        with report.collect():
+            _read_settings(files.settings, settings, report)
+    ops = []
+    for file in files.specs:
+        with report.collect():
+            for document in read_documents(Source(file), report):
+                with report.collect(), suppress(AlreadyReported):
+                    ops.append(OpReader(document, file, files.root, settings.domain, report).read())
+    if not ops and not report.faults:
+        raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
+    _check_distinct(ops, report)
+    ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
+    return Project(settings.name, settings.package_version, ordered, Path(os.path.abspath(files.root)))
+
+
+def _read_settings(file: Path, settings: _Settings, report: Report) -> None:
+    # Until the file proves sound, a missing domain is this file's fault and not each op's.
+    settings.domain = ""
+    documents = read_documents(Source(file), report)
+    if len(documents) > 1:
+        raise Fault("opgen.yaml holds one document", documents[1].span, "move ops into files of their own")
+    body = values.fields(documents[0], "opgen.yaml", PROJECT_KEYS, report) if documents else None
+    if body and (node := body.get("format")) and (written := values.integer(node, "`format`")) != FORMAT:
+        help = "upgrade opgen" if written > FORMAT else None
+        raise Fault(f"these specs are in format {written}, but this opgen reads format {FORMAT}", node.span, help)
+    with report.collect():
+        settings.domain = read_domain(node) if body and (node := body.get("domain")) else None
+    with report.collect():
+        if body and (node := body.get("name")):
+            settings.name = _read_name(node)
+    if body and (node := body.get("package_version")):
+        settings.package_version = values.text(node, "`package_version`")
+        if not _VERSION.fullmatch(settings.package_version):
+            raise values.wrong(node, "`package_version`", "a Python package version such as `1.2.0`")
+
+
+def _read_name(node: Node) -> str:
+    name = check_identifier(values.text(node, "`name`"), "a Python package", node.span)
+    if name in KEYWORDS or name in _TAKEN or name in sys.stdlib_module_names:
+        message = f"`{name}` is a keyword, a module or a torch namespace already"
+        raise Fault(message, node.span, f"choose another, such as `{name}_ops`")
+    return name
+
+
+def _check_distinct(ops: list[Op], report: Report) -> None:
+    by_function: dict[str, Op] = {}
+    by_replaced: dict[str, Op] = {}
+    for op in ops:
+        if not op.name:
+            continue
+        first = by_function.setdefault(op.function_name, op)
+        if op.snake_name in PACKAGE_NAMES or op.name.endswith("_"):
+            message = f"the generated package keeps the name `{op.snake_name}` for its own use"
+            report.add(message, op.span, "rename the op")
+        elif first is not op and (first.domain, first.name) == (op.domain, op.name):
+            help = f"ONNX Runtime cannot choose between versions of one name; name the new one `{op.name}V2`"
+            report.add(f"`{op.domain}::{op.name}` is already defined at {first.span}", op.span, help)
+        elif first is not op:
+            message = f"`{op.name}` and `{first.name}` ({first.span}) would both be `{op.function_name}` in Python"
+            report.add(message, op.span, "rename one")
+        if op.replaces and (first := by_replaced.setdefault(op.replaces, op)) is not op:
+            report.add(f"`{first.name}` already replaces `{op.replaces}`", op.span, "a torch op exports as one op only")
