@@ -1,0 +1,22 @@
+"""How many vectors one step of a vector loop covers."""
+
+from __future__ import annotations
+
+from opgen.schedule.costs import cost, is_scattered
+from opgen.schedule.ir import Let, Loop, Store, descend
+
+
+def vectors_per_step(loop: Loop) -> int:
+    """Several vectors a step hide latency, until their values no longer fit in registers."""
+    statements = list(descend([loop]))
+    accumulators = max(len(each.reductions) for each in statements if isinstance(each, Loop))
+    innermost = [
+        each
+        for each in statements
+        if isinstance(each, Loop) and not any(isinstance(inner, Loop) for inner in each.body)
+    ]
+    heaviest = max(sum(cost(each.value) for each in inner.body if isinstance(each, Let)) for inner in innermost)
+    accesses = [each if isinstance(each, Store) else each.value for each in loop.body if isinstance(each, Let | Store)]
+    if innermost == [loop] and any(is_scattered(access, loop.axis) for access in accesses):
+        return 1
+    return 1 if accumulators > 6 or heaviest > 150 else 2 if accumulators > 2 or heaviest > 60 else 4

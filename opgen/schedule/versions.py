@@ -1,0 +1,129 @@
+"""Schedules a kernel once for each case that deserves its own loops."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opgen.lang.graph import Node, walk
+from opgen.lang.program import Typing
+from opgen.schedule.costs import own_cost
+from opgen.schedule.ir import Fetch, Let, Loop, Statement, Store, Version, descend
+from opgen.schedule.layout import OUTER
+from opgen.schedule.lower import Decisions, Lowering
+from opgen.schedule.nests import build_nests
+from opgen.schedule.rewrite import TILE_ROWS, fuse_products, tile_rows
+from opgen.spec.model import Op
+
+# Past this, the remaining choices compute both sides and select.
+_MOST_CASES = 12
+_WORTH_SKIPPING = 12
+_MOST_TILED_NODES = 150
+
+
+def schedule(op: Op, typing: Typing) -> list[Version]:
+    """A call runs the first version whose conditions hold. The conditions cover every call."""
+    return [version for decisions in _cases(op, typing) for version in _versions(op, typing, decisions)]
+
+
+def _cases(op: Op, typing: Typing) -> list[Decisions]:
+    """Splits on choices, and on the optional outputs that cost something."""
+    settled, unsettled = [], [Decisions({}, {}, {})]
+    while unsettled:
+        case = unsettled.pop(0)
+        halves = _split(op, typing, case) if len(settled) + len(unsettled) + 2 <= _MOST_CASES else []
+        unsettled += halves
+        if not halves and case.produced(typing):
+            settled.append(case)
+    return settled
+
+
+def _split(op: Op, typing: Typing, case: Decisions) -> list[Decisions]:
+    outputs = case.produced(typing)
+    nodes = walk(outputs.values(), case.children)
+    if tests := [node.args[0] for node in nodes if node.op == "choice" and node.args[0] not in case.tests]:
+        return [replace(case, tests={**case.tests, tests[-1]: holds}) for holds in (True, False)]
+    for name in outputs:
+        if op.tensor(name).optional and name not in case.outputs:
+            anyway = walk((value for other, value in outputs.items() if other != name), case.children)
+            own = set(nodes).difference(anyway)
+            if any(node.op in ("reduce", "scan") for node in own) or own_cost(own) >= _WORTH_SKIPPING:
+                return [replace(case, outputs={**case.outputs, name: present}) for present in (True, False)]
+    return []
+
+
+def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
+    general = _Draft(op, typing, case)
+    versions = []
+    for axis in _may_be_one(general, op):
+        # `*B` is often no axes at all, and a vector along it would have one lane.
+        flat = _Draft(op, typing, replace(case, sizes={axis: 1}))
+        versions.append(flat.version(flat.size_is("equal", axis, 1)))
+    if found := _contraction(general.body):
+        rows, columns = found
+        # Too few rows or columns to pay for the tiles: reduce along vectors instead.
+        plain = _Draft(op, typing, case, scalar_axes=frozenset(found))
+        few = (plain.size_is("less", axis, TILE_ROWS) for axis in (rows, columns))
+        versions.append(plain.version(plain.values.fold("either", few, plain.values.false)))
+        if len(walk(store.value for store in general.stores)) <= _MOST_TILED_NODES:
+            general.body = build_nests(
+                general.values, tile_rows(general.values, general.stores, rows), frozenset([f"{rows}/{TILE_ROWS}"])
+            )
+    return [*versions, general.version()]
+
+
+class _Draft:
+    def __init__(self, op: Op, typing: Typing, case: Decisions, scalar_axes: frozenset[str] = frozenset()) -> None:
+        self.case, self.lowering = case, Lowering(op, typing, case)
+        self.values = self.lowering.values
+        self.stores = fuse_products(self.values, self.lowering.stores)
+        self.body = build_nests(self.values, self.stores, scalar_axes)
+
+    def size_is(self, comparison: str, axis: str, size: int) -> Node:
+        values = self.values
+        extent = values.stated_extent(axis) if axis in self.case.sizes else values.extent(axis)
+        return values.call(comparison, extent, values.const(size))
+
+    def version(self, *extra: Node) -> Version:
+        values = self.values
+        facts = [(self.lowering.scalar(test), holds) for test, holds in self.case.tests.items()]
+        facts += [(values.present(name), present) for name, present in self.case.outputs.items()]
+        conditions = [fact if holds else values.call("invert", fact) for fact, holds in facts]
+        return Version((*conditions, *extra), tuple(self.lowering.refusals), self.body, values)
+
+
+def _may_be_one(draft: _Draft, op: Op) -> list[str]:
+    """The vector axis, if it is a group that follows an axis marked with `@`."""
+    trailing = set()
+    for tensor in op.inputs:
+        marked = [position for position, item in enumerate(tensor.shape) if item.at]
+        if marked and marked[-1] < len(tensor.shape) - 1 and tensor.axes and tensor.axes[-1] in tensor.groups:
+            trailing.add(tensor.axes[-1])
+    vector_axes = (loop.axis for loop in descend(draft.body) if isinstance(loop, Loop) and loop.vectors)
+    return sorted(trailing.intersection(vector_axes))[:1]
+
+
+def _contraction(body: list[Statement], enclosing: tuple[Loop, ...] = ()) -> tuple[str, str] | None:
+    """The row and the vector axis of a reduction whose vector operands are the same for every row."""
+    for loop in body:
+        if not isinstance(loop, Loop):
+            continue
+        vector = next((outer for outer in enclosing if outer.vectors), None)
+        if vector and loop.reductions and not any(outer.is_sequential for outer in enclosing):
+            read = [
+                each.value
+                for each in loop.body
+                if isinstance(each, Fetch) or isinstance(each, Let) and each.value.op == "load"
+            ]
+            vectors = [value for value in read if vector.axis in value.axes]
+            for outer in reversed(enclosing):
+                is_row = outer.axis not in (vector.axis, OUTER) and outer.axis in _stored_axes(outer)
+                if is_row and vectors and all(outer.axis not in value.axes for value in vectors):
+                    return outer.axis, vector.axis
+        if found := _contraction(loop.body, (*enclosing, loop)):
+            return found
+    return None
+
+
+def _stored_axes(loop: Loop) -> set[str]:
+    stores = (each for each in descend(loop.body) if isinstance(each, Store))
+    return {axis for store in stores for index in store.indices for axis in index.axes}
