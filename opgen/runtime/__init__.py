@@ -1,0 +1,1 @@
+"""Files that generated code rests on. They are copied into each generated tree."""
