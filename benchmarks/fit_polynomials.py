@@ -1,0 +1,43 @@
+"""Prints the float32 polynomial coefficients of `opgen/kernel/math.h`.
+
+Each is a weighted minimax fit, found by Lawson's iteration. Coefficients are rounded to float32 one at a time, lowest
+first, and the rest are fitted again so that they absorb the rounding.
+"""
+
+import math
+
+import numpy as np
+
+
+def fit(name, target, weight, low, high, terms):
+    x = (low + high) / 2 + (high - low) / 2 * np.cos(np.linspace(0, np.pi, 4000))
+    wanted, scale = target(x), np.abs(weight(x))
+    coefficients = []
+    for first in range(terms):
+        basis = np.stack([x**power for power in range(first, terms)], axis=1) * scale[:, None]
+        rest = (wanted - np.polyval(coefficients[::-1] or [0], x)) * scale
+        emphasis = np.ones_like(x)
+        for _ in range(200):
+            root = np.sqrt(emphasis)
+            solution = np.linalg.lstsq(basis * root[:, None], rest * root, rcond=None)[0]
+            emphasis *= np.abs(basis @ solution - rest) + 1e-30
+            emphasis /= emphasis.sum()
+        coefficients.append(float(np.float32(solution[0])))
+    error = np.abs((np.polyval(coefficients[::-1], x) - wanted) * scale).max()
+    print(f"{name}, relative error {error:.2g}:", ", ".join(f"{np.float32(c)!s}f" for c in coefficients))
+
+
+def main():
+    half = math.log(2) / 2 + 1e-4
+    erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
+    fit("exp", lambda r: np.expm1(r) / r, lambda r: r / np.exp(r), -half, half, 5)
+    fit("expm1", lambda r: (np.expm1(r) - r) / r**2, lambda r: r**2 / np.expm1(r), -half, half, 5)
+    fit("log", lambda f: (np.log1p(f) - f) / f**2, lambda f: f**2 / np.log1p(f), -1 / 3, 1 / 3, 8)
+    root = np.sqrt
+    fit("sin", lambda s: (np.sin(root(s)) / root(s) - 1) / s, lambda s: s**1.5 / np.sin(root(s)), 1e-6, 2.52, 4)
+    fit("exp2m1", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.expm1(r * math.log(2)), -0.5, 0.5, 6)
+    fit("erf", lambda a: np.log2(erfc(a)) / a, lambda a: a * math.log(2) * erfc(a) / erf(a), 1e-6, 3.92, 9)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""The command line. Each command imports what it needs only when it runs, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from opgen.errors import OpgenError, suggest
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1024:
+        raise argparse.ArgumentTypeError(f"expected a number from 1 to 1024, but got `{text}`")
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"opgen {version('opgen')}")
+        parser.exit()
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="opgen", description="Generates ONNX Runtime custom ops from YAML specs.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print opgen's version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, takes_specs: bool = False) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        if takes_specs:
+            added.add_argument(
+                "specs",
+                metavar="SPECS",
+                nargs="?",
+                type=Path,
+                default=Path("specs"),
+                help="a folder or one file (default: specs)",
+            )
+        return added
+
+    it = command("init", "start a project, or draft specs for a model's unknown ops")
+    it.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path(), help="where (default: here)")
+    it.add_argument(
+        "--from-model", metavar="MODEL", type=Path, help="draft a spec for each op of this model that nothing knows"
+    )
+
+    it = command("generate", "write the C++, the Python package and the docs", takes_specs=True)
+    it.add_argument(
+        "-o", "--output", metavar="DIR", type=Path, default=Path("generated"), help="where (default: generated)"
+    )
+    mode = it.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--check", action="store_true", help="write nothing; exit 1 if any file is changed, missing or orphaned"
+    )
+    mode.add_argument("--force", action="store_true", help="overwrite generated files that were edited by hand")
+
+    it = command("build", "compile a generated tree, and print the library's path")
+    it.add_argument(
+        "generated", metavar="GENERATED", nargs="?", type=Path, default=Path("generated"), help="(default: generated)"
+    )
+    it.add_argument(
+        "-B", "--build-dir", metavar="DIR", type=Path, default=Path("build"), help="where to build (default: build)"
+    )
+    it.add_argument("--debug", action="store_true", help="symbols, no optimisation, and bounds checks in C++ bodies")
+
+    it = command("test", "compare each kernel with its examples, its oracle and its other forms", takes_specs=True)
+    it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
+    it.add_argument("--seed", type=int, default=0, help="for the random data (default: 0)")
+
+    it = command("bench", "time each kernel beside the same math as standard ONNX ops", takes_specs=True)
+    it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
+    it.add_argument("--shape", metavar="N=128,D=768", default="", help="sizes and attributes")
+    it.add_argument("--threads", type=_positive, default=1, help="(default: 1)")
+    it.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
+
+    it = command("check", "validate a model with the project's and ONNX Runtime's schemas")
+    it.add_argument("model", metavar="MODEL", type=Path)
+    it.add_argument(
+        "--specs", metavar="SPECS", type=Path, help="a folder or one file (default: specs, if there is one)"
+    )
+    it.add_argument("--fix", action="store_true", help="write a mended copy to -o")
+    it.add_argument("-o", "--output", metavar="OUT", type=Path, help="where --fix writes")
+
+    it = command("diff", "exit 1 if models made for the old specs could break")
+    it.add_argument("old", metavar="OLD", help="a folder of specs, or a git revision")
+    it.add_argument("new", metavar="NEW", nargs="?", type=Path, default=Path("specs"), help="(default: specs)")
+
+    it = command("package", "build a wheel that needs neither opgen nor a compiler", takes_specs=True)
+    it.add_argument("-o", "--output", metavar="DIR", type=Path, default=Path("dist"), help="where (default: dist)")
+    return parser, list(commands.choices)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 if all is well, 1 if the input is at fault or a check failed, and 2 for wrong usage."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser, commands = _parser()
+    if argv and not argv[0].startswith("-") and argv[0] not in commands:
+        parser.error(f"unknown command `{argv[0]}`; {suggest(argv[0], commands)}")
+    arguments = parser.parse_args(argv)
+    if arguments.command == "check" and arguments.fix != (arguments.output is not None):
+        parser.error("--fix and -o OUT go together")
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        return int(importlib.import_module(f"opgen.commands.{arguments.command}").run(arguments))
+    except OpgenError as error:
+        print(error, file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        print(f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 1

@@ -1,0 +1,34 @@
+"""`opgen generate`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+
+from opgen.analysis import analyse
+from opgen.emit.tree import generated_files
+from opgen.workspace import compare, write_tree
+
+
+def run(arguments: argparse.Namespace) -> int:
+    library = analyse(arguments.specs)
+    files, output = generated_files(library), arguments.output
+    ops = f"{len(library.programs)} op{'s' * (len(library.programs) != 1)}"
+    if not arguments.check:
+        changes = write_tree(output, files, arguments.force)
+        print(
+            f"{ops} in {output}: {len(changes.missing + changes.changed)} files written, {len(changes.orphaned)} removed"
+        )
+        return 0
+    if not (changes := compare(output, files)):
+        print(f"{ops} in {output}: up to date")
+        return 0
+    for state, paths in (("changed", changes.changed), ("missing", changes.missing), ("orphaned", changes.orphaned)):
+        for path in paths:
+            print(f"{state}: {output / path}", file=sys.stderr)
+    command = shlex.join(
+        ["opgen", "generate", str(arguments.specs), "-o", str(output), *["--force"] * bool(changes.at_risk)]
+    )
+    print(f"error: {output} is not what the specs give\nhelp: run `{command}`", file=sys.stderr)
+    return 1

@@ -1,0 +1,28 @@
+"""Every C++ and CMake file of a library."""
+
+from __future__ import annotations
+
+from opgen.analysis import Library
+from opgen.emit.cpp.body_kernel import body_kernel_source
+from opgen.emit.cpp.definition import definition_source
+from opgen.emit.cpp.math_kernel import math_kernel_source
+from opgen.emit.rendering import Files, render, runtime_files
+
+HEADERS_FOLDER = "cpp/include"
+
+
+def cpp_files(library: Library) -> Files:
+    runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map")
+    programs = [program for program in library.programs if program.op.form != "external"]
+    ops = [program.op for program in programs]
+    files = dict(runtime)
+    for program, op in zip(programs, ops, strict=True):
+        files[f"cpp/ops/{op.snake_name}/definition.cc"] = definition_source(op)
+        kernel = math_kernel_source(program) if op.form == "compute" else body_kernel_source(op)
+        files[f"cpp/ops/{op.snake_name}/kernel.cc"] = kernel
+        files |= {f"{HEADERS_FOLDER}/{header.path}": header.text for header in op.headers}
+    name = library.project.name
+    files["cpp/registry.cc"] = render("cpp/registry.cc", name=name, ops=ops)
+    host = [path for path in runtime if path.endswith(".cc")]
+    files["CMakeLists.txt"] = render("cmake/CMakeLists.txt", name=name, ops=ops, host=host)
+    return files

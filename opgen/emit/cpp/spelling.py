@@ -1,0 +1,124 @@
+"""How C++ spells types, literals, names and formulas."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+
+from opgen.lang.primitives import PRIMITIVES
+from opgen.spec.model import Attribute, Formula
+from opgen.spec.values import INT64_MIN, to_float32
+
+_TYPES = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double", "bool": "bool"}
+# The C++ type of each kind of attribute, its member of `Attribute`, and its `AttributeKind`.
+ATTRIBUTES = {
+    "int": ("int64_t", "integer", "integer"),
+    "bool": ("bool", "integer", "integer"),
+    "float": ("float", "real", "real"),
+    "string": ("std::string_view", "text", "text"),
+    "ints": ("opgen::Span<int64_t>", "integers", "integers"),
+    "floats": ("opgen::Span<float>", "reals", "reals"),
+    "tensor": ("", "tensor", "tensor"),
+}
+
+# What generated kernels and definitions use without qualification.
+_RUNTIME_NAMES = frozenset(
+    """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Scratch
+    Stride Sum attributes broadcast call carry_at cast checked_divisor checked_exponent checked_index each_vector
+    fail_with gather greater in_parallel int32_t int64_t item kInfinity kNan kStep lesser load load_or multiply_add
+    multiply_subtract opgen reduce_in_parallel scratch sizes std store store_pair subtract_product to window""".split()
+) | {primitive.cpp for primitive in PRIMITIVES.values()}
+_LIKE_A_MACRO = re.compile(
+    r"[A-Z][A-Z0-9_]+[A-Z0-9]|M_[A-Z0-9]\w*[a-z0-9]|[LP]_(tmp[a-z]+|ctermid|cuserid)|(PRI|SCN)\w+\d|(si|sa|st)_[a-z]+"
+    r"|alloca|assert|errno|i386|linux|math_errhandling|offsetof|sched_priority|std(in|out|err)|unix"
+)
+
+
+def may_be_macro(name: str) -> bool:
+    return bool(_LIKE_A_MACRO.fullmatch(name))
+
+
+def is_reserved(name: str) -> bool:
+    return name in _RUNTIME_NAMES or may_be_macro(name)
+
+
+def element_type(dtype: str, qualified: bool = False) -> str:
+    name = "std::string" if dtype == "string" else _TYPES.get(dtype, f"{dtype}_t")
+    return f"opgen::{name}" if qualified and name.endswith("Float16") else name
+
+
+def dtype_constant(dtype: str) -> str:
+    return "DType::boolean" if dtype == "bool" else f"DType::{dtype}"
+
+
+def string(text: str) -> str:
+    """A literal of the text's UTF-8 bytes. Octal escapes end by themselves, and `?` could start a trigraph."""
+    plain = (chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in text.encode())
+    return '"' + "".join(plain).replace("\\042", '\\"') + '"'
+
+
+def comment(text: str) -> str:
+    """Safe after `//`: one line of ASCII that cannot continue onto the next."""
+    return re.sub(r"[^ -~]|\\|\?(?=\?)", ".", text)
+
+
+def literal(value: bool | int | float | str, float_type: str = "double") -> str:
+    if isinstance(value, str):
+        return f"std::string_view({string(value)}, {len(value.encode())})"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        if value == INT64_MIN:
+            return "INT64_MIN"
+        return (
+            str(value) if abs(value) < 2**31 else f"{'u' * (value >= 2**63)}int64_t{{{value}{'u' * (value >= 2**63)}}}"
+        )
+    if math.isfinite(value):
+        return (
+            repr(value)
+            if float_type == "double"
+            else f"{value!r}f"
+            if float_type == "float"
+            else f"{float_type}({value!r})"
+        )
+    name = "opgen::kNan" if math.isnan(value) else f"{'-' * (value < 0)}opgen::kInfinity"
+    return name if float_type == "double" else f"{float_type}({name})"
+
+
+def attribute_value(attribute: Attribute, holder: str) -> str:
+    """Reads the attribute from an `Attribute`."""
+    return f"{holder}.{ATTRIBUTES[attribute.type][1]}"
+
+
+def formula(node: Formula, name: Callable[[str], str], is_operand: bool = False) -> str:
+    """`name` gives the variable that holds a size or an attribute."""
+    args = [formula(arg, name, is_operand=True) for arg in node.args]
+    number = "double" if any(arg.type == "float" for arg in node.args) else "int64_t"
+    match node.op:
+        case "literal" if node.type == "float":
+            return literal(
+                node.value if to_float32(node.value) not in (0, math.inf) else to_float32(node.value), "float"
+            )
+        case "literal":
+            return literal(node.value)
+        case "size" | "attribute":
+            return name(node.value)
+        case "item":
+            return f"item({args[0]}, {literal(node.value)}, {string(node.args[0].value)})"
+        case "minimum" | "maximum":
+            return f"{'lesser' if node.op == 'minimum' else 'greater'}<{number}>({', '.join(args)})"
+        case "not":
+            return f"!{args[0]}" if not is_operand else f"(!{args[0]})"
+        case "and" | "or":
+            text = f" {'&&' if node.op == 'and' else '||'} ".join(args)
+        case "neg":
+            text = f"-{args[0]}" if number == "double" else f"Exact{{0}} - {args[0]}"
+        case "+" | "-" | "*" | "//" | "%":
+            left = f"double({args[0]})" if number == "double" else f"Exact{{{args[0]}}}"
+            text = f"{left} {node.op[0]} {args[1]}"
+        case _:
+            # Converted, so that a compiler sees neither a bool against 2 nor an integer against a float32.
+            is_mixed = len({arg.type for arg in node.args}) > 1
+            text = f" {node.op} ".join(f"{number}({arg})" if is_mixed else arg for arg in args)
+    return f"({text})" if is_operand else text

@@ -1,0 +1,204 @@
+"""Turns a loop nest into the tree of blocks and lines that the kernel template lays out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from opgen.emit.cpp import spelling
+from opgen.emit.cpp.expressions import Address, Block, Speller, Text, call
+from opgen.lang.graph import Node
+from opgen.schedule import ir
+from opgen.schedule.threads import Work, shared_loops, work_of
+
+_LONGEST_INLINED = 56
+_ACCUMULATORS = {"argmax": "ArgMax", "argmin": "ArgMin"}
+
+
+@dataclass
+class Piece:
+    """One construct of the template, named by `kind`."""
+
+    kind: str
+    fields: dict[str, Any]
+    body: list[Piece] = field(default_factory=list)
+
+
+def _line(code: str) -> Piece:
+    return Piece("line", {"code": code})
+
+
+class Writer:
+    def __init__(self, speller: Speller) -> None:
+        self.speller, self.values = speller, speller.values
+        self._accumulators: dict[Node, str] = {}
+
+    def kernel(self, version: ir.Version, block: Block) -> list[Piece]:
+        refusals = [
+            Piece("refusal", {"condition": self.speller.code(condition, block), "message": spelling.string(message)})
+            for condition, message in version.refusals
+        ]
+        buffers = [each.buffer for each in version.body if isinstance(each, ir.Declare)]
+        return [*refusals, *self._allocations(buffers, block), *self._body(version.body, block, is_root=True)]
+
+    def _allocations(self, buffers: list[ir.Buffer], block: Block) -> list[Piece]:
+        """Buffers are made before the loops that they are used in, and reused by every step."""
+        pieces = []
+        for buffer in buffers:
+            label = buffer.value.data.tensor if buffer.value.op == "load" else self.values.labels.get(buffer.value)
+            name = self.speller.buffers[buffer] = block.namer.fresh(f"{label}_buffer" if label else "buffer")
+            sizes = [self.speller.extent(axis, block).code for axis in self.speller.buffer_axes(buffer)]
+            lanes = self.speller.lane_count(buffer)
+            fields = {
+                "type": self.speller.element(buffer.value),
+                "name": name,
+                "sizes": [*sizes, *filter(None, [lanes])],
+            }
+            pieces.append(Piece("buffer" if sizes else "local_buffer", fields))
+        return [_line("Scratch scratch")] * any(piece.kind == "buffer" for piece in pieces) + pieces
+
+    def _body(
+        self, statements: list[ir.Statement], block: Block, is_root: bool = False, shares: tuple[str, int] | None = None
+    ) -> list[Piece]:
+        """`shares` is the share, and its depth, that bounds the last statement's loop."""
+        uses = Counter(node for statement in statements for node in ir.operands(statement))
+        for loop in statements:
+            if isinstance(loop, ir.Loop):
+                uses.update(node for inner in ir.descend(loop.body) for node in ir.operands(inner) * 2)
+        pieces: list[Piece] = []
+
+        def bind(node: Node, text: Text, may_inline: bool = True) -> None:
+            label = self.values.labels.get(node)
+            if may_inline and uses[node] == 1 and not label and len(text.code) <= _LONGEST_INLINED:
+                block.texts[node] = text
+            elif uses[node]:
+                wanted = label or (node.data.tensor if node.op in ("load", "gather") else "")
+                name = block.namer.fresh(f"{wanted}_value" if wanted in self.values.layout.tensors else wanted)
+                pieces.append(Piece("let", {"name": name, "code": text.code}))
+                block.texts[node] = Text(name)
+
+        for statement in statements:
+            match statement:
+                case ir.Let(node, table):
+                    bind(node, self.speller.text(node, block, table))
+                case ir.Fetch(node, buffer):
+                    bind(node, self.speller.fetch(buffer, block))
+                case ir.Keep(node, buffer):
+                    pieces.append(self._keep(buffer, self.speller.code(node, block), block))
+                case ir.Advance(scan, state):
+                    uses[scan] += 1
+                    bind(scan, self._advanced(scan, state, block), may_inline=False)
+                    pieces.append(self._keep(state, block.texts[scan].code, block))
+                case ir.Accumulate(reduction):
+                    pieces.append(self._accumulate(reduction, block))
+                case ir.Store():
+                    pieces.append(self._store(statement, block))
+                case ir.Loop():
+                    pieces += self._declare_accumulators(statement, block)
+                    pieces += (
+                        self._nest(statement, block)
+                        if is_root
+                        else [self._loop(statement, block, shares=shares if statement is statements[-1] else None)]
+                    )
+                    for reduction in statement.reductions:
+                        bind(reduction, Text(f"{self._accumulators[reduction]}.result()"), may_inline=not is_root)
+        return pieces
+
+    def _write(self, pointer: str, address: Address, value: str, block: Block) -> str:
+        if address.stride is None or block.vector is None:
+            return call("store", address.within(pointer), value).code
+        return call(
+            "store", block.indices[block.vector.axis], address.within(pointer), value, *address.stride_argument
+        ).code
+
+    def _keep(self, buffer: ir.Buffer, value: str, block: Block) -> Piece:
+        return _line(
+            self._write(self.speller.buffers[buffer], self.speller.buffer_address(buffer, block), value, block)
+        )
+
+    def _store(self, store: ir.Store, block: Block) -> Piece:
+        pointer, address = (
+            self.speller.frame.tensor(store.tensor),
+            self.speller.address(store.indices, store.strides, block),
+        )
+        code = self._write(pointer, address, self.speller.code(store.value, block), block)
+        return _line(f"if ({pointer}) {code}" if store.may_be_absent else code)
+
+    def _advanced(self, scan: Node, state: ir.Buffer, block: Block) -> Text:
+        factor, term = (self.speller.text(arg, block) for arg in scan.args[:2])
+        previous = self.speller.fetch(state, block).code
+        if scan.args[0].op == "const" and scan.args[0].data == 1:
+            return Text(f"{previous} + {term.at(2)}", 1)
+        if scan.kind == "float":
+            return call("multiply_add", factor.code, previous, term.code)
+        return Text(f"{previous} * {factor.at(3)} + {term.at(2)}", 1)
+
+    def _declare_accumulators(self, loop: ir.Loop, block: Block) -> list[Piece]:
+        pieces = []
+        for reduction in loop.reductions:
+            how = reduction.data[0]
+            name = self._accumulators[reduction] = block.namer.fresh(how)
+            element = {"float": "F", "int": "int64_t", "bool": "bool"}[reduction.args[0].kind]
+            arguments = [_ACCUMULATORS.get(how, how.capitalize()), element]
+            if loop.vectors:
+                pieces.append(_line(f"Across<{', '.join(arguments)}, F, {loop.vectors}> {name}"))
+            else:
+                lanes = [f"decltype({each})::kLanes" for each in block.lanes_of(reduction.axes)]
+                pieces.append(_line(f"Along<{', '.join(arguments + lanes)}> {name}"))
+        return pieces
+
+    def _accumulate(self, reduction: Node, block: Block) -> Piece:
+        how, axis = reduction.data
+        operands = [*reduction.args, *([self.values.index(axis)] if how in _ACCUMULATORS else [])]
+        codes = (self.speller.code(operand, block) for operand in operands)
+        return _line(call(f"{self._accumulators[reduction]}.add", *block.lanes_of([axis]), *codes).code)
+
+    def _nest(self, root: ir.Loop, block: Block) -> list[Piece]:
+        """A loop outside all others, shared between threads where it can be."""
+        inner = Block(block.namer.child(), block.texts)
+        chain = shared_loops(root)
+        fields: dict[str, Any] = {"work": self._work(work_of(root), block)}
+        body = self._allocations([each.buffer for each in ir.descend(root.body) if isinstance(each, ir.Declare)], inner)
+        if chain:
+            fields |= {"share": inner.namer.fresh("share"), "extents": [self._extent(loop, block) for loop in chain]}
+            return [Piece("parallel", fields, [*body, self._loop(root, inner, shares=(fields["share"], len(chain)))])]
+        if root.is_sequential:
+            return [Piece("scope", {}, [*body, self._loop(root, inner)])] if body else [self._loop(root, inner)]
+        fields |= {
+            "begin": inner.namer.fresh("begin"),
+            "end": inner.namer.fresh("end"),
+            "extent": self._extent(root, block),
+        }
+        fields["accumulators"] = [self._accumulators[reduction] for reduction in root.reductions]
+        return [
+            Piece("parallel_reduce", fields, [*body, self._loop(root, inner, bounds=(fields["begin"], fields["end"]))])
+        ]
+
+    def _extent(self, loop: ir.Loop, block: Block) -> str:
+        step = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
+        return f"{{{self.speller.extent(loop.axis, block).code}{step}}}"
+
+    def _work(self, work: Work, block: Block) -> str:
+        terms = [f"{max(work.each, 0.01):.2f}", *(self._work(inner, block) for inner in work.inner)]
+        each = terms[0] if len(terms) == 1 else f"({' + '.join(terms)})"
+        return f"{self.speller.extent(work.axis, block).at(2)} * {each}"
+
+    def _loop(
+        self, loop: ir.Loop, block: Block, bounds: tuple[str, str] | None = None, shares: tuple[str, int] | None = None
+    ) -> Piece:
+        inner = block.inside(loop)
+        index, body = inner.indices[loop.axis], []
+        if shares:
+            share, depth = shares
+            bounds = f"{share}.begin()", f"{share}.end()"
+            shares = (inner.namer.fresh("share"), depth - 1) if depth > 1 else None
+            if shares:
+                body.append(
+                    Piece("let", {"name": shares[0], "code": f"{share}.at({index}{'.first' * bool(loop.vectors)})"})
+                )
+        begin, end = bounds or ("0", self.speller.extent(loop.axis, block).code)
+        body += self._body(loop.body, inner, shares=shares)
+        sums = [self._accumulators[each] for each in loop.reductions if each.data[0] == "sum" and each.kind == "float"]
+        fields = {"index": index, "begin": begin, "end": end, "vectors": loop.vectors, "sums": sums}
+        return Piece("vector_loop" if loop.vectors else "loop", fields, body)

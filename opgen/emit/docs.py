@@ -1,0 +1,122 @@
+"""The Markdown pages of a library: an index, and a page for each op."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from opgen.analysis import Library
+from opgen.emit.formula_text import formula_text
+from opgen.emit.python.package import has_torch_form
+from opgen.emit.python.spelling import literal
+from opgen.emit.rendering import Files, render
+from opgen.spec.model import Array, Attribute, Example, Op, Tensor
+from opgen.spec.names import code_name
+
+_PLACEHOLDERS = {"int": 1, "float": 1.0, "bool": True, "string": ""}
+
+
+def doc_files(library: Library) -> Files:
+    project = library.project
+    files = {"docs/index.md": render("docs/index.md", project=project, cell=_cell)}
+    for op in project.ops:
+        files[f"docs/ops/{op.snake_name}.md"] = render(
+            "docs/op.md",
+            op=op,
+            cell=_cell,
+            code=_code,
+            fenced=_fenced,
+            inputs=[(tensor, _tensor_notes(tensor)) for tensor in op.inputs],
+            outputs=[(tensor, _tensor_notes(tensor)) for tensor in op.outputs],
+            attributes=[(each, _default(each), _attribute_notes(each)) for each in op.attributes],
+            facts=_facts(op),
+            examples=[_example(example) for example in op.examples],
+            calls=_calls(op, project.name),
+        )
+    return files
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    padding = " " * ("`" in text)
+    return f"{_ticks(text, 1)}{padding}{text}{padding}{_ticks(text, 1)}"
+
+
+def _fenced(text: str, language: str) -> str:
+    return f"{_ticks(text, 3)}{language}\n{text.strip()}\n{_ticks(text, 3)}"
+
+
+def _cell(markdown: str) -> str:
+    return re.sub(r"\s*\n\s*", " ", markdown).replace("|", "\\|")
+
+
+def _shown(value: Any) -> str:
+    value = value.nested() if isinstance(value, Array) else value
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return repr(value).removesuffix(".0") if isinstance(value, float) else literal(value)
+
+
+def _tensor_notes(tensor: Tensor) -> str:
+    omitted = f"If omitted, reads as {_code(_shown(tensor.default))}." if tensor.default is not None else ""
+    return " ".join(
+        filter(None, ["Optional." * tensor.optional, "One or more." * tensor.variadic, tensor.doc, omitted])
+    )
+
+
+def _default(attribute: Attribute) -> str:
+    return (
+        "required"
+        if attribute.required
+        else "absent"
+        if attribute.default is None
+        else _code(_shown(attribute.default))
+    )
+
+
+def _attribute_notes(attribute: Attribute) -> str:
+    notes = [attribute.doc]
+    if attribute.choices:
+        notes.append(f"One of {', '.join(_code(_shown(choice)) for choice in attribute.choices)}.")
+    limits = (("At least", attribute.min), ("At most", attribute.max), ("Of length", attribute.length))
+    return " ".join(
+        filter(None, [*notes, *(f"{words} {_shown(limit)}." for words, limit in limits if limit is not None)])
+    )
+
+
+def _facts(op: Op) -> list[str]:
+    facts = [f"`{name}` is one of {', '.join(dtype.name for dtype in dtypes)}." for name, dtypes in op.types.items()]
+    for dim in op.dims:
+        facts.append(
+            f"`{dim.name}` is {_code(formula_text(dim.formula)) if dim.formula else 'known only at run time'}."
+        )
+    facts += [f"Requires {_code(formula_text(requirement))}." for requirement in op.requires]
+    return facts + ([f"The torch op `{op.replaces}` exports as this op."] if op.replaces else [])
+
+
+def _example(example: Example) -> str:
+    given = [f"{name} = {_shown(value)}" for name, value in {**example.inputs, **example.attributes}.items()]
+    return "\n".join([*given, *(f"-> {name} = {_shown(value)}" for name, value in example.outputs.items())])
+
+
+def _calls(op: Op, package: str) -> str:
+    given = op.examples[0].attributes if op.examples else {}
+    keywords = []
+    for attribute in op.attributes:
+        value = given.get(attribute.name, next(iter(attribute.choices), _PLACEHOLDERS.get(attribute.type, ())))
+        if attribute.required or (attribute.default is not None and attribute.type != "tensor"):
+            keywords.append(
+                f"{code_name(attribute.name)}={literal(value if attribute.required else attribute.default)}"
+            )
+    names = (f"[{', '.join(literal(tensor.name) for tensor in side)}]" for side in (op.inputs, op.outputs))
+    lines = [f"import {package} as ops", "", f"node = ops.nodes.{op.function_name}({', '.join([*names, *keywords])})"]
+    arguments = ", ".join([*("*" * tensor.variadic + code_name(tensor.name) for tensor in op.inputs), *keywords])
+    for module, exists in (("reference", op.form == "compute"), ("torch", has_torch_form(op))):
+        if exists:
+            lines.append(
+                f"{', '.join(code_name(tensor.name) for tensor in op.outputs)} = ops.{module}.{op.function_name}({arguments})"
+            )
+    return "\n".join(lines)

@@ -1,0 +1,38 @@
+"""Identifiers for generated code: the spec's own names, unless they would clash."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable
+
+from opgen.spec.names import KEYWORDS
+
+
+class Namer:
+    def __init__(self, is_reserved: Callable[[str], bool], parent: Namer | None = None) -> None:
+        self._is_reserved, self._parent = is_reserved, parent
+        self._taken: set[str] = set()
+
+    def child(self) -> Namer:
+        """For an inner block, whose names shadow none of this one's."""
+        return Namer(self._is_reserved, self)
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._taken or (self._parent is not None and self._parent._is_taken(name))
+
+    def fresh(self, wanted: str = "") -> str:
+        """With nothing wanted, a numbered temporary."""
+        base = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
+        base = f"_{base}" if base[:1].isdigit() else base
+        if base and (base in KEYWORDS or self._is_reserved(base)):
+            base += "_"
+        plain = [base] if base else []
+        # No reserved name ends in `_`, so the last of these always serves.
+        numbers = itertools.count(2 if base else 1)
+        numbered = (f"{base or 't'}{number}{'_' * self._is_reserved(f'{base}{number}')}" for number in numbers)
+        for name in itertools.chain(plain, numbered):
+            if not (name in KEYWORDS or self._is_reserved(name) or self._is_taken(name)):
+                self._taken.add(name)
+                return name
+        raise AssertionError("numbers do not run out")

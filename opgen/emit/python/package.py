@@ -1,0 +1,69 @@
+"""Every file of a library's Python package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opgen.analysis import Library
+from opgen.emit.python import spelling
+from opgen.emit.python.definition import definition_source, primitives_of
+from opgen.emit.rendering import Files, render, runtime_files
+from opgen.lang.primitives import PRIMITIVES
+from opgen.spec.model import Op
+from opgen.spec.names import code_name
+
+
+def has_torch_form(op: Op) -> bool:
+    only_strings = any([dtype.name for dtype in op.dtypes_of(tensor)] == ["string"] for tensor in op.tensors)
+    return not only_strings and all(attribute.dtype != "string" for attribute in op.attributes)
+
+
+def has_in_place_form(op: Op) -> bool:
+    """Whether the only output has the first input's type and shape."""
+    if len(op.outputs) != 1 or not op.inputs or op.inputs[0].omittable or any(tensor.variadic for tensor in op.inputs):
+        return False
+    first, output = op.inputs[0], op.outputs[0]
+    same_axes = [str(item).partition("@")[0] for item in first.shape] == [
+        str(item).partition("@")[0] for item in output.shape
+    ]
+    return has_torch_form(op) and first.dtype == output.dtype and same_axes and not op.dynamic.intersection(output.axes)
+
+
+def python_files(library: Library) -> Files:
+    project = library.project
+    root = f"python/{project.name}"
+    files = runtime_files("python", f"{root}/_runtime", ".py")
+    files[f"{root}/py.typed"] = ""
+    ops = [program.op for program in library.programs]
+    for program in library.programs:
+        files[f"{root}/_ops/{program.op.snake_name}_op.py"] = definition_source(program)
+    used = set().union(*map(primitives_of, library.programs))
+    primitives = [primitive for name, primitive in PRIMITIVES.items() if name in used]
+    files[f"{root}/_primitives.py"] = render("python/primitives.py", primitives=primitives)
+    files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops)
+    files[f"{root}/__init__.py"] = render("python/init.py", project=project)
+    functions = [_function(op) for op in ops]
+    for module in ("nodes", "reference", "torch"):
+        files[f"{root}/{module}.py"] = render(f"python/{module}.py", functions=functions, spelling=spelling)
+    return files
+
+
+def _function(op: Op) -> dict[str, Any]:
+    attributes = [code_name(attribute.name) for attribute in op.attributes]
+
+    def free(name: str) -> str:
+        return name if name not in attributes else free(f"{name}_")
+
+    return {
+        "op": op,
+        "definition": f"_ops.{op.snake_name}_op.OP",
+        "inputs": [code_name(tensor.name) for tensor in op.inputs],
+        "torch_inputs": [
+            f"_torch_ops.tensor_list({code_name(tensor.name)})" if tensor.variadic else code_name(tensor.name)
+            for tensor in op.inputs
+        ],
+        "attributes": list(zip(op.attributes, attributes, strict=True)),
+        "node_parameters": {name: free(name) for name in ("inputs", "outputs", "name", "unknown")},
+        "has_torch_form": has_torch_form(op),
+        "has_in_place_form": has_in_place_form(op),
+    }

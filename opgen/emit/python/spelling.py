@@ -1,0 +1,89 @@
+"""How Python spells literals, docstrings and signatures."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opgen.emit.limits_text import expectation
+from opgen.spec.model import Array, Attribute, Op
+from opgen.spec.names import code_name
+
+_ANNOTATIONS = {
+    "string": "str",
+    "ints": "Sequence[int]",
+    "floats": "Sequence[float]",
+    "strings": "Sequence[str]",
+    "tensor": "Any",
+}
+
+
+def _escaped(text: str, kept: str = "") -> str:
+    return "".join(
+        char if char in kept or (char.isprintable() and char != "\\") else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, Array):
+        return literal(value.nested())
+    if isinstance(value, str):
+        return '"' + _escaped(value).replace('"', '\\"') + '"'
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    return repr(value)
+
+
+def docstring(op: Op, summary: str = "") -> str:
+    """What goes between the triple quotes, unindented."""
+
+    def entry(name: str, *parts: str) -> str:
+        return f"    {code_name(name)}: " + " ".join(" ".join(part.split()) for part in parts if part)
+
+    lines = [summary or op.doc or f"{op.domain}::{op.name}."]
+    arguments = [entry(tensor.name, f"{tensor.type_text}.", tensor.doc) for tensor in op.inputs]
+    for attribute in op.attributes:
+        limits = expectation(attribute) if attribute.type != "bool" else ""
+        arguments.append(entry(attribute.name, f"{attribute.type}{f', {limits}' if limits else ''}.", attribute.doc))
+    lines += ["", "Args:", *arguments] if arguments else []
+    lines += ["", "Returns:", *(entry(tensor.name, f"{tensor.type_text}.", tensor.doc) for tensor in op.outputs)]
+    lines += (
+        ["", *(f"{name} is one of {', '.join(dtype.name for dtype in dtypes)}." for name, dtypes in op.types.items())]
+        if op.types
+        else []
+    )
+    return _escaped("\n".join(lines), kept="\n").replace('""', '"\\"')
+
+
+def node_parameter(attribute: Attribute) -> str:
+    """None leaves the attribute off the node. For a required one, the builder then says which is missing."""
+    annotation = _ANNOTATIONS.get(attribute.type, attribute.type)
+    return f"{code_name(attribute.name)}: {annotation}{' | None' * (annotation != 'Any')} = None"
+
+
+def attribute_parameters(op: Op) -> list[str]:
+    def parameter(attribute: Attribute) -> str:
+        if attribute.optional or (attribute.type == "tensor" and not attribute.required):
+            return node_parameter(attribute)
+        default = "" if attribute.required else f" = {literal(attribute.default)}"
+        return f"{code_name(attribute.name)}: {_ANNOTATIONS.get(attribute.type, attribute.type)}{default}"
+
+    return [parameter(attribute) for attribute in op.attributes]
+
+
+def input_parameters(op: Op, annotation: str) -> list[str]:
+    """The inputs, and then the `*` that makes the attributes keywords."""
+    parameters = []
+    for position, tensor in enumerate(op.inputs):
+        default = " = None" * all(later.omittable for later in op.inputs[position:])
+        if tensor.variadic:
+            return [*parameters, f"*{code_name(tensor.name)}: {annotation} | Sequence[{annotation}]"]
+        parameters.append(f"{code_name(tensor.name)}: {annotation}{' | None' * tensor.omittable}{default}")
+    return parameters + ["*"] * bool(op.attributes)
+
+
+def result_annotation(op: Op, annotation: str) -> str:
+    return annotation if len(op.outputs) == 1 else f"tuple[{', '.join([annotation] * len(op.outputs))}]"

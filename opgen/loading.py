@@ -1,0 +1,76 @@
+"""`opgen.load`: specs in, an imported package out."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+
+from opgen.errors import Fault
+from opgen.spec.files import find_files
+from opgen.toolchain.cache import cached_package
+
+# By name: the folder of its specs, and its package.
+_loaded: dict[str, tuple[str, ModuleType]] = {}
+_lock = threading.Lock()
+
+
+def import_package(folder: Path) -> ModuleType:
+    """Imports a package under its folder's name, without touching `sys.path`."""
+    if folder.name in sys.modules:
+        return sys.modules[folder.name]
+    spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
+    assert spec and spec.loader
+    module = sys.modules[folder.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[folder.name]
+        raise
+    return module
+
+
+def load(specs: str | os.PathLike[str] = "specs") -> ModuleType:
+    """Generates, builds and imports the ops in a folder of specs, or in one spec.
+
+    Builds are cached by content. After an edit, loading again gives the new code, and its torch ops and schemas
+    replace the old ones.
+
+    Raises:
+        OpgenError: A spec is faulty, the build failed, or another folder has already been loaded under this `name`.
+    """
+    path = Path(specs)
+
+    def accept_name(name: str) -> None:
+        if name in _loaded and _loaded[name][0] != source:
+            message = f"the name `{name}` is already loaded, from {_loaded[name][0]}"
+            raise Fault(message, help=f"give {path} a different `name` in its opgen.yaml")
+
+    with _lock:
+        try:
+            source = os.path.realpath(find_files(path).root)
+            package = cached_package(path, accept_name=accept_name)
+        except OSError as error:
+            raise Fault(str(error)) from error
+        module = import_package(package.folder)
+        if package.name in _loaded and (previous := _loaded[package.name][1]) is not module:
+            _hand_over(previous, module)
+        _loaded[package.name] = (source, module)
+        return module
+
+
+def _hand_over(old: ModuleType, new: ModuleType) -> None:
+    """Whatever the old package had registered, the new one now has."""
+    schemas = sys.modules.get(f"{old.__name__}._runtime.onnx_schemas")
+    if schemas and schemas.is_registered(old._PACKAGE):
+        old.unregister_schemas()
+        new.register_schemas()
+    if torch := sys.modules.pop(f"{old.__name__}.torch", None):
+        had_symbolics = bool(torch._registration.undo_symbolics)
+        # Should the old package come back, it imports this module again, and so registers again.
+        del old.torch
+        if new.torch and had_symbolics:
+            new.torch.register_symbolics()

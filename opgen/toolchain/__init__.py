@@ -1,0 +1,1 @@
+"""From a generated tree to a built package: headers, compiler, CMake and Ninja."""

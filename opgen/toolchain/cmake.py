@@ -1,0 +1,99 @@
+"""Runs CMake and Ninja on a generated tree."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from opgen.errors import Fault, OpgenError
+from opgen.progress import progress
+from opgen.toolchain.compiler_output import condense
+from opgen.toolchain.headers import HEADER_SETS, include_folder
+from opgen.toolchain.programs import build_tool, compiler
+
+_STAMP = "opgen-configuration.json"
+_STATUS = re.compile(r"\[opgen (\d+)/(\d+)\] (.*)")
+_KERNEL = re.compile(r"_(baseline|avx2|avx512)\.dir/cpp/ops/(\w+)/")
+_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS")
+
+
+def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str, str], specs: Path | None) -> None:
+    """`lock` is the descriptor that holds `folder`. `specs` is only for showing a compiler's errors in place."""
+    definitions = {
+        "CMAKE_CXX_COMPILER": ";".join(compiler()),
+        "CMAKE_MAKE_PROGRAM": build_tool("ninja"),
+        "CMAKE_BUILD_TYPE": "Release",
+        **{headers.variable: str(include_folder(headers)) for headers in HEADER_SETS},
+        **options,
+    }
+    command = [build_tool("cmake"), "-G", "Ninja", "-S", str(source.resolve()), "-B", str(folder.resolve())]
+    command += [f"-D{name}={value}" for name, value in definitions.items()]
+    configuration = json.dumps([command, [os.environ.get(name) for name in _FLAG_VARIABLES]])
+    stamp = folder / _STAMP
+    if not (stamp.is_file() and stamp.read_text() == configuration and (folder / "build.ninja").is_file()):
+        stamp.unlink(missing_ok=True)
+        result = subprocess.run(
+            [*command, "--fresh"], capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False
+        )
+        if result.returncode:
+            help = "check that the compiler works and supports C++17, or set CXX to one that does"
+            raise Fault(f"CMake could not set up the build:\n{result.stderr.strip()}", help=help)
+        stamp.write_text(configuration)
+    _run_ninja(folder, lock, specs)
+
+
+def _job_count() -> int:
+    if (chosen := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdigit():
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
+    # Three failures are one op's three instruction sets, so this lets several ops report theirs.
+    command = [build_tool("ninja"), "-C", str(folder), "-j", str(_job_count()), "-k", "24"]
+    environment = {**os.environ, "NINJA_STATUS": "[opgen %f/%t] ", "LC_ALL": "C"}
+    lines = []
+    with (
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            env=environment,
+            pass_fds=[lock],
+        ) as ninja,
+        progress("Building") as report,
+    ):
+        assert ninja.stdout
+        for line in ninja.stdout:
+            if status := _STATUS.match(line):
+                kernel = _KERNEL.search(status[3])
+                report(
+                    int(status[1]),
+                    int(status[2]),
+                    f"{kernel[2]} for {kernel[1]}" if kernel else status[3].rpartition("cpp/")[2].removesuffix(".o"),
+                )
+            else:
+                lines.append(line)
+    output = "".join(lines)
+    errors, warnings = condense(output, specs)
+    if ninja.returncode:
+        log = folder / "opgen-build.log"
+        try:
+            log.write_text(output)
+        except OSError:
+            log = Path(os.devnull)
+        # The linker's errors have no position.
+        rest = "".join(line for line in lines if len(line) < 400)[-3000:]
+        raise OpgenError(
+            "\n\n".join(errors or [f"error: the build failed:\n{rest}"])
+            + f"\nhelp: the compiler's whole output is in {log}"
+        )
+    for warning in warnings:
+        print(warning, file=sys.stderr)
