@@ -1,0 +1,6 @@
+// Everything that a generated math kernel uses.
+#pragma once
+
+#include "opgen/kernel/gather.h"
+#include "opgen/kernel/loops.h"
+#include "opgen/kernel/math.h"

@@ -1,0 +1,118 @@
+// An op as constant data. One generated definition drives its checks, allocation, inference and registration.
+#pragma once
+
+#include "opgen/formula.h"
+
+namespace opgen {
+
+// In a definition, the items of a braced list live as long as the definition.
+template <class T>
+using List = std::initializer_list<T>;
+
+constexpr int kNone = -1;
+
+// A named size, by its place among the op's sizes, or a fixed one.
+struct Factor {
+  int size;
+  int64_t fixed = 0;
+};
+
+// One item of a tensor's type: a stored axis with its factors, or a group of axes.
+struct Item {
+  const char* text;
+  List<Factor> factors;
+  int group = kNone;
+  // The attribute that says where it starts.
+  int at = kNone;
+};
+
+enum class Presence { required, optional, variadic };
+
+struct TensorType {
+  const char* name;
+  const char* text;
+  Presence presence;
+  List<Item> items;
+};
+
+struct Formula {
+  const char* text = nullptr;
+  List<int> sizes = {};
+  List<int> attributes = {};
+  int64_t (*evaluate)(const int64_t* sizes, const Attribute* attributes) = nullptr;
+};
+
+// `alias` is a formula that only names another size, and so can pass on a symbol.
+enum class Origin { input, attribute, formula, alias, dynamic, broadcast, equal_batch };
+
+struct Size {
+  const char* name;
+  Origin origin;
+  Formula formula = {};
+};
+
+// Reads or checks one axis of an input or, with no input, evaluates the formula of the size `item`.
+struct Step {
+  int input;
+  int item;
+};
+
+enum class AttributeKind { integer, real, text, integers, reals, tensor };
+
+struct AttributeType {
+  const char* name;
+  AttributeKind kind;
+  // Null if the attribute is required.
+  Attribute (*fallback)();
+  // What `accepts` asks of the value, or of each item of a list.
+  const char* expected = nullptr;
+  bool (*accepts)(const Attribute&) = nullptr;
+  int64_t length = kNone;
+  DType dtype = DType::undefined;
+};
+
+enum class Isa { baseline, avx2, avx512 };
+
+struct Definition {
+  const char* name;
+  const char* domain;
+  int version;
+  List<TensorType> inputs;
+  List<TensorType> outputs;
+  List<AttributeType> attributes;
+  List<Size> sizes;
+  // The required inputs, in the order in which their groups can be told apart.
+  List<int> placing;
+  List<Step> steps;
+  List<Formula> requirements;
+  // For each type combination, the dtypes of the inputs and then of the outputs.
+  List<List<DType>> signatures;
+  // For each instruction set, a kernel for each signature.
+  const Kernel* kernels[3];
+  // Math has nothing to do when no output has elements. A C++ body runs all the same.
+  bool is_math;
+};
+
+struct Registry {
+  const char* name;
+  List<const Definition*> ops;
+};
+
+extern const Registry registry;
+
+}  // namespace opgen
+
+#define OPGEN_DECLARE_KERNELS(table)                        \
+  namespace opgen {                                         \
+  namespace baseline { extern const Kernel table[]; }       \
+  namespace avx2 { extern const Kernel table[]; }           \
+  namespace avx512 { extern const Kernel table[]; }         \
+  }
+
+#if defined(OPGEN_HAS_AVX512)
+#define OPGEN_KERNELS(table) {baseline::table, avx2::table, avx512::table}
+#elif defined(OPGEN_HAS_AVX2)
+#define OPGEN_KERNELS(table) {baseline::table, avx2::table, nullptr}
+#else
+#define OPGEN_KERNELS(table) {baseline::table, nullptr, nullptr}
+#endif

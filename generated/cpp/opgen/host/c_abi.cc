@@ -1,0 +1,161 @@
+// A small C interface, through which the generated Python package runs the same kernels for torch.
+// It is private to that package, which is always built together with it.
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "opgen/host/attributes.h"
+#include "opgen/host/invoke.h"
+#include "opgen/message.h"
+
+#define OPGEN_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace opgen {
+namespace {
+
+// Returns the new tensor's data, or kRefused.
+using Allocate = intptr_t (*)(void* context, int output, int64_t rank, const int64_t* shape);
+// GOMP_parallel, which shares torch's own threads.
+using Team = void (*)(void (*work)(void*), void* data, unsigned threads, unsigned flags);
+
+constexpr intptr_t kRefused = -1;
+constexpr int64_t kAbsent = -1;
+
+std::atomic<Team> team{nullptr};
+
+// A tensor is packed as its rank or kAbsent, its data, and its sizes.
+Tensor unpack(const int64_t*& packed) {
+  const int64_t rank = *packed++;
+  if (rank == kAbsent) return {};
+  const Tensor tensor{true, reinterpret_cast<void*>(*packed), {packed + 1, rank}};
+  packed += 1 + rank;
+  return tensor;
+}
+
+// Every attribute comes as a tensor of its type's elements.
+class PackedAttributes final : public AttributeSource {
+ public:
+  explicit PackedAttributes(const int64_t* packed) : packed_(packed) {}
+
+  bool read(int, const AttributeType& type, Attribute& value, Arena& arena) override {
+    const Tensor given = unpack(packed_);
+    if (!given.present) return false;
+    const int64_t length = volume(given.shape);
+    const auto copy = [&](auto element, int64_t count) {
+      return copied(Span<decltype(element)>(static_cast<decltype(element)*>(given.data), count), arena);
+    };
+    switch (type.kind) {
+      case AttributeKind::integer: value.integer = *static_cast<int64_t*>(given.data); break;
+      case AttributeKind::real: value.real = *static_cast<float*>(given.data); break;
+      case AttributeKind::text: value.text = {copy(char{}, length).data(), static_cast<size_t>(length)}; break;
+      case AttributeKind::integers: value.integers = copy(int64_t{}, length); break;
+      case AttributeKind::reals: value.reals = copy(float{}, length); break;
+      case AttributeKind::tensor:
+        char* const data = arena.take<char, 64>(length, size_of(type.dtype));
+        std::copy_n(static_cast<const char*>(given.data), length * size_of(type.dtype), data);
+        value.tensor = {true, data, copied(given.shape, arena)};
+    }
+    return true;
+  }
+
+ private:
+  const int64_t* packed_;
+};
+
+class CallerHost final : public Host {
+ public:
+  CallerHost(int64_t threads, Allocate allocate, void* context) : threads_(threads), allocate_(allocate), context_(context) {}
+
+  void* allocate(int output, Shape shape) override {
+    const intptr_t data = allocate_(context_, output, shape.size(), shape.data());
+    if (data == kRefused) fail("cannot allocate an output of shape ", shape);
+    return reinterpret_cast<void*>(data);
+  }
+
+  void run(int64_t count, Task task, const void* context) override {
+    struct Queue {
+      int64_t count;
+      Task task;
+      const void* context;
+      std::atomic<int64_t> next{0};
+    } queue{count, task, context};
+    const auto drain = [](void* pointer) {
+      Queue& self = *static_cast<Queue*>(pointer);
+      for (int64_t index; (index = self.next++) < self.count;) self.task(self.context, index);
+    };
+    if (const Team shared = team; shared && threads_ > 1) return shared(drain, &queue, static_cast<unsigned>(threads_), 0);
+    std::vector<std::thread> helpers;
+    try {
+      for (int64_t helper = 1; helper < std::min(threads_, count); ++helper) helpers.emplace_back(drain, &queue);
+    } catch (const std::exception&) {
+      // The threads that did start, and this one, do all the work.
+    }
+    drain(&queue);
+    for (std::thread& helper : helpers) helper.join();
+  }
+
+ private:
+  int64_t threads_;
+  Allocate allocate_;
+  void* context_;
+};
+
+// The text lasts until this thread's next error.
+const char* kept_error(const char* subject) {
+  thread_local std::string message;
+  return (message = current_error(subject)).c_str();
+}
+
+}  // namespace
+
+// These return null, or the text of an error.
+
+OPGEN_EXPORT const char* opgen_isa(const char** name) {
+  try {
+    *name = name_of(active_isa());
+    return nullptr;
+  } catch (...) {
+    return kept_error(registry.name);
+  }
+}
+
+OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const int64_t* attributes, Node** made) {
+  try {
+    const auto is_named = [&](const Definition* op) { return std::string_view(op->name) == name; };
+    const auto found = std::find_if(registry.ops.begin(), registry.ops.end(), is_named);
+    if (found == registry.ops.end() || signature >= count((*found)->signatures)) fail("this library has no such kernel");
+    auto node = std::make_unique<Node>();
+    node->choose(**found, signature);
+    PackedAttributes source(attributes);
+    node->attributes = read_attributes(**found, source, node->arena);
+    *made = node.release();
+    return nullptr;
+  } catch (...) {
+    return kept_error(name);
+  }
+}
+
+// `packed` holds the thread count, the number of inputs, and the inputs. Every output is produced.
+OPGEN_EXPORT const char* opgen_run(const Node* node, const int64_t* packed, Allocate allocate, void* context) {
+  try {
+    LocalArena<2048> arena;
+    CallerHost host(*packed++, allocate, context);
+    const int input_count = static_cast<int>(*packed++);
+    Tensor* const inputs = arena.take<Tensor>(input_count);
+    for (int index = 0; index < input_count; ++index) inputs[index] = unpack(packed);
+    Tensor* const outputs = arena.take<Tensor>(node->op->outputs.size());
+    std::fill_n(outputs, node->op->outputs.size(), Tensor{true});
+    invoke(*node, host, inputs, input_count, outputs, arena);
+    return nullptr;
+  } catch (...) {
+    return kept_error(node->op->name);
+  }
+}
+
+OPGEN_EXPORT void opgen_free_node(Node* node) { delete node; }
+
+OPGEN_EXPORT void opgen_share_threads(Team shared) { team = shared; }
+
+}  // namespace opgen

@@ -1,0 +1,51 @@
+// What the ONNX Runtime adapters share. They use its C API, asking for a version that every supported runtime has.
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <memory>
+
+#include "opgen/host/invoke.h"
+
+namespace opgen::ort {
+
+constexpr uint32_t kApiVersion = 17;
+
+// Set before any op is made.
+extern const OrtApi* api;
+
+[[noreturn]] void fail_status(OrtStatus* status);
+
+inline void check(OrtStatus* status) {
+  if (status) fail_status(status);
+}
+
+inline bool succeeded(OrtStatus* status) {
+  if (status) api->ReleaseStatus(status);
+  return !status;
+}
+
+struct Release {
+  void operator()(OrtTensorTypeAndShapeInfo* info) const { api->ReleaseTensorTypeAndShapeInfo(info); }
+  void operator()(OrtValue* value) const { api->ReleaseValue(value); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Release>;
+
+// The kernel of one node. Runs may overlap, so it is not changed after `bind`.
+class NodeKernel {
+ public:
+  void bind(const Definition& op, int signature, const OrtKernelInfo* info);
+  OrtStatus* run(OrtKernelContext* context) const noexcept;
+
+ private:
+  Node node_;
+  int input_count_ = 0;
+  const bool* has_output_ = nullptr;
+};
+
+// Sets what can be known of a node's outputs. It never fails: a faulty node is reported when it is made or run.
+void infer_shapes(const Definition& op, OrtShapeInferContext* context) noexcept;
+
+}  // namespace opgen::ort

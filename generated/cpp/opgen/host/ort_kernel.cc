@@ -1,0 +1,221 @@
+// Adapts a node's attributes, tensors and thread pool to a kernel's.
+#include <algorithm>
+#include <list>
+#include <stdexcept>
+#include <vector>
+
+#include "opgen/host/attributes.h"
+#include "opgen/host/ort.h"
+#include "opgen/message.h"
+
+namespace opgen::ort {
+
+const OrtApi* api = nullptr;
+
+void fail_status(OrtStatus* status) {
+  const std::string message = api->GetErrorMessage(status);
+  api->ReleaseStatus(status);
+  fail_with(message);
+}
+
+namespace {
+
+std::string_view* read_strings(const OrtValue* value, size_t count, Arena& arena) {
+  size_t bytes = 0;
+  check(api->GetStringTensorDataLength(value, &bytes));
+  char* const text = arena.take<char>(bytes);
+  size_t* const starts = arena.take<size_t>(count + 1);
+  if (count) check(api->GetStringTensorContent(value, text, bytes, starts, count));
+  starts[count] = bytes;
+  std::string_view* const views = arena.take<std::string_view>(count);
+  for (size_t i = 0; i < count; ++i) views[i] = {text + starts[i], starts[i + 1] - starts[i]};
+  return views;
+}
+
+// Returns the tensor's dtype, and reads its data only if that is `expected`.
+OPGEN_INLINE DType read_tensor(const OrtValue* value, DType expected, Tensor& tensor, Arena& arena) {
+  OrtTensorTypeAndShapeInfo* raw = nullptr;
+  check(api->GetTensorTypeAndShape(value, &raw));
+  const Owned<OrtTensorTypeAndShapeInfo> info(raw);
+  ONNXTensorElementDataType dtype{};
+  size_t rank = 0;
+  check(api->GetTensorElementType(raw, &dtype));
+  check(api->GetDimensionsCount(raw, &rank));
+  int64_t* const sizes = arena.take<int64_t>(rank);
+  check(api->GetDimensions(raw, sizes, rank));
+  tensor = {true, nullptr, {sizes, static_cast<int64_t>(rank)}};
+  if (static_cast<DType>(dtype) != expected) return static_cast<DType>(dtype);
+  if (expected == DType::string) {
+    tensor.data = read_strings(value, static_cast<size_t>(volume(tensor.shape)), arena);
+  } else {
+    check(api->GetTensorMutableData(const_cast<OrtValue*>(value), &tensor.data));
+  }
+  return expected;
+}
+
+// The getters tell "missing" from "another type" only by wording, and the list getters accept any type as empty.
+// So every getter is tried, and the one that finds something gives the type.
+class KernelAttributes final : public AttributeSource {
+ public:
+  explicit KernelAttributes(const OrtKernelInfo* info) : info_(info) {}
+
+  bool read(int, const AttributeType& type, Attribute& value, Arena& arena) override {
+    using Kind = AttributeKind;
+    for (const Kind kind : {Kind::integer, Kind::real, Kind::text, Kind::integers, Kind::reals, Kind::tensor}) {
+      if (!read_as(kind, type, value, arena)) continue;
+      if (kind != type.kind) fail_attribute_type(type, joined(name_of(kind), " ", show(kind, value)));
+      return true;
+    }
+    size_t length = 0;
+    if (!succeeded(api->KernelInfoGetAttributeArray_int64(info_, type.name, nullptr, &length)) &&
+        !succeeded(api->KernelInfoGetAttributeArray_float(info_, type.name, nullptr, &length))) {
+      return false;
+    }
+    if (type.kind != Kind::integers && type.kind != Kind::reals) fail_attribute_type(type, "a list or a graph");
+    return true;
+  }
+
+ private:
+  template <class T, class Getter>
+  bool read_list(Getter get, const char* name, Span<T>& list, Arena& arena) {
+    size_t length = 0;
+    if (!succeeded(get(info_, name, nullptr, &length)) || length == 0) return false;
+    T* const items = arena.take<T>(length);
+    check(get(info_, name, items, &length));
+    list = {items, static_cast<int64_t>(length)};
+    return true;
+  }
+
+  bool read_as(AttributeKind kind, const AttributeType& type, Attribute& value, Arena& arena) {
+    switch (kind) {
+      case AttributeKind::integer: return succeeded(api->KernelInfoGetAttribute_int64(info_, type.name, &value.integer));
+      case AttributeKind::real: return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
+      case AttributeKind::integers: return read_list(api->KernelInfoGetAttributeArray_int64, type.name, value.integers, arena);
+      case AttributeKind::reals: return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
+      case AttributeKind::tensor: return read_constant(type, value.tensor, arena);
+      case AttributeKind::text: break;
+    }
+    Span<char> terminated;
+    if (!read_list(api->KernelInfoGetAttribute_string, type.name, terminated, arena)) return false;
+    value.text = {terminated.data(), static_cast<size_t>(terminated.size() - 1)};
+    return true;
+  }
+
+  bool read_constant(const AttributeType& type, Tensor& tensor, Arena& arena) {
+    OrtAllocator* allocator = nullptr;
+    check(api->GetAllocatorWithDefaultOptions(&allocator));
+    OrtValue* raw = nullptr;
+    if (!succeeded(api->KernelInfoGetAttribute_tensor(info_, type.name, allocator, &raw))) return false;
+    const Owned<OrtValue> owned(raw);
+    const DType dtype = read_tensor(raw, type.dtype, tensor, arena);
+    if (dtype != type.dtype) fail_attribute_type(type, joined("a tensor of ", name_of(dtype)));
+    if (dtype != DType::string) {
+      const size_t bytes = static_cast<size_t>(volume(tensor.shape)) * size_of(dtype);
+      char* const copy = arena.take<char, 64>(bytes);
+      std::copy_n(static_cast<const char*>(tensor.data), bytes, copy);
+      tensor.data = copy;
+    }
+    return true;
+  }
+
+  const OrtKernelInfo* info_;
+};
+
+class OrtHost final : public Host {
+ public:
+  OrtHost(const Node& node, OrtKernelContext* context) : node_(node), context_(context) {}
+
+  void* allocate(int output, Shape shape) override {
+    OrtValue* value = nullptr;
+    check(api->KernelContext_GetOutput(context_, output, shape.data(), shape.size(), &value));
+    if (!value) fail("output '", nth(node_.op->outputs, output).name, "' is required, but is missing");
+    if (node_.dtypes[count(node_.op->inputs) + output] == DType::string) {
+      return strings_.emplace_back(value, volume(shape)).second.data();
+    }
+    void* data = nullptr;
+    check(api->GetTensorMutableData(value, &data));
+    return data;
+  }
+
+  void run(int64_t count, Task task, const void* context) override {
+    std::pair<Task, const void*> work{task, context};
+    const auto one = [](void* pointer, size_t index) {
+      const auto& [function, data] = *static_cast<decltype(work)*>(pointer);
+      function(data, static_cast<int64_t>(index));
+    };
+    check(api->KernelContext_ParallelFor(context_, one, static_cast<size_t>(count), 0, &work));
+  }
+
+  // The one way to write a string tensor that keeps an embedded NUL.
+  void write_strings() {
+    for (const auto& [value, strings] : strings_) {
+      for (size_t i = 0; i < strings.size(); ++i) {
+        char* buffer = nullptr;
+        check(api->GetResizedStringTensorElementBuffer(value, i, strings[i].size(), &buffer));
+        std::copy(strings[i].begin(), strings[i].end(), buffer);
+      }
+    }
+  }
+
+ private:
+  const Node& node_;
+  OrtKernelContext* context_;
+  std::list<std::pair<OrtValue*, std::vector<std::string>>> strings_;
+};
+
+}  // namespace
+
+void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* info) {
+  try {
+    node_.choose(op, signature);
+    KernelAttributes source(info);
+    node_.attributes = read_attributes(op, source, node_.arena);
+    size_t inputs = 0, outputs = 0;
+    check(api->KernelInfo_GetInputCount(info, &inputs));
+    check(api->KernelInfo_GetOutputCount(info, &outputs));
+    input_count_ = static_cast<int>(inputs);
+    bool* const has_output = node_.arena.take<bool>(op.outputs.size());
+    for (size_t index = 0; index < op.outputs.size(); ++index) {
+      size_t terminated_length = 0;
+      if (index < outputs) check(api->KernelInfo_GetOutputName(info, index, nullptr, &terminated_length));
+      has_output[index] = terminated_length > 1;
+    }
+    has_output_ = has_output;
+  } catch (...) {
+    // ONNX Runtime names neither the op nor the node when a kernel cannot be made.
+    std::string name(256, '\0');
+    size_t length = name.size();
+    const bool is_named = succeeded(api->KernelInfo_GetNodeName(info, name.data(), &length)) && name[0];
+    throw std::invalid_argument(current_error((is_named ? joined(op.name, " (node '", name.c_str(), "')") : op.name).c_str()));
+  }
+}
+
+OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
+  const Definition& op = *node_.op;
+  try {
+    LocalArena<2048> arena;
+    const int input_count = std::max(input_count_, count(op.inputs));
+    Tensor* const inputs = arena.take<Tensor>(input_count);
+    for (int index = 0; index < input_count; ++index) {
+      const OrtValue* value = nullptr;
+      if (index < input_count_) check(api->KernelContext_GetInput(context, index, &value));
+      inputs[index] = {};
+      const int declared = std::min(index, count(op.inputs) - 1);
+      const DType expected = node_.dtypes[declared];
+      if (const DType found = value ? read_tensor(value, expected, inputs[index], arena) : expected; found != expected) {
+        fail("input '", nth(op.inputs, declared).name, "' must be ", name_of(expected), ", but is ", name_of(found));
+      }
+      if (!value && index > declared) fail("input '", nth(op.inputs, declared).name, "' has a tensor missing");
+    }
+    Tensor* const outputs = arena.take<Tensor>(op.outputs.size());
+    for (int index = 0; index < count(op.outputs); ++index) outputs[index] = {has_output_[index]};
+    OrtHost host(node_, context);
+    invoke(node_, host, inputs, input_count, outputs, arena);
+    host.write_strings();
+    return nullptr;
+  } catch (...) {
+    return api->CreateStatus(ORT_INVALID_ARGUMENT, current_error(op.name).c_str());
+  }
+}
+
+}  // namespace opgen::ort

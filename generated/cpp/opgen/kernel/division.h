@@ -1,0 +1,64 @@
+// Floor division, modulo and integer powers, as Python defines them. Each is total; the checks are apart.
+#pragma once
+
+#include "opgen/kernel/operators.h"
+
+namespace opgen::OPGEN_ISA {
+
+template <class Function, class A, class B>
+OPGEN_INLINE auto on_each_lane(const Function& function, A a, B b) {
+  using V = Common<A, B>;
+  if constexpr (kLanesOf<V> == 0) {
+    return static_cast<V>(function(as<V>(a), as<V>(b)));
+  } else if constexpr (kLanesOf<B> == 0) {
+    // A constant operand stays one, so that the compiler can divide by multiplying.
+    return lane_by_lane<ElementOf<V>>([&](ElementOf<V> lane) OPGEN_LAMBDA { return function(lane, as<ElementOf<V>>(b)); }, as<V>(a));
+  } else {
+    return lane_by_lane<ElementOf<V>>(function, as<V>(a), as<V>(b));
+  }
+}
+
+template <class T>
+OPGEN_INLINE T scalar_modulo(T a, T b) {
+  T rest;
+  if constexpr (std::is_integral_v<T>) {
+    rest = b == 0 || b == -1 ? 0 : a % b;
+  } else {
+    rest = std::fmod(a, b);
+    if (rest == 0) return std::copysign(T{0}, b);
+  }
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <class T>
+OPGEN_INLINE T scalar_floor_divide(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return b == 0 ? 0 : b == -1 ? -a : a / b - (a % b != 0 && (a < 0) != (b < 0));
+  } else {
+    if (b == 0) return a / b;
+    // From the exact remainder, since a / b can round up to an integer.
+    const T rest = std::fmod(a, b), quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+    const T whole = std::floor(quotient);
+    return quotient == 0 ? std::copysign(T{0}, a / b) : quotient - whole > T{0.5} ? whole + 1 : whole;
+  }
+}
+
+OPGEN_INLINE int64_t scalar_power(int64_t base, int64_t exponent) {
+  int64_t result = 1;
+  for (; exponent > 0; exponent >>= 1, base *= base) {
+    if (exponent & 1) result *= base;
+  }
+  return result;
+}
+
+template <class A, class B>
+OPGEN_INLINE auto floor_divide(A a, B b) {
+  return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_floor_divide(x, y); }, a, b);
+}
+
+template <class A, class B>
+OPGEN_INLINE auto modulo(A a, B b) {
+  return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_modulo(x, y); }, a, b);
+}
+
+}  // namespace opgen::OPGEN_ISA

@@ -1,0 +1,113 @@
+// Reads at computed offsets, and the checks whose failure is a run-time error.
+#pragma once
+
+#include "opgen/kernel/memory.h"
+
+namespace opgen::OPGEN_ISA {
+
+// The element at data[base + offset * unit], or `fill` where the offset is negative.
+template <class T, class S, class Unit>
+OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, int64_t offset, T fill) {
+  return offset < 0 ? fill : load<T>(data + (base + offset * int64_t{unit}));
+}
+
+// The same for each lane, with `base` moving by `stride` from lane to lane.
+template <class T, class L, class S, class Step, class Unit, class Offset, class Fill>
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit, Offset offset, Fill fill) {
+  constexpr int N = L::kLanes;
+  using V = Like<T, N>;
+  if constexpr (kLanesOf<Offset> == 0) {
+    if (OPGEN_UNLIKELY(offset < 0)) return as<V>(fill);
+    return load<T>(lanes, data + (base + offset * int64_t{unit}), stride);
+  } else {
+    auto is_inside = offset >= 0;
+    if (lanes.is_short()) is_inside = as<decltype(is_inside)>(both(is_inside, lanes.active()));
+    // Other lanes read the first element. There is one, since some lane is inside.
+    if (!any(is_inside)) return as<V>(fill);
+    const Spilled<int64_t, N> offsets(to<int64_t>(where(is_inside, offset, -1)));
+    const auto element = [&](int lane) OPGEN_LAMBDA {
+      const int64_t own = offsets.lane[lane];
+      return load<Carrier<T, N>>(data + ((base + own * int64_t{unit} + lane * int64_t{stride}) & ~(own >> 63)));
+    };
+    return as<V>(where(is_inside, from_carrier<T>(generate<Carrier<T, N>, N>(element)), fill));
+  }
+}
+
+// An offset whose innermost index is kept apart, because it may be the vector loop's own plus something.
+template <class Offset, class Index>
+struct Window {
+  Offset offset;
+  Index index;
+  int64_t size;
+
+  OPGEN_INLINE auto joined() const {
+    return where(both(offset >= 0, both(index >= 0, index < size)), to<int64_t>(offset) + index, -1);
+  }
+};
+
+template <class Offset, class Index>
+OPGEN_INLINE Window<Offset, Index> window(Offset offset, Index index, int64_t size) {
+  return {offset, index, size};
+}
+
+template <class T, class S, class Unit, class Offset, class Index>
+OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Index> at, T fill) {
+  return gather<T>(data, base, unit, at.joined(), fill);
+}
+
+// Lanes that hang over an edge are rare, so they are read by a small loop.
+template <class T, class L, class S, class Step, class Unit, class Offset, class Index, class Fill>
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit, Window<Offset, Index> at, Fill fill) {
+  constexpr int N = L::kLanes;
+  if constexpr (kLanesOf<Offset> == 0 && kIsRamp<Index> && std::is_same_v<Step, Stride<0>>) {
+    const int64_t first = at.index.first;
+    if (at.offset < 0) return as<Like<T, N>>(fill);
+    if (first >= 0 && first <= at.size - lanes.count) return load<T>(lanes, data + (base + (at.offset + first) * int64_t{unit}), unit);
+    alignas(64) Carrier<T, N> values[N] = {};
+    for (int lane = 0; lane < lanes.count; ++lane) {
+      const int64_t own = first + lane;
+      if (own >= 0 && own < at.size) values[lane] = load<Carrier<T, N>>(data + (base + (at.offset + own) * int64_t{unit}));
+    }
+    const auto is_inside = both(at.index >= 0, at.index < at.size);
+    return as<Like<T, N>>(where(is_inside, from_carrier<T>(read<Carrier<T, N>, N>(values)), fill));
+  } else {
+    return gather<T>(lanes, data, base, stride, unit, at.joined(), fill);
+  }
+}
+
+// Stands for `lanes` outside a vector loop.
+struct NoLanes {};
+
+// Calls `fail` with the first faulty element among the step's own lanes, and otherwise returns the value.
+template <class L, class X, class IsFaulty, class Fail>
+OPGEN_INLINE X checked(L lanes, X value, bool is_needed, const IsFaulty& is_faulty, const Fail& fail) {
+  if (!OPGEN_UNLIKELY(any(is_faulty(value))) || !is_needed) return value;
+  if constexpr (kLanesOf<X> == 0) {
+    fail(value);
+  } else {
+    const Spilled<int64_t, L::kLanes> values(to<int64_t>(value));
+    for (int lane = 0; lane < lanes.count; ++lane) {
+      if (is_faulty(values.lane[lane])) fail(values.lane[lane]);
+    }
+  }
+  static_cast<void>(lanes);
+  return value;
+}
+
+template <class L, class X>
+OPGEN_INLINE X checked_index(L lanes, X index, bool is_needed, const char* axis, int64_t size) {
+  const auto is_outside = [=](auto each) OPGEN_LAMBDA { return either(each < 0, each >= size); };
+  return checked(lanes, index, is_needed, is_outside, [=](int64_t each) OPGEN_LAMBDA { fail_index(axis, each, size); });
+}
+
+template <class L, class X>
+OPGEN_INLINE X checked_divisor(L lanes, X divisor, bool is_needed) {
+  return checked(lanes, divisor, is_needed, [](auto each) OPGEN_LAMBDA { return each == 0; }, [](int64_t) { fail_divisor(); });
+}
+
+template <class L, class X>
+OPGEN_INLINE X checked_exponent(L lanes, X exponent, bool is_needed) {
+  return checked(lanes, exponent, is_needed, [](auto each) OPGEN_LAMBDA { return each < 0; }, fail_exponent);
+}
+
+}  // namespace opgen::OPGEN_ISA

@@ -1,0 +1,280 @@
+// The transcendental primitives. Those on float32 are within 4 ULP wherever the result is a normal number.
+//
+// A scalar goes through the vector code, and a slow path replaces only its own lanes, so a result never depends on
+// where its argument stood. The coefficients come from benchmarks/fit_polynomials.py in opgen's repository.
+#pragma once
+
+#include "opgen/kernel/division.h"
+
+namespace opgen::OPGEN_ISA {
+namespace float32 {
+
+template <int N>
+using Floats = Vec<float, N>;
+
+// Adding it rounds to an integer n, and leaves n + 127 in the low bits of the sum.
+constexpr float kRounder = 0x1.8p23f + 127;
+constexpr float kLog2E = 1.44269504f;
+// The high part is short, so its product with a small integer is exact.
+constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+
+template <int N, class... Higher>
+OPGEN_INLINE Floats<N> polynomial(Floats<N> x, float lowest, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return splat<float, N>(lowest);
+  } else {
+    return multiply_add(polynomial(x, higher...), x, lowest);
+  }
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> at_least(Floats<N> x, float bound) {
+  return same::at_least(x, splat<float, N>(bound));
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> at_most(Floats<N> x, float bound) {
+  return same::at_most(x, splat<float, N>(bound));
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> sign_bit(Floats<N> x) {
+  return same::bit_and(x, splat<float, N>(-0.0f));
+}
+
+// 2^n from n + kRounder. It is 0 for n = -127, and infinite for n = 128.
+template <int N>
+OPGEN_INLINE Floats<N> power_of_two(Floats<N> rounded) {
+  return reinterpret<float>(shift<23>(reinterpret<int32_t>(rounded)));
+}
+
+template <class T, int N>
+__attribute__((noinline, cold)) void patch(T* results, const T* arguments, const T* marks, T (*exact)(T)) {
+  for (int lane = 0; lane < N; ++lane) {
+    if (marks[lane] != 0) results[lane] = exact(arguments[lane]);
+  }
+}
+
+// Recomputes the lanes of `mask`, which are rare, with the standard library.
+template <class T, int N>
+OPGEN_INLINE Vec<T, N> patched(Vec<T, N> result, Mask<T, N> mask, Vec<T, N> x, T (*exact)(T)) {
+  if (!OPGEN_UNLIKELY(any(mask))) return result;
+  Spilled<T, N> results(result);
+  patch<T, N>(results.lane, Spilled<T, N>(x).lane, Spilled<T, N>(to<T>(mask)).lane, exact);
+  return read<T, N>(results.lane);
+}
+
+template <int N>
+struct Reduced {
+  Floats<N> scale, rest;
+};
+
+// x = n ln 2 + rest, and scale = 2^n, for x from -88 to 89.
+template <int N>
+OPGEN_INLINE Reduced<N> reduce_by_ln2(Floats<N> x) {
+  const Floats<N> rounded = multiply_add(x, kLog2E, kRounder), n = rounded - kRounder;
+  return {power_of_two(rounded), subtract_product(n, kLn2Low, subtract_product(n, kLn2High, x))};
+}
+
+// Infinite from 88.38 on, a little early.
+template <int N>
+OPGEN_INLINE Floats<N> exp_in_range(Floats<N> x) {
+  const auto [scale, rest] = reduce_by_ln2(x);
+  return polynomial(rest, 1.0f, 0.9999997f, 0.49999148f, 0.16667652f, 0.04189815f, 0.008289332f) * scale;
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> expm1_in_range(Floats<N> x) {
+  const auto [scale, rest] = reduce_by_ln2(x);
+  const Floats<N> curve = polynomial(rest, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366258f, 0.0013870646f);
+  return multiply_add(multiply_add(curve, rest * rest, rest), scale, scale - 1.0f);
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> exp(Floats<N> x) {
+  return patched(exp_in_range(at_least(x, -88.0f)), x > 88.0f, x, ::expf);
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> expm1(Floats<N> x) {
+  return patched(expm1_in_range(at_least(x, -30.0f)), x > 88.0f, x, ::expm1f);
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> sigmoid(Floats<N> x) {
+  return 1.0f / (1.0f + exp_in_range(at_most(at_least(-x, -30.0f), 89.0f)));
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> tanh(Floats<N> x) {
+  const Floats<N> t = expm1_in_range(at_least(abs(x) * -2.0f, -20.0f));
+  return same::bit_or(abs(t / (t + 2.0f)), sign_bit(x));
+}
+
+// 1 - 2^q, with q = log2(erfc |x|) as one polynomial. Taking it as an expm1 keeps small results accurate.
+template <int N>
+OPGEN_INLINE Floats<N> erf(Floats<N> x) {
+  const Floats<N> a = at_most(abs(x), 3.93f);
+  const Floats<N> slope = polynomial(a, -1.627907f, -0.91844743f, -0.1482795f, 0.027643599f, 0.00020534926f,
+                                     -0.0023742346f, 0.00089350453f, -0.00016349417f, 1.2569218e-05f);
+  const Floats<N> rounded = multiply_add(a, slope, kRounder), rest = multiply_subtract(a, slope, rounded - kRounder);
+  const Floats<N> scale = power_of_two(rounded);
+  const Floats<N> curve = polynomial(rest, 0.6931472f, 0.24022649f, 0.055503674f, 0.00961831f, 0.0013387384f, 0.00015382537f);
+  return same::bit_or(subtract_product(curve, rest * scale, 1.0f - scale), sign_bit(x));
+}
+
+// x = 2^exponent (1 + f), with 1 + f from 2/3 to 4/3, for a positive normal x.
+template <int N>
+OPGEN_INLINE Floats<N> log_of_normal(Floats<N> x, Floats<N> extra_exponent) {
+  const Vec<int32_t, N> bits = reinterpret<int32_t>(x), exponent = shift<-23>(bits - 0x3f2aaaab);
+  const Floats<N> f = reinterpret<float>(bits - shift<23>(exponent)) - 1.0f;
+  const Floats<N> curve = polynomial(f, -0.49999937f, 0.333332f, -0.2500775f, 0.20011073f, -0.1641703f, 0.13997135f,
+                                     -0.15383598f, 0.14020583f);
+  return multiply_add(to<float>(exponent) + extra_exponent, 0.693147182f, multiply_add(curve, f * f, f));
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> log(Floats<N> x) {
+  constexpr float kSmallestNormal = std::numeric_limits<float>::min(), kInf = std::numeric_limits<float>::infinity();
+  const auto is_tiny = x < kSmallestNormal;
+  const Floats<N> result = log_of_normal(where(is_tiny, x * 0x1p23f, x), where(is_tiny, -23.0f, 0.0f));
+  const auto is_ordinary = both(x > 0.0f, x < kInf);
+  if (!OPGEN_UNLIKELY(any(!is_ordinary))) return result;
+  return where(is_ordinary, result, where(x == 0.0f, -kInf, where(x < 0.0f, static_cast<float>(kNan), x)));
+}
+
+// The quotient undoes the rounding of 1 + x.
+template <int N>
+OPGEN_INLINE Floats<N> log1p(Floats<N> x) {
+  const Floats<N> sum = x + 1.0f;
+  return where(sum == 1.0f, x, log(sum) * where(sum == x, 1.0f, x / (sum - 1.0f)));
+}
+
+// sin(a - n pi), negated if the last bit of `rounded` is clear. n is a multiple of a half.
+template <int N>
+OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded) {
+  Floats<N> rest = a;
+  if constexpr (kHasFma) {
+    for (const float part : {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f}) rest = subtract_product(n, part, rest);
+  } else {
+    for (const float part : {0x1.921p+1f, 0x1.f6ap-12f, 0x1.11p-25f, 0x1.68c234p-38f}) rest = subtract_product(n, part, rest);
+  }
+  const Floats<N> square = rest * rest;
+  const Floats<N> curve = polynomial(square, -0.16666658f, 0.00833303f, -0.00019806842f, 2.5994661e-06f);
+  return same::bit_xor(multiply_add(curve, square * rest, rest), reinterpret<float>(shift<31>(reinterpret<int32_t>(rounded))));
+}
+
+constexpr float kLargestAngle = kHasFma ? 20000.0f : 120.0f, kOneOverPi = 0.318309886f, kEvenRounder = 0x1.8p23f;
+
+template <int N>
+OPGEN_INLINE Floats<N> sin(Floats<N> x) {
+  const Floats<N> a = abs(x), rounded = multiply_add(a, kOneOverPi, kEvenRounder);
+  return patched(same::bit_xor(sine_of_rest(a, rounded - kEvenRounder, rounded), sign_bit(x)), a > kLargestAngle, x, ::sinf);
+}
+
+template <int N>
+OPGEN_INLINE Floats<N> cos(Floats<N> x) {
+  const Floats<N> a = abs(x), rounded = multiply_add(a, kOneOverPi, 0.5f) + kEvenRounder;
+  const Floats<N> result = where(a < 0x1p-12f, 1.0f, sine_of_rest(a, rounded - kEvenRounder - 0.5f, rounded));
+  return patched(at_most(at_least(result, -1.0f), 1.0f), a > kLargestAngle, x, ::cosf);
+}
+
+}  // namespace float32
+
+namespace float64 {
+
+// xsimd's routine where it is sound, and the standard library's on the lanes where it is not.
+#define OPGEN_FROM_XSIMD(name, is_ordinary)                                                     \
+  template <int N>                                                                              \
+  __attribute__((noinline)) Vec<double, N> name(Vec<double, N> x) {                             \
+    if constexpr (N == kWidth<double>) {                                                        \
+      const auto ordinary = is_ordinary;                                                        \
+      return float32::patched<double, N>({xsimd::name(where(ordinary, x, 1.0).batch)}, !ordinary, x, ::name); \
+    } else {                                                                                    \
+      return {name(x.low), name(x.high)};                                                       \
+    }                                                                                           \
+  }
+
+OPGEN_FROM_XSIMD(exp, abs(x) < 700.0)
+OPGEN_FROM_XSIMD(expm1, abs(x) < 700.0)
+OPGEN_FROM_XSIMD(log, both(x > 1e-300, x < 1e300))
+OPGEN_FROM_XSIMD(log1p, both(x > -1.0, x < 1e300))
+OPGEN_FROM_XSIMD(sin, abs(x) < 60.0)
+OPGEN_FROM_XSIMD(cos, abs(x) < 60.0)
+OPGEN_FROM_XSIMD(tanh, abs(x) < 300.0)
+OPGEN_FROM_XSIMD(erf, abs(x) < 6.0)
+#undef OPGEN_FROM_XSIMD
+
+template <int N>
+OPGEN_INLINE Vec<double, N> sigmoid(Vec<double, N> x) {
+  return 1.0 / (1.0 + exp(-x));
+}
+
+}  // namespace float64
+
+template <class T, int N>
+OPGEN_INLINE T first_lane(Vec<T, N> x) {
+  return Spilled<T, N>(x).lane[0];
+}
+
+#define OPGEN_TRANSCENDENTAL(name)                            \
+  template <class X>                                          \
+  OPGEN_INLINE X name(X x) {                                  \
+    if constexpr (kLanesOf<X> == 0) {                         \
+      return first_lane(name(splat<X, kWidth<X>>(x)));        \
+    } else if constexpr (std::is_same_v<ElementOf<X>, float>) { \
+      return float32::name(x);                                \
+    } else {                                                  \
+      return float64::name(x);                                \
+    }                                                         \
+  }
+
+OPGEN_TRANSCENDENTAL(exp)
+OPGEN_TRANSCENDENTAL(expm1)
+OPGEN_TRANSCENDENTAL(log)
+OPGEN_TRANSCENDENTAL(log1p)
+OPGEN_TRANSCENDENTAL(sin)
+OPGEN_TRANSCENDENTAL(cos)
+OPGEN_TRANSCENDENTAL(tanh)
+OPGEN_TRANSCENDENTAL(erf)
+OPGEN_TRANSCENDENTAL(sigmoid)
+#undef OPGEN_TRANSCENDENTAL
+
+template <class X>
+OPGEN_INLINE X softplus(X x) {
+  return maximum(x, ElementOf<X>{0}) + log1p(exp(-abs(x)));
+}
+
+template <class T, int N>
+__attribute__((noinline)) Vec<T, N> vector_atan2(Vec<T, N> a, Vec<T, N> b) {
+  if constexpr (N == kWidth<T>) {
+    const auto is_moderate = [](Vec<T, N> x) OPGEN_LAMBDA { return both(abs(x) > T(1e-18), abs(x) < T(1e18)); };
+    const auto is_ordinary = both(is_moderate(a), is_moderate(b));
+    const Vec<T, N> result{xsimd::atan2(a.batch, b.batch)};
+    if (!any(!is_ordinary)) return result;
+    return where(is_ordinary, result, lane_by_lane<T>([](T y, T x) { return std::atan2(y, x); }, a, b));
+  } else {
+    return {vector_atan2(a.low, b.low), vector_atan2(a.high, b.high)};
+  }
+}
+
+template <class A, class B>
+OPGEN_INLINE auto atan2(A a, B b) {
+  using V = Common<A, B>;
+  if constexpr (kLanesOf<V> == 0) {
+    return first_lane(vector_atan2(splat<V, kWidth<V>>(a), splat<V, kWidth<V>>(b)));
+  } else {
+    return vector_atan2(as<V>(a), as<V>(b));
+  }
+}
+
+template <class A, class B>
+OPGEN_INLINE auto power(A a, B b) {
+  if constexpr (std::is_integral_v<ElementOf<A>>) {
+    return on_each_lane(scalar_power, a, b);
+  } else {
+    return on_each_lane([](auto base, auto exponent) { return std::pow(base, exponent); }, a, b);
+  }
+}
+
+}  // namespace opgen::OPGEN_ISA

@@ -1,0 +1,186 @@
+// Loads and stores for one step of a vector loop. None touches an element outside the step's lanes.
+#pragma once
+
+#include "opgen/kernel/storage.h"
+
+namespace opgen::OPGEN_ISA {
+
+// One step of a vector loop: the N indices from `first` or, if Partial, the first `count` of them.
+template <class F, int N, bool Partial>
+struct Lanes {
+  static constexpr int kLanes = N;
+  int64_t first;
+  int count;
+
+  OPGEN_INLINE bool is_short() const { return Partial && count < N; }
+  OPGEN_INLINE Ramp<F, N> index() const { return {first}; }
+  OPGEN_INLINE Mask<F, N> active() const { return lanes_below<F, N>(count); }
+};
+
+// A stride that is known when the kernel is compiled. Others are plain integers.
+template <int64_t Value>
+using Stride = std::integral_constant<int64_t, Value>;
+
+template <size_t Chunk>
+OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
+  if (bytes & Chunk) {
+    std::memcpy(to, from, Chunk);
+    to += Chunk, from += Chunk;
+  }
+  if constexpr (Chunk > 1) copy_start<Chunk / 2>(to, from, bytes);
+}
+
+// The first `count` of N elements, and zeros. `count` is below N, and may be negative.
+template <class S, int N>
+OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
+  const size_t bytes = count > 0 ? count * sizeof(S) : 0;
+  Raw<S, N> raw{};
+#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
+  const __m512i loaded = _mm512_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, data);
+  std::memcpy(&raw, &loaded, sizeof raw);
+  return raw;
+#elif OPGEN_X86_BITS == 256 && !defined(OPGEN_SANITIZE)
+  if constexpr (sizeof raw == 32 && sizeof(S) >= 4) {
+    const auto mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(bytes / 4)), iota<int32_t, 8>().batch);
+    return same_bits<Raw<S, N>>(_mm256_maskload_ps(reinterpret_cast<const float*>(data), mask));
+  }
+#endif
+  copy_start<sizeof raw / 2>(reinterpret_cast<char*>(&raw), reinterpret_cast<const char*>(data), bytes);
+  return raw;
+}
+
+template <class S, int N>
+OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
+  const size_t bytes = count > 0 ? count * sizeof(S) : 0;
+#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
+  __m512i stored = _mm512_setzero_si512();
+  std::memcpy(&stored, &raw, sizeof raw);
+  _mm512_mask_storeu_epi8(data, (uint64_t{1} << bytes) - 1, stored);
+#else
+  // AVX2 has masked stores, but they are slow on AMD processors.
+  copy_start<sizeof raw / 2>(reinterpret_cast<char*>(data), reinterpret_cast<const char*>(&raw), bytes);
+#endif
+}
+
+template <class T, int N, bool Partial, class S>
+OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
+  if constexpr (N != kWidth<T>) {
+    return {load_adjacent<T, N / 2, Partial>(data, count), load_adjacent<T, N / 2, Partial>(data + N / 2, count - N / 2)};
+  } else {
+    Raw<S, N> raw;
+    if (Partial && count < N) {
+      raw = read_start<S, N>(data, count);
+    } else {
+      std::memcpy(&raw, data, sizeof raw);
+    }
+    return decode<T, S, N>(raw);
+  }
+}
+
+template <bool Partial, class S, class T, int N>
+OPGEN_INLINE void store_adjacent(S* data, Vec<T, N> value, int count) {
+  if constexpr (N != kWidth<T>) {
+    store_adjacent<Partial>(data, value.low, count);
+    store_adjacent<Partial>(data + N / 2, value.high, count - N / 2);
+  } else {
+    const Raw<S, N> raw = encode<S>(value);
+    if (Partial && count < N) {
+      write_start<S, N>(data, raw, count);
+    } else {
+      std::memcpy(static_cast<void*>(data), &raw, sizeof raw);
+    }
+  }
+}
+
+template <class T, class S>
+OPGEN_INLINE T load(const S* data) {
+  if constexpr (std::is_same_v<S, bool>) {
+    return *reinterpret_cast<const uint8_t*>(data) != 0;  // A host may hand over any byte.
+#if OPGEN_X86_BITS >= 256
+  } else if constexpr (std::is_same_v<S, Float16>) {
+    return _cvtsh_ss(data->bits);
+#endif
+  } else {
+    return static_cast<T>(*data);
+  }
+}
+
+template <class S, class T>
+OPGEN_INLINE void store(S* data, T value) {
+  *data = static_cast<S>(value);
+}
+
+// The element type that carries T through memory: a bool travels as a number.
+template <class T, int N>
+using Carrier = ElementOf<Like<std::conditional_t<std::is_same_v<T, bool>, int32_t, T>, N>>;
+
+template <class T, class C, int N>
+OPGEN_INLINE Like<T, N> from_carrier(Vec<C, N> value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value != 0;
+  } else {
+    return value;
+  }
+}
+
+// Every second element from `data` on. The two loads overlap, so as not to read past the last one.
+template <class T, int N>
+OPGEN_INLINE Vec<T, N> load_alternate(const T* data) {
+  if constexpr (N != kWidth<T>) {
+    return {load_alternate<T, N / 2>(data), load_alternate<T, N / 2>(data + N)};
+  } else {
+    struct Pattern {
+      static constexpr unsigned get(unsigned lane, unsigned size) { return 2 * lane + (2 * lane >= size); }
+    };
+    const auto pattern = xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, Pattern, Arch>();
+    return {xsimd::shuffle(read<T, N>(data).batch, read<T, N>(data + N - 1).batch, pattern)};
+  }
+}
+
+template <class T, class F, int N, bool Partial, class S, class Step = Stride<1>>
+OPGEN_INLINE Like<T, N> load(Lanes<F, N, Partial> lanes, const S* data, Step stride = {}) {
+  using C = Carrier<T, N>;
+  if constexpr (std::is_same_v<Step, Stride<1>>) {
+    return from_carrier<T>(load_adjacent<C, N, Partial>(data, lanes.count));
+  } else if constexpr (std::is_same_v<Step, Stride<0>>) {
+    return as<Like<T, N>>(load<T>(data));
+  } else if constexpr (std::is_same_v<Step, bool>) {
+    return stride ? load<T>(lanes, data) : load<T>(lanes, data, Stride<0>{});
+  } else {
+    if constexpr (std::is_same_v<Step, Stride<2>> && std::is_same_v<S, C> && std::is_floating_point_v<S>) {
+      if (!lanes.is_short()) return load_alternate<C, N>(data);
+    } else if constexpr (std::is_integral_v<Step>) {
+      if (stride == 1) return load<T>(lanes, data);
+    }
+    if (!lanes.is_short()) {
+      return from_carrier<T>(generate<C, N>([&](int lane) OPGEN_LAMBDA { return load<C>(data + lane * int64_t{stride}); }));
+    }
+    const auto element = [&](int lane) OPGEN_LAMBDA { return load<C>(data + (lane < lanes.count ? lane : 0) * int64_t{stride}); };
+    return from_carrier<T>(generate<C, N>(element));
+  }
+}
+
+// From an input that a node may omit.
+template <class T, class L, class S, class Step = Stride<1>>
+OPGEN_INLINE Like<T, L::kLanes> load_or(T absent, L lanes, const S* data, int64_t offset, Step stride = {}) {
+  return data ? load<T>(lanes, data + offset, stride) : as<Like<T, L::kLanes>>(absent);
+}
+
+template <class T, class S>
+OPGEN_INLINE T load_or(T absent, const S* data, int64_t offset) {
+  return data ? load<T>(data + offset) : absent;
+}
+
+template <class F, int N, bool Partial, class S, class X, class Step = Stride<1>>
+OPGEN_INLINE void store(Lanes<F, N, Partial> lanes, S* data, X value, Step stride = {}) {
+  using C = Carrier<std::conditional_t<sizeof(S) == 8 && std::is_integral_v<S>, int64_t, ElementOf<X>>, N>;
+  const Vec<C, N> carried = as<Vec<C, N>>(value);
+  if (int64_t{stride} == 1) {
+    store_adjacent<Partial>(data, carried, lanes.count);
+  } else if constexpr (!std::is_same_v<Step, Stride<1>>) {
+    const Spilled<C, N> values(carried);
+    for (int lane = 0; lane < (Partial ? lanes.count : N); ++lane) store(data + lane * int64_t{stride}, values.lane[lane]);
+  }
+}
+
+}  // namespace opgen::OPGEN_ISA

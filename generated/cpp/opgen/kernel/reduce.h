@@ -1,0 +1,215 @@
+// Accumulators. `Along` reduces each lane by itself; `Across` reduces the vector axis to one scalar.
+//
+// Each has add, merge (with one that saw later elements), result, and carry, which a loop calls every kCarryEvery
+// steps so that the error of a float sum does not grow with its length.
+#pragma once
+
+#include "opgen/kernel/memory.h"
+
+namespace opgen::OPGEN_ISA {
+
+constexpr int64_t kCarryEvery = 128;
+
+template <class T>
+constexpr T kHighest = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+
+template <class T>
+constexpr T kLowest = std::numeric_limits<T>::has_infinity ? -kHighest<T> : std::numeric_limits<T>::min();
+
+#define OPGEN_REDUCTION(Name, start, expression)          \
+  struct Name {                                           \
+    template <class T>                                    \
+    static constexpr T kStart = start;                    \
+    template <class V>                                    \
+    OPGEN_INLINE static V join(V a, V b) {                \
+      return expression;                                  \
+    }                                                     \
+  };
+
+OPGEN_REDUCTION(Sum, 0, a + b)
+OPGEN_REDUCTION(Prod, 1, a * b)
+OPGEN_REDUCTION(Max, kLowest<T>, maximum(a, b))
+OPGEN_REDUCTION(Min, kHighest<T>, minimum(a, b))
+OPGEN_REDUCTION(Any, false, either(a, b))
+OPGEN_REDUCTION(All, true, both(a, b))
+#undef OPGEN_REDUCTION
+
+struct ArgMax : Max {};
+struct ArgMin : Min {};
+
+template <class How, class V>
+OPGEN_INLINE ElementOf<V> join_lanes(V lanes) {
+  using T = ElementOf<V>;
+  constexpr int N = kLanesOf<V>;
+  if constexpr (std::is_same_v<T, bool>) {
+    return std::is_same_v<How, Any> ? any(lanes) : !any(!lanes);
+  } else if constexpr (N != kWidth<T>) {
+    return join_lanes<How>(How::join(lanes.low, lanes.high));
+  } else if constexpr (std::is_integral_v<T> || std::is_same_v<How, Prod>) {
+    const Spilled<T, N> values(lanes);
+    T result = values.lane[0];
+    for (int lane = 1; lane < N; ++lane) result = How::join(result, values.lane[lane]);
+    return result;
+  } else if constexpr (std::is_same_v<How, Sum>) {
+    return xsimd::reduce_add(lanes.batch);
+  } else {
+    if (OPGEN_UNLIKELY(any(isnan(lanes)))) return static_cast<T>(kNan);
+    return std::is_same_v<How, Max> ? xsimd::reduce_max(lanes.batch) : xsimd::reduce_min(lanes.batch);
+  }
+}
+
+template <class How, class T, int N = 0, bool IsSearch = std::is_same_v<How, ArgMax> || std::is_same_v<How, ArgMin>>
+class Along {
+  using V = Like<T, N>;
+  static constexpr bool kCarries = std::is_same_v<How, Sum> && std::is_floating_point_v<T>;
+
+ public:
+  template <class X>
+  OPGEN_INLINE void add(X value) {
+    recent_ = How::join(recent_, as<V>(value));
+  }
+
+  template <class A, class B>
+  OPGEN_INLINE void add(A a, B b) {
+    recent_ = multiply_add(a, b, recent_);
+  }
+
+  // Only in the lanes of `mask`.
+  template <class M, class... X>
+  OPGEN_INLINE void add_where(M mask, X... operands) {
+    const V before = recent_;
+    add(operands...);
+    recent_ = as<V>(where(mask, recent_, before));
+  }
+
+  // Moves the recent sum into the total, and starts the next one from the rounding error.
+  OPGEN_INLINE void carry() {
+    if constexpr (kCarries) {
+      const V sum = total_ + recent_, taken = sum - total_, error = (total_ - (sum - taken)) + (recent_ - taken);
+      total_ = sum;
+      recent_ = where(isnan(error), T{0}, error);
+    }
+  }
+
+  OPGEN_INLINE void merge(const Along& later) {
+    carry();
+    add(later.result());
+  }
+
+  OPGEN_INLINE V result() const {
+    if constexpr (kCarries) {
+      return total_ + recent_;
+    } else {
+      return recent_;
+    }
+  }
+
+ private:
+  V recent_ = as<V>(How::template kStart<T>), total_ = recent_;
+};
+
+// The first best value, where NaN is best of all.
+template <class How, class T, int N>
+class Along<How, T, N, true> {
+  using V = Like<T, N>;
+  using Index = Like<int64_t, N>;
+
+ public:
+  template <class X, class I>
+  OPGEN_INLINE void add(X value, I index) {
+    add_where(true, value, index);
+  }
+
+  template <class M, class X, class I>
+  OPGEN_INLINE void add_where(M mask, X value, I index) {
+    const auto wins = both(mask, beats(as<V>(value), best_));
+    best_ = where(wins, as<V>(value), best_);
+    index_ = where(wins, as<Index>(index), index_);
+  }
+
+  OPGEN_INLINE void carry() {}
+  OPGEN_INLINE void merge(const Along& later) { add(later.best_, later.index_); }
+  OPGEN_INLINE Index result() const { return index_; }
+
+  // Lets each lane's best compete with a scalar's. Lanes are not in order of index, so ties go by index.
+  OPGEN_INLINE void offer_to(T& best, int64_t& index) const {
+    const Spilled<T, N> values(best_);
+    const Spilled<int64_t, N> indices(index_);
+    for (int lane = 0; lane < N; ++lane) {
+      if (beats(values.lane[lane], best) || (!beats(best, values.lane[lane]) && indices.lane[lane] < index)) {
+        best = values.lane[lane], index = indices.lane[lane];
+      }
+    }
+  }
+
+ private:
+  template <class X>
+  OPGEN_INLINE static auto beats(X value, X best) {
+    const auto is_no_better = std::is_same_v<How, ArgMax> ? value <= best : value >= best;
+    return both(!is_no_better, best == best);
+  }
+
+  V best_ = as<V>(How::template kStart<T>);
+  Index index_ = as<Index>(0);
+};
+
+// For a loop whose whole steps have Vectors vectors of F.
+template <class How, class T, class F, int Vectors>
+class Across {
+  static constexpr int kTailLanes = kWidth<F>, kWholeLanes = Vectors * kTailLanes;
+  static constexpr bool kIsSearch = std::is_same_v<How, ArgMax> || std::is_same_v<How, ArgMin>;
+
+ public:
+  template <int N, bool Partial, class... X>
+  OPGEN_INLINE void add(Lanes<F, N, Partial> lanes, X... operands) {
+    if constexpr (!Partial) {
+      whole_.add(operands...);
+    } else if (lanes.is_short()) {
+      tail_.add_where(lanes.active(), operands...);
+    } else {
+      tail_.add(operands...);
+    }
+  }
+
+  OPGEN_INLINE void carry() {
+    if constexpr (Vectors > 1) {
+      whole_.carry();
+    } else {
+      tail_.carry();
+    }
+  }
+
+  OPGEN_INLINE void merge(const Across& later) {
+    whole_.merge(later.whole_);
+    tail_.merge(later.tail_);
+  }
+
+  OPGEN_INLINE auto result() const {
+    if constexpr (kIsSearch) {
+      T best = How::template kStart<T>;
+      int64_t index = 0;
+      whole_.offer_to(best, index);
+      tail_.offer_to(best, index);
+      return index;
+    } else if constexpr (std::is_same_v<T, bool>) {
+      return How::join(join_lanes<How>(whole_.result()), join_lanes<How>(tail_.result()));
+    } else {
+      return join_lanes<How>(Vectors > 1 ? How::join(folded(whole_.result()), tail_.result()) : tail_.result());
+    }
+  }
+
+ private:
+  template <int N>
+  OPGEN_INLINE static Vec<T, kTailLanes> folded(Vec<T, N> lanes) {
+    if constexpr (N == kTailLanes) {
+      return lanes;
+    } else {
+      return folded(How::join(lanes.low, lanes.high));
+    }
+  }
+
+  Along<How, T, kWholeLanes> whole_;
+  Along<How, T, kTailLanes> tail_;
+};
+
+}  // namespace opgen::OPGEN_ISA

@@ -1,0 +1,1 @@
+"""What the generated modules of this package rest on. Nothing here is public."""

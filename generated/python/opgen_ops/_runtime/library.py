@@ -1,0 +1,53 @@
+"""The compiled library: where it is, and loading it into ONNX Runtime or into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from typing import Any
+
+from .definition import Package
+
+
+def library_path(package: Package) -> str:
+    found = sorted(package.folder.glob(f"lib{package.name}*.so"))
+    if not found:
+        raise FileNotFoundError(
+            f"{package.folder} holds the sources of {package.name} but not its library; run `opgen build`, "
+            "and import the package from build/python"
+        )
+    return str(found[0])
+
+
+@functools.cache
+def handle(package: Package) -> ctypes.CDLL:
+    library = ctypes.CDLL(library_path(package))
+    for function in (library.opgen_isa, library.opgen_make_node, library.opgen_run):
+        function.restype = ctypes.c_char_p
+    library.opgen_free_node.restype = library.opgen_share_threads.restype = None
+    return library
+
+
+def isa(package: Package) -> str:
+    name = ctypes.c_char_p()
+    if error := handle(package).opgen_isa(ctypes.byref(name)):
+        raise ValueError(error.decode())
+    return (name.value or b"").decode()
+
+
+def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
+    import onnxruntime
+
+    if hasattr(model, "SerializeToString"):
+        model = model.SerializeToString()
+    elif isinstance(model, bytearray | memoryview):
+        model = bytes(model)
+    elif isinstance(model, str | os.PathLike):
+        model = os.fspath(model)
+    elif not isinstance(model, bytes):
+        raise TypeError(f"the model must be a path, bytes or a ModelProto, but is a {type(model).__name__}")
+    if options is None:
+        options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(library_path(package))
+    return onnxruntime.InferenceSession(model, options, providers=providers or ["CPUExecutionProvider"])

@@ -1,0 +1,311 @@
+"""An op's math as standard ONNX nodes, for inputs of any rank and size."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import helper
+
+from .definition import BATCH, Axis, Group, Op, Signature, Tensor
+from .formulas import evaluate
+from .graph import Form, Primitive, Value, kind_of
+from .onnx_graph import OnnxGraph, Wire
+from .onnx_nodes import element_type
+
+OPSET = 18
+_FORMULA_OPS = {"add": "Add", "sub": "Sub", "mul": "Mul", "neg": "Neg", "floordiv": "floor_divide", "mod": "modulo"}
+_FORMULA_OPS |= {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
+_FORMULA_OPS |= {"minimum": "minimum", "maximum": "maximum", "and_": "And", "or_": "Or", "not_": "Not"}
+_END = 2**62
+
+
+class OnnxForm(Form):
+    """A size is an int, or a wire of one int64. A group's shape is a wire of any number of them."""
+
+    def __init__(self, op: Op, signature: Signature, inputs: Sequence[str], attributes: Mapping[str, Any]) -> None:
+        """`inputs` has "" for an omitted one."""
+        super().__init__(op, signature)
+        self.g, self.attributes = OnnxGraph("_"), attributes
+        self.inputs = {
+            tensor.name: Wire(name, signature.dtype(tensor))
+            for tensor, name in zip(op.inputs, inputs, strict=False)
+            if name
+        }
+        self.sizes: dict[str, Any] = {name: attributes[name] for name in op.dims if name in attributes}
+        self.groups: dict[str, Wire] = {}
+        self._items: dict[str, list[Wire]] = {}
+        optional = [
+            position for position, tensor in enumerate(op.inputs) if tensor.omittable and tensor.name in self.inputs
+        ]
+        for position in [*op.placing, *optional]:
+            self._place(op.inputs[position])
+        self._broadcast_batch()
+        for step in op.steps:
+            if isinstance(step, str):
+                self.sizes[step] = self._integer(self.formula(op.dims[step]))
+            else:
+                self._bind(op.inputs[step[0]], step[1])
+
+    def _wire(self, size: Any) -> Wire:
+        return size if isinstance(size, Wire) else self.g.const([size], "int64")
+
+    def _integer(self, value: Any) -> Any:
+        return self.g.cast(value, "int64") if isinstance(value, Wire) else int(value)
+
+    def _join(self, sizes: Sequence[Any]) -> Wire:
+        wires = [self._wire(size) for size in sizes] or [self.g.const([], "int64")]
+        return wires[0] if len(wires) == 1 else self.g.Concat(*wires, axis=0)
+
+    def _apply(self, name: str, *operands: Any) -> Any:
+        if all(isinstance(operand, int) for operand in operands) and name in ("add", "sub", "mul"):
+            return {
+                "add": operands[0] + operands[1],
+                "sub": operands[0] - operands[1],
+                "mul": operands[0] * operands[1],
+            }[name]
+        is_float = any(isinstance(each, float) or getattr(each, "dtype", "") == "float64" for each in operands)
+        dtype = "bool" if name.endswith("_") else "float64" if is_float else "int64"
+        wires = [
+            self.g.cast(each, dtype) if isinstance(each, Wire) else self.g.const([each], dtype) for each in operands
+        ]
+        return self.g.Not(self.g.Equal(*wires)) if name == "ne" else getattr(self.g, _FORMULA_OPS[name])(*wires)
+
+    def _product(self, sizes: Sequence[Any]) -> Any:
+        return functools.reduce(
+            lambda left, right: self._apply("mul", left, right), [size for size in sizes if size != 1] or [1]
+        )
+
+    def _place(self, tensor: Tensor) -> None:
+        """Cuts an input's shape into its items. What follows an open group is counted back from the next cut."""
+        g, shape = self.g, self.g.Shape(self.inputs[tensor.name])
+        cuts = [(0, 0), *((index, self.attributes[item.at]) for index, item in enumerate(tensor.shape) if item.at)]
+        pieces = []
+        for (first, start), (end, stop) in itertools.pairwise([*cuts, (len(tensor.shape), _END)]):
+            stretch = shape if len(cuts) == 1 else g.Slice(shape, [start], [stop])
+            items = tensor.shape[first:end]
+            lengths = [
+                1 if isinstance(item, Axis) else g.Shape(self.groups[item.name]) if item.name in self.groups else None
+                for item in items
+            ]
+            settled = functools.reduce(lambda left, right: self._apply("add", left, right), filter(None, lengths), 0)
+            position: Any = 0
+            for item, length in zip(items, lengths, strict=True):
+                after = self._apply("add", position, length or self._apply("sub", g.Shape(stretch), settled))
+                pieces.append(g.Slice(stretch, self._wire(position), self._wire(after)))
+                position = after
+                if isinstance(item, Group) and item.name != BATCH:
+                    self.groups.setdefault(item.name, pieces[-1])
+        self._items[tensor.name] = pieces
+
+    def _batch_of(self, tensor: Tensor) -> Wire:
+        return self._items[tensor.name][[str(item) for item in tensor.shape].index(BATCH)]
+
+    def _padded(self, shape: Wire, rank: Wire) -> Wire:
+        return self.g.Concat(self.g.Expand([1], self.g.Sub(rank, self.g.Shape(shape))), shape, axis=0)
+
+    def _broadcast_batch(self) -> None:
+        g = self.g
+        batches = [
+            self._batch_of(tensor) for tensor in self.op.inputs if tensor.name in self.inputs and BATCH in tensor.axes
+        ]
+        self._broadcasts = len(batches) > 1
+        if self._broadcasts:
+            rank = g.Max(*map(g.Shape, batches))
+            batches = [self._padded(batch, rank) for batch in batches]
+        self.groups[BATCH] = functools.reduce(
+            lambda left, right: g.Where(g.Equal(left, 1), right, left), batches or [self._join([])]
+        )
+        for name, shape in self.groups.items():
+            self.sizes[name] = g.ReduceProd(g.Concat(shape, [1], axis=0), keepdims=1)
+
+    def _bind(self, tensor: Tensor, index: int) -> None:
+        axis = tensor.shape[index]
+        assert isinstance(axis, Axis)
+        unset = [factor for factor in axis.factors if isinstance(factor, str) and factor not in self.sizes]
+        if unset:
+            known = self._product([self.size(str(factor)) for factor in axis.factors if factor not in unset])
+            found = self._items[tensor.name][index]
+            self.sizes[unset[0]] = found if known == 1 else self.g.Div(found, self.g.Max(self._wire(known), [1]))
+
+    def size(self, axis: str) -> Any:
+        return int(axis) if axis.isdigit() else self.sizes[axis]
+
+    def formula(self, text: str) -> Any:
+        values = {**self.sizes, **self.attributes}
+        return evaluate(text, {**{f"{name}_": value for name, value in values.items()}, **values}, self._apply)
+
+    def _reshape(self, array: Wire, sizes: Sequence[Any]) -> Wire:
+        return self.g.Reshape(array, self._join(sizes), allowzero=1)
+
+    def _stored_shape(self, tensor: Tensor) -> list[Any]:
+        return [
+            self.groups[item.name]
+            if isinstance(item, Group)
+            else self._product([self.size(str(factor)) for factor in item.factors])
+            for item in tensor.shape
+        ]
+
+    @staticmethod
+    def _is_plain(tensor: Tensor) -> bool:
+        """Whether its stored axes are the math's."""
+        return len(tensor.axes) == len(tensor.shape) and all(
+            isinstance(item, Axis) and len(item.factors) == 1 for item in tensor.shape
+        )
+
+    def read(self, tensor: Tensor) -> Any:
+        if tensor.name not in self.inputs:
+            return None
+        array = self.astype(self.inputs[tensor.name], self.dtypes[kind_of(self.signature.dtype(tensor))])
+        if self._broadcasts and BATCH in tensor.axes:
+            own = self._batch_of(tensor)
+            padded = self._padded(own, self.g.Shape(self.groups[BATCH]))
+            pieces = [
+                padded if str(item) == BATCH else piece
+                for item, piece in zip(tensor.shape, self._items[tensor.name], strict=True)
+            ]
+            array = self.expand(self._reshape(array, pieces), self._stored_shape(tensor))
+        return array if self._is_plain(tensor) else self._reshape(array, [self.size(axis) for axis in tensor.axes])
+
+    def write(self, outputs: Sequence[str]) -> None:
+        """Makes the named outputs, where "" is an omitted one."""
+        for tensor, node, name in zip(self.op.outputs, self.build(), outputs, strict=False):
+            if name:
+                array = self.stored(tensor, node)
+                array = array if self._is_plain(tensor) else self._reshape(array, self._stored_shape(tensor))
+                self.g.nodes.append(helper.make_node("Identity", [array.name], [name]))
+
+    def stored(self, tensor: Tensor, node: Any) -> Any:
+        # Moved about before it is narrowed, since ONNX Runtime has fewer kernels for the narrow dtypes.
+        self.evaluate([node])
+        dtype = self.signature.dtype(tensor)
+        return self.astype(self.astype(self.spread(self.values[node], tensor.axes), self.dtypes[kind_of(dtype)]), dtype)
+
+    def scalar(self, value: Any, dtype: str) -> Any:
+        return self.g.cast(self._reshape(value, []), dtype) if isinstance(value, Wire) else self.g.const(value, dtype)
+
+    def arange(self, size: Any) -> Any:
+        return self.g.Range(self.g.const(0, "int64"), self.scalar(size, "int64"), 1)
+
+    def astype(self, array: Any, dtype: str) -> Any:
+        return self.g.cast(array, dtype)
+
+    def saturate(self, array: Any, dtype: str) -> Any:
+        return self.g.saturate(array, dtype)
+
+    def rearrange(self, array: Any, order: list[int], new_axes: list[int]) -> Any:
+        array = array if order == sorted(order) else self.g.Transpose(array, perm=order)
+        return self.g.Unsqueeze(array, new_axes) if new_axes else array
+
+    def expand(self, array: Any, sizes: list[Any]) -> Any:
+        return self.g.Expand(array, self._join(sizes)) if sizes else array
+
+    def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
+        return primitive.onnx(self.g, *arrays)
+
+    def reduce(self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
+        g, axes = self.g, list(positions)
+
+        def count(mask: Wire) -> Wire:
+            return g.ReduceSum(g.cast(mask, "float32"), axes, keepdims=0)
+
+        is_float = kind_of(array.dtype) == "float"
+        match how:
+            case "any" | "all":
+                return g.Greater(count(array), 0) if how == "any" else g.Equal(count(g.Not(array)), 0)
+            case "mean":
+                return g.Div(
+                    g.ReduceSum(array, axes, keepdims=0),
+                    self.scalar(self._product([*map(self.size, names)]), array.dtype),
+                )
+            case "sum" | "prod" if is_float:
+                return g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
+            case "argmax" | "argmin":
+                # The first place that holds the best value, which may be NaN.
+                best = g.Unsqueeze(self.reduce(how[3:], array, positions, names), axes)
+                is_best = g.Or(g.Equal(array, best), g.isnan(array)) if is_float else g.Equal(array, best)
+                return g.ArgMax(g.cast(is_best, "float32"), axis=axes[0], keepdims=0)
+            case "max" | "min" if is_float:
+                best = g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
+                return g.Where(g.Greater(count(g.isnan(array)), 0), math.nan, best)
+        for position in sorted(positions, reverse=True):
+            array = self._reduce_integers(how, array, position)
+        return array
+
+    def _reduce_integers(self, how: str, array: Wire, position: int) -> Wire:
+        """ONNX Runtime's reductions of int64 go through doubles or saturate; these forms are exact, and wrap."""
+        g = self.g
+        if how in ("max", "min"):
+            best = g.node(f"Arg{how.capitalize()}", array, axis=position, keepdims=1)
+            return g.Squeeze(g.GatherElements(array, best, axis=position), [position])
+        shape = g.Shape(array)
+        single = g.Concat(g.Slice(shape, [0], [position]), [1], g.Slice(shape, [position + 1], [_END]), axis=0)
+        start = g.Expand(g.const(int(how == "prod"), "int64"), single)
+        if how == "sum":
+            totals = g.CumSum(g.Concat(start, array, axis=position), g.const(position, "int64"))
+            return g.Gather(totals, g.const(-1, "int64"), axis=position)
+        steps = self._reshape(g.Slice(shape, [position], [position + 1]), [])
+        return self._loop(
+            steps,
+            g.Squeeze(start, [position]),
+            lambda inner, step, state: inner.Mul(state, inner.Gather(array, step, axis=position)),
+        )[0]
+
+    def _loop(self, steps: Wire, initial: Wire, advance: Any) -> tuple[Wire, Wire]:
+        """The final state, and all the states after the initial one."""
+        g = self.g
+        inner = OnnxGraph(f"_{len(g.nodes)}_")
+        step, going, state = (
+            Wire(inner.prefix + name, dtype)
+            for name, dtype in (("step", "int64"), ("go", "bool"), ("state", initial.dtype))
+        )
+        after = advance(inner, step, state)
+        results = [inner.Identity(going), after, inner.Identity(after)]
+
+        def declared(wires: list[Wire]) -> list[Any]:
+            return [
+                helper.make_tensor_value_info(
+                    wire.name, element_type(wire.dtype), [] if wire in (step, going, results[0]) else None
+                )
+                for wire in wires
+            ]
+
+        body = helper.make_graph(inner.nodes, "step", declared([step, going, state]), declared(results))
+        final, states = Wire(inner.prefix + "final", initial.dtype), Wire(inner.prefix + "states", initial.dtype)
+        always = g.const(True, "bool")
+        g.nodes.append(
+            helper.make_node("Loop", [steps.name, always.name, initial.name], [final.name, states.name], body=body)
+        )
+        return final, states
+
+    def part(self, array: Any, position: int, index: int) -> Any:
+        return self.g.Gather(array, self.g.const(index, "int64"), axis=position)
+
+    def stack(self, arrays: list[Any]) -> Any:
+        return self.g.Concat(*(self.g.Unsqueeze(array, [0]) for array in arrays), axis=0)
+
+    def take(self, source: Value, indices: dict[str, Any], fill: Any, axes: tuple[str, ...]) -> Any:
+        """Reads the flattened source, with one spare element at its end for every index that is outside."""
+        g = self.g
+        offset, inside = g.const(0, "int64"), g.const(True, "bool")
+        for axis, index in indices.items():
+            size = self.scalar(self.size(axis), "int64")
+            offset = g.Add(g.Mul(offset, size), index)
+            inside = g.And(inside, g.And(g.GreaterOrEqual(index, 0), g.Less(index, size)))
+        flat = self._reshape(source.array, [self._product([*map(self.size, source.axes)])])
+        taken = g.Gather(g.Concat(flat, g.const([0], flat.dtype), axis=0), g.Where(inside, offset, -1), axis=0)
+        return taken if fill is None else g.where(inside, taken, fill)
+
+    def scan(self, factor: Any, term: Any, initial: Any, size: Any) -> Any:
+        g = self.g
+        if factor is None:
+            return g.Add(g.CumSum(term, g.const(0, "int64")), initial)
+
+        def advance(inner: OnnxGraph, step: Wire, state: Wire) -> Wire:
+            return inner.Add(inner.Mul(inner.Gather(factor, step, axis=0), state), inner.Gather(term, step, axis=0))
+
+        # A loop of no steps cannot know the shape of its states.
+        return g.Reshape(self._loop(self.scalar(size, "int64"), initial, advance)[1], g.Shape(term), allowzero=1)

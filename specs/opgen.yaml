@@ -1,0 +1,2 @@
+name: opgen_ops
+domain: ai.opgen
