@@ -1,0 +1,55 @@
+"""`opgen test`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+from opgen.analysis import analyse
+from opgen.errors import Fault
+from opgen.loading import import_package
+from opgen.toolchain.cache import cached_package
+from opgen.verify.workers import outcomes
+
+_ISAS = ("baseline", "avx2", "avx512")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen = [program.op for program in analyse(arguments.specs).matching(arguments.op)]
+    ops = [op for op in chosen if op.form != "external"]
+    folder = cached_package(arguments.specs).folder
+    try:
+        *lower, best = _ISAS[: _ISAS.index(import_package(folder).isa()) + 1]
+    except ValueError as error:
+        raise Fault(str(error)) from None
+    print(f"seed {arguments.seed}; instruction sets: {', '.join([*lower, best])}")
+    for isa in _ISAS[len(lower) + 1 :]:
+        print(f"skipped {isa}: this CPU lacks it, or OPGEN_ISA excludes it")
+
+    failed = 0
+    # The other forms do not depend on the instruction set, so only the best one's worker checks them.
+    streams = {isa: outcomes(folder, ops, isa, arguments.seed, with_other_forms=isa == best) for isa in [best, *lower]}
+    with ThreadPoolExecutor(len(streams)) as pool:
+        for op in ops:
+            results = dict(zip(streams, pool.map(next, streams.values()), strict=True))
+            isa, failure = next(((isa, each.failure) for isa, each in results.items() if each.failure), ("", None))
+            if failure:
+                failed += 1
+                repeat = shlex.join(
+                    ["opgen", "test", str(arguments.specs), "-k", op.name, "--seed", str(arguments.seed)]
+                )
+                print(f"FAILED  {op.name}, under {isa}, seed {arguments.seed}")
+                print(textwrap.indent(f"{failure}\nrepeat it with: {repeat}", " " * 8), flush=True)
+            else:
+                print(f"ok      {op.name}: {sum(each.comparisons for each in results.values())} checks", flush=True)
+            for note in dict.fromkeys(note for each in results.values() for note in each.notes):
+                print(f"        note: {note}")
+    for stream in streams.values():
+        stream.close()
+    for op in chosen:
+        if op.form == "external":
+            print(f"skipped {op.name}: its kernel is external")
+    print(f"{len(ops) - failed} passed, {failed} failed, {len(chosen) - len(ops)} skipped")
+    return int(failed > 0)

@@ -1,0 +1,1 @@
+"""Testing and timing a built package against its specs."""

@@ -1,0 +1,122 @@
+"""Decides whether two results agree."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from opgen.spec.dtypes import DType
+from opgen.verify.subject import Case, Subject
+
+# In units of the precision that the kernel computes with. A C++ body may accumulate in any way, so it has more.
+_ROUNDINGS = {"compute": 32, "cpp": 256}
+# Test data is of order 1, and a sum of such values is only this accurate however small it comes out.
+_LEAST_SCALE = 0.25
+_EXAMPLE_PRECISION = 1e-4
+_NUDGES, _NUDGE_ROUNDINGS = 12, 8
+
+
+def _epsilon(dtype: str) -> float:
+    return float(ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype)).eps)
+
+
+class Judge:
+    """Allows rounding error, and then whatever change nudging the inputs by a few roundings makes to the exact result.
+
+    The second part covers cancellation, and values that fall on the edge of a `round` or a comparison.
+    """
+
+    def __init__(self, subject: Subject, case: Case) -> None:
+        self.subject, self.case = subject, case
+        self._floats = [
+            dtype.name for tensor in subject.op.tensors if (dtype := tensor.dtype_in(case.combination)).kind == "float"
+        ]
+        self._working = _epsilon(subject.signature(case).float_type)
+
+    def difference(self, got: list[Any], wanted: list[Any], is_example: bool = False) -> str | None:
+        """The worst element, in words, or None. An output that is wanted as None is not compared."""
+        for position, (tensor, actual, expected) in enumerate(
+            zip(self.subject.produced(self.case), got, wanted, strict=True)
+        ):
+            dtype = tensor.dtype_in(self.case.combination)
+            if expected is None:
+                continue
+            if actual.shape != expected.shape:
+                return f"`{tensor.name}` has shape {list(actual.shape)}, but {list(expected.shape)} is expected"
+            if dtype.kind != "string" and actual.dtype.name != dtype.name:
+                return f"`{tensor.name}` is {actual.dtype.name}, but {dtype.name} is expected"
+            excess = self._excess(
+                actual, expected, dtype, is_example, lambda position=position: self._sensitivity[position]
+            )  # type: ignore[misc]
+            if (excess > 0).any():
+                worst = np.unravel_index(np.argmax(excess), excess.shape)
+                return (
+                    f"{tensor.name}{[int(index) for index in worst]} is {actual[worst]!s}, but {expected[worst]!s} is expected "
+                    f"({np.count_nonzero(excess > 0)} of {excess.size} elements differ)"
+                )
+        return None
+
+    def _excess(
+        self, actual: Any, expected: Any, dtype: DType, is_example: bool, sensitivity: Callable[[], Any]
+    ) -> Any:
+        if dtype.kind == "string":
+            return np.asarray(actual != expected, float)
+        with np.errstate(all="ignore"):
+            if dtype.kind == "float":
+                rounded = expected.astype(actual.dtype).astype(np.float64)
+                actual, expected = (
+                    actual.astype(np.float64),
+                    np.where(np.isinf(rounded), rounded, expected.astype(np.float64)),
+                )
+            same = (actual == expected) | ((actual != actual) & (expected != expected))
+            error = np.nan_to_num(
+                np.abs(actual.astype(np.float64) - expected.astype(np.float64)), nan=np.inf, posinf=np.inf
+            )
+            # Integers that differ only beyond a float64's precision still differ.
+            error = error if dtype.kind == "float" else np.maximum(error, 1)
+            excess = np.where(same, 0, error - self._tolerance(expected, dtype, is_example))
+            if (excess > 0).any() and self.subject.op.form == "compute":
+                excess = excess - 2 * sensitivity()
+        return np.asarray(excess)
+
+    def _tolerance(self, expected: Any, dtype: DType, is_example: bool) -> Any:
+        if dtype.kind != "float":
+            return 0
+        size = np.where(np.isfinite(expected), np.abs(expected), 0)
+        scale = size + size.max(initial=_LEAST_SCALE)
+        tolerance = _epsilon(dtype.name) * size + _ROUNDINGS[self.subject.op.form] * self._working * scale
+        if is_example or self.subject.op.form == "cpp":
+            # An example's inputs are rounded to the dtype, and a body may compute in it.
+            tolerance = tolerance + 4 * max(map(_epsilon, self._floats)) * scale
+        return tolerance + _EXAMPLE_PRECISION * (size + 0.1) * is_example
+
+    @functools.cached_property
+    def _sensitivity(self) -> list[Any]:
+        rng = np.random.default_rng(0)
+
+        def results(nudge: float) -> list[Any]:
+            def nudged(position: int, array: Any) -> Any:
+                is_float = self.subject.input_at(position).dtype_in(self.case.combination).kind == "float"
+                return array.astype(np.float64) * (1 + nudge * rng.choice([-1, 1], array.shape)) if is_float else array
+
+            inputs = [
+                None if array is None else np.asarray(nudged(position, array))
+                for position, array in enumerate(self.case.inputs)
+            ]
+            return [
+                each.astype(np.float64)
+                for each in self.subject.numpy_form(replace(self.case, inputs=inputs), precise=True)
+            ]
+
+        try:
+            exact = results(0)
+            tries = [results(_NUDGE_ROUNDINGS * self._working) for _ in range(_NUDGES)]
+        except ValueError:
+            return [0] * len(self.subject.op.outputs)
+        changes = ([np.abs(each[position] - centre) for each in tries] for position, centre in enumerate(exact))
+        return [np.nan_to_num(change, nan=0, posinf=0).max(axis=0) for change in changes]

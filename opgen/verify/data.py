@@ -1,0 +1,162 @@
+"""Makes valid calls of an op from its spec: sizes, attributes and random data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opgen.emit.formula_text import formula_text
+from opgen.runtime.python.attributes import numpy_dtype
+from opgen.runtime.python.formulas import evaluate
+from opgen.spec.dtypes import DType
+from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Combination, Example, Op, Tensor
+from opgen.spec.names import code_name
+from opgen.verify.oracle import Oracle
+from opgen.verify.subject import Case, Subject
+
+_STRINGS = ["", "a", "Hello, World", "naïve", "日本語", "nul\0inside", " padded "]
+_GUESSES = {"int": 1, "float": 1.0, "bool": False, "string": ""}
+
+Sizes = dict[str, Any]
+"""An int for each free size, and a tuple for each group."""
+
+
+def free_sizes(op: Op) -> list[str]:
+    """The sizes and groups that a caller chooses. Those that are attributes are among them."""
+    derived = {dim.name for dim in op.dims}
+    return [name for name in op.sizes if name not in derived]
+
+
+def plain(value: Any) -> Any:
+    return value.nested() if isinstance(value, Array) else value
+
+
+def required_attributes(op: Op) -> dict[str, Any]:
+    """From the first example, or else the plainest values that the declarations allow."""
+
+    def guess(attribute: Attribute) -> Any:
+        item = attribute.choices[0] if attribute.choices else _GUESSES.get(attribute.type.removesuffix("s"), 1)
+        item = item if attribute.min is None else max(item, attribute.min)
+        item = item if attribute.max is None else min(item, attribute.max)
+        return (item,) * (1 if attribute.length is None else attribute.length) if attribute.type.endswith("s") else item
+
+    given = op.examples[0].attributes if op.examples else {}
+    return {
+        each.name: plain(given[each.name]) if each.name in given else guess(each)
+        for each in op.attributes
+        if each.required
+    }
+
+
+def example_case(op: Op, example: Example, combination: Combination) -> Case | None:
+    """None if these dtypes cannot hold the example."""
+    inputs: list[Any] = []
+    for tensor in op.tensors:
+        dtype, written = tensor.dtype_in(combination), {**example.inputs, **example.outputs}.get(tensor.name)
+        for array in written if isinstance(written, tuple) else [written]:
+            if array and not all(map(dtype.holds, array.values)):
+                return None
+            if tensor in op.inputs:
+                inputs.append(array and np.array(array.values, numpy_dtype(dtype.name)).reshape(array.shape))
+    return Case(combination, inputs, {name: plain(value) for name, value in example.attributes.items()})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The shapes and attributes of a call that the spec accepts."""
+
+    sizes: Sizes
+    shapes: list[tuple[int, ...]]
+    attributes: dict[str, Any]
+    rule: Any
+
+
+def plan_call(subject: Subject, sizes: Sizes, attributes: Mapping[str, Any], rng: np.random.Generator) -> Plan:
+    """Raises ValueError, in the kernel's words, if the spec refuses the call."""
+    op = subject.op
+    attributes = {**attributes, **{name: size for name, size in sizes.items() if op.attribute(name)}}
+    values = {
+        **subject.attribute_values(attributes),
+        **{name: math.prod(size) if name in op.groups else size for name, size in sizes.items()},
+    }
+    for step in op.plan.steps:
+        if isinstance(step, str):
+            values[step] = evaluate(
+                subject.definition.dims[step], {code_name(name): value for name, value in values.items()}
+            )
+            if values[step] < 0:
+                raise ValueError(f"{op.name}: the size {step} must be at least 0, but is {values[step]}")
+
+    def shape_of(tensor: Tensor) -> tuple[int, ...]:
+        shape: list[int] = []
+        starts = {}
+        for item in tensor.shape:
+            starts[item.at] = len(shape)
+            if isinstance(item, Axis):
+                shape.append(
+                    math.prod(
+                        each if isinstance(each, int) else values.get(each, int(rng.integers(1, 4)))
+                        for each in item.factors
+                    )
+                )
+            else:
+                shape += sizes.get(item.name, (2,))
+        for name, start in starts.items():
+            if name and name not in placed:
+                # Counted as the default is, or else from either end.
+                default = values[name]
+                placed[name] = (
+                    start - len(shape) if start < len(shape) and (default < 0 or rng.random() < 0.3) else start
+                )
+        return tuple(shape)
+
+    placed: dict[str, int] = {}
+    shapes = [
+        shape_of(tensor) for tensor in op.inputs for _ in range(int(rng.integers(1, 4)) if tensor.variadic else 1)
+    ]
+    attributes |= placed
+    return Plan(sizes, shapes, attributes, subject.rule(list(shapes), attributes))
+
+
+def fill(
+    subject: Subject, plan: Plan, combination: Combination, rng: np.random.Generator, oracle: Oracle | None
+) -> Case:
+    """Raises ValueError if a `range` leaves no value to draw."""
+    named = {name: size for name, size in {**plan.rule.sizes, **plan.sizes}.items() if name != ELLIPSIS}
+    supplied = oracle.inputs(rng, named, subject.attribute_values(plan.attributes)) if oracle else {}
+    inputs: list[Any] = []
+    for position, shape in enumerate(plan.shapes):
+        tensor = subject.input_at(position)
+        dtype = tensor.dtype_in(combination)
+        if tensor.name not in supplied:
+            ends = tensor.range and [plan.rule.evaluate(formula_text(end)) for end in tensor.range]
+            inputs.append(_random(rng, shape, dtype, ends))
+        elif position < len(subject.op.inputs):
+            arrays = supplied[tensor.name] if tensor.variadic else [supplied[tensor.name]]
+            inputs += [
+                None if array is None else np.asarray(array).astype(numpy_dtype(dtype.name), order="C")
+                for array in arrays
+            ]
+    return Case(combination, inputs, plan.attributes)
+
+
+def _random(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType, ends: Any) -> Any:
+    if dtype.kind == "string":
+        return np.array(
+            [_STRINGS[each] for each in rng.integers(len(_STRINGS), size=math.prod(shape))], object
+        ).reshape(shape)
+    if not math.prod(shape):
+        return np.empty(shape, numpy_dtype(dtype.name))
+    if dtype.kind == "float" and not ends:
+        return np.asarray(rng.standard_normal(shape)).astype(numpy_dtype(dtype.name))
+    low, high = max((ends or [-9])[0], dtype.low), min((ends or [9])[-1], dtype.high)
+    if low > high:
+        raise ValueError(f"the range from {low} to {high} is empty")
+    if dtype.kind == "float":
+        return np.asarray(rng.uniform(low, high, shape)).astype(numpy_dtype(dtype.name))
+    widest = np.uint64 if dtype.name == "uint64" else np.int64
+    return np.asarray(rng.integers(math.ceil(low), math.floor(high), shape, widest, endpoint=True)).astype(dtype.name)

@@ -1,0 +1,187 @@
+"""An op under test: its spec, and its forms in the built package."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+from opgen.runtime.python.attributes import numpy_dtype
+from opgen.runtime.python.onnx_nodes import element_type
+from opgen.spec.model import Combination, Op, Tensor
+
+_OPSET, _IR_VERSION = 20, 10
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call. `inputs` has None for an omitted one, and an entry for each tensor of a variadic."""
+
+    combination: Combination
+    inputs: list[Any]
+    attributes: dict[str, Any]
+    omitted_outputs: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        facts = [f"{name}={dtype.name}" for name, dtype in self.combination.items()]
+        facts.append("shapes " + " ".join("omitted" if each is None else str(list(each.shape)) for each in self.inputs))
+        facts += [f"{name}={value!r}" for name, value in self.attributes.items()]
+        return ", ".join([*facts, *(f"without {name}" for name in sorted(self.omitted_outputs))])
+
+    @property
+    def feed(self) -> dict[str, Any]:
+        return {f"input{position}": array for position, array in enumerate(self.inputs) if array is not None}
+
+
+def session_options(threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    return options
+
+
+def plain_session(model: onnx.ModelProto, threads: int = 1) -> Any:
+    """A session without the library."""
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(model.SerializeToString(), session_options(threads), providers=providers)
+
+
+class Subject:
+    def __init__(self, op: Op, package: ModuleType) -> None:
+        self.op, self.package = op, package
+        self.definition = package._PACKAGE.find(op.domain, op.name)
+        self._sessions: dict[tuple[bytes, int, bool], Any] = {}
+
+    def runtime(self, module: str) -> Any:
+        return importlib.import_module(f"{self.package.__name__}._runtime.{module}")
+
+    def input_at(self, position: int) -> Tensor:
+        return self.op.inputs[min(position, len(self.op.inputs) - 1)]
+
+    def produced(self, case: Case) -> list[Tensor]:
+        return [tensor for tensor in self.op.outputs if tensor.name not in case.omitted_outputs]
+
+    def attribute_values(self, given: dict[str, Any]) -> dict[str, Any]:
+        return dict(self.runtime("attributes").resolve(self.definition, given))
+
+    def rule(self, shapes: list[Any], attributes: dict[str, Any]) -> Any:
+        """Raises ValueError if the spec refuses them."""
+        return self.runtime("shapes").ShapeRule(self.definition, shapes, self.attribute_values(attributes))
+
+    def model(self, case: Case, with_shapes: bool = False, casts_bfloat16: bool = True) -> onnx.ModelProto:
+        """One node. NumPy cannot hand bfloat16 to ONNX Runtime, so by default it crosses as float32, which is exact."""
+        before: list[onnx.NodeProto] = []
+        after: list[onnx.NodeProto] = []
+
+        def port(name: str, dtype: str, shape: Any, is_input: bool) -> tuple[onnx.ValueInfoProto, str]:
+            inner = name
+            if dtype == "bfloat16" and casts_bfloat16:
+                inner, dtype = f"{name}_bfloat16", "float32"
+                ends, to = ((name, inner), "bfloat16") if is_input else ((inner, name), "float32")
+                (before if is_input else after).append(
+                    helper.make_node("Cast", ends[:1], ends[1:], to=element_type(to))
+                )
+            return helper.make_tensor_value_info(name, element_type(dtype), shape), inner
+
+        inputs = {
+            position: port(
+                f"input{position}",
+                self.input_at(position).dtype_in(case.combination).name,
+                array.shape if with_shapes else None,
+                True,
+            )
+            for position, array in enumerate(case.inputs)
+            if array is not None
+        }
+        outputs = {
+            each.name: port(f"output_{each.name}", each.dtype_in(case.combination).name, None, False)
+            for each in self.produced(case)
+        }
+        node = getattr(self.package.nodes, self.op.function_name)(
+            [inputs[position][1] if position in inputs else "" for position in range(len(case.inputs))],
+            [outputs[each.name][1] if each.name in outputs else "" for each in self.op.outputs],
+            **self.keywords(case),
+        )
+        ports = ([declared for declared, _ in side.values()] for side in (inputs, outputs))
+        graph = helper.make_graph([*before, node, *after], self.op.name, *ports)
+        imports = [helper.make_opsetid("", _OPSET), *self.package.opset_imports()]
+        return helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
+
+    def keywords(self, case: Case) -> dict[str, Any]:
+        return {
+            each.parameter: case.attributes[each.name]
+            for each in self.definition.attributes
+            if each.name in case.attributes
+        }
+
+    def session(self, model: onnx.ModelProto, threads: int = 1, portable: bool = False) -> Any:
+        key = (model.SerializeToString(), threads, portable)
+        if key not in self._sessions:
+            if portable:
+                self._sessions[key] = plain_session(self.package.portable(model), threads)
+            else:
+                self._sessions[key] = self.package.session(key[0], session_options(threads))
+        return self._sessions[key]
+
+    def run(self, case: Case, threads: int = 1, portable: bool = False) -> list[Any]:
+        feed = {
+            name: array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+            for name, array in case.feed.items()
+        }
+        results = self.session(self.model(case), threads, portable).run(None, feed)
+        dtypes = (tensor.dtype_in(case.combination).name for tensor in self.produced(case))
+        return [
+            result.astype(numpy_dtype(dtype)) if dtype == "bfloat16" else result
+            for result, dtype in zip(results, dtypes, strict=True)
+        ]
+
+    def signature(self, case: Case) -> Any:
+        return self.definition.signatures[self.op.combinations.index(case.combination)]
+
+    def _only_produced(self, case: Case, results: Any) -> list[Any]:
+        return [
+            result
+            for tensor, result in zip(self.op.outputs, results, strict=True)
+            if tensor.name not in case.omitted_outputs
+        ]
+
+    def numpy_form(self, case: Case, precise: bool = False) -> list[Any]:
+        """If `precise`, it computes in float64, whatever the inputs' dtypes."""
+        signature = dataclasses.replace(self.signature(case), float_type="float64") if precise else self.signature(case)
+        sizes = self.runtime("shapes").Sizes()
+        form = self.runtime("numpy_form").NumpyForm(
+            self.definition, signature, case.inputs, self.attribute_values(case.attributes), sizes
+        )
+        with np.errstate(all="ignore"):
+            pairs = self._only_produced(case, zip(self.definition.outputs, form.build(), strict=True))
+            return [np.asarray(form.output(tensor, node)) for tensor, node in pairs]
+
+    def torch_form(self, case: Case, as_math: bool) -> list[Any]:
+        """The torch op, or the math that it runs as on a device with no kernel."""
+        import torch
+
+        def tensor(array: Any) -> Any:
+            is_bfloat16 = array.dtype.name == "bfloat16"
+            return torch.tensor(array.astype(np.float32)).bfloat16() if is_bfloat16 else torch.tensor(array)
+
+        def array(tensor: Any) -> Any:
+            return (
+                tensor.float().numpy().astype(numpy_dtype("bfloat16"))
+                if tensor.dtype == torch.bfloat16
+                else tensor.numpy()
+            )
+
+        tensors = [None if each is None else tensor(each) for each in case.inputs]
+        if as_math:
+            results = self.runtime("torch_form").compute(
+                self.definition, self.signature(case), tensors, self.attribute_values(case.attributes)
+            )
+        else:
+            results = getattr(self.package.torch, self.op.function_name)(*tensors, **self.keywords(case))
+        return self._only_produced(case, map(array, results if isinstance(results, list | tuple) else [results]))
