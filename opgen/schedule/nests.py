@@ -62,7 +62,7 @@ class _Builder:
             # A scan's step changes its state, so it is run once, by its own task, and never on demand.
             steps = [task.statement.scan for task in pending if isinstance(task.statement, Advance)]
             for node in scope.unknown((need for task in pending for need in task.needs), steps):
-                if self._is_due(node, scope) and not any(task.defines is node for task in pending):
+                if self._is_due(node, scope) and not any(task.computes(node) for task in pending):
                     pending.append(self._task_for(node, scope))
             work = {task: scope.unknown(task.needs, steps) for task in pending}
             unblocked = [task for task in pending if not any(self._is_due(node, scope) for node in work[task])]

@@ -31,6 +31,10 @@ class Task:
             return (self.awaits,)
         return operands(self.statement)
 
+    def computes(self, node: Node) -> bool:
+        """A task that only stores a reduction still needs another to compute it."""
+        return self.defines is node and node not in self.needs
+
     @property
     def buffer(self) -> Buffer | None:
         match self.statement:
