@@ -21,7 +21,8 @@ cpp: |
   for (int64_t i = 0; i < N; ++i) {
     OPGEN_CHECK(!std::isnan(scores(i)), "score ", i, " is NaN");
     for (int k = 0; k < 5; ++k) OPGEN_CHECK(std::isfinite(boxes(i, k)), "box ", i, " holds ", boxes(i, k));
-    OPGEN_CHECK(boxes(i, 2) >= 0 && boxes(i, 3) >= 0, "box ", i, " has the negative size ", boxes(i, 2), " x ", boxes(i, 3));
+    const T width = boxes(i, 2), height = boxes(i, 3);
+    OPGEN_CHECK(width >= 0 && height >= 0, "box ", i, " has the negative size ", width, " x ", height);
   }
   std::vector<int64_t> order(N);
   std::iota(order.begin(), order.end(), 0);
@@ -36,7 +37,7 @@ cpp: |
       kept.push_back(box);
     }
   }
-  keep.allocate({static_cast<int64_t>(kept.size())});
+  keep.allocate({kept.size()});
   std::copy_n(order.begin(), kept.size(), keep.data());
 examples:
   - inputs:

@@ -6,7 +6,7 @@ import re
 
 from opgen.emit.cpp import spelling
 from opgen.emit.rendering import render
-from opgen.spec.model import ELLIPSIS, Op
+from opgen.spec.model import ELLIPSIS, Op, Tensor
 from opgen.spec.names import code_name
 
 BODY_INDENT = 2
@@ -52,17 +52,22 @@ def _declarations(op: Op) -> list[str]:
         if tensor.variadic:
             declarations.append(f"const _opgen::Variadic<{cpp_type}> {name}({quoted}, _call, {index})")
         elif tensor.default is None:
-            declarations.append(f"const _opgen::Input<{cpp_type}> {name}({quoted}, _call.inputs[{index}])")
+            declarations.append(f"const {_view(tensor, 'Input', cpp_type)} {name}({quoted}, _call.inputs[{index}])")
         else:
             default = spelling.literal(tensor.default)
             declarations.append(
                 f"const auto {name} = _opgen::input_or_default<{cpp_type}>({quoted}, _call, {index}, {default})"
             )
     for index, tensor in enumerate(op.outputs):
-        declarations.append(
-            f'_opgen::Output<{element(tensor.dtype)}> {code_name(tensor.name)}("{tensor.name}", _call, {index})'
-        )
+        kind = "DynamicOutput" if op.dynamic.intersection(tensor.axes) else "Output"
+        view = _view(tensor, kind, element(tensor.dtype))
+        declarations.append(f'{view} {code_name(tensor.name)}("{tensor.name}", _call, {index})')
     return declarations
+
+
+def _view(tensor: Tensor, kind: str, element: str) -> str:
+    view = f"_opgen::{kind}<{element}>"
+    return f"_opgen::Optional<{view}>" if tensor.optional else view
 
 
 def _numbered_body(op: Op) -> list[str]:

@@ -1,8 +1,10 @@
 #include "opgen/host/invoke.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <mutex>
 #include <new>
 #include <stdexcept>
 
@@ -14,6 +16,12 @@
 #include "opgen/message.h"
 
 namespace opgen {
+
+// Set by initializers.ld, in the libraries that are linked with it.
+using Initializer = void (*)();
+extern "C" __attribute__((weak)) const Initializer initializers_avx2[], initializers_avx2_end[], initializers_avx512[],
+    initializers_avx512_end[];
+
 namespace {
 
 constexpr size_t kBlockHeader = 64;
@@ -59,10 +67,25 @@ std::string printable(std::string_view text) {
     is_valid &= !(lead == 0xe0 && second < 0xa0) && !(lead == 0xed && second >= 0xa0);
     is_valid &= !(lead == 0xf0 && second < 0x90) && !(lead == 0xf4 && second >= 0x90);
     constexpr char kDigits[] = "0123456789abcdef";
-    result += is_valid ? std::string(text.substr(i, length)) : std::string{'\\', 'x', kDigits[lead >> 4], kDigits[lead & 15]};
+    result +=
+        is_valid ? std::string(text.substr(i, length)) : std::string{'\\', 'x', kDigits[lead >> 4], kDigits[lead & 15]};
     i += is_valid ? length : 1;
   }
   return result;
+}
+
+// A header's globals are constructed by code of their own instruction set, so only once that set has been chosen.
+void construct_globals(Isa isa) {
+  if (isa == Isa::avx2) std::for_each(initializers_avx2, initializers_avx2_end, [](Initializer each) { each(); });
+  if (isa == Isa::avx512) std::for_each(initializers_avx512, initializers_avx512_end, [](Initializer each) { each(); });
+}
+
+void* allocate_output(Host& host, const TensorType& type, int output, Shape shape) {
+  try {
+    return host.allocate(output, shape);
+  } catch (const std::exception& error) {
+    fail("cannot allocate output '", type.name, "', of shape ", shape, ": ", error.what());
+  }
 }
 
 }  // namespace
@@ -91,7 +114,11 @@ const char* name_of(Isa isa) {
 }
 
 Isa active_isa() {
-  static const Isa isa = choose_isa();
+  static const Isa isa = [] {
+    const Isa chosen = choose_isa();
+    construct_globals(chosen);
+    return chosen;
+  }();
   return isa;
 }
 
@@ -132,11 +159,13 @@ void Call::run(int64_t count, Task task, const void* context) const {
 
 void Call::allocate(int output, Shape shape) const {
   const TensorType& type = nth(rule.op().outputs, output);
+  // A body may allocate from within parallel_for.
+  const std::lock_guard lock(rule.mutex());
   if (!rule.is_dynamic(type)) fail("output '", type.name, "' has no dynamic size, so it is allocated already");
   if (outputs[output].shape.data()) fail("output '", type.name, "' is allocated twice");
   shape = copied(shape, arena);
   rule.accept_output(output, shape);
-  if (outputs[output].present) outputs[output].data = host.allocate(output, shape);
+  if (outputs[output].present) outputs[output].data = allocate_output(host, type, output, shape);
   outputs[output].shape = shape;
 }
 
@@ -162,7 +191,7 @@ void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tenso
     outputs[index].shape = rule.shape_of(type);
     if (!outputs[index].present) continue;
     has_work |= volume(outputs[index].shape) > 0;
-    outputs[index].data = host.allocate(index, outputs[index].shape);
+    outputs[index].data = allocate_output(host, type, index, outputs[index].shape);
   }
   if (!has_work) return;
   node.kernel({host, rule, arena, {inputs, input_count}, outputs, node.attributes, rule.sizes()});

@@ -1,0 +1,2 @@
+name: bodies
+domain: test.bodies
