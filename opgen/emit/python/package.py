@@ -48,6 +48,15 @@ def python_files(library: Library) -> Files:
     return files
 
 
+def _torch_arguments(op: Op) -> list[str]:
+    """What the torch function passes to the dispatcher."""
+    packing = {"tensor": "*_arguments.tensor_attribute({})", "strings": "_arguments.strings_attribute({})"}
+    return [
+        *(("_arguments.tensor_list({})" if each.variadic else "{}").format(code_name(each.name)) for each in op.inputs),
+        *(packing.get(each.type, "{}").format(code_name(each.name)) for each in op.attributes),
+    ]
+
+
 def _function(op: Op) -> dict[str, Any]:
     attributes = [code_name(attribute.name) for attribute in op.attributes]
 
@@ -58,10 +67,8 @@ def _function(op: Op) -> dict[str, Any]:
         "op": op,
         "definition": f"_ops.{op.snake_name}_op.OP",
         "inputs": [code_name(tensor.name) for tensor in op.inputs],
-        "torch_inputs": [
-            f"_torch_ops.tensor_list({code_name(tensor.name)})" if tensor.variadic else code_name(tensor.name)
-            for tensor in op.inputs
-        ],
+        "torch_arguments": _torch_arguments(op),
+        "packs_arguments": any("(" in argument for argument in _torch_arguments(op)),
         "attributes": list(zip(op.attributes, attributes, strict=True)),
         "node_parameters": {name: free(name) for name in ("inputs", "outputs", "name", "unknown")},
         "has_torch_form": has_torch_form(op),

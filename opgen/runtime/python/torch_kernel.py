@@ -16,6 +16,7 @@ from . import library
 from .definition import Op, Package, Signature
 
 _ABSENT = _REFUSED = -1
+_CPU = torch.device("cpu")
 _ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "float": "f", "floats": "f"}
 
 
@@ -27,7 +28,8 @@ class OpError(RuntimeError, ValueError, TypeError):
 def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
     """Each of `outputs` is a dtype until it is allocated."""
     try:
-        outputs[index] = tensor = torch.empty(shape[:rank], dtype=outputs[index], device="cpu")
+        # Separate sizes are parsed faster than a list of them.
+        outputs[index] = tensor = torch.empty(*shape[:rank] or [()], dtype=outputs[index], device=_CPU)
         return tensor.data_ptr()
     except BaseException as error:
         # An exception cannot cross the kernel, which would carry on with a stray pointer.
