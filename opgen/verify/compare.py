@@ -26,9 +26,10 @@ def _epsilon(dtype: str) -> float:
 
 
 class Judge:
-    """Allows rounding error, and then whatever change nudging the inputs by a few roundings makes to the exact result.
+    """Allows rounding error, and then as much as the math strays from its exact value when the inputs are nudged.
 
-    The second part covers cancellation, and values that fall on the edge of a `round` or a comparison.
+    The second part is measured in NumPy, at the kernel's precision. It covers cancellation, and values that fall on
+    the edge of a `round` or a comparison.
     """
 
     def __init__(self, subject: Subject, case: Case) -> None:
@@ -110,7 +111,7 @@ class Judge:
             ]
             return [
                 each.astype(np.float64)
-                for each in self.subject.numpy_form(replace(self.case, inputs=inputs), precise=True)
+                for each in self.subject.numpy_form(replace(self.case, inputs=inputs), precise=not nudge)
             ]
 
         try:

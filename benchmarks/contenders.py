@@ -1,0 +1,116 @@
+"""Each way to compute a case, as a call that can be timed. Every one is checked against torch first."""
+
+import hashlib
+import inspect
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from onnx import helper
+
+from opgen.verify.subject import session_options
+from opgen.verify.timing import bound_call
+
+EXPORTS = Path(__file__).resolve().parent.parent / "build" / "exports"
+
+
+def model_of(nodes, feed, outputs):
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
+        for name, each in feed.items()
+    ]
+    graph = helper.make_graph(nodes, "case", inputs, [helper.make_empty_tensor_value_info(name) for name in outputs])
+    imports = {"": 23} | {node.domain: 1 for node in nodes if node.domain}
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(*each) for each in imports.items()], ir_version=10
+    )
+
+
+def plain_session(model, options):
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+class Contenders:
+    def __init__(self, ops, case, threads=1, scale=1):
+        torch.manual_seed(0)
+        self.ops, self.case, self.threads = ops, case, threads
+        self.tensors = case.make_inputs(scale)
+        self.feed = {f"input{position}": each.numpy() for position, each in enumerate(self.tensors)}
+        # At a larger scale torch would need gigabytes, and the same kernel has been checked already.
+        self.expected = self._results(case.in_torch(*self.tensors)) if scale == 1 else None
+        self.graph_nodes = self.moved_bytes = 0
+
+    @staticmethod
+    def _results(results):
+        return [np.asarray(each) for each in (results if isinstance(results, list | tuple) else [results])]
+
+    def checked(self, name, call, results):
+        for got, wanted in zip(self._results(results), self.expected or [], strict=self.expected is not None):
+            # A quantised value on the edge between two steps may take either.
+            tolerance = {"float32": 1e-4, "float16": 1e-2, "int8": 1, "int64": 0}[wanted.dtype.name]
+            np.testing.assert_allclose(
+                got, wanted, rtol=min(tolerance, 1e-2), atol=tolerance, err_msg=f"{self.case.title}: {name}"
+            )
+        return call
+
+    def opgen(self):
+        outputs = [f"output{position}" for position in range(self.case.outputs)]
+        node = getattr(self.ops.nodes, self.case.function)(list(self.feed), outputs, **self.case.attributes)
+        call, results = bound_call(
+            self.ops.session(model_of([node], self.feed, outputs), session_options(self.threads)), self.feed
+        )
+        self.moved_bytes = sum(each.nbytes for each in [*self.feed.values(), *results])
+        return self.checked("opgen", call, results)
+
+    def copy(self):
+        """Reads half as many bytes as the op reads and writes, and writes them again."""
+        feed = {"x": np.ones(self.moved_bytes // 8, np.float32)}
+        model = model_of([helper.make_node("Identity", ["x"], ["y"])], feed, ["y"])
+        return bound_call(plain_session(model, session_options(self.threads)), feed)[0]
+
+    def built_in(self):
+        nodes = self.case.built_in(list(self.feed))
+        nodes = nodes if isinstance(nodes, list) else [nodes]
+        model = model_of(nodes, self.feed, filter(None, nodes[-1].output))
+        return self.checked("built-in", *bound_call(plain_session(model, session_options(self.threads)), self.feed))
+
+    def exported(self):
+        options = session_options(self.threads)
+        with tempfile.TemporaryDirectory() as folder:
+            options.optimized_model_filepath = str(Path(folder, "optimised.onnx"))
+            session = plain_session(self._export(), options)
+            self.graph_nodes = len(onnx.load(options.optimized_model_filepath).graph.node)
+        feed = {each.name: self.feed[each.name] for each in session.get_inputs()}
+        return self.checked("exported", *bound_call(session, feed))
+
+    def _export(self):
+        source = inspect.getsource(inspect.getmodule(type(self.case)))
+        path = (
+            EXPORTS / f"{hashlib.sha256((torch.__version__ + self.case.title + source).encode()).hexdigest()[:16]}.onnx"
+        )
+        if not path.exists():
+            EXPORTS.mkdir(parents=True, exist_ok=True)
+            module = type(
+                "Case", (torch.nn.Module,), {"forward": lambda _, *inputs: self.case.in_torch(*inputs)}
+            )().eval()
+            logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                torch.onnx.export(module, tuple(self.tensors), input_names=list(self.feed), verbose=False).save(path)
+        return onnx.load(path)
+
+    def _in_torch(self, name, function):
+        torch.set_num_threads(self.threads)
+        return self.checked(name, lambda: function(*self.tensors), function(*self.tensors))
+
+    def eager(self):
+        return self._in_torch("eager", self.case.in_torch)
+
+    def compiled(self):
+        torch.compiler.reset()
+        return self._in_torch("compiled", torch.compile(self.case.in_torch, dynamic=False, fullgraph=True))

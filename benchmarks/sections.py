@@ -1,0 +1,151 @@
+"""The measurements behind each table of docs/performance.md. Times are in microseconds."""
+
+import math
+import sys
+
+import cases
+import numpy as np
+import onnxruntime
+import torch
+from contenders import Contenders, model_of, plain_session
+from onnx import helper
+
+from opgen.verify.subject import session_options
+from opgen.verify.timing import best_times, bound_call
+
+PEERS = {
+    "exported": "Exported graph",
+    "built_in": "Built-in kernel",
+    "compiled": "torch.compile",
+    "eager": "torch eager",
+    "copy": "Copy",
+}
+SECONDS = 2.0
+# ONNX Runtime's idle threads spin for a while after a call.
+SPIN_SECONDS = 0.1
+CHAIN = 200
+
+
+def timed(title, calls, pause=0.0):
+    times = {name: seconds * 1e6 for name, seconds in best_times(calls, SECONDS, pause).items()}
+    print(f"{title}: " + ", ".join(f"{name} {time:,.1f}" for name, time in times.items()), file=sys.stderr, flush=True)
+    return times
+
+
+def table(heading, rows):
+    lines = [heading, ["---", *["---:"] * (len(heading) - 1)], *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def shown(time):
+    return f"{time:,.0f}" if time >= 100 else f"{time:.1f}"
+
+
+def geometric_mean(values):
+    return math.exp(sum(map(math.log, values)) / len(values))
+
+
+def against_peers(ops, chosen, peers):
+    """For each case: the times, and how many nodes its exported graph has once ONNX Runtime has optimised it."""
+    results = {}
+    for case in chosen:
+        contenders = Contenders(ops, case)
+        present = [name for name in peers if {"built_in": case.built_in, "compiled": case.compiles}.get(name, True)]
+        calls = {name: getattr(contenders, name)() for name in ["opgen", *present]}
+        results[case.title] = {**timed(case.title, calls), "nodes": contenders.graph_nodes}
+    return results
+
+
+def peer_table(results, peers, with_means=True):
+    def cell(times, peer):
+        is_one_kernel = peer == "exported" and times["nodes"] == 1
+        return (
+            f"{shown(times[peer])} ({times[peer] / times['opgen']:.2f}x){'†' * is_one_kernel}" if peer in times else ""
+        )
+
+    rows = [[title, shown(times["opgen"]), *(cell(times, peer) for peer in peers)] for title, times in results.items()]
+    ratios = {peer: [times[peer] / times["opgen"] for times in results.values() if peer in times] for peer in peers}
+    means = [
+        "**Geometric mean**",
+        "",
+        *(f"**{geometric_mean(ratios[peer]):.2f}x**" if ratios[peer] and peer != "copy" else "" for peer in peers),
+    ]
+    return table(["Op", "opgen", *(PEERS[peer] for peer in peers)], rows + [means] * with_means)
+
+
+def two_threads(ops, chosen):
+    rows = []
+    for case in chosen:
+        calls = {f"{threads} threads": Contenders(ops, case, threads).opgen() for threads in (1, 2)}
+        one, two = timed(case.title, calls, SPIN_SECONDS).values()
+        rows.append([case.title, shown(one), shown(two), f"{one / two:.2f}x"])
+    return table(["Op", "One thread", "Two threads", "Speedup"], rows)
+
+
+def ten_times_larger(ops, chosen):
+    rows = []
+    for case in chosen:
+        sized = {scale: Contenders(ops, case, scale=scale) for scale in (1, 10)}
+        times = timed(
+            case.title,
+            {f"{name} x{scale}": getattr(each, name)() for name in ("opgen", "copy") for scale, each in sized.items()},
+        )
+        ours, copy = (times[f"{name} x10"] / times[f"{name} x1"] for name in ("opgen", "copy"))
+        rows.append([case.title, f"{ours:.1f}x", f"{copy:.1f}x", f"{ours / copy:.2f}"])
+    return table(["Op", "Growth of its time", "Growth of the copy's", "Ratio"], rows)
+
+
+def float16(ops):
+    times = timed("RmsNorm", {case.title: Contenders(ops, case).opgen() for case in cases.FLOAT16})
+    return table(["RmsNorm, 128 x 768", "Time"], [[title, shown(time)] for title, time in times.items()])
+
+
+def per_node(ops):
+    feed = {"v0": np.ones(1, np.float32), "weight": np.ones(1, np.float32)}
+    makers = {
+        "Relu": lambda given, made: helper.make_node("Relu", [given], [made]),
+        "Pie": lambda given, made: ops.nodes.pie([given], [made]),
+        "RmsNorm": lambda given, made: ops.nodes.rms_norm([given, "weight"], [made]),
+    }
+    calls = {}
+    for title, make in makers.items():
+        options = session_options(1)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        model = model_of([make(f"v{step}", f"v{step + 1}") for step in range(CHAIN)], feed, [f"v{CHAIN}"])
+        calls[title] = bound_call(ops.session(model, options), feed)[0]
+    times = timed("Chains", calls)
+    rows = [[title, f"{time * 1000 / CHAIN:.0f}", f"{time / times['Relu']:.2f}x"] for title, time in times.items()]
+    return table(["Node", "Nanoseconds", "Against Relu"], rows)
+
+
+def cpp_bodies(ops):
+    import onnxruntime_extensions
+
+    def search_inputs(_):
+        return [torch.randn(4096).sort().values, torch.randn(65536)]
+
+    def segment_inputs(_):
+        return [torch.randn(16384, 64), torch.arange(16384) // 32]
+
+    def compare(case, peer, make_peer):
+        contenders = Contenders(ops, case)
+        ours, theirs = timed(case.title, {"opgen": contenders.opgen(), peer: make_peer(contenders)}).values()
+        return [case.title, shown(ours), peer, f"{shown(theirs)} ({theirs / ours:.2f}x)"]
+
+    def extension(contenders):
+        options = session_options(1)
+        options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+        node = helper.make_node("SegmentSum", list(contenders.feed), ["y"], domain="ai.onnx.contrib")
+        return contenders.checked(
+            "extension", *bound_call(plain_session(model_of([node], contenders.feed, ["y"]), options), contenders.feed)
+        )
+
+    search = cases.Case("SearchSorted", "search_sorted", search_inputs, torch.searchsorted)
+    segments = cases.Case(
+        "SegmentSum", "segment_sum", segment_inputs, lambda data, ids: torch.zeros(512, 64).index_add(0, ids, data)
+    )
+    rows = [
+        compare(search, "`torch.searchsorted`", Contenders.eager),
+        compare(segments, "onnxruntime-extensions", extension),
+    ]
+    return table(["Op", "opgen", "Peer", "Its time"], rows)
