@@ -130,7 +130,8 @@ class Expressions:
         raise self.code.fault(node, f"unknown name `{node.id}`", suggest(node.id, known))
 
     def _test(self, node: ast.expr) -> Node:
-        reason = "is not an attribute, and a choice tests attributes only; choose element by element with `where(test, a, b)`"
+        reason = "is not an attribute, and a choice tests attributes only"
+        reason += "; choose element by element with `where(test, a, b)`"
         others = [name for name in [*self.values, *self.op.sizes] if not self.op.attribute(name)]
         reader = FormulaReader(self.op.attributes, (), dict.fromkeys(others, reason), frozenset(self.poisoned))
         return self._scalar(reader.typed(self.code, node, "bool"))

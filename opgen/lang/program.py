@@ -50,7 +50,8 @@ def check_program(op: Op, report: Report) -> Program:
     by_kinds: dict[tuple[str, ...], list[Combination]] = {}
     for combination in op.combinations if op.within_limits else []:
         by_kinds.setdefault(tuple(dtype.kind for dtype in combination.values()), []).append(combination)
-    typings, casts, attribute_axes = [], set(), {}
+    typings, casts = [], set()
+    attribute_axes: dict[str, None] = {}
     for combinations in by_kinds.values():
         faults_before = len(report.faults)
         scope = Expressions(op, code, combinations[0])
@@ -147,7 +148,8 @@ class _Assignments:
 
     def _check_store(self, output: Tensor, value: Node, written: ast.expr) -> None:
         if extra := self.scope.show_axes(value.axes.difference(output.axes)):
-            message = f"this value has the {'axes' if ',' in extra else 'axis'} `{extra}`, which `{output.name}: {output.type_text}` lacks"
+            noun = "axes" if "," in extra else "axis"
+            message = f"this value has the {noun} `{extra}`, which `{output.name}: {output.type_text}` lacks"
             raise self.code.fault(
                 written, message, f"reduce it, as in `sum(value, {extra})`, or add it to the output's type"
             )

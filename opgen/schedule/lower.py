@@ -163,7 +163,8 @@ class Lowering:
         if how.startswith("arg"):
             return self._search(how, value, axes)
         combine = "sum" if how == "mean" else how
-        for axis in sorted(axes[::-1], key=lambda axis: not self._unrolled_size(axis, value)):
+        innermost_first = axes[::-1]
+        for axis in sorted(innermost_first, key=lambda axis: not self._unrolled_size(axis, value)):
             if size := self._unrolled_size(axis, value):
                 parts = [values.substituted(value, axis, values.const(position)) for position in range(size)]
                 value = values.fold(_COMBINERS[combine], parts[1:], parts[0])

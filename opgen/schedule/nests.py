@@ -136,7 +136,7 @@ class _Builder:
 
     @staticmethod
     def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: dict[Task, list[Node]]) -> bool:
-        """Whether a task that waits for scan steps reads them only at the same index, so that it can share their loop."""
+        """Whether a task that waits for scan steps reads them only at the same index, and so can share their loop."""
         stepping = {each.statement.scan for each in work if isinstance(each.statement, Advance)}
         waiting = stepping.intersection(work[task])
         if axis not in scope.free(task) or not waiting <= {each.defines for each in group}:

@@ -81,7 +81,8 @@ class Values(Graph):
 
     def call(self, name: str, *args: Node) -> Node:
         if name in _FOLDED and all(arg.op == "const" and arg.kind == "int" for arg in args):
-            if -(2**63) <= (folded := _FOLDED[name](*(arg.data for arg in args))) < 2**63:
+            folded = _FOLDED[name](*(arg.data for arg in args))
+            if -(2**63) <= folded < 2**63:
                 return self.const(folded)
         for constant, other in (args, args[::-1]) if len(args) == 2 else ():
             neutral = {"multiply": 1, "both": True, "either": False, "add": 0 if other.kind == "int" else None}

@@ -157,7 +157,7 @@ class Speller:
                 factors[0] = f"int64_t{{{factors[0]}}}"
             terms.append(" * ".join(factors) or "1")
         along = stride_along(block.vector.axis, indices, strides) if block.vector else None
-        return Address(" + ".join(terms), along and self._stride(along, block, scale))
+        return Address(" + ".join(terms), self._stride(along, block, scale) if along else None)
 
     def _factor(self, node: Node, block: Block) -> list[str]:
         return [] if is_const(node, 1) else [self.text(node, block).at(_PRODUCT)]

@@ -58,7 +58,8 @@ def _keywords(**fields: Any) -> list[str]:
 
 
 def _item(item: Axis | Group) -> str:
-    return f"{type(item).__name__}({', '.join([literal(item.factors if isinstance(item, Axis) else item.name), *_keywords(at=item.at)])})"
+    first = literal(item.factors if isinstance(item, Axis) else item.name)
+    return f"{type(item).__name__}({', '.join([first, *_keywords(at=item.at)])})"
 
 
 def _tensor(tensor: Tensor) -> list[str]:

@@ -89,7 +89,7 @@ class NumpyForm(EagerForm):
 
 def _arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Lists and Python numbers take the dtype of an array of their type variable, or else the closest one allowed."""
-    arrays = [value if value is None else np.asarray(value) for value in inputs]
+    arrays: list[Any] = [value if value is None else np.asarray(value) for value in inputs]
     is_typed = [hasattr(value, "dtype") for value in inputs]
     chosen = {
         tensor.dtype: dtype_name(array)

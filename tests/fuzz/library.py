@@ -1,0 +1,67 @@
+"""Builds many programs into one library, as fast as it can be done."""
+
+import os
+import re
+import shutil
+
+from opgen.analysis import analyse
+from opgen.emit.tree import generated_files
+from opgen.toolchain.cmake import compile_library
+from opgen.workspace import locked
+
+NAME = "fuzzed"
+_OP_SOURCE = re.compile(r"^  cpp/ops/\w+/(kernel|definition)\.cc\n", re.MULTILINE)
+_KERNEL_FUNCTION = re.compile(r"\brun(?=(_\d+)?(_case_\d+)?[<(])")
+_WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=, \[=\])")
+
+
+def generate(programs, folder):
+    specs = folder / "specs"
+    specs.mkdir(parents=True, exist_ok=True)
+    (specs / "opgen.yaml").write_text(f"name: {NAME}\n")
+    (specs / "ops.yaml").write_text("---\n".join(program.spec() for program in programs))
+    return generated_files(analyse(specs))
+
+
+def _joined(files, programs):
+    """The same tree with all kernels in one translation unit. Parsing and instantiating the runtime once for each
+    kernel would take most of the time."""
+    files = dict(files)
+    for program in programs:
+        path = f"cpp/ops/{program.function}/kernel.cc"
+        files[path] = _adapted(files[path], program)
+        path = f"cpp/ops/{program.function}/definition.cc"
+        files[path] = files[path].replace("kDefault", f"{program.function}_default")
+    for part in ("kernel", "definition"):
+        paths = [path for path in files if path.startswith("cpp/ops/") and path.endswith(f"/{part}.cc")]
+        files[f"cpp/all_{part}.cc"] = "".join(f'#include "{path.removeprefix("cpp/")}"\n' for path in paths)
+    listed = _OP_SOURCE.sub(r"  cpp/all_\1.cc\n", files["CMakeLists.txt"])
+    files["CMakeLists.txt"] = re.sub(r"(  cpp/all_\w+\.cc\n)\1+", r"\1", listed)
+    return files
+
+
+def _adapted(kernel, program):
+    kernel = _KERNEL_FUNCTION.sub(f"{program.function}_run", kernel)
+    if program.seed % 2:
+        # Overstating the work makes threads share calls that are small enough to interpret whole.
+        kernel, count = _WORK.subn(r"1000 * (\1)", kernel)
+        assert count == kernel.count("in_parallel"), "the estimate of work was not found"
+    return kernel
+
+
+def build(programs, folder, highest_isa, flags):
+    """The package's folder. What does not change from one library to the next is not compiled again."""
+    files, tree = _joined(generate(programs, folder), programs), folder / "tree"
+    for stale in ("cpp/ops", "python"):
+        shutil.rmtree(tree / stale, ignore_errors=True)
+    for path, text in files.items():
+        file = tree / path
+        if not path.startswith("docs/") and not (file.is_file() and file.read_text() == text):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+    options = {"OPGEN_HIGHEST_ISA": highest_isa, "CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags}
+    with locked(folder / "build") as lock:
+        compile_library(tree, folder / "build", lock, options, None)
+    package = tree / "python" / NAME
+    os.replace(folder / "build" / f"lib{NAME}.so", package / f"lib{NAME}.so")
+    return package

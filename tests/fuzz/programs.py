@@ -1,0 +1,147 @@
+"""A drawn program, and its text as a spec. Nothing here comes from opgen."""
+
+from dataclasses import dataclass, field
+
+import yaml
+
+BATCH = "..."
+OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "==", "!=", "<", "<=", ">", ">=", "&", "|")
+REDUCTIONS = ("sum", "mean", "max", "min", "prod", "any", "all", "argmax", "argmin")
+ATTRIBUTES = {
+    "K": {"type": "int", "min": 1},
+    "axis": {"type": "int"},
+    "alpha": {"type": "float", "default": 0.5},
+    "count": {"type": "int", "default": 2},
+    "flag": {"type": "bool", "default": False},
+    "mode": {"type": "string", "default": "a", "choices": ["a", "b", "c"]},
+    "pads": {"type": "ints", "default": [0, 1], "length": 2},
+}
+
+
+def kind_of(dtype):
+    return "float" if "float" in dtype else "int" if "int" in dtype else "bool"
+
+
+@dataclass(eq=False)
+class Value:
+    op: str
+    args: tuple
+    kind: str
+    axes: frozenset
+    data: object = None
+    """The text of a scalar or a test, a name, a dtype, or the axes that the operation acts on."""
+
+
+@dataclass
+class Tensor:
+    name: str
+    dtype: str
+    stored: list
+    """Each stored axis or group, as the axes of the math that it holds. A size of 1 holds none."""
+    omittable: bool = False
+    default: object = None
+    marked: int | None = None
+    """The position in `stored` that the attribute `axis` names."""
+
+    @property
+    def axes(self):
+        return [axis for item in self.stored for axis in item]
+
+
+@dataclass
+class Program:
+    seed: int
+    inputs: list = field(default_factory=list)
+    outputs: list = field(default_factory=list)
+    results: list = field(default_factory=list)
+    groups: list = field(default_factory=list)
+    dims: dict = field(default_factory=dict)
+    attributes: set = field(default_factory=set)
+    variable: str | None = None
+    """The dtype that is written as the type variable T."""
+
+    @property
+    def function(self):
+        return f"fuzz{self.seed}"
+
+    @property
+    def float_type(self):
+        casts = [value.data for value in reachable(self.results) if value.op == "cast"]
+        dtypes = [*casts, *(tensor.dtype for tensor in self.inputs + self.outputs)]
+        return "float64" if "float64" in dtypes else "float32"
+
+    def spec(self):
+        document = {
+            "name": f"Fuzz{self.seed}",
+            "domain": "test.fuzz",
+            "types": {"T": [self.variable]} if self.variable else None,
+            "inputs": {tensor.name: self._declaration(tensor) for tensor in self.inputs},
+            "attributes": {name: ATTRIBUTES[name] for name in sorted(self.attributes)},
+            "dims": self.dims,
+            "outputs": {tensor.name: self._declaration(tensor) for tensor in self.outputs},
+        }
+        text = yaml.safe_dump({key: value for key, value in document.items() if value}, sort_keys=False)
+        return text + "compute: |\n" + "".join(f"  {line}\n" for line in self._lines())
+
+    def _dtype(self, dtype):
+        return "T" if dtype == self.variable else dtype
+
+    def _declaration(self, tensor):
+        items = [
+            "*" * (bool(item) and item[0] in self.groups) + ("*".join(item) or "1") + "@axis" * (at == tensor.marked)
+            for at, item in enumerate(tensor.stored)
+        ]
+        text = f"{self._dtype(tensor.dtype)}[{', '.join(items)}]"
+        if not tensor.omittable:
+            return text
+        return {"type": text, **({"optional": True} if tensor.default is None else {"default": tensor.default})}
+
+    def _lines(self):
+        names, lines = {}, []
+        for value in reachable(self.results):
+            args = [names[arg] for arg in value.args]
+            names[value] = name = f"v{len(lines)}" if args else self._expression(value, args)
+            if value.op == "part":
+                axis, position = value.data
+                targets = (name if at == position else f"{name}_{at}" for at in range(int(axis)))
+                lines.append(f"{', '.join(targets)} = unstack({args[0]}, {axis})")
+            elif args:
+                lines.append(f"{name} = {self._expression(value, args)}")
+        return lines + [f"{out.name} = {names[value]}" for out, value in zip(self.outputs, self.results, strict=True)]
+
+    def _expression(self, value, args):
+        match value.op:
+            case "input" | "scalar":
+                return f"({value.data})" if value.data.startswith("-") else value.data
+            case "index":
+                args = [value.data]
+            case "negate" | "~":
+                return {"negate": "-", "~": "~"}[value.op] + args[0]
+            case "choice":
+                return f"{args[0]} if {value.data} else {args[1]}"
+            case "cast":
+                args = [*args, self._dtype(value.data)]
+            case "take":
+                args = [args[0], *(f"{key}={arg}" for key, arg in zip([*value.data, "fill"], args[1:], strict=False))]
+            case "scan" | "cumsum":
+                args = [*args[:2], value.data, *(f"initial={arg}" for arg in args[2:])]
+            case operator if operator in OPERATORS:
+                return f" {operator} ".join(args)
+            case reduction if reduction in REDUCTIONS:
+                args = [*args, *value.data]
+        return f"{value.op}({', '.join(args)})"
+
+
+def reachable(roots, children=lambda value: value.args):
+    """Arguments before their users."""
+    found = {}
+
+    def visit(value):
+        if value not in found:
+            for child in children(value):
+                visit(child)
+            found[value] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)

@@ -1,0 +1,65 @@
+"""Runs the forms of a program in other processes, so that a crash or a hang is one program's failure."""
+
+import functools
+import multiprocessing
+import os
+
+from forms import FORMS, Call, in_kernel
+
+from opgen.loading import import_package
+
+_SECONDS = 300
+
+
+class Worker:
+    """Runs the kernels under one instruction set, or, given none, the NumPy, torch and ONNX forms."""
+
+    def __init__(self, package, isa):
+        self.package, self.isa = package, isa
+        self._start()
+
+    def _start(self):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, self.package, self.isa), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def send(self, program, cases):
+        self._pipe.send((program, cases))
+
+    def receive(self, cases):
+        """For each case, each form's outputs or the exception's text."""
+        try:
+            if self._pipe.poll(_SECONDS):
+                return self._pipe.recv()
+        except (EOFError, ConnectionError):
+            pass
+        self.close()
+        text = f"Crash: the process hung or ended with status {self._process.exitcode}"
+        self._start()
+        return [{self.isa or "forms": text} for _ in cases]
+
+    def close(self):
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(pipe, package, isa):
+    os.environ.update({"OMP_NUM_THREADS": "1", **({"OPGEN_ISA": isa} if isa else {})})
+    ops = import_package(package)
+    assert isa in (None, ops.isa())
+    kernels = {f"{isa}, {threads} thread(s)": functools.partial(in_kernel, threads=threads) for threads in (1, 2)}
+    forms = kernels if isa else {name: form for name, form in FORMS.items() if name != "kernel"}
+    while True:
+        program, cases = pipe.recv()
+        shapes = ["sizes", "rank", "nothing"][program.seed % 3]
+        calls = [Call(ops, program.function, case.inputs, case.attributes, case.wanted, shapes) for case in cases]
+        pipe.send([{name: _attempt(form, call) for name, form in forms.items()} for call in calls])
+
+
+def _attempt(form, call):
+    try:
+        return form(call)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"

@@ -1,0 +1,2 @@
+name: language
+domain: test.language
