@@ -1,0 +1,107 @@
+"""Which op a node means: one of the specs', onnx's or ONNX Runtime's."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import defs
+
+from opgen.errors import nearest
+from opgen.loading import import_package
+from opgen.models import runtime_schemas
+from opgen.toolchain.cache import cached_package
+
+ANY_OPSET = 2**31 - 1
+
+
+def plain_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def show_domain(domain: str) -> str:
+    return f"the domain `{domain}`" if domain else "the default domain"
+
+
+def qualified(domain: str, name: str) -> str:
+    return f"{domain}::{name}" if domain else name
+
+
+@dataclass(frozen=True)
+class SpecOp:
+    """An op of the project, judged by the generated package's own rules."""
+
+    definition: Any
+    runtime: str
+    """The name of that package's runtime."""
+
+    def _module(self, name: str) -> Any:
+        return importlib.import_module(f"{self.runtime}.{name}")
+
+    @functools.cached_property
+    def schema(self) -> defs.OpSchema:
+        made: defs.OpSchema = self._module("onnx_schemas").make_schema(self.definition)
+        return made
+
+    def attribute_value(self, name: str, given: onnx.AttributeProto | None) -> Any:
+        """Raises TypeError or ValueError."""
+        alone = replace(self.definition, attributes=[each for each in self.definition.attributes if each.name == name])
+        return self._module("onnx_nodes").read_attributes(alone, {name: given})[name]
+
+    def output_types(self, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any]) -> list[Any]:
+        """Raises TypeError or ValueError."""
+        return list(self._module("onnx_schemas").output_types(self.definition, inputs, values))
+
+
+class KnownOps:
+    def __init__(self, specs: Path | None) -> None:
+        self.has_specs = specs is not None
+        self._specs: dict[str, SpecOp] = {}
+        self.spec_opsets: dict[str, int] = {}
+        if specs is not None:
+            package = import_package(cached_package(specs, with_library=False).folder)
+            self._specs = {op.name: SpecOp(op, f"{package.__name__}._runtime") for op in package._PACKAGE.ops}
+            self.spec_opsets = package._PACKAGE.opsets
+        runtime_schemas.register()
+
+    def spec_named(self, name: str) -> SpecOp | None:
+        """In whichever domain. A project has one op of a name at most."""
+        return self._specs.get(name)
+
+    def spec(self, domain: str, name: str) -> SpecOp | None:
+        found = self.spec_named(name)
+        return found if found and found.definition.domain == domain else None
+
+    def schema(self, domain: str, name: str, opset: int = ANY_OPSET) -> defs.OpSchema | None:
+        """Of onnx or ONNX Runtime. None if the op does not exist at that opset, or no longer does."""
+        opset = max(0, min(opset, ANY_OPSET))
+        found = defs.get_schema(name, opset, domain) if defs.has(name, opset, domain) else None
+        return None if found is None or runtime_schemas.is_deprecated(found) else found
+
+    @functools.cached_property
+    def _versions(self) -> dict[tuple[str, str], list[int]]:
+        versions: dict[tuple[str, str], list[int]] = {}
+        for schema in defs.get_all_schemas_with_history():
+            if not runtime_schemas.is_deprecated(schema):
+                versions.setdefault((schema.domain, schema.name), []).append(schema.since_version)
+        return versions
+
+    def versions(self, domain: str, name: str) -> list[int]:
+        """The opsets in which onnx or ONNX Runtime defined the op."""
+        return sorted(self._versions.get((domain, name), ()))
+
+    def nearest(self, domain: str, name: str, functions: list[tuple[str, str]]) -> str | None:
+        """The same name in another domain, else the likeliest misspelling, from this domain if it has one."""
+        everything = [*((op.definition.domain, key) for key, op in self._specs.items()), *functions]
+        everything += sorted(each for each in self._versions if ".internal." not in each[0])
+        everything = [each for each in everything if each != (domain, name)]
+        if same := next((each for each in everything if each[1] == name), None):
+            return qualified(*same)
+        for candidates in ([each for each in everything if each[0] == domain], everything):
+            if match := nearest(name, [each[1] for each in candidates]):
+                return qualified(*next(each for each in candidates if each[1] == match))
+        return None

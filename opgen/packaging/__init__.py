@@ -1,0 +1,1 @@
+"""Makes a wheel of a built package."""

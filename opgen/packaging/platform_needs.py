@@ -1,0 +1,69 @@
+"""What a compiled library needs of the machine that loads it, read from the library itself."""
+
+from __future__ import annotations
+
+import re
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
+
+Version = tuple[int, ...]
+
+_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+# The oldest that installers know a tag for, on both of those.
+_OLDEST_GLIBC = (2, 17)
+_UNNUMBERED = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+# What a manylinux wheel may take from the system.
+_SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|atomic)|ld-linux[\w-]*)\.so\.\d+")
+
+
+def _dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+@dataclass(frozen=True)
+class Needs:
+    machine: str
+    glibc: Version | None
+    """None with another C library."""
+    libstdcxx: tuple[str, ...]
+    """Its newest symbol versions that the library uses."""
+    others: tuple[str, ...]
+    """Shared libraries that a machine cannot be expected to have."""
+
+    @property
+    def platform_tag(self) -> str:
+        if self.glibc is None or self.others:
+            return f"linux_{self.machine}"
+        return f"manylinux_{self.glibc[0]}_{self.glibc[1]}_{self.machine}"
+
+    def __str__(self) -> str:
+        parts = [f"glibc {_dotted(self.glibc)} or later"] if self.glibc else []
+        parts += [f"a libstdc++ that has {' and '.join(self.libstdcxx)}"] if self.libstdcxx else []
+        return f"Linux on {self.machine}, with {', '.join([*parts, *self.others]) or 'no other library'}"
+
+
+def read_needs(library: Path) -> Needs:
+    with library.open("rb") as file:
+        elf = ELFFile(file)
+        machine = _MACHINES.get(elf["e_machine"], sysconfig.get_platform().partition("-")[2])
+        needed: list[str] = []
+        newest: dict[str, Version] = {}
+        for section in elf.iter_sections():
+            if isinstance(section, DynamicSection):
+                needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
+            elif isinstance(section, GNUVerNeedSection):
+                for name in (each.name for _, versions in section.iter_versions() for each in versions):
+                    if parts := re.fullmatch(r"([A-Z]+)_([0-9.]+)", _UNNUMBERED.get(name, name)):
+                        version = tuple(map(int, parts[2].split(".")))
+                        newest[parts[1]] = max(newest.get(parts[1], ()), version)
+    return Needs(
+        machine,
+        max(newest["GLIBC"][:2], _OLDEST_GLIBC) if "GLIBC" in newest else None,
+        tuple(f"{family}_{_dotted(newest[family])}" for family in ("GLIBCXX", "CXXABI") if family in newest),
+        tuple(name for name in needed if not _SYSTEM_LIBRARY.fullmatch(name)),
+    )
