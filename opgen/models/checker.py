@@ -32,7 +32,9 @@ class Findings:
 def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
     """`model` is not changed. `folder` is where its external weights belong."""
     warnings = [
-        f"the weights file {folder / name} is missing" for name in weight_files(model) if not os.path.isfile(folder / name)
+        f"the weights file {folder / name} is missing"
+        for name in weight_files(model)
+        if not os.path.isfile(folder / name)
     ]
     for side, values in (("input", model.graph.input), ("output", model.graph.output)):
         advice = f"; {FIX} stores it if it can be inferred" * (side == "output")

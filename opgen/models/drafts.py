@@ -70,7 +70,9 @@ def draft_specs(model: onnx.ModelProto, known: KnownOps) -> tuple[list[Draft], l
         # Nodes in the default domain join the op's own, when `opgen check --fix` moves them.
         uses = [use for use in uses if plain_domain(use.node.domain) in ("", domain)]
         skipped += [
-            f"`{qualified(other, name)}`: a project has one op of a name" for other in domains if other not in ("", domain)
+            f"`{qualified(other, name)}`: a project has one op of a name"
+            for other in domains
+            if other not in ("", domain)
         ]
         if reason := _obstacle(domain, name, uses, known, drafts):
             skipped.append(f"`{qualified(domain, name)}`: {reason}")
@@ -108,7 +110,9 @@ def _obstacle(domain: str, name: str, uses: list[UnknownUse], known: KnownOps, d
 
 def _seen(values: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(values))
-    text = ", ".join(each if len(each) <= _LONGEST_DEFAULT else f"{each[:_LONGEST_DEFAULT]}..." for each in distinct[:_MOST_SHOWN])
+    text = ", ".join(
+        each if len(each) <= _LONGEST_DEFAULT else f"{each[:_LONGEST_DEFAULT]}..." for each in distinct[:_MOST_SHOWN]
+    )
     # It goes into a comment, which a line break in a model's string would end.
     return ascii(f"seen: {text}{', ...' * (len(distinct) > _MOST_SHOWN)}")[1:-1].replace("\\\\", "\\")
 
@@ -172,7 +176,9 @@ class _Drafter:
             keys = [f"type: {kind}"]
             if kind == "tensor":
                 types = [onnx.helper.make_tensor_type_proto(each.t.data_type, each.t.dims) for each in given]
-                keys.append(f"dtype: {next((each for each in map(value_types.dtype, types) if each in DTYPES), 'float32')}")
+                keys.append(
+                    f"dtype: {next((each for each in map(value_types.dtype, types) if each in DTYPES), 'float32')}"
+                )
                 values = [value_types.show(each) for each in types]
             else:
                 values = [yaml_text(onnx.helper.get_attribute_value(each)) for each in given]

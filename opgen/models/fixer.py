@@ -44,7 +44,9 @@ def _move_custom_nodes(holder: Holder, model: onnx.ModelProto, known: KnownOps) 
     functions = {each.name for each in model.functions if not plain_domain(each.domain)}
     moved = {}
     for node in _nodes(holder):
-        is_unknown = not (plain_domain(node.domain) or known.schema("", node.op_type, opset) or node.op_type in functions)
+        is_unknown = not (
+            plain_domain(node.domain) or known.schema("", node.op_type, opset) or node.op_type in functions
+        )
         if is_unknown and (spec := known.spec_named(node.op_type)):
             node.domain = moved[node.op_type] = spec.definition.domain
     return [f"moved `{name}` to {show_domain(domain)}{_where(holder)}" for name, domain in moved.items()]

@@ -116,7 +116,9 @@ def against_spec(node: NodeProto, op: SpecOp, types: Types) -> Verdict:
 
     for name, declared in op.schema.attributes.items():
         proto = given.get(name)
-        is_readable = (proto.type == declared.type.value and not proto.ref_attr_name) if proto else not declared.required
+        is_readable = (
+            (proto.type == declared.type.value and not proto.ref_attr_name) if proto else not declared.required
+        )
         # onnx would look for an external tensor's file.
         if is_readable and not (proto and proto.t.data_location == onnx.TensorProto.EXTERNAL):
             try:

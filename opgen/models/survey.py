@@ -219,7 +219,9 @@ class Survey:
             return message, f"the specs have `{qualified(spec.definition.domain, name)}`; {FIX} moves the node there"
         if versions := self._known.versions(domain, name):
             if later := [each for each in versions if opset is not None and each > opset]:
-                message = f"`{name}` needs opset {later[0]} of {show_domain(domain)}, but {scope.holder} imports {opset}"
+                message = (
+                    f"`{name}` needs opset {later[0]} of {show_domain(domain)}, but {scope.holder} imports {opset}"
+                )
                 return message, f"export the model at opset {later[0]} or later"
             return f"`{name}` was removed from {show_domain(domain)} after opset {versions[-1]}", "use its successor"
         draft = "`opgen init --from-model MODEL` drafts a spec for it"
@@ -278,7 +280,11 @@ def _bind(body: FunctionProto, call: NodeProto) -> None:
 
 
 def _usable(value: TypeProto | None) -> TypeProto | None:
-    if value is None or not value.WhichOneof("value") or (value.HasField("tensor_type") and not value_types.dtype(value)):
+    if (
+        value is None
+        or not value.WhichOneof("value")
+        or (value.HasField("tensor_type") and not value_types.dtype(value))
+    ):
         return None
     return value_types.without_negative_sizes(value)
 

@@ -24,7 +24,10 @@ _SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 _DOC: Schema = {"type": ["string", "number", "boolean", "null"]}
 _NAME: Schema = {"type": "string", "pattern": f"^{_IDENTIFIER}$", "maxLength": limits.NAME_LENGTH}
 # To YAML 1.1, `1e-6` is text.
-_NUMBER: Schema = {"type": ["number", "string"], "pattern": r"^[-+]?(\.?[0-9][0-9_.]*([eE][-+]?[0-9]+)?|\.?[iI]nf.*|\.?[nN]a[nN])$"}
+_NUMBER: Schema = {
+    "type": ["number", "string"],
+    "pattern": r"^[-+]?(\.?[0-9][0-9_.]*([eE][-+]?[0-9]+)?|\.?[iI]nf.*|\.?[nN]a[nN])$",
+}
 _DOMAIN: Schema = {"type": "string", "pattern": r"^(?!ai\.onnx(?!\.contrib$))[A-Za-z0-9_][A-Za-z0-9_.-]*$"}
 
 
