@@ -12,9 +12,7 @@ from opgen.spec.model import ELLIPSIS, Axis, Combination, Formula, Op
 
 Names = dict[str, str]
 
-_COMMUTATIVE = frozenset(
-    "add multiply minimum maximum equal not_equal logical_and logical_or bitwise_and bitwise_or + * == != and or".split()
-)
+_COMMUTATIVE = frozenset("add multiply minimum maximum equal not_equal both either + * == != and or".split())
 _CPP_TOKEN = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)|R"(?P<mark>[^(\s]*)\(.*?\)(?P=mark)"|"(\\.|[^"\\])*"|'(\\.|[^'\\])'"""
     r"|[\w.]+|\+\+|--|&&|\|\||\S",
@@ -24,7 +22,7 @@ _CPP_TOKEN = re.compile(
 
 def names_by_position(op: Op) -> Names:
     """For each size, a name that says only where it first appears. An attribute keeps its own, as nodes use it."""
-    sizes = [name for name in op.sizes if name != ELLIPSIS and not op.attribute(name)]
+    sizes = [name for name in op.sizes if not op.attribute(name)]
     return {name: f"#{position}" for position, name in enumerate(sizes)}
 
 
@@ -38,7 +36,7 @@ def formula_key(formula: Formula, names: Names) -> str:
 
 def shape_rule_key(op: Op, other: Op) -> Hashable:
     """Equal for two versions whose common tensors obey the same rule, whatever their sizes are called."""
-    names = names_by_position(op)
+    names = {**names_by_position(op), ELLIPSIS: ELLIPSIS}
     tensors = (*op.inputs[: len(other.inputs)], *op.outputs[: len(other.outputs)])
     shapes = tuple(
         tuple(

@@ -179,7 +179,7 @@ def shape_change(old: Rule, new: Rule) -> Change:
     if accepted < _FEW_CALLS:
         return Change("breaking", f"its shape rule changed, and only {accepted} valid calls were found to try it on")
     known = {formula_key(each, names) for names in ({}, names_by_position(old.op)) for each in old.op.requires}
-    spellings = ({}, names_by_position(new.op))
+    spellings: tuple[dict[str, str], ...] = ({}, names_by_position(new.op))
     added = [each for each in new.op.requires if known.isdisjoint(formula_key(each, names) for names in spellings)]
     evidence = f"all {accepted} old calls that were tried still work"
     if is_tighter:

@@ -259,9 +259,16 @@ class _Drafter:
     def _name(
         self, named: dict[str, list[object]], sizes: list[object], used: list[str], defines: bool, *wishes: str
     ) -> str:
-        if found := next((name for name, others in named.items() if name not in used and _agree(sizes, others)), None):
+        candidates = {name: others for name, others in named.items() if name not in used}
+        if found := next((name for name, others in candidates.items() if _agree(sizes, others)), None):
             return found
         if not defines:
+            # In a chain of these nodes, only the first one's inputs and the last one's outputs are known.
+            known = [size for size in sizes if size is not None]
+            for name, others in candidates.items():
+                are_apart = all(a is None or b is None for a, b in zip(sizes, others, strict=True))
+                if known and are_apart and all(size in others for size in known):
+                    return name
             return self._dynamic(*wishes)
         name = self._free(*wishes)
         named[name] = sizes

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped,unused-ignore]
 
 from opgen.errors import Fault
 from opgen.workspace import replace_file
@@ -48,7 +48,7 @@ def read_model(path: Path) -> onnx.ModelProto:
     if content.startswith(b"version https://git-lfs"):
         raise Fault(f"{path} is not an ONNX model but a Git LFS pointer; run `git lfs pull`")
     try:
-        model = onnx.ModelProto.FromString(content)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):
         raise Fault(f"{path} is not an ONNX model, or is truncated") from None
     if not model.HasField("graph"):

@@ -31,6 +31,10 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
+def _type_of(declared: Any) -> int:
+    return int(declared.type.value)
+
+
 def _kind(number: Any) -> str:
     return str(AttributeProto.AttributeType.Name(number)).lower()
 
@@ -44,12 +48,12 @@ def _attribute_complaints(node: NodeProto, schema: defs.OpSchema) -> Iterator[Co
             # ONNX leaves such names to tools.
             if not given.name.startswith("__"):
                 yield f"unknown attribute `{given.name}`", suggest(given.name, sorted(declared)) or "remove it"
-        elif given.type != (wanted := declared[given.name].type.value):
+        elif given.type != (wanted := _type_of(declared[given.name])):
             message = f"attribute `{given.name}` must have type {_kind(wanted)}, but has type {_kind(given.type)}"
             yield message, f"store it as AttributeProto.{_kind(wanted).upper()}"
     for name in sorted(declared):
         if declared[name].required and name not in names:
-            yield f"attribute `{name}` ({_kind(declared[name].type.value)}) is required, but is missing", None
+            yield f"attribute `{name}` ({_kind(_type_of(declared[name]))}) is required, but is missing", None
 
 
 def _arity_complaints(side: str, names: Sequence[str], declared: Sequence[Any], least: int) -> Iterator[Complaint]:
@@ -116,9 +120,7 @@ def against_spec(node: NodeProto, op: SpecOp, types: Types) -> Verdict:
 
     for name, declared in op.schema.attributes.items():
         proto = given.get(name)
-        is_readable = (
-            (proto.type == declared.type.value and not proto.ref_attr_name) if proto else not declared.required
-        )
+        is_readable = (proto.type == _type_of(declared) and not proto.ref_attr_name) if proto else not declared.required
         # onnx would look for an external tensor's file.
         if is_readable and not (proto and proto.t.data_location == onnx.TensorProto.EXTERNAL):
             try:

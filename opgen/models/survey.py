@@ -201,7 +201,7 @@ class Survey:
         types = {name: found for name in used if (found := scope.types.get(name)) is not None}
         if (
             not schema.has_type_and_shape_inference_function
-            or any(name and name in scope.types and name not in types for name in used)
+            or any(name and name not in types and (name in scope.types or name in node.input) for name in used)
             or any(attribute.ref_attr_name for each in everything for attribute in each.attribute)
         ):
             return None

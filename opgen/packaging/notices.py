@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import sys
 from pathlib import Path
@@ -31,8 +30,8 @@ def _notice(headers: HeaderSet) -> bytes:
         if path.is_file() and holder.encode() in (content := path.read_bytes()):
             return content
     print(
-        f"warning: no licence file lies near {folder}, so the wheel has only the notice at the top of {headers.marker}\n"
+        f"warning: no licence file lies near {folder}, so the wheel has only the notice in {headers.marker}\n"
         f"help: put the LICENSE of {headers.title} into that folder before you distribute the wheel",
         file=sys.stderr,
     )
-    return b"".join(itertools.takewhile(bytes.strip, (folder / headers.marker).read_bytes().splitlines(keepends=True)))
+    return (folder / headers.marker).read_bytes().replace(b"\r\n", b"\n").partition(b"\n\n")[0] + b"\n"
