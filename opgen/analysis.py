@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import ast
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opgen.errors import Fault, Report, suggest
 from opgen.lang.program import Program, check_program
-from opgen.spec.model import Project
+from opgen.spec import limits
+from opgen.spec.dtypes import find_dtype
+from opgen.spec.model import Op, Project
 from opgen.spec.project import read_project
+from opgen.spec.syntax import Code
 
 
 @dataclass(frozen=True)
@@ -40,4 +44,17 @@ def analyse(specs: Path) -> Library:
         with report.collect():
             programs.append(check_program(op, report))
     report.raise_if_any()
+    programs = [replace(program, op=_with_own_dtype_names(program.op)) for program in programs]
     return Library(project, tuple(programs))
+
+
+def _with_own_dtype_names(op: Op) -> Op:
+    """Docs and comments quote the math, and must not depend on how a cast spells its dtype."""
+    if op.form != "compute" or op.body is None or "cast" not in op.body.value:
+        return op
+    code, words = Code(op.body, "`compute`", limits.EXPRESSION_DEPTH), []
+    for node in ast.walk(code.tree):
+        match node:
+            case ast.Call(func=ast.Name(id="cast"), args=[_, ast.Name() as target]) if dtype := find_dtype(target.id):
+                words.append((target, dtype.name))
+    return replace(op, body=code.replaced(words))

@@ -39,6 +39,11 @@ class Span:
         return [f"    {text}", f"    {' ' * indent}{carets}"]
 
 
+def _escaped(line: str) -> str:
+    """A spec's text must not break a diagnostic's lines, or steer the terminal."""
+    return line if line.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
 class Fault(OpgenError):
     """One diagnostic: what is wrong, where, and how to mend it."""
 
@@ -48,7 +53,7 @@ class Fault(OpgenError):
             lines += span.excerpt()
         if help:
             lines.append(f"help: {help}")
-        super().__init__("\n".join(lines))
+        super().__init__("\n".join(map(_escaped, lines) if span else lines))
         self.message, self.span, self.help = message, span, help
 
     def __reduce__(self) -> tuple[type[Fault], tuple[str, Span | None, str | None]]:

@@ -8,7 +8,7 @@ import sys
 
 from opgen.analysis import analyse
 from opgen.emit.tree import generated_files
-from opgen.workspace import compare, write_tree
+from opgen.workspace import MANIFEST, compare, write_tree
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -17,9 +17,8 @@ def run(arguments: argparse.Namespace) -> int:
     ops = f"{len(library.programs)} op{'s' * (len(library.programs) != 1)}"
     if not arguments.check:
         changes = write_tree(output, files, arguments.force)
-        print(
-            f"{ops} in {output}: {len(changes.missing + changes.changed)} files written, {len(changes.orphaned)} removed"
-        )
+        written = len({*changes.missing, *changes.changed} - {MANIFEST})
+        print(f"{ops} in {output}: {written} file{'s' * (written != 1)} written, {len(changes.orphaned)} removed")
         return 0
     if not (changes := compare(output, files)):
         print(f"{ops} in {output}: up to date")

@@ -116,7 +116,6 @@ def _calls(op: Op, package: str) -> str:
     arguments = ", ".join([*("*" * tensor.variadic + code_name(tensor.name) for tensor in op.inputs), *keywords])
     for module, exists in (("reference", op.form == "compute"), ("torch", has_torch_form(op))):
         if exists:
-            lines.append(
-                f"{', '.join(code_name(tensor.name) for tensor in op.outputs)} = ops.{module}.{op.function_name}({arguments})"
-            )
+            results = ", ".join(code_name(tensor.name) for tensor in op.outputs)
+            lines.append(f"{results} = ops.{module}.{op.function_name}({arguments})")
     return "\n".join(lines)

@@ -36,10 +36,14 @@ def find_files(specs: Path) -> ProjectFiles:
     return ProjectFiles(specs.parent, None, (specs,))
 
 
+def _refuse(error: OSError) -> None:
+    raise Fault(f"cannot read the folder {error.filename}: {error.strerror}")
+
+
 def _yaml_files(root: Path) -> list[Path]:
     files = []
     seen: set[str] = set()
-    for folder, children, names in os.walk(root, followlinks=True):
+    for folder, children, names in os.walk(root, onerror=_refuse, followlinks=True):
         # Hidden entries are editors' and tools' own, such as .git or macOS's ._ files.
         seen.add(os.path.realpath(folder))
         children[:] = sorted(

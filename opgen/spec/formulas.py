@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 from collections.abc import Iterable
 
 from opgen.errors import suggest
@@ -17,7 +18,6 @@ from opgen.spec.values import INT64_MAX, INT64_MIN
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
 COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _GRAMMAR = "a formula has + - * // %, minimum, maximum, pads[0], comparisons, and, or, not"
-_MOST_OPERANDS = 32
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:
@@ -59,6 +59,12 @@ class FormulaReader:
         raise code.fault(node, f"expected {wanted}, but this is a {formula.type}", help)
 
     def formula(self, code: Code, node: ast.expr) -> Formula:
+        formula = self._formula(code, node)
+        if next(itertools.islice(formula.walk(), limits.FORMULA_TERMS, None), None):
+            raise code.fault(node, f"this formula is over the limit of {limits.FORMULA_TERMS} terms", "split it up")
+        return formula
+
+    def _formula(self, code: Code, node: ast.expr) -> Formula:
         if (integer := integer_literal(node)) is not None:
             if not INT64_MIN <= integer <= INT64_MAX:
                 raise code.fault(node, "this integer does not fit in int64")
@@ -76,6 +82,8 @@ class FormulaReader:
                 return self._item(code, node, name)
             case ast.UnaryOp(op=ast.Not()):
                 return Formula("not", "bool", (self.typed(code, node.operand, "bool"),))
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.typed(code, node.operand, "float")
             case ast.UnaryOp(op=ast.USub()):
                 return self._numeric(code, "neg", [node.operand])
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
@@ -89,18 +97,19 @@ class FormulaReader:
                 if len(node.args) != 2:
                     raise code.fault(node, f"`{function}` takes 2 arguments, but got {len(node.args)}")
                 return self._numeric(code, function, node.args)
-            case ast.BoolOp() if len(node.values) <= _MOST_OPERANDS:
+            case ast.BoolOp():
                 operator = "and" if isinstance(node.op, ast.And) else "or"
                 return _chain(operator, [self.typed(code, operand, "bool") for operand in node.values])
-            case ast.Compare() if len(node.ops) <= _MOST_OPERANDS and all(type(op) in COMPARISONS for op in node.ops):
+            case ast.Compare() if all(type(op) in COMPARISONS for op in node.ops):
                 return self._comparison(code, node)
         raise code.fault(node, "this cannot appear in a formula", _GRAMMAR)
 
     def _resolve(self, code: Code, node: ast.Name) -> str:
         name = self.names.get(node.id)
         if name is None:
-            usable = [code_name(name) for name in self.names.values() if name not in self.unusable]
-            raise code.fault(node, f"unknown name `{node.id}`", suggest(node.id, dict.fromkeys(usable)))
+            usable = [code_name(name) for name in self.names.values() if name not in {*self.unusable, *self.broken}]
+            constants = [word for word in ("True", "False") if word.lower() == node.id]
+            raise code.fault(node, f"unknown name `{node.id}`", suggest(node.id, constants or dict.fromkeys(usable)))
         if name in self.broken:
             raise AlreadyReported
         if name in self.unusable:

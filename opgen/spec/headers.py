@@ -24,7 +24,7 @@ def read_headers(listed: list[Node], folder: Path, root: Path) -> tuple[Header, 
         if relative.startswith("../"):
             help = "move it under the specs folder, from where it is copied into the generated tree"
             raise Fault(f"the header `{file.name}` lies outside the specs folder", span, help)
-        if re.search(r'["\\\x00-\x1f]', relative):
+        if re.search(r'["\\\x00-\x1f\ud800-\udfff]', relative):
             raise Fault("C++ cannot include a path with a quote, a backslash or a control character", span)
         seen = relative in headers
         if seen and not is_listed:

@@ -9,6 +9,8 @@ NAME_LENGTH = 100
 CODE_CHARACTERS = 50_000
 EXPRESSION_DEPTH = 200
 FORMULA_DEPTH = 50
+# Operands count, and so does each side of a chained comparison.
+FORMULA_TERMS = 300
 GRAPH_NODES = 5_000
 TYPE_COMBINATIONS = 256
 # Of inputs, of outputs, of attributes and of named sizes, each.

@@ -36,9 +36,10 @@ class Formula:
     value: Any = None
 
     def walk(self) -> Iterator[Formula]:
-        yield self
-        for arg in self.args:
-            yield from arg.walk()
+        pending = [self]
+        while pending:
+            yield (part := pending.pop())
+            pending += reversed(part.args)
 
     @property
     def sizes(self) -> tuple[str, ...]:

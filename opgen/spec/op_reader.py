@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from opgen.errors import Fault, Report, Span, nearest, suggest
+from opgen.errors import Fault, Report, Span, suggest
 from opgen.spec import limits, values
 from opgen.spec.attributes import read_attribute, read_element
 from opgen.spec.dtypes import DTYPES, DType, find_dtype, read_dtype
@@ -41,6 +41,8 @@ def read_domain(node: Node) -> str:
 
 class OpReader:
     def __init__(self, document: Node, file: Path, root: Path, default_domain: str | None, report: Report) -> None:
+        if isinstance(document, Sequence):
+            raise values.wrong(document, "an op", "a mapping", "put a line of `---` between two ops")
         self.body = values.fields(document, "an op", OP_KEYS, report)
         self.file, self.root, self.default_domain, self.report = file, root, default_domain, report
         self.names = Namespace()
@@ -49,6 +51,9 @@ class OpReader:
         self.ranges: dict[str, Node] = {}
 
     def read(self) -> Op:
+        # These come first, since a section that cannot be read at all ends the reading of this op.
+        name, domain = self._attempt(self._name, ""), self._attempt(self._domain, "")
+        version = self._attempt(self._version, 1)
         self.form = self._form()
         self.types = self._declarations("types", "a type variable", self._type_variable)
         self.attributes = self._declarations(
@@ -57,11 +62,11 @@ class OpReader:
         inputs = self._declarations("inputs", "an input", lambda key, node: self._tensor(key, node, "input"))
         outputs = self._declarations("outputs", "an output", lambda key, node: self._tensor(key, node, "output"))
         dims = self._dims()
-        name, version, body = self.body.get("name"), self.body.get("version"), self.body.get(self.form)
+        body = self.body.get(self.form)
         op = Op(
-            name=self._attempt(self._name, ""),
-            domain=self._attempt(self._domain, ""),
-            version=self._attempt(lambda: values.integer(version, "`version`", 1, NEWEST_OPSET) if version else 1, 1),
+            name=name,
+            domain=domain,
+            version=version,
             doc=self._attempt(lambda: values.doc(self.body.get("doc")), ""),
             form=self.form,
             body=self._attempt(lambda: values.scalar(body, f"`{self.form}`").text if body else None, None),
@@ -76,7 +81,7 @@ class OpReader:
             reference=self._attempt(self._reference, None),
             replaces=self._attempt(self._replaces, None),
             path=self.file.relative_to(self.root).as_posix(),
-            span=(name or self.body).span,
+            span=(self.body.get("name") or self.body).span,
             broken=frozenset(self.broken),
         )
         return op if self.broken else self._attempt(lambda: self._complete(op), op)
@@ -86,12 +91,14 @@ class OpReader:
             return read()
         return fallback
 
-    def _declarations(self, section: str, role: str, read: Callable[[Scalar, Node], Result]) -> dict[str, Result]:
+    def _entries(self, section: str) -> list[tuple[Scalar, Node]]:
         entries = values.entries(self.body.get(section), f"`{section}`")
         if len(entries) > limits.DECLARATIONS:
             raise Fault(f"`{section}` is over the limit of {limits.DECLARATIONS} names", self.body.key_span(section))
-        if not entries and any(nearest(key, OP_KEYS) == section for key in self.body.entries.keys() - OP_KEYS.keys()):
-            raise AlreadyReported
+        return entries
+
+    def _declarations(self, section: str, role: str, read: Callable[[Scalar, Node], Result]) -> dict[str, Result]:
+        entries = self._entries(section)
         if not entries and section == "outputs":
             raise Fault(
                 "this op has no `outputs`", self.body.span, "add `outputs:` with a line such as `y: float32[N]`"
@@ -105,7 +112,7 @@ class OpReader:
                 self.broken.add(key.value)
                 written = node.get("type") if isinstance(node, Mapping) else node
                 if section.endswith("puts") and isinstance(written, Scalar):
-                    self.broken.update(set(re.findall(r"\w+", written.value[:1000])) - self.types.keys())
+                    self.broken.update(re.findall(r"\w+", written.value.partition("[")[2][:1000]))
         return declared
 
     def _form(self) -> Form:
@@ -123,6 +130,10 @@ class OpReader:
         if (node := self.body.get("name")) is None:
             raise Fault("this op has no `name`", self.body.span, "add its ONNX op type, as in `name: RmsNorm`")
         return check_identifier(values.text(node, "`name`"), "an op", node.span)
+
+    def _version(self) -> int:
+        node = self.body.get("version")
+        return values.integer(node, "`version`", 1, NEWEST_OPSET) if node else 1
 
     def _domain(self) -> str:
         if node := self.body.get("domain"):
@@ -186,10 +197,9 @@ class OpReader:
             flag = "default" if has_default else "variadic"
             raise Fault(f"`{flag}` is for inputs only", body.key_span(flag), "an output can be `optional: true`")
         if tensor.optional and side == "input" and (self.form == "compute" or has_default):
+            which = "an input with a `default`" if has_default else "an input of a `compute` op"
             help = "`default: 0` alone lets it be omitted, and says what it then reads as"
-            raise Fault(
-                "an input with math or a default behind it cannot be `optional`", body.key_span("optional"), help
-            )
+            raise Fault(f"{which} cannot be `optional`", body.key_span("optional"), help)
         if tensor.variadic:
             span = body.key_span("variadic")
             if self.form == "compute":
@@ -224,7 +234,7 @@ class OpReader:
 
     def _dims(self) -> tuple[Dim, ...]:
         written: dict[str, tuple[Scalar, Scalar]] = {}
-        for key, node in values.entries(self.body.get("dims"), "`dims`"):
+        for key, node in self._entries("dims"):
             with self.report.collect():
                 formula = values.scalar(node, f"the size `{key.value}`", "a formula")
                 is_dynamic = formula.value.strip() == "dynamic"
@@ -264,6 +274,8 @@ class OpReader:
             low, high = (
                 self.formulas.read(values.scalar(end, "an end").text, "`range`", "float") for end in node.items
             )
+            if low.op == high.op == "literal" and low.value > high.value:
+                raise Fault("this `range` is empty", node.span, "the low end comes first")
             return replace(tensor, range=(low, high))
 
         return self._attempt(lambda: read(self.ranges[tensor.name]), tensor) if tensor.name in self.ranges else tensor
@@ -315,4 +327,5 @@ class OpReader:
         for node in values.items(self.body.get("examples"), "`examples`"):
             with self.report.collect():
                 examples.append(read_example(node, op, self.report))
-        return replace(op, plan=plan_shapes(op, self.size_places, self.report), examples=tuple(examples))
+        plan, misshapen = plan_shapes(op, self.size_places, self.report)
+        return replace(op, plan=plan, examples=tuple(examples), broken=misshapen)

@@ -9,16 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.errors import Fault, Report
+from opgen.errors import Fault, Report, Span
 from opgen.spec import values
-from opgen.spec.files import find_files
+from opgen.spec.files import SETTINGS_FILE, find_files
 from opgen.spec.keys import PROJECT_KEYS
 from opgen.spec.model import Op, Project
 from opgen.spec.names import KEYWORDS, PACKAGE_NAMES, check_identifier
 from opgen.spec.op_reader import OpReader, read_domain
 from opgen.spec.source import Source
 from opgen.spec.syntax import AlreadyReported
-from opgen.spec.yaml_tree import Node, read_documents
+from opgen.spec.yaml_tree import Mapping, Node, read_documents
 
 FORMAT = 1
 # Modules that the package imports, and torch's own namespaces.
@@ -43,14 +43,29 @@ def read_project(specs: Path, report: Report) -> Project:
     ops = []
     for file in files.specs:
         with report.collect():
+            _check_file_name(file, files.root)
             for document in read_documents(Source(file), report):
                 with report.collect(), suppress(AlreadyReported):
+                    _check_not_settings(file, document, files.root)
                     ops.append(OpReader(document, file, files.root, settings.domain, report).read())
     if not ops and not report.faults:
         raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
     _check_distinct(ops, report)
     ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
     return Project(settings.name, settings.package_version, ordered, Path(os.path.abspath(files.root)))
+
+
+def _check_file_name(file: Path, root: Path) -> None:
+    """The path goes into generated text."""
+    if re.search("[\x00-\x1f\ud800-\udfff]", file.relative_to(root).as_posix()):
+        raise Fault("this file's name has a control character or is not UTF-8", Span(str(file), 1, 1), "rename it")
+
+
+def _check_not_settings(file: Path, document: Node, root: Path) -> None:
+    is_settings = isinstance(document, Mapping) and document.entries.keys() <= PROJECT_KEYS.keys()
+    if is_settings and file.stem == "opgen":
+        help = f"move them to {root / SETTINGS_FILE}, or give the folder of one project"
+        raise Fault(f"settings are read only from the {SETTINGS_FILE} at the root of the specs", document.span, help)
 
 
 def _read_settings(file: Path, settings: _Settings, report: Report) -> None:
@@ -89,7 +104,9 @@ def _check_distinct(ops: list[Op], report: Report) -> None:
         if not op.name:
             continue
         first = by_function.setdefault(op.function_name, op)
-        if op.snake_name in PACKAGE_NAMES or op.name.endswith("_"):
+        if op.name.endswith("_"):
+            report.add("an op's name cannot end in `_`", op.span, "that marks the in-place form of a torch op")
+        elif op.snake_name in PACKAGE_NAMES:
             message = f"the generated package keeps the name `{op.snake_name}` for its own use"
             report.add(message, op.span, "rename the op")
         elif first is not op and (first.domain, first.name) == (op.domain, op.name):

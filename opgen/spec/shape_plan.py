@@ -8,8 +8,8 @@ from opgen.errors import Fault, Report, Span, nearest
 from opgen.spec.model import ELLIPSIS, Axis, Group, Op, ShapePlan, Tensor
 
 
-def plan_shapes(op: Op, places: dict[str, Span], report: Report) -> ShapePlan:
-    """`places` says where each size is first written."""
+def plan_shapes(op: Op, places: dict[str, Span], report: Report) -> tuple[ShapePlan, frozenset[str]]:
+    """`places` says where each size is first written. Also gives the tensors whose axes were reported as faulty."""
     required = [index for index, tensor in enumerate(op.inputs) if not tensor.omittable]
     placing, groups = _order_placing(op, required)
     known = groups | op.dynamic | {attribute.name for attribute in op.attributes}
@@ -43,6 +43,7 @@ def plan_shapes(op: Op, places: dict[str, Span], report: Report) -> ShapePlan:
             break
 
     unknown = [name for name in op.sizes if name not in known and name != ELLIPSIS]
+    misshapen = {tensor.name for tensor in op.tensors if set(unknown).intersection(tensor.axes)}
     # A formula that only waits for another unknown size is not the cause.
     for name in [name for name in unknown if name not in formulas] or unknown:
         report.add(
@@ -53,7 +54,8 @@ def plan_shapes(op: Op, places: dict[str, Span], report: Report) -> ShapePlan:
             if ELLIPSIS in tensor.groups:
                 help = f"name its axes, as in `{tensor.dtype}[N]`; a scalar is `{tensor.dtype}[]`"
                 report.add(f"output `{tensor.name}` has the axes `...`, but no input does", tensor.span, help)
-    return ShapePlan(tuple(placing), tuple(steps))
+                misshapen.add(tensor.name)
+    return ShapePlan(tuple(placing), tuple(steps)), frozenset(misshapen)
 
 
 def _why_unknown(name: str, op: Op, unsolved: Iterable[Axis], known: set[str]) -> str:
@@ -63,6 +65,8 @@ def _why_unknown(name: str, op: Op, unsolved: Iterable[Axis], known: set[str]) -
         return (
             f"at most one factor of `{axis}` may be unknown; give the others by an attribute, `dims` or another input"
         )
+    if name in op.groups:
+        return "a group of axes must be on a required input"
     advice = "a size must be on a required input, be an int attribute, or have a formula under `dims`"
     match = nearest(name, sorted(known & set(op.sizes)))
     return f"did you mean `{match}`? Otherwise, {advice}" if match else advice

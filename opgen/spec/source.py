@@ -19,6 +19,8 @@ _MARKED_ENCODINGS = [
 ]
 # What YAML counts as a line break.
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_WIDEST_GAP = 200
+_NOTHING_MORE = re.compile(r"\\?$")
 
 
 def _encoding(data: bytes) -> str:
@@ -37,6 +39,8 @@ class Source:
         self.path = path
         start = Span(str(path), 1, 1)
         try:
+            if path.exists() and not path.is_file():
+                raise Fault("this is not a regular file", start)
             with path.open("rb") as file:
                 data = file.read(limits.FILE_BYTES + 1)
         except OSError as error:
@@ -49,7 +53,8 @@ class Source:
             before = error.object[: error.start].split(b"\n")
             span = Span(str(path), len(before), len(before[-1]) + 1)
             raise Fault(f"this is not valid {error.encoding.upper()} text", span, "save the file as UTF-8") from None
-        self.lines = [line.rstrip(" \t") for line in _LINE_BREAK.split(text)]
+        # Files that were joined together keep their byte-order marks.
+        self.lines = [line.removeprefix("\ufeff").rstrip(" \t") for line in _LINE_BREAK.split(text)]
 
     @property
     def text(self) -> str:
@@ -72,21 +77,23 @@ class Text:
 
     @cached_property
     def _places(self) -> list[tuple[int, int]]:
+        """Of the characters that have been asked for so far."""
+        return []
+
+    def _place(self, offset: int) -> tuple[int, int]:
         # Quoting, folding and indentation only drop or blank characters, so the visible ones appear in order.
-        places = []
-        lines, line, column = self.source.lines, self.line, self.column
-        for char in self.value:
-            if not char.isspace():
-                while line + 1 < len(lines) and not lines[line][column : column + 200].strip(" \t\\"):
+        places, lines = self._places, self.source.lines
+        while len(places) <= offset:
+            line, column = places[-1] if places else (self.line, self.column)
+            if places and lines[line].startswith(self.value[len(places) - 1].strip() or "\n", column):
+                column += 1
+            if char := self.value[len(places) : len(places) + 1].strip():
+                while line + 1 < len(lines) and _NOTHING_MORE.match(lines[line], column):
                     line, column = line + 1, 0
-                found = lines[line].find(char, column, column + 200) if line < len(lines) else -1
-                if found >= 0:
-                    places.append((line, found))
-                    column = found + 1
-                    continue
+                column = max(column, lines[line].find(char, column, column + _WIDEST_GAP))
             places.append((line, column))
-        return [*places, (line, column)]
+        return places[offset]
 
     def span(self, offset: int = 0, length: int | None = None) -> Span:
-        line, column = self._places[min(offset, len(self.value))]
+        line, column = self._place(min(offset, len(self.value)))
         return self.source.span(line, column, len(self.value) - offset if length is None else length)

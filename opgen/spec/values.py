@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Iterable
 
-from opgen.errors import Fault, Report, suggest
+from opgen.errors import Fault, Report, nearest, suggest
 from opgen.spec.yaml_tree import Mapping, Node, Scalar, Sequence
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
@@ -50,7 +50,7 @@ def items(node: Node | None, what: str) -> list[Node]:
     if node is None or is_null(node):
         return []
     if not isinstance(node, Sequence):
-        raise wrong(node, what, "a list")
+        raise wrong(node, what, "a list", "start each item with `- `, on a line of its own")
     return node.items
 
 
@@ -63,14 +63,17 @@ def entries(node: Node | None, what: str) -> list[tuple[Scalar, Node]]:
 
 
 def fields(node: Node, what: str, keys: Iterable[str], report: Report) -> Mapping:
-    """A mapping with fixed keys. Unknown ones are reported, and reading goes on."""
+    """A mapping with fixed keys. An unknown one is reported; if it is a near miss, it is read as what was meant."""
     if not isinstance(node, Mapping):
         raise wrong(node, what, "a mapping")
     known = list(keys)
-    for name, (key, _) in node.entries.items():
+    kept = {name: entry for name, entry in node.entries.items() if name in known}
+    for name, (key, value) in node.entries.items():
         if name not in known:
             report.add(f"unknown key `{name}` in {what}", key.span, suggest(name, known))
-    return node
+            if meant := nearest(name, known):
+                kept.setdefault(meant, (key, value))
+    return Mapping(kept, node.span)
 
 
 def parse_number(written: str) -> bool | int | float | None:

@@ -6,7 +6,7 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from opgen.errors import Fault
@@ -19,29 +19,40 @@ _DEFINED_OP = re.compile(r'_definition = \{\s*"(\w+)",\s*"([^"]+)"')
 
 def build(generated: Path, folder: Path, options: Mapping[str, str] | None = None) -> Path:
     """Returns the library's path. If anything fails, the last good package stays as it was."""
-    listed = read_manifest(generated) if generated.is_dir() else {}
-    if not listed:
-        raise Fault(
-            f"{generated} is not a generated tree: it has no {MANIFEST}", help="run `opgen generate specs/` first"
-        )
-    if missing := [path for path in listed if not (generated / path).is_file()]:
-        raise Fault(f"{generated / missing[0]} is missing", help="run `opgen generate` again")
+    if not (generated / MANIFEST).is_file():
+        message = f"{generated} is not a generated tree: it has no {MANIFEST}"
+        raise Fault(message, help="run `opgen generate specs/` first")
     if folder.exists() and (not folder.is_dir() or folder.samefile(generated)):
         raise Fault(f"cannot build in {folder}", help="give -B a folder of its own")
-    files = {path: (generated / path).read_text(encoding="utf-8") for path in listed}
-    sources = {path.removeprefix("python/"): text for path, text in files.items() if path.startswith("python/")}
-    name = next(iter(sources)).partition("/")[0]
-    with locked(folder) as lock:
+    # The tree is held too, so that the library and its Python come from one run of `generate`.
+    with locked(folder) as lock, locked(generated, shared=True):
+        files = _read_tree(generated)
+        sources = {path.removeprefix("python/"): text for path, text in files.items() if path.startswith("python/")}
+        [name] = _packages(sources)
         compile_library(generated, folder, lock, options or {}, generated.parent / "specs")
         built, installed = folder / f"lib{name}.so", folder / "python" / name / f"lib{name}.so"
-        content = built.read_bytes()
         check_loads(built, files)
-        for stale in set((folder / "python").glob("*/lib*.so")) - {installed}:
-            stale.unlink()
+        for former in _packages(read_manifest(folder / "python")) - {name}:
+            (folder / "python" / former / f"lib{former}.so").unlink(missing_ok=True)
+        installed.parent.mkdir(parents=True, exist_ok=True)
+        if not installed.is_file() or installed.read_bytes() != built.read_bytes():
+            replace_file(installed, built.read_bytes(), mode=0o755)
         write_tree(folder / "python", sources, force=True)
-        if not installed.is_file() or installed.read_bytes() != content:
-            replace_file(installed, content, mode=0o755)
     return installed.resolve()
+
+
+def _packages(paths: Iterable[str]) -> set[str]:
+    return {path.partition("/")[0] for path in paths}
+
+
+def _read_tree(generated: Path) -> dict[str, str]:
+    listed, again = read_manifest(generated), "run `opgen generate` again"
+    packages = _packages(path.removeprefix("python/") for path in listed if path.startswith("python/"))
+    if len(packages) != 1 or any(len(digests) > 1 for digests in listed.values()):
+        raise Fault(f"{generated} is only partly written", help=again)
+    if missing := [path for path in listed if not (generated / path).is_file()]:
+        raise Fault(f"{generated / missing[0]} is missing", help=again)
+    return {path: (generated / path).read_text(encoding="utf-8", errors="replace") for path in listed}
 
 
 def check_loads(library: Path, files: Mapping[str, str]) -> None:
@@ -65,7 +76,5 @@ def check_loads(library: Path, files: Mapping[str, str]) -> None:
     built_in = set(json.loads(result.stdout.splitlines()[-1]))
     for path, text in files.items():
         if path.endswith("/definition.cc") and (op := _DEFINED_OP.search(text)) and f"{op[2]}::{op[1]}" in built_in:
-            print(
-                f"warning: {op[2]}::{op[1]} replaces ONNX Runtime's own op of that name, in every session that has this library",
-                file=sys.stderr,
-            )
+            effect = "replaces ONNX Runtime's own op of that name, in every session that has this library"
+            print(f"warning: {op[2]}::{op[1]} {effect}", file=sys.stderr)

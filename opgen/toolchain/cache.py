@@ -41,6 +41,8 @@ def _digest(parts: Iterable[str | bytes]) -> str:
 
 def _contents(path: Path) -> bytes:
     try:
+        if not path.is_file():
+            return b""
         with path.open("rb") as file:
             return hashlib.sha256(file.read(1 << 24)).digest()
     except OSError:

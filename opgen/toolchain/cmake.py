@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -36,7 +37,8 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
     configuration = json.dumps([command, [os.environ.get(name) for name in _FLAG_VARIABLES]])
     stamp = folder / _STAMP
     if not (stamp.is_file() and stamp.read_text() == configuration and (folder / "build.ninja").is_file()):
-        stamp.unlink(missing_ok=True)
+        _check_not_foreign(source, folder)
+        stamp.write_text("")
         result = subprocess.run(
             [*command, "--fresh"], capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False
         )
@@ -47,8 +49,17 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
     _run_ninja(folder, lock, specs)
 
 
+def _check_not_foreign(source: Path, folder: Path) -> None:
+    """Setting up afresh would discard another project's build."""
+    cache = folder / "CMakeCache.txt"
+    if cache.is_file() and not (folder / _STAMP).exists():
+        home = re.search("^CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", cache.read_text(errors="replace"), re.MULTILINE)
+        if home and Path(home[1]).resolve() != source.resolve():
+            raise Fault(f"{folder} holds the CMake build of {home[1]}", help="give -B a folder of its own")
+
+
 def _job_count() -> int:
-    if (chosen := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdigit():
+    if (chosen := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdecimal() and int(chosen):
         return int(chosen)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -69,8 +80,11 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
             pass_fds=[lock],
         ) as ninja,
         progress("Building") as report,
+        contextlib.ExitStack() as stack,
     ):
         assert ninja.stdout
+        # If this process alone is interrupted, Ninja must not run on.
+        stack.callback(ninja.terminate)
         for line in ninja.stdout:
             if status := _STATUS.match(line):
                 kernel = _KERNEL.search(status[3])
@@ -81,6 +95,7 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
                 )
             else:
                 lines.append(line)
+        ninja.wait()
     output = "".join(lines)
     errors, warnings = condense(output, specs)
     if ninja.returncode:
@@ -89,6 +104,9 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
             log.write_text(output)
         except OSError:
             log = Path(os.devnull)
+        if "'build.ninja'" in output or "ninja: error: build.ninja" in output:
+            # CMake's own files are damaged, so the next build sets them up afresh.
+            (folder / _STAMP).write_text("")
         # The linker's errors have no position.
         rest = "".join(line for line in lines if len(line) < 400)[-3000:]
         raise OpgenError(

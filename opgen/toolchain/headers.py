@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +43,11 @@ ONNX_RUNTIME = HeaderSet(
     "onnxruntime-cpp-1.20.1-h641f3bf_0_cpu.conda",
     "7f922be30f5aa09c14ca836f69dc31114d20fbcc44271eb7b4ee4a73c3693541",
     "onnxruntime_lite_custom_op.h",
-    ("", "onnxruntime", "core/session", "onnxruntime/core/session", "include", "include/onnxruntime/core/session"),
+    tuple(
+        os.path.join(above, below)
+        for above in ("", "include")
+        for below in ("", "onnxruntime", "core/session", "onnxruntime/core/session")
+    ),
 )
 XSIMD = HeaderSet(
     "xsimd 14.2.0",
@@ -77,6 +82,7 @@ def include_folder(headers: HeaderSet) -> Path:
 def _download(headers: HeaderSet, destination: Path) -> bytes:
     """Returns the SHA-256 of what came. Rattler does not compare it, even when asked to."""
     import asyncio
+    from concurrent.futures import Future
 
     from rattler import Channel
     from rattler.networking import Client
@@ -86,11 +92,17 @@ def _download(headers: HeaderSet, destination: Path) -> bytes:
         url = f"{Channel('conda-forge').base_url}linux-64/{headers.package}"
         return (await asyncio.wait_for(download_and_extract(Client(), url, destination), _FETCH_SECONDS))[0]
 
-    # On a thread of its own, since a notebook's thread already runs an event loop.
-    from concurrent.futures import ThreadPoolExecutor
+    result: Future[bytes] = Future()
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, download()).result()
+    def run() -> None:
+        try:
+            result.set_result(asyncio.run(download()))
+        except BaseException as error:
+            result.set_exception(error)
+
+    # On a thread of its own, since a notebook's thread already runs an event loop. Ctrl-C does not wait for it.
+    threading.Thread(target=run, daemon=True).start()
+    return result.result()
 
 
 def _fetch(headers: HeaderSet) -> None:
@@ -105,7 +117,9 @@ def _fetch(headers: HeaderSet) -> None:
         try:
             digest = _download(headers, partial / "package")
         except Exception as error:
-            raise Fault(f"cannot fetch the headers of {headers.title}: {error or 'no answer'}", help=offline) from None
+            raise Fault(
+                f"cannot fetch the headers of {headers.title}: {str(error) or 'no answer'}", help=offline
+            ) from None
         if digest.hex() != headers.sha256:
             raise Fault(f"{headers.package} came with the SHA-256 {digest.hex()}, not {headers.sha256}", help=offline)
         (partial / "kept").mkdir()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import shlex
@@ -15,7 +16,10 @@ from opgen.errors import Fault
 def compiler() -> list[str]:
     """The C++ compiler's command, with any arguments that CXX gives it."""
     chosen = os.environ.get("CXX", "").strip()
-    candidates = [[chosen], shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
+    candidates = [[chosen]] if chosen else [["c++"], ["g++"], ["clang++"]]
+    if chosen:
+        with contextlib.suppress(ValueError):
+            candidates.append(shlex.split(chosen))
     for name, *arguments in candidates:
         if path := shutil.which(name):
             return [os.path.abspath(path), *arguments]
