@@ -68,9 +68,11 @@ def _hand_over(old: ModuleType, new: ModuleType) -> None:
     if schemas and schemas.is_registered(old._PACKAGE):
         old.unregister_schemas()
         new.register_schemas()
-    if torch := sys.modules.pop(f"{old.__name__}.torch", None):
+    vars(old)["_successor"], vars(new)["_successor"] = new, None
+    if torch := sys.modules.get(f"{old.__name__}.torch"):
         had_symbolics = bool(torch._registration.undo_symbolics)
-        # Should the old package come back, it imports this module again, and so registers again.
-        del old.torch
-        if new.torch and had_symbolics:
+        # A package that is loaded for a second time has already imported its torch module.
+        if (registration := new.torch._registration).current() is not registration:
+            registration.take_over()
+        if had_symbolics:
             new.torch.register_symbolics()

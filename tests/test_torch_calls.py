@@ -82,6 +82,14 @@ def test_distances_of_a_set_to_itself_have_the_gradient_of_cdist(ops):
         torch.testing.assert_close(*(torch.autograd.grad(y, points, upstream) for y in (found, expected)))
 
 
+def test_a_gradient_penalty_on_equal_rows_is_finite(ops):
+    def penalty(points):
+        distances = ops.torch.pairwise_distance(points, points)
+        return torch.autograd.grad(distances.sum(), points, create_graph=True)[0].square().sum()
+
+    assert torch.autograd.gradcheck(penalty, torch.randn(4, 3, dtype=torch.float64, requires_grad=True))
+
+
 def test_backward_of_a_cpp_body_raises(ops):
     sums = ops.torch.segment_sum(torch.ones(2, 2, requires_grad=True), torch.tensor([0, 0]))
     with pytest.raises(RuntimeError, match="SegmentSum has no gradient"):

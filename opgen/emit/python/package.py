@@ -43,8 +43,13 @@ def python_files(library: Library) -> Files:
     files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops)
     files[f"{root}/__init__.py"] = render("python/init.py", project=project)
     functions = [_function(op) for op in ops]
+    # An op named Tuple hides the builtin from the annotations around it.
+    taken = {op.function_name for op in ops}
+    builtin = {name: f"_builtins.{name}" if name in taken else name for name in ("dict", "list", "tuple")}
     for module in ("nodes", "reference", "torch"):
-        files[f"{root}/{module}.py"] = render(f"python/{module}.py", functions=functions, spelling=spelling)
+        files[f"{root}/{module}.py"] = render(
+            f"python/{module}.py", functions=functions, spelling=spelling, builtin=builtin
+        )
     return files
 
 
@@ -71,6 +76,7 @@ def _function(op: Op) -> dict[str, Any]:
         "packs_arguments": any("(" in argument for argument in _torch_arguments(op)),
         "attributes": list(zip(op.attributes, attributes, strict=True)),
         "node_parameters": {name: free(name) for name in ("inputs", "outputs", "name", "unknown")},
+        "has_several_outputs": len(op.outputs) > 1,
         "has_torch_form": has_torch_form(op),
         "has_in_place_form": has_in_place_form(op),
     }

@@ -76,7 +76,7 @@ def attribute_parameters(op: Op) -> list[str]:
 
 def input_parameters(op: Op, annotation: str) -> list[str]:
     """The inputs, and then the `*` that makes the attributes keywords."""
-    parameters = []
+    parameters: list[str] = []
     for position, tensor in enumerate(op.inputs):
         default = " = None" * all(later.omittable for later in op.inputs[position:])
         if tensor.variadic:
@@ -85,5 +85,5 @@ def input_parameters(op: Op, annotation: str) -> list[str]:
     return parameters + ["*"] * bool(op.attributes)
 
 
-def result_annotation(op: Op, annotation: str) -> str:
-    return annotation if len(op.outputs) == 1 else f"tuple[{', '.join([annotation] * len(op.outputs))}]"
+def result_annotation(op: Op, annotation: str, tuple_type: str) -> str:
+    return annotation if len(op.outputs) == 1 else f"{tuple_type}[{', '.join([annotation] * len(op.outputs))}]"

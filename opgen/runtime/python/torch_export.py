@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,9 +16,9 @@ import torch
 
 from . import attributes, onnx_schemas, torch_private
 from .definition import Op
-from .onnx_nodes import dtype_of, import_domains, make_attribute
+from .onnx_nodes import dtype_of, import_domains, import_shared_domain, make_attribute
 from .shapes import ShapeRule, Symbol
-from .torch_arguments import attribute_values, flat_inputs
+from .torch_arguments import as_op_error, attribute_values, flat_inputs
 from .torch_kernel import OpError
 from .torch_ops import Registration, TorchOp, dtype_name
 
@@ -66,7 +67,8 @@ def _replacing_call(op: Op, given: Mapping[str, Any], is_tensor: Callable[[Any],
             )
     if not all(each is None or is_tensor(each) for each in inputs):
         raise OpError(f"{op.replaces} cannot export as {op.name} with a number in place of a tensor")
-    return inputs, attributes.resolve(op, values)
+    with as_op_error():
+        return inputs, attributes.resolve(op, values)
 
 
 def _own_call(op: Op, given: Mapping[str, Any]) -> Call:
@@ -92,7 +94,8 @@ def _dynamo_node(op: Op, call: Call) -> Any:
     import onnxscript
 
     inputs, schema_class = _without_trailing_gaps(call[0]), onnx.defs.OpSchema
-    op.signature_for(None if each is None or each.dtype is None else dtype_of(each.dtype) for each in inputs)
+    with as_op_error():
+        op.signature_for(None if each is None or each.dtype is None else dtype_of(each.dtype) for each in inputs)
     protos = [make_attribute(each, call[1][each.name]) for each in op.attributes if call[1][each.name] is not None]
     optional = schema_class.FormalParameterOption.Optional
     schema = schema_class(
@@ -146,7 +149,8 @@ def _traced_arguments(op: Op, schema: Any, values: Sequence[Any]) -> dict[str, A
 def _traced_node(g: Any, op: Op, call: Call) -> Any:
     inputs, values = _without_trailing_gaps(call[0]), call[1]
     dtypes = [None if each is None else each.type().dtype() for each in inputs]
-    op.signature_for(None if dtype is None else dtype_name(dtype) for dtype in dtypes)
+    with as_op_error():
+        op.signature_for(None if dtype is None else dtype_name(dtype) for dtype in dtypes)
 
     def gap() -> Any:
         return g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
@@ -214,11 +218,15 @@ def _add_symbolics(registration: Registration) -> Iterator[Callable[[], None]]:
             yield torch_private.add_symbolic(name, functools.partial(_replacing_symbolic, op), _TORCHSCRIPT_OPSETS)
 
 
+def _keep_replaced_whole(registration: Registration) -> Iterator[Callable[[], None]]:
+    return (torch_private.keep_whole(_replaced(op)) for op in registration.package.ops if op.replaces)
+
+
 def register_symbolics(registration: Registration) -> None:
     if registration.undo_symbolics:
         return
     try:
-        for undo in _add_symbolics(registration):
+        for undo in itertools.chain(_add_symbolics(registration), _keep_replaced_whole(registration)):
             registration.undo_symbolics.append(undo)
         if later := {domain: version for domain, version in registration.package.opsets.items() if version > 1}:
             registration.undo_symbolics.append(torch_private.add_default_opsets(later))
@@ -236,14 +244,12 @@ def _run_exporter(
 ) -> Any:
     args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
     if dynamo:
-        table = translation_table(registration) | (options.pop("custom_translation_table", None) or {})
-        return torch.onnx.export(
-            module, args, path, dynamo=True, custom_translation_table=table, **{"verbose": False, **options}
-        )
+        table = translation_table(registration) | (options.get("custom_translation_table") or {})
+        options = {"verbose": False, **options, "custom_translation_table": table}
     with contextlib.ExitStack() as stack:
-        for undo in _add_symbolics(registration):
+        for undo in _keep_replaced_whole(registration) if dynamo else _add_symbolics(registration):
             stack.callback(undo)
-        return torch.onnx.export(module, args, path, dynamo=False, **options)
+        return torch.onnx.export(module, args, path, dynamo=dynamo, **options)
 
 
 def export(registration: Registration, module: Any, args: Any, path: Any, dynamo: bool, options: dict[str, Any]) -> Any:
@@ -261,6 +267,7 @@ def export(registration: Registration, module: Any, args: Any, path: Any, dynamo
         model = onnx.load(draft, load_external_data=False)
         for holder in [model, *model.functions]:
             import_domains(holder, registration.package)
+        import_shared_domain(model, registration.package)
         draft.write_bytes(model.SerializeToString())
         with onnx_schemas.registered(registration.package):
             onnx.checker.check_model(draft, full_check=True)

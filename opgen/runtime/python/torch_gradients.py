@@ -13,7 +13,7 @@ import torch
 
 from . import torch_form, torch_private
 from .definition import Op, Signature, Tensor
-from .graph import Node, Value, needed_for
+from .graph import Node, Primitive, Value, needed_for
 from .shapes import is_exactly
 from .torch_recurrence import recurrence_gradients, times
 
@@ -26,6 +26,21 @@ class GradientForm(torch_form.TorchForm):
     ) -> None:
         super().__init__(op, signature, inputs, attributes, checks_data=False)
         self.recurrence = recurrence
+
+    def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
+        return super().call(primitive, self.guarded(primitive, arrays))
+
+    def guarded(self, primitive: Primitive, arrays: list[Any]) -> list[Any]:
+        """A second derivative is autograd's, so operands are cut from it where it would multiply 0 by infinity."""
+        if not torch.is_grad_enabled() or not any(array.requires_grad for array in arrays):
+            return arrays
+        with torch.no_grad():
+            result = self.apply(primitive, arrays)
+            is_regular = result.isfinite()
+            for partial in filter(None, primitive.partials):
+                if isinstance(derivative := partial(torch, torch_form, *arrays, result), torch.Tensor):
+                    is_regular = is_regular & derivative.isfinite()
+        return [torch.where(is_regular, each, each.detach()) if each.requires_grad else each for each in arrays]
 
     def gather(self, array: Any, indices: tuple[Any, ...]) -> Any:
         # Python's indexing reads the value of an index of rank 0, which cannot be traced.
@@ -111,7 +126,8 @@ class _Backward:
         form = self.form
         match node.op:
             case "call":
-                operands = [torch, torch_form, *(form.lined_up(arg, result.axes) for arg in args), result.array]
+                arrays = form.guarded(node.data, [form.lined_up(arg, result.axes) for arg in args])
+                operands = [torch, torch_form, *arrays, result.array]
                 for arg, partial in zip(node.args, node.data.partials, strict=True):
                     if partial:
                         self._give(arg, result.axes, lambda partial=partial: self.times(gradient, partial(*operands)))  # type: ignore[misc]

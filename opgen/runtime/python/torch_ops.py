@@ -56,7 +56,7 @@ class TorchOp:
         is_flat = len(arguments) >= self._count and not self._is_variadic
         return arguments[: self._count] if is_flat else flat_inputs(self.op, arguments)
 
-    def call(self, arguments: Sequence[Any]) -> Any:
+    def call(self, arguments: tuple[Any, ...]) -> Any:
         if not torch.compiler.is_compiling() and torch_private.needs_no_dispatch(inputs := self._inputs(arguments)):
             return self._run_on(inputs, arguments)
         try:
@@ -68,7 +68,7 @@ class TorchOp:
     def _run(self, *arguments: Any) -> Any:
         return self._run_on(self._inputs(arguments), arguments)
 
-    def _run_on(self, inputs: Sequence[Any], arguments: Sequence[Any]) -> Any:
+    def _run_on(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
         dtypes = [tensor is None or tensor.is_cpu and tensor.dtype for tensor in inputs]
         try:
             # As bytes, -0.0 is not 0.0, 1.0 is not 1, and a list can be a key.
@@ -180,9 +180,14 @@ class Registration:
     def __init__(self, package: Package) -> None:
         self.package, self.namespace = package, getattr(torch.ops, package.name)
         self.undo_symbolics: list[Callable[[], None]] = []
+        self.ops: dict[str, TorchOp] = {}
+        self.take_over()
+
+    def take_over(self) -> None:
+        package = self.package
         if previous := vars(self.namespace).get("_registration"):
             previous.release()
-        self._library = library = torch.library.Library(package.name, "FRAGMENT")
+        self._library = library = torch_private.open_library(package.name)
         recurrence = define_recurrence(library)
         self.ops = {op.function: TorchOp(package, op, library, recurrence) for op in package.ops if has_torch_form(op)}
         vars(self.namespace)["_registration"] = self
@@ -200,9 +205,7 @@ class Registration:
         old = next(op for op in self.package.ops if op.function == function)
         new = self.current().ops.get(function)
         if new is None or schema(new.op) != schema(old):
-            raise OpError(
-                f"{old.name} was changed or removed when {self.package.name} was loaded again; use the new one"
-            )
+            raise OpError(f"{old.name} changed when {self.package.name} was loaded again; use the new package")
         return new
 
     def unregister_symbolics(self) -> None:

@@ -1,5 +1,7 @@
 """Every use of a part of torch or onnxscript that is not public. Check this file first after upgrading either."""
 
+# mypy: allow-untyped-calls, no-warn-return-any, disable-error-code="attr-defined"
+
 from __future__ import annotations
 
 import functools
@@ -92,6 +94,10 @@ def is_tracing() -> bool:
     return bool(torch.jit.is_tracing())
 
 
+def open_library(namespace: str) -> torch.library.Library:
+    return torch.library.Library(namespace, "FRAGMENT")
+
+
 def destroy(library: torch.library.Library) -> None:
     """Removes a library's ops now, and not when it is collected."""
     library._destroy()
@@ -161,6 +167,8 @@ def add_symbolic(name: str, make: Callable[[Any], Callable[..., Any]], opsets: I
     """
     from torch.onnx._internal.torchscript_exporter.registration import registry
 
+    # The exporter takes a trailing `_` for an in-place form, and drops it.
+    name = name.removesuffix("_")
     group = registry.get_function_group(name)
     displaced = dict(group._functions._overrides) if group else {}
     ours = {opset: make(group.get(opset) if group else None) for opset in opsets}
@@ -184,7 +192,8 @@ def add_default_opsets(opsets: Mapping[str, int]) -> Undo:
     """The TorchScript exporter imports a custom domain at version 1, unless each call is given `custom_opsets`."""
     from torch.onnx._internal.torchscript_exporter import utils
 
-    original, defaults = utils._export, dict(opsets)
+    original: Callable[..., Any] = utils._export
+    defaults = dict(opsets)
 
     @functools.wraps(original)
     def export(*arguments: Any, custom_opsets: Any = None, **keywords: Any) -> Any:
@@ -197,6 +206,20 @@ def add_default_opsets(opsets: Mapping[str, int]) -> Undo:
             utils._export = original
 
     utils._export = export
+    return undo
+
+
+def keep_whole(overload: Any) -> Undo:
+    """Torch decomposes a few ops, such as `hardshrink`, before the dynamo exporter can ask for their translation."""
+    keys, kernels = torch._C.DispatchKey, overload.py_kernels
+    is_composite = overload.has_kernel_for_dispatch_key(keys.CompositeImplicitAutograd)
+    removed = {keys.Autograd: kernels.pop(keys.Autograd)} if keys.Autograd in kernels and not is_composite else {}
+    overload._dispatch_cache.clear()
+
+    def undo() -> None:
+        kernels.update(removed)
+        overload._dispatch_cache.clear()
+
     return undo
 
 

@@ -1,0 +1,2 @@
+name: awkward
+domain: test.awkward
