@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable
 
 from opgen.lang.graph import Node
 from opgen.lang.primitives import PRIMITIVES
-from opgen.schedule.ir import Store
+from opgen.schedule.ir import Statement, Store
 from opgen.schedule.layout import Layout
 from opgen.schedule.values import indices_of, is_const, stride_along
 
@@ -48,6 +49,23 @@ def is_scattered(access: Node | Store, axis: str) -> bool:
     return not is_contiguous(lane_stride(access, axis))
 
 
+def alternating_stores(statements: Iterable[Statement], axis: str) -> dict[Store, Store]:
+    """Each store to the even elements along `axis`, with the later one that fills the odd elements between them."""
+    stores = [each for each in statements if isinstance(each, Store) and _is_alternate(each, axis)]
+    return {
+        even: odd
+        for even, odd in itertools.combinations(stores, 2)
+        if (even.tensor, even.indices[:-1]) == (odd.tensor, odd.indices[:-1])
+        and is_const(even.indices[-1], 0)
+        and is_const(odd.indices[-1], 1)
+    }
+
+
+def _is_alternate(access: Node | Store, axis: str) -> bool:
+    stride = lane_stride(access, axis)
+    return stride is not None and is_const(stride, 2)
+
+
 def vector_cost(axis: str, nodes: list[Node], stores: list[Store], outer: frozenset[str], layout: Layout) -> float:
     """The cost of some work if `axis` is its vector axis. `outer` are the axes that its results have."""
     lanes = min(NOMINAL_LANES, layout.nominal_size(axis))
@@ -60,8 +78,7 @@ def vector_cost(axis: str, nodes: list[Node], stores: list[Store], outer: frozen
             # With a loop of its own, it will find its own vector axis.
             return count(axes) * each / (1 if axes <= outer else NOMINAL_LANES)
         if is_scattered(item, axis):
-            stride = lane_stride(item, axis)
-            return count(axes) * (_PAIRED_ACCESS if stride and is_const(stride, 2) else _SCATTERED_ACCESS)
+            return count(axes) * (_PAIRED_ACCESS if _is_alternate(item, axis) else _SCATTERED_ACCESS)
         return count(axes) * each / lanes
 
     total = sum(price(store, frozenset().union(*(index.axes for index in store.indices)), 3) for store in stores)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opgen.lang.graph import Node, walk
 from opgen.lang.program import Typing
-from opgen.schedule.costs import own_cost
+from opgen.schedule.costs import NOMINAL_LANES, own_cost
 from opgen.schedule.ir import Fetch, Let, Loop, Statement, Store, Version, descend
 from opgen.schedule.layout import OUTER
 from opgen.schedule.lower import Decisions, Lowering
@@ -18,6 +18,7 @@ from opgen.spec.model import Op
 _MOST_CASES = 12
 _WORTH_SKIPPING = 12
 _MOST_TILED_NODES = 150
+_MOST_REPEATED_NODES = 60
 
 
 def schedule(op: Op, typing: Typing) -> list[Version]:
@@ -54,7 +55,7 @@ def _split(op: Op, typing: Typing, case: Decisions) -> list[Decisions]:
 def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
     general = _Draft(op, typing, case)
     versions = []
-    for axis in _may_be_one(general, op):
+    for axis in _may_be_one(general):
         # `*B` is often no axes at all, and a vector along it would have one lane.
         flat = _Draft(op, typing, replace(case, sizes={axis: 1}))
         versions.append(flat.version(flat.size_is("equal", axis, 1)))
@@ -68,6 +69,14 @@ def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
             general.body = build_nests(
                 general.values, tile_rows(general.values, general.stores, rows), frozenset([f"{rows}/{TILE_ROWS}"])
             )
+    elif (long_axis := general.vector_axis()) and general.can_be_short(long_axis):
+        # A vector along a short axis is mostly empty. Gathering along another fills it.
+        across = _Draft(op, typing, case, scalar_axes=frozenset([long_axis]))
+        if other := across.vector_axis():
+            for loop in across.vector_loops():
+                loop.vectors = 1
+            is_shorter = across.values.call("less", across.values.extent(long_axis), across.values.extent(other))
+            versions.append(across.version(across.size_is("less", long_axis, NOMINAL_LANES), is_shorter))
     return [*versions, general.version()]
 
 
@@ -77,6 +86,18 @@ class _Draft:
         self.values = self.lowering.values
         self.stores = fuse_products(self.values, self.lowering.stores)
         self.body = build_nests(self.values, self.stores, scalar_axes)
+
+    def vector_loops(self) -> list[Loop]:
+        return [loop for loop in descend(self.body) if isinstance(loop, Loop) and loop.vectors]
+
+    def vector_axis(self) -> str | None:
+        """That of the last vector loop, since those before it only prepare for it."""
+        return next((loop.axis for loop in reversed(self.vector_loops())), None)
+
+    def can_be_short(self, axis: str) -> bool:
+        """Whether a second version, for when the axis is short, is worth compiling."""
+        is_small = len(walk(store.value for store in self.stores)) <= _MOST_REPEATED_NODES
+        return is_small and self.values.extent(axis).op != "const" and axis not in _may_be_one(self)
 
     def size_is(self, comparison: str, axis: str, size: int) -> Node:
         values = self.values
@@ -91,15 +112,14 @@ class _Draft:
         return Version((*conditions, *extra), tuple(self.lowering.refusals), self.body, values)
 
 
-def _may_be_one(draft: _Draft, op: Op) -> list[str]:
+def _may_be_one(draft: _Draft) -> list[str]:
     """The vector axis, if it is a group that follows an axis marked with `@`."""
     trailing = set()
-    for tensor in op.inputs:
+    for tensor in draft.values.op.inputs:
         marked = [position for position, item in enumerate(tensor.shape) if item.at]
         if marked and marked[-1] < len(tensor.shape) - 1 and tensor.axes and tensor.axes[-1] in tensor.groups:
             trailing.add(tensor.axes[-1])
-    vector_axes = (loop.axis for loop in descend(draft.body) if isinstance(loop, Loop) and loop.vectors)
-    return sorted(trailing.intersection(vector_axes))[:1]
+    return sorted(trailing.intersection(loop.axis for loop in draft.vector_loops()))[:1]
 
 
 def _contraction(body: list[Statement], enclosing: tuple[Loop, ...] = ()) -> tuple[str, str] | None:

@@ -12,7 +12,7 @@ HEADERS_FOLDER = "cpp/include"
 
 
 def cpp_files(library: Library) -> Files:
-    runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map")
+    runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map", ".ld")
     programs = [program for program in library.programs if program.op.form != "external"]
     ops = [program.op for program in programs]
     files = dict(runtime)

@@ -10,6 +10,7 @@ from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import Address, Block, Speller, Text, call
 from opgen.lang.graph import Node
 from opgen.schedule import ir
+from opgen.schedule.costs import alternating_stores
 from opgen.schedule.threads import Work, shared_loops, work_of
 
 _LONGEST_INLINED = 56
@@ -67,6 +68,8 @@ class Writer:
             if isinstance(loop, ir.Loop):
                 uses.update(node for inner in ir.descend(loop.body) for node in ir.operands(inner) * 2)
         pieces: list[Piece] = []
+        pairs = alternating_stores(statements, block.vector.axis) if block.vector else {}
+        evens = {odd: even for even, odd in pairs.items()}
 
         def bind(node: Node, text: Text, may_inline: bool = True) -> None:
             label = self.values.labels.get(node)
@@ -92,8 +95,8 @@ class Writer:
                     pieces.append(self._keep(state, block.texts[scan].code, block))
                 case ir.Accumulate(reduction):
                     pieces.append(self._accumulate(reduction, block))
-                case ir.Store():
-                    pieces.append(self._store(statement, block))
+                case ir.Store() if statement not in pairs:
+                    pieces.append(self._store(statement, evens.get(statement), block))
                 case ir.Loop():
                     pieces += self._declare_accumulators(statement, block)
                     pieces += (
@@ -117,12 +120,15 @@ class Writer:
             self._write(self.speller.buffers[buffer], self.speller.buffer_address(buffer, block), value, block)
         )
 
-    def _store(self, store: ir.Store, block: Block) -> Piece:
-        pointer, address = (
-            self.speller.frame.tensor(store.tensor),
-            self.speller.address(store.indices, store.strides, block),
-        )
-        code = self._write(pointer, address, self.speller.code(store.value, block), block)
+    def _store(self, store: ir.Store, even: ir.Store | None, block: Block) -> Piece:
+        """`even` is an earlier store, held back, whose elements alternate with this one's."""
+        pointer, value = self.speller.frame.tensor(store.tensor), self.speller.code(store.value, block)
+        address = self.speller.address((even or store).indices, store.strides, block)
+        if even and block.vector:
+            lanes = block.indices[block.vector.axis]
+            code = call("store_pair", lanes, address.within(pointer), self.speller.code(even.value, block), value).code
+        else:
+            code = self._write(pointer, address, value, block)
         return _line(f"if ({pointer}) {code}" if store.may_be_absent else code)
 
     def _advanced(self, scan: Node, state: ir.Buffer, block: Block) -> Text:

@@ -1,0 +1,104 @@
+"""The accuracy of the vector math, and of long sums, under each instruction set."""
+
+import math
+
+import numpy as np
+import pytest
+from isas import in_process_with
+from support import ISAS, run_op, write_specs
+
+from opgen.toolchain.cache import cached_package
+
+EXACT = {
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "erf": lambda x: np.array(list(map(math.erf, x.astype(np.float64).tolist()))),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "expm1": np.expm1,
+    "log1p": np.log1p,
+    "softplus": lambda x: np.logaddexp(x, 0),
+}
+MOST_ULPS = 4
+
+SPECS = "".join(
+    f"name: {name.capitalize()}\ntypes: {{T: [float32, float64]}}\ninputs: {{x: T}}\noutputs: {{y: T}}\ncompute: y = {name}(x)\n---\n"
+    for name in EXACT
+) + (
+    "name: Sums\ninputs: {x: 'float32[N, D]'}\n"
+    "outputs: {rows: 'float32[N]', columns: 'float32[D]', all: 'float32[]'}\n"
+    "compute: |\n  rows = sum(x, D)\n  columns = sum(x, N)\n  all = sum(x, N, D)\n"
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return cached_package(write_specs(tmp_path_factory.mktemp("accuracy"), "accuracy_ops", SPECS)).folder
+
+
+def arguments(dtype):
+    """Every exponent, the ordinary range densely, and the neighbours of each place where a routine changes course."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    bits = np.dtype(f"u{info.bits // 8}")
+    anywhere = rng.integers(0, np.iinfo(bits).max, 300_000, bits).view(dtype)
+    dense = [rng.uniform(-limit, limit, 150_000) for limit in (1, 5, 100, 30_000)]
+    places = [0, 1, 2 / 3, 4 / 3, 3.92, 9, 87.3, 88, 88.376, 88.7228, 103.9, 120, 709.78, 2e4, info.tiny, info.max]
+    places = np.array(places + [turn * math.pi / 2 for turn in range(1, 14_000)], dtype)
+    near = (places.view(bits)[:, None] + np.arange(-2, 3).astype(bits)).view(dtype).ravel()
+    return np.concatenate([anywhere, *dense, near, -near, [np.nan, np.inf, -np.inf]], dtype=dtype)
+
+
+def worst_errors(ops, dtype):
+    errors = {}
+    with np.errstate(all="ignore"):
+        x, info = arguments(dtype), np.finfo(dtype)
+        for name, exact in EXACT.items():
+            got, wanted = (
+                run_op(ops, name.lower(), x),
+                exact(x.astype(np.longdouble if dtype == "float64" else float)).astype(dtype),
+            )
+            is_normal = np.isfinite(wanted) & (np.abs(wanted) >= info.tiny)
+            is_tiny = np.abs(wanted) < info.tiny
+            np.testing.assert_array_equal(got[~is_normal & ~is_tiny], wanted[~is_normal & ~is_tiny], name)
+            assert (np.abs(got[is_tiny]) <= 1.001 * info.tiny).all(), name
+            ulps = np.abs(got - wanted)[is_normal] / np.spacing(np.minimum(np.abs(wanted[is_normal]), info.max / 2))
+            errors[name] = float(ulps.max()), float(x[is_normal][ulps.argmax()])
+    return errors
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("isa", ISAS)
+def test_functions_are_within_four_ulp(folder, isa, dtype):
+    errors = in_process_with(isa, folder, worst_errors, dtype)
+    assert {name: found for name, found in errors.items() if not found[0] <= MOST_ULPS} == {}
+
+
+def check_exact_points(ops):
+    zero, huge = np.zeros(1, np.float32), np.array([-1e30, -20, 20, 1e30], np.float32)
+    at_zero = {name: run_op(ops, name, zero)[0] for name in ("exp", "sin", "cos", "tanh", "erf", "sigmoid", "expm1")}
+    assert at_zero == {"exp": 1, "sin": 0, "cos": 1, "tanh": 0, "erf": 0, "sigmoid": 0.5, "expm1": 0}
+    assert run_op(ops, "log", zero + 1)[0] == 0
+    assert run_op(ops, "erf", huge).tolist() == run_op(ops, "tanh", huge).tolist() == [-1, -1, 1, 1]
+    assert run_op(ops, "sigmoid", huge)[[0, 3]].tolist() == [0, 1]
+    assert run_op(ops, "exp", huge)[[0, 3]].tolist() == [0, np.inf]
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_functions_are_exact_where_people_rely_on_it(folder, isa):
+    in_process_with(isa, folder, check_exact_points)
+
+
+def check_long_sums(ops):
+    rng = np.random.default_rng(0)
+    for values in (np.full(10_000_000, 0.1, np.float32), rng.random(10_000_000, np.float32)):
+        for shape in [(1, -1), (-1, 1), (-1, 2), (-1, 40), (2500, 4000)]:
+            x = values.reshape(shape)
+            for got, axis in zip(run_op(ops, "sums", x, output_count=3), (1, 0, None), strict=True):
+                np.testing.assert_allclose(got, x.sum(axis, np.float64), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_a_sum_of_ten_million_values_stays_accurate(folder, isa):
+    in_process_with(isa, folder, check_long_sums)
