@@ -1,4 +1,4 @@
-"""One call of a `compute` op in each of its forms. Each gives a list of arrays, with None for an unwanted output."""
+"""Calls of `compute` ops in each of their forms. A form gives each call's outputs, with None for an unwanted one."""
 
 import ctypes
 import importlib
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import helper
 from onnxruntime import InferenceSession, OrtValue
-from support import model_of, session_options
+from support import ROOT, declared, model_of, session_options
 
 
 @dataclass
@@ -25,28 +25,27 @@ class Call:
     def __post_init__(self):
         self.op = next(op for op in self.ops._PACKAGE.ops if op.function == self.function)
         self.wanted = self.wanted or [True] * len(self.op.outputs)
-        self.feed = {f"in{at}": array for at, array in enumerate(self.inputs) if array is not None}
 
     def runtime(self, module):
         return importlib.import_module(f"{self.ops.__name__}._runtime.{module}")
 
 
-def _model(call):
-    names = [f"in{at}" * (array is not None) for at, array in enumerate(call.inputs)]
-    results = [f"out{at}" * wanted for at, wanted in enumerate(call.wanted)]
-    keywords = {
-        each.parameter: call.attributes[each.name] for each in call.op.attributes if each.name in call.attributes
-    }
-    inputs = [
-        helper.make_tensor_value_info(
-            name,
-            helper.np_dtype_to_tensor_dtype(array.dtype),
-            {"sizes": array.shape, "rank": [None] * array.ndim, "nothing": None}[call.shapes],
-        )
-        for name, array in call.feed.items()
-    ]
-    node = getattr(call.ops.nodes, call.function)(names, results, **keywords)
-    return model_of(call.ops, [node], inputs, [helper.make_empty_tensor_value_info(name) for name in results if name])
+def _model(calls):
+    """A node for each call, and the feed."""
+    nodes, inputs, outputs, feed = [], [], [], {}
+    for number, call in enumerate(calls):
+        names = [f"in{number}_{at}" * (array is not None) for at, array in enumerate(call.inputs)]
+        results = [f"out{number}_{at}" * wanted for at, wanted in enumerate(call.wanted)]
+        given = [each for each in call.op.attributes if each.name in call.attributes]
+        keywords = {each.parameter: call.attributes[each.name] for each in given}
+        nodes.append(getattr(call.ops.nodes, call.function)(names, results, **keywords))
+        outputs += map(helper.make_empty_tensor_value_info, filter(None, results))
+        for name, array in zip(names, call.inputs, strict=True):
+            if name:
+                feed[name] = np.array(array, order="C")
+                shape = {"sizes": array.shape, "rank": [None] * array.ndim, "nothing": None}[call.shapes]
+                inputs.append(declared(name, array.dtype, shape))
+    return model_of(calls[0].ops, nodes, inputs, outputs), feed
 
 
 def _options(threads):
@@ -61,30 +60,31 @@ def _array(value):
     return np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", dtype).reshape(shape)
 
 
-def _run(session, call):
+def _run(session, feed, calls):
     """Through OrtValues, since `run` knows no bfloat16."""
-    arrays = {name: np.array(array, order="C") for name, array in call.feed.items()}
-    feed = {
+    values = {
         name: OrtValue.ortvalue_from_numpy_with_onnx_type(array, helper.np_dtype_to_tensor_dtype(array.dtype))
-        for name, array in arrays.items()
+        for name, array in feed.items()
     }
-    values = iter(session.run_with_ort_values(None, feed))
-    return [_array(next(values)) if wanted else None for wanted in call.wanted]
+    results = iter(session.run_with_ort_values(None, values))
+    return [[_array(next(results)) if wanted else None for wanted in call.wanted] for call in calls]
 
 
-def in_kernel(call, threads=1):
-    return _run(call.ops.session(_model(call), _options(threads)), call)
+def in_kernel(calls, threads=1):
+    model, feed = _model(calls)
+    return _run(calls[0].ops.session(model, _options(threads)), feed, calls)
 
 
-def in_onnx(call):
-    return _run(InferenceSession(call.ops.portable(_model(call)).SerializeToString(), _options(1)), call)
+def in_onnx(calls):
+    model, feed = _model(calls)
+    return _run(InferenceSession(calls[0].ops.portable(model).SerializeToString(), _options(1)), feed, calls)
 
 
-def in_numpy(call):
+def _in_numpy(call):
     return call.runtime("numpy_form").compute(call.op, call.inputs, call.attributes, call.wanted)
 
 
-def in_torch(call):
+def _in_torch(call):
     """This form computes every output, wanted or not."""
     import ml_dtypes
     import torch
@@ -107,4 +107,26 @@ def in_torch(call):
     return [array(output) if wanted else None for output, wanted in zip(outputs, call.wanted, strict=True)]
 
 
-FORMS = {"kernel": in_kernel, "numpy": in_numpy, "torch": in_torch, "onnx": in_onnx}
+FORMS = {
+    "kernel": in_kernel,
+    "numpy": lambda calls: list(map(_in_numpy, calls)),
+    "torch": lambda calls: list(map(_in_torch, calls)),
+    "onnx": in_onnx,
+}
+
+
+def language_runner(form):
+    """Calls the ops of tests/language by name, in one form."""
+    from opgen.loading import import_package
+    from opgen.toolchain.cache import cached_package
+
+    ops = import_package(cached_package(ROOT / "tests" / "language", options={"OPGEN_HIGHEST_ISA": "avx2"}).folder)
+
+    def run(function, *inputs, wanted=None, **attributes):
+        return FORMS[form]([Call(ops, function, list(inputs), attributes, wanted, shapes="sizes")])[0]
+
+    return run
+
+
+def same(got, expected, dtype):
+    np.testing.assert_array_equal(got, np.asarray(expected, dtype), strict=True)

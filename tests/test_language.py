@@ -4,11 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from forms import FORMS, Call
-from support import ROOT
-
-from opgen.loading import import_package
-from opgen.toolchain.cache import cached_package
+from forms import FORMS, language_runner, same
 
 NAN, INF = np.nan, np.inf
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -16,17 +12,9 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LENGTH = 75
 
 
-@pytest.fixture(scope="module")
-def language():
-    return import_package(cached_package(ROOT / "tests" / "language", options={"OPGEN_HIGHEST_ISA": "avx2"}).folder)
-
-
-@pytest.fixture(params=FORMS)
-def run(request, language):
-    def call(function, *inputs, wanted=None, **attributes):
-        return FORMS[request.param](Call(language, function, list(inputs), attributes, wanted, shapes="sizes"))
-
-    return call
+@pytest.fixture(scope="module", params=FORMS)
+def run(request):
+    return language_runner(request.param)
 
 
 # The ONNX form reproduces no run-time errors, and the torch form makes every output.
@@ -40,10 +28,6 @@ def long(values, dtype):
 
 def counting(*shape, dtype=np.int32):
     return np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
-
-
-def same(got, expected, dtype):
-    np.testing.assert_array_equal(got, np.asarray(expected, dtype), strict=True)
 
 
 def repeats(got, expected, dtype):

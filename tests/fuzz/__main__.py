@@ -93,7 +93,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--seed", type=int, nargs="+", default=[0], help="the first program's seed; the rest count up")
-    parser.add_argument("--batch", type=int, default=125, help="how many programs go into one library")
+    parser.add_argument("--batch", type=int, default=100, help="how many programs go into one library")
     parser.add_argument("--optimised", action="store_true", help="compile as a release is, which is many times slower")
     arguments = parser.parse_args()
     seeds = [first + offset for first in arguments.seed for offset in range(arguments.count)]

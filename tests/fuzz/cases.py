@@ -45,7 +45,7 @@ class Case:
 
 def draw_cases(program):
     rng = np.random.default_rng(program.seed)
-    styles = ["small", "long", "long", "long", "hostile", "empty"] + ["huge"] * (program.seed % 4 == 0)
+    styles = ["small", "long", "long", "long", "hostile", "empty"] + ["huge"] * (program.seed % 8 == 0)
     return [_draw_case(program, rng, style) for style in styles]
 
 

@@ -61,7 +61,7 @@ class _Drawer:
             self.take: 4,
             self.scan: 3,
         }
-        wanted = len(self.pool) + self.rng.randint(2, 6)
+        wanted = len(self.pool) + self.rng.randint(2, 6) * (3 if self.program.seed % 10 == 9 else 1)
         while len(self.pool) < wanted:
             value = self.rng.choices(list(steps), list(steps.values()))[0]()
             if value and len(value.axes) <= MOST_AXES:

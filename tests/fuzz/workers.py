@@ -55,11 +55,15 @@ def _serve(pipe, package, isa):
         program, cases = pipe.recv()
         shapes = ["sizes", "rank", "nothing"][program.seed % 3]
         calls = [Call(ops, program.function, case.inputs, case.attributes, case.wanted, shapes) for case in cases]
-        pipe.send([{name: _attempt(form, call) for name, form in forms.items()} for call in calls])
+        results = zip(*(_attempt(form, calls) for form in forms.values()), strict=True)
+        pipe.send([dict(zip(forms, each, strict=True)) for each in results])
 
 
-def _attempt(form, call):
+def _attempt(form, calls):
+    """All at once, since making a session costs more than running it. If that fails, one by one."""
     try:
-        return form(call)
+        return form(calls)
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        if len(calls) == 1:
+            return [f"{type(error).__name__}: {error}"]
+    return [_attempt(form, [call])[0] for call in calls]

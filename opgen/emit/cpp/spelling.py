@@ -26,12 +26,14 @@ ATTRIBUTES = {
 _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Scratch
     Stride Sum attributes broadcast call carry_at cast checked_divisor checked_exponent checked_index each_vector
-    fail_with gather greater in_parallel int32_t int64_t item kInfinity kNan kStep lesser load load_or multiply_add
+    fail_with gather greater in_parallel item kInfinity kNan kStep lesser load load_or multiply_add
     multiply_subtract opgen reduce_in_parallel scratch sizes std store store_pair subtract_product to window""".split()
 ) | {primitive.cpp for primitive in PRIMITIVES.values()}
+_INTEGER_TYPE = re.compile(r"u?int\d+_t")
 _LIKE_A_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]+[A-Z0-9]|M_[A-Z0-9]\w*[a-z0-9]|[LP]_(tmp[a-z]+|ctermid|cuserid)|(PRI|SCN)\w+\d|(si|sa|st)_[a-z]+"
-    r"|alloca|assert|errno|i386|linux|math_errhandling|offsetof|sched_priority|std(in|out|err)|unix"
+    r"|SHT_\w+[a-z]|alloca|assert|builtin_shuffle|errno|i386|linux|math_errhandling|offsetof"
+    r"|sched_priority|std(in|out|err)|unix"
 )
 
 
@@ -40,7 +42,7 @@ def may_be_macro(name: str) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return name in _RUNTIME_NAMES or may_be_macro(name)
+    return name in _RUNTIME_NAMES or may_be_macro(name) or bool(_INTEGER_TYPE.fullmatch(name))
 
 
 def element_type(dtype: str, qualified: bool = False) -> str:
