@@ -46,6 +46,8 @@ class _Drawer:
 
     def draw(self):
         self.draw_inputs()
+        if self.program.seed % 10 == 3:
+            self.pool.append(self.contraction())
         steps = {
             self.arithmetic: 9,
             self.function: 3,
@@ -229,6 +231,15 @@ class _Drawer:
         kinds = {"mean": "float", "any": "bool", "all": "bool", "argmax": "int", "argmin": "int"}
         kind = kinds.get(how, meet([value], "int"))
         return Value(how, (value,), kind, value.axes.difference(axes), tuple(axes)) if axes else None
+
+    def contraction(self):
+        """Rows against columns, which the scheduler tiles, and which other steps seldom come to by chance."""
+        shared = self.some(set(self.known) - {BATCH}, 0, 1)
+        for own in "RS":
+            self.add_input(self.lay_out([*shared[: self.rng.randint(0, 1)], own, "E"]))
+        terms = self.call(self.rng.choice("**-"), *self.pool[-2:])
+        how = self.rng.choice(["sum", "sum", "max", "argmin"])
+        return Value(how, (terms,), "int" if how == "argmin" else terms.kind, terms.axes - {"E"}, ("E",))
 
     def normalisation(self):
         """A value that meets its own reduction, which is what the scheduler fuses."""
