@@ -1,0 +1,65 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The slower checks are modules under tests/.
+CHECK := PYTHONPATH=tests $(BIN)/python
+
+.PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes bench
+
+demo: .venv/core
+	$(BIN)/opgen generate specs/
+	$(BIN)/opgen build
+	$(BIN)/python docs/examples/demo.py
+
+test: .venv/dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/opgen generate specs/ --check
+
+generate: .venv/core
+	$(BIN)/opgen generate specs/
+
+fuzz: .venv/dev
+	$(CHECK) -m fuzz --count 1000
+
+fuzz-slice: .venv/dev
+	$(CHECK) -m fuzz --count 30
+
+sanitize: .venv/dev
+	$(CHECK) -m host.sanitize
+
+install-check: .venv/dev
+	$(CHECK) tests/check_install.py
+
+compat: .venv/dev
+	$(CHECK) -m host.compat
+
+compat-ends: .venv/dev
+	$(CHECK) -m host.compat --ends
+
+platforms: .venv/dev
+	$(CHECK) -m host.platforms
+
+sixteen-lanes: .venv/dev
+	$(CHECK) tests/sixteen_lanes.py specs
+
+bench: .venv/bench
+	$(BIN)/python benchmarks/run.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@
+
+.venv/bench: .venv/dev
+	$(BIN)/python -m pip install --quiet matplotlib onnxruntime-extensions
+	touch $@
