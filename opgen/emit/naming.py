@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Callable
 
@@ -13,6 +12,8 @@ class Namer:
     def __init__(self, is_reserved: Callable[[str], bool], parent: Namer | None = None) -> None:
         self._is_reserved, self._parent = is_reserved, parent
         self._taken: set[str] = set()
+        # Where each name's numbering has got to, so that it does not start over.
+        self._next: dict[str, int] = dict(parent._next) if parent else {}
 
     def child(self) -> Namer:
         """For an inner block, whose names shadow none of this one's."""
@@ -27,12 +28,11 @@ class Namer:
         base = f"_{base}" if base[:1].isdigit() else base
         if base and (base in KEYWORDS or self._is_reserved(base)):
             base += "_"
-        plain = [base] if base else []
-        # No reserved name ends in `_`, so the last of these always serves.
-        numbers = itertools.count(2 if base else 1)
-        numbered = (f"{base or 't'}{number}{'_' * self._is_reserved(f'{base}{number}')}" for number in numbers)
-        for name in itertools.chain(plain, numbered):
-            if not (name in KEYWORDS or self._is_reserved(name) or self._is_taken(name)):
-                self._taken.add(name)
-                return name
-        raise AssertionError("numbers do not run out")
+        name = base
+        while not name or name in KEYWORDS or self._is_reserved(name) or self._is_taken(name):
+            number = self._next.get(base, 2 if base else 1)
+            self._next[base] = number + 1
+            # No reserved name ends in `_`, so some number always serves.
+            name = f"{base or 't'}{number}{'_' * self._is_reserved(f'{base}{number}')}"
+        self._taken.add(name)
+        return name
