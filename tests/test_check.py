@@ -129,6 +129,7 @@ FAULTY = {
     "extra input": (model(norm("x w w w")), "at most 3 inputs"),
     "dangling": (model(norm("x ww")), "'ww', which nothing makes", "did you mean `w`"),
     "order": (model(node("Relu", "t", "y"), norm(outputs="t")), "before that is made"),
+    "node name": (model(norm(outputs="t", name="n"), node("Relu", "t", "y", name="n")), "2 nodes have this name"),
     "output": (model(norm(outputs="t")), "output 'y': no node makes it"),
     "ir": (model(norm(), ir=99), "IR version 99 is too new", "model.ir_version = "),
     "opset": (model(norm(), opsets={"": 90, "ai.opgen": 1}), "opset 90 of the default domain is too new"),

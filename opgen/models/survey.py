@@ -104,6 +104,10 @@ class Survey:
             # A body's inputs may change their shapes from one step to the next, but not their dtypes.
             given = value_types.dtype(passed[position]) if len(passed) == len(graph.input) else None
             scope.types[value.name] = _usable(value.type) or value_types.of_dtype(given)
+        for name, count in Counter(node.name for node in graph.node if node.name).items():
+            if count > 1:
+                complaint = (f"{count} nodes have this name, which ONNX Runtime refuses", "rename all but one")
+                self._report(f"node '{name}'{scope.within}", [complaint])
         self._nodes(graph.node, scope, [*graph.value_info, *graph.output])
         for value in graph.output:
             if value.name not in scope.types:
