@@ -309,6 +309,18 @@ def test_fix_moves_imports_and_stores_shapes(ops, check, tmp_path):
     np.testing.assert_allclose(y, np.full((3, 4), 0.841345), rtol=1e-5)
 
 
+def test_fix_imports_a_runtime_domain_that_the_library_adds_to(ops, check, tmp_path):
+    fusable = [norm(outputs="n"), node("Transpose", "n", "t"), node("MatMul", "t x", "y")]
+    proto = model(*fusable, outputs=[floats("y", 4, 4)])
+    assert "the library has an op in `com.microsoft`" in check(proto).out
+    assert "note:" not in check(proto, "--fix", "-o", tmp_path / "fixed.onnx").out
+    options = session_options()
+    options.register_custom_ops_library(ops.library_path())
+    session = onnxruntime.InferenceSession(tmp_path / "fixed.onnx", options)
+    (y,) = session.run(None, {"x": np.ones((3, 4), "float32"), "w": np.ones(4, "float32")})
+    np.testing.assert_allclose(y, np.full((4, 4), 3), rtol=1e-5)
+
+
 def test_fix_leaves_a_standard_op_that_a_spec_is_named_after(check, tmp_path):
     assert check(model(node("Gelu", "x", "y")), "--fix", "-o", tmp_path / "fixed.onnx").status == 0
     assert onnx.load(tmp_path / "fixed.onnx").graph.node[0].domain == ""

@@ -38,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         if counts:
             print(f"{title}: {', '.join(f'{name} ({count})' for name, count in sorted(counts.items()))}")
+    for domain in findings.advised_imports:
+        print(f"note: the library has an op in `{domain}`; import that domain too, as --fix does, so that fusions load")
     count = len(findings.problems)
     print(f"{path}: {count} problem{'s' * (count != 1)}" if count else f"{path}: ok")
     return int(count > 0)

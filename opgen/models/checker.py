@@ -14,8 +14,7 @@ from opgen.models import runtime_schemas
 from opgen.models.files import weight_files, weight_locations
 from opgen.models.known_ops import KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS, one_line
-from opgen.models.survey import FIX, Problem, Survey, imported
-from opgen.runtime.python.onnx_nodes import all_nodes
+from opgen.models.survey import FIX, Problem, Survey, every_node, imported
 from opgen.spec.op_reader import NEWEST_OPSET
 
 
@@ -27,6 +26,8 @@ class Findings:
     """Ops that only ONNX Runtime has, with their numbers of nodes."""
     from_specs: Counter[str]
     """Ops that need the project's library."""
+    advised_imports: list[str]
+    """Domains that no node uses, but that the runtime's optimiser may, once the library is loaded."""
 
 
 def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
@@ -47,8 +48,9 @@ def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
     copy.CopyFrom(model)
     survey = Survey(copy, known)
     problems = _version_problems(model) + survey.problems
+    advised = [each for each in known.shared_domains() if survey.from_specs and each not in imported(model)]
     # It would only repeat the first of the others, in vaguer words.
-    return Findings(problems or _onnx_problems(copy), warnings, survey.runtime_only, survey.from_specs)
+    return Findings(problems or _onnx_problems(copy), warnings, survey.runtime_only, survey.from_specs, advised)
 
 
 def _lacks_shape(value: onnx.ValueInfoProto) -> bool:
@@ -81,7 +83,7 @@ def _onnx_problems(model: onnx.ModelProto) -> list[Problem]:
     for value in model.graph.output:
         if value.type.HasField("tensor_type") and not value.type.tensor_type.elem_type:
             value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
-    for node in all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]):
+    for node in every_node(model):
         node.domain = plain_domain(node.domain)
     model.ir_version = min(model.ir_version, onnx.IR_VERSION)
     try:

@@ -17,9 +17,8 @@ from onnx import AttributeProto
 
 from opgen.models import value_types
 from opgen.models.known_ops import KnownOps, plain_domain, qualified
-from opgen.models.survey import Survey, UnknownUse
+from opgen.models.survey import Survey, UnknownUse, every_node
 from opgen.models.value_types import Size
-from opgen.runtime.python.onnx_nodes import all_nodes
 from opgen.spec import limits
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.names import PACKAGE_NAMES, RESERVED, code_name, snake_case
@@ -78,8 +77,7 @@ def draft_specs(model: onnx.ModelProto, known: KnownOps) -> tuple[list[Draft], l
             skipped.append(f"`{qualified(domain, name)}`: {reason}")
             continue
         versions = [use.opset or 1 for use in uses if plain_domain(use.node.domain)]
-        nodes = all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)])
-        count = sum(node.op_type == name and plain_domain(node.domain) in ("", domain) for node in nodes)
+        count = sum(node.op_type == name and plain_domain(node.domain) in ("", domain) for node in every_node(model))
         draft = Draft(name, domain, max(1, min(min(versions, default=1), NEWEST_OPSET)), count)
         draft.in_default_domain = "" in domains
         _Drafter(draft, uses).fill()

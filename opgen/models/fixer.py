@@ -7,7 +7,7 @@ import onnx
 from opgen.models import runtime_schemas, value_types
 from opgen.models.known_ops import ANY_OPSET, KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS
-from opgen.models.survey import Survey, imported
+from opgen.models.survey import Survey, every_node, imported
 from opgen.runtime.python.onnx_nodes import all_nodes, subgraphs
 
 Holder = onnx.ModelProto | onnx.FunctionProto
@@ -61,6 +61,8 @@ def _add_imports(holder: Holder, model: onnx.ModelProto, known: KnownOps) -> lis
         domain = plain_domain(node.domain)
         spec = known.spec(domain, node.op_type)
         least[domain] = max(least.get(domain, 0), spec.definition.version if spec else 0)
+    if holder is model and any(known.spec(each.domain, each.op_type) for each in every_node(model)):
+        least = dict.fromkeys(known.shared_domains(), 0) | least
     done = []
     for domain, needed in least.items():
         entry = next((each for each in holder.opset_import if plain_domain(each.domain) == domain), None)

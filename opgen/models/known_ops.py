@@ -76,6 +76,14 @@ class KnownOps:
         found = self.spec_named(name)
         return found if found and found.definition.domain == domain else None
 
+    def shared_domains(self) -> list[str]:
+        """ONNX Runtime's own domains to which the library adds a kernel.
+
+        With the library loaded, the runtime finds none of its fused ops in one that the model does not import.
+        """
+        domains = {op.definition.domain for op in self._specs.values() if op.definition.form != "external"}
+        return sorted(filter(runtime_schemas.has_domain, domains))
+
     def schema(self, domain: str, name: str, opset: int = ANY_OPSET) -> defs.OpSchema | None:
         """Of onnx or ONNX Runtime. None if the op does not exist at that opset, or no longer does."""
         opset = max(0, min(opset, ANY_OPSET))

@@ -38,6 +38,10 @@ def register() -> None:
                 _added.add(key)
 
 
+def has_domain(domain: str) -> bool:
+    return any(key[0] == domain for key in _schemas())
+
+
 def is_runtime_only(schema: defs.OpSchema) -> bool:
     return _key(schema) in _added
 
@@ -112,6 +116,6 @@ def newest_ir(at_most: int) -> int:
 
 def newest_opset(domain: str, at_most: int = _SEARCH_FROM) -> int:
     """`at_most` itself, for a domain that the runtime does not have."""
-    if all(key[0] != domain for key in _schemas()):
+    if not has_domain(domain):
         return at_most
     return next((each for each in range(min(at_most, _SEARCH_FROM), 0, -1) if _loads(7, domain, each)), at_most)

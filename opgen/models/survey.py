@@ -58,6 +58,10 @@ def imported(holder: onnx.ModelProto | FunctionProto) -> dict[str, int]:
     return {plain_domain(entry.domain): entry.version for entry in holder.opset_import}
 
 
+def every_node(model: onnx.ModelProto) -> list[NodeProto]:
+    return list(all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]))
+
+
 def _label(node: NodeProto, position: int) -> str:
     if node.name:
         return f"node '{node.name}' ({node.op_type})"
