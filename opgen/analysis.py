@@ -45,7 +45,7 @@ def analyse(specs: Path) -> Library:
             programs.append(check_program(op, report))
     report.raise_if_any()
     programs = [replace(program, op=_with_own_dtype_names(program.op)) for program in programs]
-    return Library(project, tuple(programs))
+    return Library(replace(project, ops=tuple(program.op for program in programs)), tuple(programs))
 
 
 def _with_own_dtype_names(op: Op) -> Op:

@@ -152,6 +152,8 @@ def write_tree(root: Path, files: Mapping[str, str], force: bool = False) -> Cha
         changes, recorded, wanted = compare(root, files), read_manifest(root), _wanted(files)
         _check_nothing_is_lost(root, changes.at_risk, recorded, force)
         if not changes:
+            with contextlib.suppress(OSError):
+                _partial(root / MANIFEST).unlink()
             return changes
         both = {path: recorded.get(path, set()) | wanted.get(path, set()) for path in {*recorded, *wanted}}
         replace_file(root / MANIFEST, _manifest_text(both))

@@ -35,6 +35,8 @@ class Code:
                 warnings.simplefilter("ignore")
                 self.tree = ast.parse("\n".join(self._lines), mode="eval" if one_expression else "exec")
         except SyntaxError as error:
+            if "too many nested" in error.msg:
+                raise Fault(too_deep[0], text.span(0, 1), too_deep[1]) from None
             raise self._syntax_fault(error, what) from None
         except (RecursionError, MemoryError):
             raise Fault(too_deep[0], text.span(0, 1), too_deep[1]) from None

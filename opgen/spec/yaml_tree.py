@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -14,6 +15,7 @@ from opgen.spec import limits
 from opgen.spec.source import Source, Text
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"the nesting is over the limit of {limits.YAML_DEPTH} levels"
 _QUOTE_IT = "inside {} or [], quote anything that contains `[` or `,`"
 # By a part of the YAML parser's own message.
 _ADVICE = {
@@ -26,15 +28,31 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _FLOW_VALUE = re.compile(r"(?:[^][{},#]|\[[^][{}]*\]|\[[^][{}]*$)*")
 
 
-@dataclass(frozen=True)
+def _span(source: Source, event: Any) -> Span:
+    start, end = event.start_mark, event.end_mark
+    return source.span(start.line, start.column, end.column - start.column if start.line == end.line else 1)
+
+
 class Scalar:
-    text: Text
-    span: Span
-    plain: bool
+    """Its positions are worked out on demand, since examples can hold very many scalars."""
+
+    def __init__(self, source: Source, event: Any) -> None:
+        self._source, self._event = source, event
+        self.value: str = event.value
+        self.plain = not event.style and not event.tag
 
     @property
-    def value(self) -> str:
-        return self.text.value
+    def span(self) -> Span:
+        return _span(self._source, self._event)
+
+    @cached_property
+    def text(self) -> Text:
+        line, column = self._event.start_mark.line, self._event.start_mark.column
+        if self._event.style in ("|", ">"):
+            line, column = line + 1, 0
+        elif self._event.anchor:
+            column += len(self._event.anchor) + 1
+        return Text(self.value, self._source, min(line, len(self._source.lines) - 1), column)
 
     @property
     def is_null(self) -> bool:
@@ -88,9 +106,14 @@ def _syntax_fault(source: Source, error: yaml.MarkedYAMLError) -> Fault:
     mark = error.context_mark if is_unclosed else error.problem_mark or error.context_mark
     line, column = (mark.line, mark.column) if mark else (0, 0)
     text = source.span(line, column).line_text
+    if "nesting depth" in (error.problem or ""):
+        return Fault(_TOO_DEEP, source.span(line, column))
     indentation = text[: len(text) - len(text.lstrip(" \t-"))]
     if "\t" in indentation:
         return Fault("a tab in the indentation", source.span(line, text.index("\t")), "YAML indents with spaces only")
+    for number in range(max(line - 1, 0), min(line + 2, len(source.lines))):
+        if (colon := source.lines[number].find(":\N{NO-BREAK SPACE}")) >= 0:
+            return Fault("a no-break space after a key", source.span(number, colon + 1), "use a plain space")
     if fault := _unquoted_bracket(source, line, column, in_flow="flow" in (error.context or "")):
         return fault
     context = f" {error.context}" if error.context else ""
@@ -114,18 +137,22 @@ def _unquoted_bracket(source: Source, line: int, column: int, in_flow: bool) -> 
     return None
 
 
-def _is_cut_short(value: str, line: str, end: Any) -> bool:
-    return value.count("(") > value.count(")") and line[end.column : end.column + 80].lstrip().startswith(",")
+def _next_character(scalar: Scalar) -> str:
+    end = scalar.span.column - 1 + scalar.span.length
+    return scalar.span.line_text[end : end + 80].lstrip()[:1]
+
+
+def _is_cut_short(scalar: Scalar) -> bool:
+    return scalar.plain and scalar.value.count("(") > scalar.value.count(")") and _next_character(scalar) == ","
 
 
 def _check_commas(children: list[Node]) -> None:
     """In `{doc: one, two}`, YAML makes `two` a key with no `:` and no value."""
     for before, key, value in zip(children[1::2], children[2::2], children[3::2], strict=False):
-        if isinstance(before, Scalar) and isinstance(key, Scalar) and isinstance(value, Scalar):
-            after = key.span.column - 1 + key.span.length
-            has_colon = key.span.line_text[after : after + 80].lstrip().startswith(":")
-            if before.plain and value.plain and not value.value and not has_colon:
-                raise Fault("YAML ends this value at the comma", before.span, _QUOTE_IT)
+        if not (isinstance(before, Scalar) and isinstance(key, Scalar) and isinstance(value, Scalar)):
+            continue
+        if before.plain and value.plain and not value.value and _next_character(key) != ":":
+            raise Fault("YAML ends this value at the comma", before.span, _QUOTE_IT)
 
 
 class _Composer:
@@ -144,61 +171,48 @@ class _Composer:
                 if not (isinstance(document, Scalar) and document.is_null):
                     yield document
 
-    def _span(self, event: Any) -> Span:
-        start, end = event.start_mark, event.end_mark
-        return self.source.span(start.line, start.column, end.column - start.column if start.line == end.line else 1)
-
-    def _spend(self, nodes: int, characters: int, depth: int, span: Span) -> None:
+    def _spend(self, nodes: int, characters: int, depth: int, event: Any) -> None:
         self.nodes += nodes
         self.characters += characters
         self.deepest = max(self.deepest, depth)
         if depth > limits.YAML_DEPTH:
-            raise Fault(f"the nesting is over the limit of {limits.YAML_DEPTH} levels", span)
+            raise Fault(_TOO_DEEP, _span(self.source, event))
         if self.nodes > limits.YAML_NODES or self.characters > limits.YAML_CHARACTERS:
             limit = f"{limits.YAML_NODES:,} values or {limits.YAML_CHARACTERS:,} characters"
-            raise Fault(f"with its aliases expanded, this file is over the limit of {limit}", span)
+            raise Fault(f"with its aliases expanded, this file is over the limit of {limit}", _span(self.source, event))
 
     def _node(self, event: Any, depth: int) -> Node:
-        span = self._span(event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 help = "define the anchor before it, or quote the text if it is not an alias"
-                raise Fault(f"the alias `*{event.anchor}` has no finished anchor", span, help)
+                raise Fault(f"the alias `*{event.anchor}` has no finished anchor", _span(self.source, event), help)
             node, nodes, characters, levels = self.anchors[event.anchor]
-            self._spend(nodes, characters, depth + levels, span)
+            self._spend(nodes, characters, depth + levels, event)
             return node
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:") or "python/" in (event.tag or ""):
+            span = _span(self.source, event)
             raise Fault(f"the YAML tag `{event.tag}` has no meaning in a spec", span, "remove it, or quote the text")
         nodes, characters, deepest, self.deepest = self.nodes, self.characters, self.deepest, depth
-        self._spend(1, len(getattr(event, "value", "")), depth, span)
+        self._spend(1, len(getattr(event, "value", "")), depth, event)
         if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, span)
+            node = Scalar(self.source, event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Sequence(self._children(event, depth), span)
+            node = Sequence(self._children(event, depth), _span(self.source, event))
         else:
             children = self._children(event, depth)
             if event.flow_style:
                 _check_commas(children)
-            node = self._mapping(children, span, is_document=depth == 0)
+            node = self._mapping(children, _span(self.source, event), is_document=depth == 0)
         if event.anchor:
             self.anchors[event.anchor] = (node, self.nodes - nodes, self.characters - characters, self.deepest - depth)
         self.deepest = max(deepest, self.deepest)
         return node
 
-    def _scalar(self, event: Any, span: Span) -> Scalar:
-        line, column = event.start_mark.line, event.start_mark.column
-        if event.style in ("|", ">"):
-            line, column = min(line + 1, len(self.source.lines) - 1), 0
-        elif event.anchor:
-            column += len(event.anchor) + 1
-        return Scalar(Text(event.value, self.source, line, column), span, plain=not event.style and not event.tag)
-
     def _children(self, start: Any, depth: int) -> list[Node]:
         children = []
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             child = self._node(event, depth + 1)
-            is_plain = isinstance(event, yaml.ScalarEvent) and not event.style
-            if start.flow_style and is_plain and _is_cut_short(event.value, child.span.line_text, event.end_mark):
+            if start.flow_style and isinstance(child, Scalar) and _is_cut_short(child):
                 raise Fault("YAML ends this value at the comma", child.span, _QUOTE_IT)
             children.append(child)
         return children
