@@ -38,6 +38,7 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
     stamp = folder / _STAMP
     if not (stamp.is_file() and stamp.read_text() == configuration and (folder / "build.ninja").is_file()):
         _check_not_foreign(source, folder)
+        folder.mkdir(parents=True, exist_ok=True)
         stamp.write_text("")
         result = subprocess.run(
             [*command, "--fresh"], capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False
