@@ -24,7 +24,8 @@ EXACT = {
 MOST_ULPS = 4
 
 SPECS = "".join(
-    f"name: {name.capitalize()}\ntypes: {{T: [float32, float64]}}\ninputs: {{x: T}}\noutputs: {{y: T}}\ncompute: y = {name}(x)\n---\n"
+    f"name: {name.capitalize()}\ntypes: {{T: [float32, float64]}}\n"
+    f"inputs: {{x: T}}\noutputs: {{y: T}}\ncompute: y = {name}(x)\n---\n"
     for name in EXACT
 ) + (
     "name: Sums\ninputs: {x: 'float32[N, D]'}\n"

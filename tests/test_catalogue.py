@@ -132,7 +132,7 @@ def check_non_finite(ops):
                     has_nan = any(np.isnan(each.astype(float)).any() for each in case.inputs)
                     got, wanted = subject.run(case), oracle(case)
                     if not has_nan:
-                        # Whether inf - inf arises depends on how a formula is arranged; that the result is lost does not.
+                        # Whether an infinity turns to NaN depends on how a formula is arranged.
                         got, wanted = (
                             [
                                 np.where(np.isfinite(each), each, np.nan).astype(each.dtype)

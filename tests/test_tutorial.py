@@ -32,7 +32,7 @@ def test_the_tutorial_works_from_top_to_bottom(tmp_path):
 
 
 def test_the_readme_shows_the_shipped_op_and_its_result(ops, tmp_path):
-    by_language = {language: text for language, text in reversed(listings("README.md"))}
+    by_language = dict(reversed(listings("README.md")))
     (tmp_path / "op.yaml").write_text(by_language["yaml"])
     [shown], [shipped] = analyse(tmp_path).programs, analyse(SPECS).matching("RmsNorm")
     assert (shown.op.body, shown.op.inputs[:2], shown.op.outputs) == (

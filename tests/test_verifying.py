@@ -12,7 +12,8 @@ SPECS = "---\n".join(
         f"name: Right\n{SIGNATURE}attributes: {{k: {{type: int, default: 1, min: 1}}}}\nrequire: [k <= D]\n"
         "compute: y = x + k\nreference: oracles.py:plus\n",
         f"name: Subtle\n{SIGNATURE}compute: y = where(index(D) == 64, x + 1.001, x + 1)\nreference: oracles.py:plus\n",
-        f"name: BadExample\n{SIGNATURE}compute: y = x + 1\nexamples: [{{inputs: {{x: [[1, 2]]}}, outputs: {{y: [[2, 4]]}}}}]\n",
+        f"name: BadExample\n{SIGNATURE}compute: y = x + 1\n"
+        "examples: [{inputs: {x: [[1, 2]]}, outputs: {y: [[2, 4]]}}]\n",
         f"name: Crashes\n{SIGNATURE}cpp: if (D == 17) std::abort(); std::copy_n(x.data(), x.size(), y.data());\n",
         f"name: Lost\n{SIGNATURE}cpp: std::fill_n(y.data(), y.size(), 0);\nreference: oracles.py:plsu\n",
         f"name: Unverified\n{SIGNATURE}cpp: std::copy_n(x.data(), x.size(), y.data());\n",

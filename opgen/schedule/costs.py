@@ -16,7 +16,8 @@ NOMINAL_LANES = 8
 _COSTS = {"const": 0, "formula": 0, "index": 0, "present": 0, "extent": 0, "moves": 0, "table": 0, "last": 0}
 _COSTS |= {"load": 2, "gather": 4, "lookup": 4, "check": 4, "cast": 3, "pick": 4, "locate": 4}
 # For one element, where a plain vector access costs 2 for all its lanes.
-_SCATTERED_ACCESS = 2.0
+_SCATTERED_LOAD = 2.0
+_SCATTERED_STORE = 2.5
 _PAIRED_ACCESS = 0.5
 _ACROSS_LANES = 10.0
 
@@ -78,7 +79,8 @@ def vector_cost(axis: str, nodes: list[Node], stores: list[Store], outer: frozen
             # With a loop of its own, it will find its own vector axis.
             return count(axes) * each / (1 if axes <= outer else NOMINAL_LANES)
         if is_scattered(item, axis):
-            return count(axes) * (_PAIRED_ACCESS if _is_alternate(item, axis) else _SCATTERED_ACCESS)
+            scattered = _SCATTERED_STORE if isinstance(item, Store) else _SCATTERED_LOAD
+            return count(axes) * (_PAIRED_ACCESS if _is_alternate(item, axis) else scattered)
         return count(axes) * each / lanes
 
     total = sum(price(store, frozenset().union(*(index.axes for index in store.indices)), 3) for store in stores)

@@ -16,7 +16,7 @@ def shared_loops(root: Loop) -> list[Loop]:
     loop: Statement | None = root
     while isinstance(loop, Loop) and not loop.is_sequential and not loop.reductions:
         chain.append(loop)
-        *before, loop = loop.body or [None]
+        before, loop = loop.body[:-1], next(reversed(loop.body), None)
         # Two threads that meet within one step both run what comes before its inner loop.
         if not all(map(_is_repeatable, descend(before))):
             break

@@ -28,7 +28,8 @@ def schedule(op: Op, typing: Typing) -> list[Version]:
 
 def _cases(op: Op, typing: Typing) -> list[Decisions]:
     """Splits on choices, and on the optional outputs that cost something."""
-    settled, unsettled = [], [Decisions({}, {}, {})]
+    settled: list[Decisions] = []
+    unsettled = [Decisions({}, {}, {})]
     while unsettled:
         case = unsettled.pop(0)
         halves = _split(op, typing, case) if len(settled) + len(unsettled) + 2 <= _MOST_CASES else []

@@ -146,5 +146,6 @@ def check_fits(subject: Subject, plan: Plan, combination: Combination) -> None:
         for tensor, shape in shapes
     )
     if needed * _COPIES > memory_size():
-        message = f"{subject.op.name}: timing this shape takes about {needed * _COPIES / 1e9:,.0f} GB of memory, but there are {memory_size() / 1e9:,.0f}"
+        amounts = f"about {needed * _COPIES / 1e9:,.0f} GB of memory, but there are {memory_size() / 1e9:,.0f}"
+        message = f"{subject.op.name}: timing this shape takes {amounts}"
         raise Fault(message, help="choose smaller sizes with --shape")

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 
 from opgen.emit.python.package import has_torch_form
 from opgen.errors import OpgenError
-from opgen.spec.model import Combination
+from opgen.spec.model import Array, Combination
 from opgen.verify.cases import Cases
 from opgen.verify.compare import Judge
 from opgen.verify.data import example_case
@@ -23,6 +24,8 @@ from opgen.verify.subject import Case, Subject
 # The other forms are slower to set up, and have no vector tails to get wrong.
 _OTHER_FORMS_EVERY = 4
 _INFERRED_CASES = 6
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -101,15 +104,10 @@ class Checker:
                 self._note(f"skipped the example at {example.span}, which no type combination can hold")
             for case in cases:
                 self._start(case)
-                got, wanted = self.subject.run(case), []
+                got = self.subject.run(case)
                 self._kernel_answers += 1
-                for tensor, result in zip(self.op.outputs, got, strict=True):
-                    array = example.outputs.get(tensor.name)
-                    # `[]` cannot show the sizes that follow its 0.
-                    shape = array and (result.shape if not array.values and not result.size else array.shape)
-                    wanted.append(
-                        array and np.array(array.values, object if result.dtype == object else None).reshape(shape)
-                    )
+                pairs = zip(self.op.outputs, got, strict=True)
+                wanted = [_expected(example.outputs.get(tensor.name), result) for tensor, result in pairs]
                 self._expect(
                     Judge(self.subject, case).difference(got, wanted, is_example=True),
                     f"against the example at {example.span}",
@@ -192,9 +190,8 @@ class Checker:
                 subject.session(subject.model(case), portable=True)
             except ValueError:
                 self._not_portable.add(combination)
-                self._note(
-                    f"skipped the portable form in {', '.join(each.name for each in case.combination.values()) or 'its dtypes'}, which ONNX Runtime cannot run"
-                )
+                dtypes = ", ".join(each.name for each in case.combination.values()) or "its dtypes"
+                self._note(f"skipped the portable form in {dtypes}, which ONNX Runtime cannot run")
             else:
                 self._expect(
                     judge.difference(subject.run(case, portable=True), got), "the portable form, against the kernel"
@@ -228,17 +225,25 @@ class Checker:
     def _refusals(self, valid: Case) -> None:
         for case in misshapen(self.subject, valid):
             self._start(case)
-            error = _attempt(lambda case=case: self.subject.run(case))[1]  # type: ignore[misc]
+            error = _attempt(functools.partial(self.subject.run, case))[1]
             self._expect(
                 None if f"{self.op.name}: " in error else error or "it was accepted", "a feed of the wrong shape"
             )
         self._start(valid)
         for name, value, model in misattributed(self.subject, valid):
-            error = _attempt(lambda model=model: self.subject.session(model))[1]  # type: ignore[misc]
+            error = _attempt(functools.partial(self.subject.session, model))[1]
             self._expect(None if f"'{name}'" in error else error or "it was accepted", f"a node with {name}={value!r}")
 
 
-def _attempt(call: Callable[[], Any]) -> tuple[Any, str]:
+def _expected(written: Array | None, result: Any) -> Any:
+    if written is None:
+        return None
+    # `[]` cannot show the sizes that follow its 0.
+    shape = result.shape if not written.values and not result.size else written.shape
+    return np.array(written.values, object if result.dtype == object else None).reshape(shape)
+
+
+def _attempt(call: Callable[[], Result]) -> tuple[Result | None, str]:
     """The result, or None and the error."""
     try:
         return call(), ""

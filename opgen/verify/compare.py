@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from opgen.spec.dtypes import DType
@@ -22,7 +20,7 @@ _NUDGES, _NUDGE_ROUNDINGS = 12, 8
 
 
 def _epsilon(dtype: str) -> float:
-    return float(ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype)).eps)
+    return 2.0**-7 if dtype == "bfloat16" else float(np.finfo(dtype).eps)
 
 
 class Judge:
@@ -51,20 +49,15 @@ class Judge:
                 return f"`{tensor.name}` has shape {list(actual.shape)}, but {list(expected.shape)} is expected"
             if dtype.kind != "string" and actual.dtype.name != dtype.name:
                 return f"`{tensor.name}` is {actual.dtype.name}, but {dtype.name} is expected"
-            excess = self._excess(
-                actual, expected, dtype, is_example, lambda position=position: self._sensitivity[position]
-            )  # type: ignore[misc]
+            excess = self._excess(position, actual, expected, dtype, is_example)
             if (excess > 0).any():
                 worst = np.unravel_index(np.argmax(excess), excess.shape)
-                return (
-                    f"{tensor.name}{[int(index) for index in worst]} is {actual[worst]!s}, but {expected[worst]!s} is expected "
-                    f"({np.count_nonzero(excess > 0)} of {excess.size} elements differ)"
-                )
+                element = f"{tensor.name}{[int(index) for index in worst]}"
+                extent = f"{np.count_nonzero(excess > 0)} of {excess.size} elements differ"
+                return f"{element} is {actual[worst]!s}, but {expected[worst]!s} is expected ({extent})"
         return None
 
-    def _excess(
-        self, actual: Any, expected: Any, dtype: DType, is_example: bool, sensitivity: Callable[[], Any]
-    ) -> Any:
+    def _excess(self, position: int, actual: Any, expected: Any, dtype: DType, is_example: bool) -> Any:
         if dtype.kind == "string":
             return np.asarray(actual != expected, float)
         with np.errstate(all="ignore"):
@@ -82,7 +75,7 @@ class Judge:
             error = error if dtype.kind == "float" else np.maximum(error, 1)
             excess = np.where(same, 0, error - self._tolerance(expected, dtype, is_example))
             if (excess > 0).any() and self.subject.op.form == "compute":
-                excess = excess - 2 * sensitivity()
+                excess = excess - 2 * self._sensitivity[position]
         return np.asarray(excess)
 
     def _tolerance(self, expected: Any, dtype: DType, is_example: bool) -> Any:

@@ -19,7 +19,7 @@ from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Case, Subject
 
 _STRINGS = ["", "a", "Hello, World", "naïve", "日本語", "nul\0inside", " padded "]
-_GUESSES = {"int": 1, "float": 1.0, "bool": False, "string": ""}
+_GUESSES: dict[str, Any] = {"int": 1, "float": 1.0, "bool": False, "string": ""}
 
 Sizes = dict[str, Any]
 """An int for each free size, and a tuple for each group."""

@@ -108,8 +108,8 @@ class Subject:
             [outputs[each.name][1] if each.name in outputs else "" for each in self.op.outputs],
             **self.keywords(case),
         )
-        ports = ([declared for declared, _ in side.values()] for side in (inputs, outputs))
-        graph = helper.make_graph([*before, node, *after], self.op.name, *ports)
+        given, made = ([declared for declared, _ in side.values()] for side in (inputs, outputs))
+        graph = helper.make_graph([*before, node, *after], self.op.name, given, made)
         imports = [helper.make_opsetid("", _OPSET), *self.package.opset_imports()]
         return helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
 

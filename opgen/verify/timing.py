@@ -25,7 +25,7 @@ def bound_call(session: Any, feed: Mapping[str, Any]) -> tuple[Callable[[], obje
         binding.bind_ortvalue_input(name, value)
     for output, value in zip(session.get_outputs(), values[len(feed) :], strict=True):
         binding.bind_ortvalue_output(output.name, value)
-    return lambda held=values: session.run_with_iobinding(binding), results  # type: ignore[misc]
+    return lambda held=values: session.run_with_iobinding(binding), results
 
 
 def aligned(array: Any) -> Any:

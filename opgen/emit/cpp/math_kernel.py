@@ -62,7 +62,7 @@ def _function(op: Op, typing: Typing, version: Version, name: str) -> dict[str, 
 
 def _dispatcher(op: Op, versions: dict[str, Version], name: str) -> dict[str, Any]:
     frame = _frame(op, next(iter(versions.values())))
-    cases = []
+    cases: list[dict[str, str]] = []
     for function, version in versions.items():
         speller, block = Speller(frame, version.values, set()), Block(frame.namer)
         is_last = len(cases) == len(versions) - 1
