@@ -72,6 +72,20 @@ def test_indices_and_weights_are_computed_outside_the_vector_loop():
     assert not any(isinstance(each, Let) and each.value.is_call("floor", "where") for each in descend(channels.body))
 
 
+def test_attention_keeps_a_few_rows_of_scores_and_never_the_matrix(tmp_path):
+    inputs = "{q: 'float32[B, N, D]', k: 'float32[B, M, D]', v: 'float32[B, M, E]'}"
+    compute = "s = sum(q * k, D); e = exp(s - max(s, M)); y = sum(e * v, M) / sum(e, M)"
+    body = general_body(spec(tmp_path, inputs, "float32[B, N, E]", compute))
+    assert {buffer.layout for buffer in buffers(body)} == {("M",), ("D", "M")}
+
+
+def test_a_matrix_times_a_vector_is_neither_packed_nor_tiled(tmp_path):
+    specs = spec(tmp_path, "{a: 'float32[N, K]', b: 'float32[K, M]'}", "float32[N, M]", "y = sum(a * b, K)")
+    [program] = analyse(specs).programs
+    few_rows, _, tiled = schedule(program.op, program.typings[0])
+    assert (outline(few_rows.body), outline(tiled.body)) == ("<M>(N(K))", "<M>(N/4(K))")
+
+
 def test_a_transpose_is_tiled(tmp_path):
     body = general_body(spec(tmp_path, "{x: 'float32[N, M]'}", "float32[M, N]", "y = x"))
     assert outline(body) == "<N>(M)"

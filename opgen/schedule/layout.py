@@ -10,7 +10,7 @@ from opgen.spec.model import ELLIPSIS, Op
 
 # Where inputs may broadcast, `...` is two axes. Along the inner one, each input either advances or stands still.
 OUTER, INNER = "...outer", "...inner"
-_NOMINAL_SIZE = 64
+_NOMINAL_SIZE, _NOMINAL_SHORT_SIZE = 64, 2
 
 
 class Layout:
@@ -23,6 +23,8 @@ class Layout:
             dim.name: int(dim.formula.value) for dim in op.dims if dim.formula and dim.formula.op == "literal"
         }
         self.fixed.update(known_sizes)
+        self.short_axis: str | None = None
+        """An axis that is expected to have only a few indices."""
         self.parts: dict[str, tuple[str, ...]] = {}
         """The spec's axes within each merged one."""
         self._merged_into: dict[str, str] = {}
@@ -39,7 +41,8 @@ class Layout:
 
     def nominal_size(self, axis: str) -> int:
         """A guess, for comparing schedules."""
-        return min(self.fixed_size(axis) or _NOMINAL_SIZE, _NOMINAL_SIZE)
+        guess = _NOMINAL_SHORT_SIZE if axis == self.short_axis else _NOMINAL_SIZE
+        return min(self.fixed_size(axis) or guess, _NOMINAL_SIZE)
 
     def ordered(self, axes: Iterable[str]) -> tuple[str, ...]:
         """Outermost first, as the largest tensors have them."""

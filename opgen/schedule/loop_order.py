@@ -39,8 +39,10 @@ def next_loop(scope: Scope, work: Mapping[Task, list[Node]], layout: Layout, sca
         vector = min(costs, key=costs.__getitem__, default=None)
 
     inside = _inside_vector_loop(vector, common, scope.bound | free, nodes, stores) if vector in common else set()
-    # Entering an axis that one of these lacks would store it whole, and so read the main data an extra time.
-    heavy = [node for node in nodes if node.op in (*WHOLE_LOOPS, "scan") and _spans(node, common, scope)]
+    # Entering an axis that one of these lacks would store it whole: an extra pass over the main data, or a matrix of
+    # scratch memory where a row would do.
+    loops = [node for node in nodes if node.op in (*WHOLE_LOOPS, "scan")]
+    heavy = [node for node in loops if _spans(node, common, scope) or len(node.axes - scope.bound) > 1]
 
     def lateness(axis: str) -> tuple[int, ...]:
         return (
@@ -73,8 +75,9 @@ def _cluster(scope: Scope, work: Mapping[Task, list[Node]]) -> tuple[list[Task],
         touched |= {node: node.axes for node in task.needs if not node.axes <= scope.bound and node.op != "index"}
         return touched | ({task.statement.tensor: task.axes} if isinstance(task.statement, Store) else {})
 
-    # A scan goes first, since it leaves its final state behind for the others.
-    lead, *others = sorted(work, key=lambda task: not runs_a_scan(task))
+    # A scan goes first, since it leaves its final state behind for the others. Stores go last, so that more of
+    # them are ready together.
+    lead, *others = sorted(work, key=lambda task: (not runs_a_scan(task), isinstance(task.statement, Store)))
     tasks, common, touched = [lead], scope.free(lead), data(lead)
     for task in others:
         own, free = data(task), scope.free(task)

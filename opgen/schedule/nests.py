@@ -217,7 +217,7 @@ class _Builder:
                     node.op == "load"
                     and scope.vector
                     and is_scattered(node, scope.vector.axis)
-                    and scope.bound - node.axes
+                    and scope.bound - node.axes - {self.layout.short_axis}
                 ):
                     self.worth_packing.add(node)
             elif buffer := scope.known[node]:

@@ -62,17 +62,21 @@ def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
         versions.append(flat.version(flat.size_is("equal", axis, 1)))
     if found := _contraction(general.body):
         rows, columns = found
-        # Too few rows or columns to pay for the tiles: reduce along vectors instead.
-        plain = _Draft(op, typing, case, scalar_axes=frozenset(found))
-        few = (plain.size_is("less", axis, TILE_ROWS) for axis in (rows, columns))
-        versions.append(plain.version(plain.values.fold("either", few, plain.values.false)))
+        # Too few rows or columns to pay for the tiles. The same loops often suit both.
+        few_rows, few_columns = (_Draft(op, typing, case, short_axis=axis) for axis in found)
+        if few_rows.loops() == few_columns.loops():
+            few = (few_rows.size_is("less", axis, TILE_ROWS) for axis in found)
+            versions.append(few_rows.version(few_rows.values.call("either", *few)))
+        else:
+            versions.append(few_rows.version(few_rows.size_is("less", rows, TILE_ROWS)))
+            versions.append(few_columns.version(few_columns.size_is("less", columns, TILE_ROWS)))
         if len(walk(store.value for store in general.stores)) <= _MOST_TILED_NODES:
             general.body = build_nests(
                 general.values, tile_rows(general.values, general.stores, rows), frozenset([f"{rows}/{TILE_ROWS}"])
             )
     elif (long_axis := general.vector_axis()) and general.can_be_short(long_axis):
         # A vector along a short axis is mostly empty. Gathering along another fills it.
-        across = _Draft(op, typing, case, scalar_axes=frozenset([long_axis]))
+        across = _Draft(op, typing, case, short_axis=long_axis)
         if other := across.vector_axis():
             for loop in across.vector_loops():
                 loop.vectors = 1
@@ -82,11 +86,15 @@ def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
 
 
 class _Draft:
-    def __init__(self, op: Op, typing: Typing, case: Decisions, scalar_axes: frozenset[str] = frozenset()) -> None:
+    def __init__(self, op: Op, typing: Typing, case: Decisions, short_axis: str | None = None) -> None:
         self.case, self.lowering = case, Lowering(op, typing, case)
         self.values = self.lowering.values
         self.stores = fuse_products(self.values, self.lowering.stores)
-        self.body = build_nests(self.values, self.stores, scalar_axes)
+        self.values.layout.short_axis = short_axis
+        self.body = build_nests(self.values, self.stores, frozenset(filter(None, [short_axis])))
+
+    def loops(self) -> list[tuple[str, int]]:
+        return [(loop.axis, loop.vectors) for loop in descend(self.body) if isinstance(loop, Loop)]
 
     def vector_loops(self) -> list[Loop]:
         return [loop for loop in descend(self.body) if isinstance(loop, Loop) and loop.vectors]
