@@ -110,8 +110,8 @@ def test_registered_symbolics_serve_plain_exports_until_unregistered(ops, tmp_pa
     ops.torch.register_symbolics()
     ops.torch.register_symbolics()
     try:
-        assert plain_export(pie_of_search) == ["SearchSorted", "Cast", "Pie"]
-        export(ops, Calling(search), search_inputs(2), tmp_path / "other.onnx", dynamo)
+        # This adds and removes symbolics of its own, which must leave the registered ones alone.
+        export(ops, Calling(search), search_inputs(2), tmp_path / "other.onnx", dynamo=False)
         assert plain_export(pie_of_search) == ["SearchSorted", "Cast", "Pie"]
     finally:
         ops.torch.unregister_symbolics()

@@ -20,6 +20,11 @@ def with_gradients(tensors):
     return [each.requires_grad_() if each is not None and each.is_floating_point() else each for each in tensors]
 
 
+def opcheck(ops, name, gradients):
+    inputs = with_gradients(CASES[name].inputs()) if gradients else CASES[name].inputs()
+    torch.library.opcheck(ops.torch._registration.ops[name].overload, tuple(inputs), CASES[name].attributes)
+
+
 def pretend_on_gpu(ops, name, monkeypatch):
     torch_op = ops.torch._registration.ops[name]
     monkeypatch.setattr(torch_op, "_kernels", {})
@@ -43,11 +48,8 @@ def test_values_equal_those_of_onnx_runtime(ops, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_opcheck(ops, name):
-    assert hasattr(ops.torch, name)
-    case = CASES[name]
-    inputs = with_gradients(case.inputs()) if name in DIFFERENTIABLE else case.inputs()
-    overload = getattr(torch.ops.opgen_ops, name).default
-    torch.library.opcheck(overload, tuple(inputs), case.attributes)
+    # Tracing a backward pass takes seconds, so slow_torch_opcheck.py does that for the rest.
+    opcheck(ops, name, gradients=name in ("rms_norm", "embedding_bag"))
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)

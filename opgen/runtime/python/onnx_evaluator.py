@@ -23,7 +23,7 @@ class _Evaluator(OpRun):
         self._fixed = {each.name: each for each in attributes if not each.ref_attr_name}
         self.has_linked_attribute, self.attributes_names_ = bool(self._links), set()
 
-    def run(self, *inputs: Any, linked_attributes: Any = None, **unused: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def run(self, *inputs: Any, linked_attributes: Any = None, **unused: Any) -> tuple[Any, ...]:
         given = given_attributes(self.definition, self._fixed)
         given |= {name: (linked_attributes or {}).get(link) for name, link in self._links.items()}
         # An output named "" must be None: older evaluators read omitted inputs from there.
