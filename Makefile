@@ -3,7 +3,8 @@ BIN := .venv/bin
 # The slower checks are modules under tests/.
 CHECK := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes bench
+.PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
+.PHONY: bench bench-tool
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -48,6 +49,10 @@ sixteen-lanes: .venv/dev
 
 bench: .venv/bench
 	$(BIN)/python benchmarks/run.py
+
+bench-tool: .venv/bench
+	$(BIN)/python benchmarks/tool_times.py
+	$(BIN)/python benchmarks/torch_call.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ from packaging.utils import parse_wheel_filename
 from support import declared, opgen_command, run, write_specs
 
 from opgen.packaging.notices import notices
-from opgen.packaging.platform_needs import read_needs
+from opgen.packaging.platform_needs import Needs, read_needs
 from opgen.toolchain.headers import XSIMD, include_folder
 from opgen.toolchain.programs import compiler
 
@@ -73,10 +73,24 @@ def test_it_is_reproducible_and_says_what_the_library_needs(project, wheel, tmp_
     library = zipfile.ZipFile(wheel).extract("Shipped_ops/libShipped_ops.so", tmp_path)
     symbols = run(["objdump", "-T", library]).stdout
     minor = max(17, *map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
-    assert f"manylinux_2_{minor}_" in wheel.name
+    assert read_needs(Path(library)).platform_tag in wheel.name
     assert f"glibc 2.{minor} or later" in output
     newest = max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", symbols)))
     assert f"GLIBCXX_3.4.{newest}" in output
+
+
+@pytest.mark.parametrize(
+    ("glibc", "libstdcxx", "tag"),
+    [
+        (17, ("GLIBCXX_3.4", "CXXABI_1.3.7"), "manylinux_2_17"),
+        (17, ("GLIBCXX_3.4.21", "CXXABI_1.3.13"), "manylinux_2_34"),
+        (17, ("GLIBCXX_3.4.30",), "manylinux_2_35"),
+        (36, (), "manylinux_2_36"),
+        (17, ("GLIBCXX_3.4.99",), "linux"),
+    ],
+)
+def test_the_tag_covers_both_system_libraries(glibc, libstdcxx, tag):
+    assert Needs("x86_64", (2, glibc), libstdcxx, ()).platform_tag == f"{tag}_x86_64"
 
 
 def test_the_wheel_runs_a_model_without_opgen_or_onnx(wheel, tmp_path):

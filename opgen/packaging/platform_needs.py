@@ -17,6 +17,8 @@ _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 # The oldest that installers know a tag for, on both of those.
 _OLDEST_GLIBC = (2, 17)
 _UNNUMBERED = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+# A tag also promises the libstdc++ of its time. For glibc 2.N: the newest GLIBCXX_3.4.x and CXXABI_1.3.x that it has.
+_LIBSTDCXX_OF = {17: (19, 7), 24: (22, 10), 27: (24, 11), 31: (28, 12), 34: (29, 13), 35: (30, 13), 39: (33, 15)}
 # What a manylinux wheel may take from the system.
 _SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|atomic)|ld-linux[\w-]*)\.so\.\d+")
 
@@ -37,9 +39,15 @@ class Needs:
 
     @property
     def platform_tag(self) -> str:
-        if self.glibc is None or self.others:
+        minor = next((minor for minor in _LIBSTDCXX_OF if self._is_served_by(*_LIBSTDCXX_OF[minor])), None)
+        if self.glibc is None or self.others or minor is None:
             return f"linux_{self.machine}"
-        return f"manylinux_{self.glibc[0]}_{self.glibc[1]}_{self.machine}"
+        return f"manylinux_2_{max(self.glibc[1], minor)}_{self.machine}"
+
+    def _is_served_by(self, glibcxx: int, cxxabi: int) -> bool:
+        newest = {"GLIBCXX": (3, 4, glibcxx), "CXXABI": (1, 3, cxxabi)}
+        needed = (name.split("_") for name in self.libstdcxx)
+        return all(tuple(map(int, version.split("."))) <= newest[family] for family, version in needed)
 
     def __str__(self) -> str:
         parts = [f"glibc {_dotted(self.glibc)} or later"] if self.glibc else []
