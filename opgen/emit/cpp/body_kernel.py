@@ -73,7 +73,8 @@ def _view(tensor: Tensor, kind: str, element: str) -> str:
 def _numbered_body(op: Op) -> list[str]:
     """The body, with a `#line` wherever the compiler's count would part from the spec's."""
     assert op.body
-    lines, offset, expected = [], 0, None
+    lines: list[str] = []
+    offset, expected = 0, None
     for line in op.body.value.rstrip().split("\n"):
         number = op.body.span(offset + len(line) - len(line.lstrip())).line if line.strip() else expected
         is_continued = bool(lines) and lines[-1].endswith("\\")

@@ -1,0 +1,1 @@
+"""Runs built libraries from a C++ program: under sanitizers, on other platforms and on other runtimes."""

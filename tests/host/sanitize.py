@@ -1,0 +1,46 @@
+"""Runs the catalogue and the misbehaving bodies under AddressSanitizer and UBSan."""
+
+import argparse
+import sys
+
+import onnxruntime
+from support import ISAS, SPECS
+
+from host.running import build_host, run_trials, runtime_library, work_folder
+from host.trials import BODIES, body_trials, catalogue_trials
+from opgen.loading import import_package
+from opgen.toolchain.cache import cached_package
+from opgen.toolchain.programs import compiler
+
+_ENVIRONMENT = {
+    "ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=256:detect_leaks=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--highest-isa", choices=ISAS, default="avx2")
+    highest = parser.parse_args().highest_isa
+    options = {
+        "OPGEN_SANITIZE": "ON",
+        "OPGEN_HIGHEST_ISA": highest,
+        "CMAKE_BUILD_TYPE": "Sanitize",
+        # Guarding the scope of every inlined temporary makes a math kernel several times slower to compile.
+        "CMAKE_CXX_FLAGS": "-O1 -g1 -fno-sanitize-address-use-after-scope",
+    }
+    host = build_host(
+        work_folder("sanitize"), [*compiler(), "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    )
+    runtime, passed = runtime_library(onnxruntime.__path__[0]), []
+    for specs, trials in ((SPECS, catalogue_trials(with_hostile=True)), (BODIES, body_trials())):
+        library = import_package(cached_package(specs, options=options).folder).library_path()
+        for isa in ISAS[: ISAS.index(highest) + 1]:
+            environment = {**_ENVIRONMENT, "OPGEN_ISA": isa}
+            passed.append(run_trials(f"{specs.name}, C interface", [host, library], trials, env=environment))
+        passed.append(run_trials(f"{specs.name}, ONNX Runtime", [host, library, runtime], trials, env=environment))
+    return all(passed)
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

@@ -1,0 +1,72 @@
+"""Calls and results as bytes. calls.h is the other end."""
+
+import io
+import struct
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from opgen.runtime.python.attributes import numpy_dtype
+
+_ELEMENTS = {"int": np.int64, "ints": np.int64, "bool": np.int64, "float": np.float32, "floats": np.float32}
+
+
+def _encode(value):
+    if isinstance(value, int):
+        return struct.pack("<q", value)
+    if isinstance(value, str):
+        return _encode(value.encode())
+    if isinstance(value, bytes):
+        return _encode(len(value)) + value
+    if isinstance(value, list):
+        return _encode(len(value)) + b"".join(map(_encode, value))
+    if value is None:
+        return b"".join(map(_encode, [0, [], b"", []]))
+    data = [b"", list(value.flat)] if value.dtype == object else [value.tobytes(), []]
+    return b"".join(map(_encode, [helper.np_dtype_to_tensor_dtype(value.dtype), list(value.shape), *data]))
+
+
+def encode_call(subject, case):
+    op, values = subject.op, subject.attribute_values(case.attributes)
+    attributes = [
+        np.frombuffer(values[each.name].encode(), np.uint8)
+        if each.type == "string"
+        else np.array(values[each.name], _ELEMENTS.get(each.type))
+        for each in op.attributes
+    ]
+    dtypes = [np.dtype(numpy_dtype(tensor.dtype_in(case.combination).name)) for tensor in op.outputs]
+    fields = [
+        op.name,
+        subject.model(case, casts_bfloat16=False).SerializeToString(),
+        op.combinations.index(case.combination),
+        attributes,
+        list(case.inputs),
+        list(map(helper.np_dtype_to_tensor_dtype, dtypes)),
+        [dtype.itemsize for dtype in dtypes],
+    ]
+    return b"".join(map(_encode, fields))
+
+
+def decode_results(data):
+    """The instruction set, and an (error, outputs) for each call that finished."""
+    stream = io.BytesIO(data)
+
+    def number():
+        return struct.unpack("<q", stream.read(8))[0]
+
+    def text():
+        return stream.read(number()).decode()
+
+    def each(item):
+        return [item() for _ in range(number())]
+
+    def tensor():
+        dtype, shape, content, strings = number(), each(number), stream.read(number()), each(text)
+        if dtype == TensorProto.STRING:
+            return np.array(strings, object).reshape(shape)
+        return np.frombuffer(content, helper.tensor_dtype_to_np_dtype(dtype)).reshape(shape)
+
+    isa, results = text() if data else None, []
+    while stream.tell() < len(data):
+        results.append((text(), each(tensor)))
+    return isa, results
