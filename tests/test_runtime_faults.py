@@ -170,6 +170,18 @@ def test_the_runtime_refuses_a_node_with_the_wrong_tensors(ops, inputs, outputs)
         ops.session(model, session_options())
 
 
+def test_a_node_does_not_mistake_new_shapes_for_its_first(ops):
+    call = raw_session(ops, "AddLayerNorm", 3)
+    for x, residual in [
+        ((2, 1, 3), (4, 3)),
+        ((4, 3), (2, 1, 3)),
+        ((2, 1, 3), (1, 3)),
+        ((3,), (3,)),
+        ((2, 1, 3), (4, 3)),
+    ]:
+        assert call(x, residual, (3,))[0].shape == np.broadcast_shapes(x, residual)
+
+
 def test_a_formula_that_overflows_fails(bodies):
     with pytest.raises(Exception, match="Scope: a formula overflows int64"):
         raw_session(bodies, "Scope", 2, groups=1, pads=[2**63 - 1, 0])((1,), (1, 2))

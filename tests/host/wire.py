@@ -62,6 +62,9 @@ def decode_results(data):
 
     def tensor():
         dtype, shape, content, strings = number(), each(number), stream.read(number()), each(text)
+        if max(shape, default=0) > 2**40:
+            # A hostile id can give an empty tensor an axis that NumPy cannot hold.
+            return None
         if dtype == TensorProto.STRING:
             return np.array(strings, object).reshape(shape)
         return np.frombuffer(content, helper.tensor_dtype_to_np_dtype(dtype)).reshape(shape)

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <stdexcept>
 
 #ifdef OPGEN_HAS_AVX2
@@ -181,14 +183,67 @@ void Node::choose(const Definition& definition, int signature) {
   kernel = definition.kernels[static_cast<int>(active_isa())][signature];
 }
 
+// A math op's shape rule, solved for one set of input shapes. A math kernel only reads its rule.
+struct Solution {
+  Solution(const Node& node, const Tensor* given, int input_count)
+      : inputs(shapes_only(given, input_count, arena)),
+        rule(*node.op, node.attributes, inputs, input_count, arena),
+        outputs(arena.take<Shape>(node.op->outputs.size())) {
+    for (int index = 0; index < count(node.op->outputs); ++index) {
+      outputs[index] = rule.shape_of(nth(node.op->outputs, index));
+    }
+  }
+
+  static Tensor* shapes_only(const Tensor* given, int input_count, Arena& arena) {
+    Tensor* const copy = arena.take<Tensor>(input_count);
+    for (int index = 0; index < input_count; ++index) {
+      copy[index] = {given[index].present, nullptr, copied(given[index].shape, arena)};
+    }
+    return copy;
+  }
+
+  // If these inputs have the solved shapes, they get the solved `batch` too.
+  bool adopt(Tensor* given, int input_count) const {
+    for (int index = 0; index < input_count; ++index) {
+      const Tensor& solved = inputs[index];
+      if (given[index].present != solved.present || given[index].shape.size() != solved.shape.size()) return false;
+      for (int64_t axis = 0; axis < solved.shape.size(); ++axis) {
+        if (given[index].shape[axis] != solved.shape[axis]) return false;
+      }
+    }
+    for (int index = 0; index < input_count; ++index) given[index].batch = inputs[index].batch;
+    return true;
+  }
+
+  LocalArena<512> arena;
+  Tensor* inputs;
+  ShapeRule rule;
+  Shape* outputs;
+};
+
+Node::~Node() { delete first_solution.load(); }
+
+// Null if this call has other shapes than the first valid one had.
+static Solution* known_solution(const Node& node, Tensor* inputs, int input_count) {
+  Solution* solution = node.first_solution.load(std::memory_order_acquire);
+  if (!solution) {
+    auto made = std::make_unique<Solution>(node, inputs, input_count);
+    if (node.first_solution.compare_exchange_strong(solution, made.get())) solution = made.release();
+  }
+  return solution->adopt(inputs, input_count) ? solution : nullptr;
+}
+
 void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena) {
   const Definition& op = *node.op;
-  ShapeRule rule(op, node.attributes, inputs, input_count, arena);
+  Solution* const known =
+      op.is_math && input_count == count(op.inputs) ? known_solution(node, inputs, input_count) : nullptr;
+  std::optional<ShapeRule> fresh;
+  ShapeRule& rule = known ? known->rule : fresh.emplace(op, node.attributes, inputs, input_count, arena);
   bool has_work = !op.is_math;
   for (int index = 0; index < count(op.outputs); ++index) {
     const TensorType& type = nth(op.outputs, index);
     if (!op.is_math && rule.is_dynamic(type)) continue;
-    outputs[index].shape = rule.shape_of(type);
+    outputs[index].shape = known ? known->outputs[index] : rule.shape_of(type);
     if (!outputs[index].present) continue;
     has_work |= volume(outputs[index].shape) > 0;
     outputs[index].data = allocate_output(host, type, index, outputs[index].shape);
