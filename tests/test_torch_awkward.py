@@ -216,11 +216,10 @@ def test_generated_python_passes_ruff_and_mypy(tmp_path):
         assert opgen_command("generate", specs, "-o", output).returncode == 0
         packages += (output / "python").iterdir()
     settings = ROOT / "pyproject.toml"
-    # `_runtime` is a copy of source that is checked where it is written. Reading torch's types would take a minute.
-    without_libraries = ["--no-site-packages", "--ignore-missing-imports"]
+    # `_runtime` is a copy of source that is checked where it is written. mypy's cache spares it from reading torch.
     for command in (
         ["ruff", "check", "--no-cache", "--config", settings, "--ignore", "E501,E741,B008", "--exclude", "_runtime"],
-        ["mypy", "--strict", "--exclude=_runtime", "--follow-imports=silent", *without_libraries],
+        ["mypy", "--strict", "--exclude=_runtime", "--follow-imports=silent", "--cache-dir", ROOT / ".mypy_cache"],
     ):
         result = run_command([sys.executable, "-m", *command, *packages], cwd=tmp_path)
         assert result.returncode == 0, result.stdout + result.stderr
