@@ -153,3 +153,6 @@ if(NOT APPLE)
   target_link_options(library PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/exports.map"
                       LINKER:-z,nodelete $<$<NOT:$<BOOL:${OPGEN_SANITIZE}>>:LINKER:-z,defs>)
 endif()
+if(TARGET body_avx2 AND NOT APPLE)
+  target_link_options(library PRIVATE "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/initializers.ld")
+endif()

@@ -8,9 +8,20 @@
 struct RotatedBox {
   RotatedBox(double x, double y, double width, double height, double angle)
       : x(x), y(y), half{width / 2, height / 2}, cos(std::cos(angle)), sin(std::sin(angle)),
-        radius(std::hypot(half[0], half[1])), area(width * height) {}
+        radius(std::hypot(half[0], half[1])) {}
 
-  double x, y, half[2], cos, sin, radius, area;
+  double area() const { return 4 * half[0] * half[1]; }
+
+  // The same box, measured from another's centre and in another unit.
+  RotatedBox relative_to(const RotatedBox& origin, double scale) const {
+    RotatedBox box = *this;
+    box.x -= origin.x;
+    box.y -= origin.y;
+    for (double* length : {&box.x, &box.y, &box.half[0], &box.half[1], &box.radius}) *length *= scale;
+    return box;
+  }
+
+  double x, y, half[2], cos, sin, radius;
 };
 
 // A cut adds one corner to a convex polygon. Rounding can make it look otherwise, but it cannot more than double them.
@@ -52,14 +63,16 @@ inline double overlap(const RotatedBox& a, const RotatedBox& b) {
     const auto &from = polygon.corners[i], &to = polygon.corners[(i + 1) % polygon.count];
     twice += from[0] * to[1] - from[1] * to[0];
   }
-  return std::min({std::abs(twice) / 2, a.area, b.area});
+  return std::min({std::abs(twice) / 2, a.area(), b.area()});
 }
 
-inline bool iou_exceeds(const RotatedBox& a, const RotatedBox& b, double threshold) {
+inline bool iou_exceeds(const RotatedBox& one, const RotatedBox& other, double threshold) {
   // Most pairs are too far apart, or too unlike in area, to need cutting.
-  const double dx = b.x - a.x, dy = b.y - a.y, reach = a.radius + b.radius;
-  if (dx * dx + dy * dy >= reach * reach) return false;
-  if (std::min(a.area, b.area) <= threshold * std::max(a.area, b.area)) return false;
+  if (std::max(std::abs(other.x - one.x), std::abs(other.y - one.y)) >= one.radius + other.radius) return false;
+  // Scaling by a power of two is exact, and keeps the areas from overflowing or vanishing.
+  const double scale = std::ldexp(1.0, -std::max(std::ilogb(std::max(one.radius, other.radius)), -1000));
+  const RotatedBox a = one.relative_to(one, scale), b = other.relative_to(one, scale);
+  if (std::min(a.area(), b.area()) <= threshold * std::max(a.area(), b.area())) return false;
   const double shared = overlap(a, b);
-  return shared > threshold * (a.area + b.area - shared);
+  return shared > threshold * (a.area() + b.area() - shared);
 }

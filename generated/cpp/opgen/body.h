@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -11,9 +12,9 @@
 #include "opgen/message.h"
 
 // Fails the call, with the op's name and the parts joined.
-#define OPGEN_CHECK(condition, ...)                                                \
-  do {                                                                             \
-    if (!(condition)) ::opgen::OPGEN_ISA::fail_check(#condition, ##__VA_ARGS__);   \
+#define OPGEN_CHECK(condition, ...)                                              \
+  do {                                                                           \
+    if (!(condition)) ::opgen::OPGEN_ISA::fail_check(#condition, ##__VA_ARGS__); \
   } while (false)
 
 namespace opgen::OPGEN_ISA {
@@ -57,12 +58,13 @@ class View {
   OPGEN_INLINE Element& operator[](int64_t index) const { return (*this)(index); }
 
  protected:
+  const char* name() const { return name_; }
+
   void reset(const Tensor& tensor) {
     is_present_ = tensor.present;
     data_ = static_cast<Element*>(tensor.data);
     shape_.assign(tensor.shape.begin(), tensor.shape.end());
-    size_ = data_ ? 1 : 0;
-    for (const int64_t size : shape_) size_ *= size;
+    size_ = std::accumulate(shape_.begin(), shape_.end(), int64_t{data_ != nullptr}, std::multiplies<>());
     std::fill_n(sizes_from_end_, kMostIndices, 1);
     std::copy_n(shape_.rbegin(), std::min<size_t>(shape_.size(), kMostIndices), sizes_from_end_);
   }
@@ -72,7 +74,6 @@ class View {
 
   void check(std::initializer_list<int64_t> list, int64_t offset) const {
     const Shape index(list.begin(), list.size());
-    if (!is_present_) fail("index ", index, " is read from '", name_, "', which this node does not have");
     bool is_inside = offset >= 0 && offset < size_;
     for (int64_t axis = 1; axis < index.size(); ++axis) {
       is_inside &= index[axis] >= 0 && index[axis] < sizes_from_end_[index.size() - 1 - axis];
@@ -91,28 +92,74 @@ class View {
 template <class T>
 using Input = View<const std::conditional_t<std::is_same_v<T, std::string>, std::string_view, T>>;
 
+// Any integer, so that `allocate({found.size(), 2})` needs no cast.
+struct Extent {
+  template <class Integer, std::enable_if_t<std::is_integral_v<Integer>, int> = 0>
+  Extent(Integer size) : size(static_cast<int64_t>(size)) {}
+
+  int64_t size;
+};
+
 template <class T>
 class Output : public View<T> {
  public:
-  Output(const char* name, const Call& call, int index) : View<T>(name, call.outputs[index]), call_(call), index_(index) {}
-  Output(const Output&) = delete;
+  Output(const char* name, const Call& call, int index)
+      : View<T>(name, call.outputs[index]), call_(call), index_(index) {}
 
   // Gives an output with a dynamic size its shape, once.
-  void allocate(const std::vector<int64_t>& shape) { allocate_as({shape.data(), static_cast<int64_t>(shape.size())}); }
-  void allocate(std::initializer_list<int64_t> shape) { allocate_as({shape.begin(), static_cast<int64_t>(shape.size())}); }
-  template <class Sizes>
-  auto allocate(const Sizes& shape) -> decltype(void(shape.begin())) {
-    allocate(std::vector<int64_t>(shape.begin(), shape.end()));
+  template <class Sizes = std::initializer_list<Extent>>
+  void allocate(const Sizes& sizes) {
+    std::vector<int64_t> shape;
+    for (const Extent extent : sizes) shape.push_back(extent.size);
+    call_.allocate(index_, {shape.data(), static_cast<int64_t>(shape.size())});
+    this->reset(call_.outputs[index_]);
+    is_allocated_ = true;
   }
+
+ protected:
+  bool is_allocated_ = false;
 
  private:
-  void allocate_as(Shape shape) {
-    call_.allocate(index_, shape);
-    this->reset(call_.outputs[index_]);
-  }
-
   const Call& call_;
   int index_;
+};
+
+// The next two may have no memory behind them. They fail the call where a plain view would follow a null pointer.
+
+template <class T>
+class DynamicOutput : public Output<T> {
+ public:
+  using Output<T>::Output;
+
+  T* data() const { return allocated().data(); }
+  T* begin() const { return allocated().begin(); }
+  T* end() const { return allocated().end(); }
+  template <class... Indices>
+  OPGEN_INLINE T& operator()(Indices... indices) const {
+    return allocated()(indices...);
+  }
+  OPGEN_INLINE T& operator[](int64_t index) const { return (*this)(index); }
+
+ private:
+  OPGEN_INLINE const View<T>& allocated() const {
+    if (!this->is_allocated_ && *this) {
+      fail("output '", this->name(), "' has a dynamic size, but the body used it before it called allocate on it");
+    }
+    return *this;
+  }
+};
+
+template <class Base>
+class Optional : public Base {
+ public:
+  using Base::Base;
+
+  template <class... Indices>
+  OPGEN_INLINE auto& operator()(Indices... indices) const {
+    if (!*this) fail("the body indexed '", this->name(), "', which this node does not have");
+    return Base::operator()(indices...);
+  }
+  OPGEN_INLINE auto& operator[](int64_t index) const { return (*this)(index); }
 };
 
 template <class T, class Value>
@@ -130,16 +177,21 @@ Input<T> input_or_default(const char* name, const Call& call, int index, Value v
 template <class T>
 class Variadic {
  public:
-  Variadic(const char* name, const Call& call, int first) {
+  Variadic(const char* name, const Call& call, int first) : name_(name) {
     for (int64_t index = first; index < call.inputs.size(); ++index) views_.emplace_back(name, call.inputs[index]);
   }
 
   int64_t size() const { return static_cast<int64_t>(views_.size()); }
   auto begin() const { return views_.begin(); }
   auto end() const { return views_.end(); }
-  const Input<T>& operator[](int64_t index) const { return Span<Input<T>>(views_.data(), size())[index]; }
+  const Input<T>& operator[](int64_t index) const {
+    if (index < 0 || index >= size())
+      fail("index ", index, " is outside '", name_, "', which has ", size(), " tensors");
+    return views_[index];
+  }
 
  private:
+  const char* name_;
   std::vector<Input<T>> views_;
 };
 
@@ -184,5 +236,10 @@ void parallel_for(int64_t count, Body&& body) {
 }
 
 }  // namespace opgen::OPGEN_ISA
+
+template <class Format>
+struct std::hash<opgen::Half<Format>> {
+  size_t operator()(opgen::Half<Format> value) const { return std::hash<float>()(value); }
+};
 
 using opgen::OPGEN_ISA::parallel_for;

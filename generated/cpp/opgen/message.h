@@ -3,6 +3,7 @@
 
 #include <sstream>
 #include <string>
+#include <vector>
 
 #include "opgen/call.h"
 
@@ -22,6 +23,11 @@ void print(std::ostream& out, const Span<T>& items) {
   out << '[';
   for (int64_t i = 0; i < items.size(); ++i) out << (i ? ", " : "") << items[i];
   out << ']';
+}
+
+template <class T>
+void print(std::ostream& out, const std::vector<T>& items) {
+  print(out, Span<T>(items.data(), static_cast<int64_t>(items.size())));
 }
 
 template <class... Parts>

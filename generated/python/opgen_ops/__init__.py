@@ -34,6 +34,9 @@ __all__ = [
     "unregister_schemas",
 ]
 
+# Set by `opgen.load` once a later build has taken this one's name, and so its place in torch.
+_successor: Any = None
+
 
 def library_path() -> str:
     """The shared library, for `SessionOptions.register_custom_ops_library`."""
@@ -83,6 +86,8 @@ def portable(model: str | PathLike[str] | bytes | ModelProto) -> ModelProto:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "torch" and _successor:
+        return _successor.torch
     if name in ("nodes", "reference", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

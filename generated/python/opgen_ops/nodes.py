@@ -35,8 +35,7 @@ def add_layer_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    return _make_node(_ops.add_layer_norm_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.add_layer_norm_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
 
 
 def block_quantize(
@@ -61,8 +60,7 @@ def block_quantize(
 
     T is one of float32, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"block_size": block_size}
-    return _make_node(_ops.block_quantize_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.block_quantize_op.OP, inputs, outputs, name, {"block_size": block_size}, unknown)
 
 
 def box_iou(
@@ -84,8 +82,7 @@ def box_iou(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.box_iou_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.box_iou_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def causal_softmax(
@@ -110,8 +107,7 @@ def causal_softmax(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"scale": scale}
-    return _make_node(_ops.causal_softmax_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.causal_softmax_op.OP, inputs, outputs, name, {"scale": scale}, unknown)
 
 
 def deformable_attention(
@@ -136,8 +132,7 @@ def deformable_attention(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.deformable_attention_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.deformable_attention_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def embedding_bag(
@@ -162,8 +157,7 @@ def embedding_bag(
     T is one of float32, float64, float16.
     I is one of int64, int32.
     """
-    _attributes: dict[str, Any] = {"mode": mode}
-    return _make_node(_ops.embedding_bag_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.embedding_bag_op.OP, inputs, outputs, name, {"mode": mode}, unknown)
 
 
 def farthest_point_sampling(
@@ -186,8 +180,7 @@ def farthest_point_sampling(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"samples": samples}
-    return _make_node(_ops.farthest_point_sampling_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.farthest_point_sampling_op.OP, inputs, outputs, name, {"samples": samples}, unknown)
 
 
 def gelu(
@@ -210,8 +203,7 @@ def gelu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"approximate": approximate}
-    return _make_node(_ops.gelu_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.gelu_op.OP, inputs, outputs, name, {"approximate": approximate}, unknown)
 
 
 def group_norm_silu(
@@ -237,8 +229,7 @@ def group_norm_silu(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"groups": groups, "epsilon": epsilon}
-    return _make_node(_ops.group_norm_silu_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.group_norm_silu_op.OP, inputs, outputs, name, {"groups": groups, "epsilon": epsilon}, unknown)
 
 
 def layer_norm2d(
@@ -262,8 +253,7 @@ def layer_norm2d(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    return _make_node(_ops.layer_norm2d_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.layer_norm2d_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
 
 
 def nms_rotated(
@@ -289,8 +279,7 @@ def nms_rotated(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"iou_threshold": iou_threshold}
-    return _make_node(_ops.nms_rotated_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.nms_rotated_op.OP, inputs, outputs, name, {"iou_threshold": iou_threshold}, unknown)
 
 
 def pairwise_distance(
@@ -313,8 +302,7 @@ def pairwise_distance(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"p": p}
-    return _make_node(_ops.pairwise_distance_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.pairwise_distance_op.OP, inputs, outputs, name, {"p": p}, unknown)
 
 
 def pie(
@@ -334,8 +322,7 @@ def pie(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.pie_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.pie_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def rms_norm(
@@ -359,8 +346,7 @@ def rms_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    return _make_node(_ops.rms_norm_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.rms_norm_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
 
 
 def rotary(
@@ -382,8 +368,7 @@ def rotary(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.rotary_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.rotary_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def search_sorted(
@@ -410,8 +395,7 @@ def search_sorted(
 
     T is one of float32, float64, int32, int64.
     """
-    _attributes: dict[str, Any] = {"right": right, "side": side}
-    return _make_node(_ops.search_sorted_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.search_sorted_op.OP, inputs, outputs, name, {"right": right, "side": side}, unknown)
 
 
 def segment_sum(
@@ -422,7 +406,7 @@ def segment_sum(
     **unknown: Any,
 ) -> NodeProto:
     """Adds up the rows of `data` that share an id. Ids may come in any order. The result has one row more than the highest
-    id, and a row that no id names is 0. A negative id is an error.
+    id, and a row that no id names is 0. A negative id is an error, and so is a result too large to allocate.
 
     Args:
         data: T[N, *Row].
@@ -434,8 +418,7 @@ def segment_sum(
     T is one of float32, float64.
     I is one of int64, int32.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.segment_sum_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.segment_sum_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def selective_scan(
@@ -463,8 +446,7 @@ def selective_scan(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.selective_scan_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.selective_scan_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def snake(
@@ -485,8 +467,7 @@ def snake(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.snake_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.snake_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def softmax_grad(
@@ -510,8 +491,7 @@ def softmax_grad(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"axis": axis}
-    return _make_node(_ops.softmax_grad_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.softmax_grad_op.OP, inputs, outputs, name, {"axis": axis}, unknown)
 
 
 def string_upper(
@@ -529,8 +509,7 @@ def string_upper(
     Returns:
         upper: string[...].
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.string_upper_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.string_upper_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def swi_glu(
@@ -550,5 +529,4 @@ def swi_glu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {}
-    return _make_node(_ops.swi_glu_op.OP, inputs, outputs, name, _attributes, unknown)
+    return _make_node(_ops.swi_glu_op.OP, inputs, outputs, name, {}, unknown)

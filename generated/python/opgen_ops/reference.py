@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -10,10 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from . import _ops
 from ._runtime import numpy_form as _numpy_form
 
+_compute: Callable[..., Sequence[NDArray[Any]]] = _numpy_form.compute
+
 
 def evaluators() -> list[type]:
     """The `new_ops` for `onnx.reference.ReferenceEvaluator`."""
-    return [_numpy_form.evaluator(op) for op in _ops.PACKAGE.ops if op.form == "compute"]
+    from ._runtime.onnx_evaluator import evaluator
+
+    return [evaluator(op) for op in _ops.PACKAGE.ops if op.form == "compute"]
 
 
 def add_layer_norm(
@@ -39,7 +44,7 @@ def add_layer_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.add_layer_norm_op.OP, [x, residual, weight, bias], {"epsilon": epsilon})
+    _outputs = _compute(_ops.add_layer_norm_op.OP, [x, residual, weight, bias], {"epsilon": epsilon})
     return _outputs[0], _outputs[1]
 
 
@@ -62,7 +67,7 @@ def block_quantize(
 
     T is one of float32, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.block_quantize_op.OP, [x], {"block_size": block_size})
+    _outputs = _compute(_ops.block_quantize_op.OP, [x], {"block_size": block_size})
     return _outputs[0], _outputs[1]
 
 
@@ -82,7 +87,7 @@ def box_iou(
 
     T is one of float32, float64.
     """
-    _outputs = _numpy_form.compute(_ops.box_iou_op.OP, [a, b], {})
+    _outputs = _compute(_ops.box_iou_op.OP, [a, b], {})
     return _outputs[0]
 
 
@@ -105,7 +110,7 @@ def causal_softmax(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.causal_softmax_op.OP, [x], {"scale": scale})
+    _outputs = _compute(_ops.causal_softmax_op.OP, [x], {"scale": scale})
     return _outputs[0]
 
 
@@ -131,7 +136,7 @@ def deformable_attention(
 
     T is one of float32, float64.
     """
-    _outputs = _numpy_form.compute(_ops.deformable_attention_op.OP, [value, shapes, starts, locations, weights], {})
+    _outputs = _compute(_ops.deformable_attention_op.OP, [value, shapes, starts, locations, weights], {})
     return _outputs[0]
 
 
@@ -156,7 +161,7 @@ def embedding_bag(
     T is one of float32, float64, float16.
     I is one of int64, int32.
     """
-    _outputs = _numpy_form.compute(_ops.embedding_bag_op.OP, [table, ids, weights], {"mode": mode})
+    _outputs = _compute(_ops.embedding_bag_op.OP, [table, ids, weights], {"mode": mode})
     return _outputs[0]
 
 
@@ -178,7 +183,7 @@ def gelu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.gelu_op.OP, [x, bias], {"approximate": approximate})
+    _outputs = _compute(_ops.gelu_op.OP, [x, bias], {"approximate": approximate})
     return _outputs[0]
 
 
@@ -204,7 +209,7 @@ def group_norm_silu(
 
     T is one of float32, float64, float16.
     """
-    _outputs = _numpy_form.compute(_ops.group_norm_silu_op.OP, [x, weight, bias], {"groups": groups, "epsilon": epsilon})
+    _outputs = _compute(_ops.group_norm_silu_op.OP, [x, weight, bias], {"groups": groups, "epsilon": epsilon})
     return _outputs[0]
 
 
@@ -228,7 +233,7 @@ def layer_norm2d(
 
     T is one of float32, float64, float16.
     """
-    _outputs = _numpy_form.compute(_ops.layer_norm2d_op.OP, [x, weight, bias], {"epsilon": epsilon})
+    _outputs = _compute(_ops.layer_norm2d_op.OP, [x, weight, bias], {"epsilon": epsilon})
     return _outputs[0]
 
 
@@ -250,7 +255,7 @@ def pairwise_distance(
 
     T is one of float32, float64.
     """
-    _outputs = _numpy_form.compute(_ops.pairwise_distance_op.OP, [a, b], {"p": p})
+    _outputs = _compute(_ops.pairwise_distance_op.OP, [a, b], {"p": p})
     return _outputs[0]
 
 
@@ -267,7 +272,7 @@ def pie(
 
     T is one of float32, float64.
     """
-    _outputs = _numpy_form.compute(_ops.pie_op.OP, [x], {})
+    _outputs = _compute(_ops.pie_op.OP, [x], {})
     return _outputs[0]
 
 
@@ -291,7 +296,7 @@ def rms_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.rms_norm_op.OP, [x, weight, bias], {"epsilon": epsilon})
+    _outputs = _compute(_ops.rms_norm_op.OP, [x, weight, bias], {"epsilon": epsilon})
     return _outputs[0]
 
 
@@ -312,7 +317,7 @@ def rotary(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.rotary_op.OP, [x, cos, sin], {})
+    _outputs = _compute(_ops.rotary_op.OP, [x, cos, sin], {})
     return _outputs[0]
 
 
@@ -343,7 +348,7 @@ def selective_scan(
 
     T is one of float32, float64.
     """
-    _outputs = _numpy_form.compute(_ops.selective_scan_op.OP, [u, delta, A, B, C_out, D, state], {})
+    _outputs = _compute(_ops.selective_scan_op.OP, [u, delta, A, B, C_out, D, state], {})
     return _outputs[0], _outputs[1]
 
 
@@ -362,7 +367,7 @@ def snake(
 
     T is one of float32, float64, float16.
     """
-    _outputs = _numpy_form.compute(_ops.snake_op.OP, [x, alpha], {})
+    _outputs = _compute(_ops.snake_op.OP, [x, alpha], {})
     return _outputs[0]
 
 
@@ -385,7 +390,7 @@ def softmax_grad(
 
     T is one of float32, float64, float16.
     """
-    _outputs = _numpy_form.compute(_ops.softmax_grad_op.OP, [dY, Y], {"axis": axis})
+    _outputs = _compute(_ops.softmax_grad_op.OP, [dY, Y], {"axis": axis})
     return _outputs[0]
 
 
@@ -402,5 +407,5 @@ def swi_glu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _outputs = _numpy_form.compute(_ops.swi_glu_op.OP, [x], {})
+    _outputs = _compute(_ops.swi_glu_op.OP, [x], {})
     return _outputs[0]

@@ -13,7 +13,8 @@ from . import _ops
 from ._runtime import torch_ops as _torch_ops
 
 _registration = _torch_ops.Registration(_ops.PACKAGE)
-_namespace = _registration.namespace
+_call: Callable[..., Tensor] = _registration.call
+_call_for_several: Callable[..., tuple[Any, ...]] = _registration.call
 
 
 def export(
@@ -26,26 +27,26 @@ def export(
     """`torch.onnx.export` with these ops and their domains. A file at `path` is replaced only by a checked model."""
     from ._runtime import torch_export
 
-    return torch_export.export(_registration, module, args, path, dynamo, options)
+    return torch_export.export(_registration.current(), module, args, path, dynamo, options)
 
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export(dynamo=True)`."""
     from ._runtime import torch_export
 
-    return torch_export.translation_table(_registration)
+    return torch_export.translation_table(_registration.current())
 
 
 def register_symbolics() -> None:
     """Lets every later `torch.onnx.export` write these ops, with either exporter. Calling it again is harmless."""
     from ._runtime import torch_export
 
-    torch_export.register_symbolics(_registration)
+    torch_export.register_symbolics(_registration.current())
 
 
 def unregister_symbolics() -> None:
     """Undoes `register_symbolics`, and restores whatever it displaced."""
-    _registration.unregister_symbolics()
+    _registration.current().unregister_symbolics()
 
 
 def add_layer_norm(
@@ -71,13 +72,7 @@ def add_layer_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    try:
-        _result: tuple[Tensor, Tensor] = _namespace.add_layer_norm.default(x, residual, weight, bias, **_attributes)
-    except RuntimeError:
-        _registration.explain("add_layer_norm", _attributes)
-        raise
-    return _result
+    return _call_for_several("add_layer_norm", x, residual, weight, bias, epsilon)
 
 
 def block_quantize(
@@ -99,13 +94,7 @@ def block_quantize(
 
     T is one of float32, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"block_size": block_size}
-    try:
-        _result: tuple[Tensor, Tensor] = _namespace.block_quantize.default(x, **_attributes)
-    except RuntimeError:
-        _registration.explain("block_quantize", _attributes)
-        raise
-    return _result
+    return _call_for_several("block_quantize", x, block_size)
 
 
 def box_iou(
@@ -124,8 +113,7 @@ def box_iou(
 
     T is one of float32, float64.
     """
-    _result: Tensor = _namespace.box_iou.default(a, b)
-    return _result
+    return _call("box_iou", a, b)
 
 
 def causal_softmax(
@@ -147,13 +135,7 @@ def causal_softmax(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"scale": scale}
-    try:
-        _result: Tensor = _namespace.causal_softmax.default(x, **_attributes)
-    except RuntimeError:
-        _registration.explain("causal_softmax", _attributes)
-        raise
-    return _result
+    return _call("causal_softmax", x, scale)
 
 
 def causal_softmax_(
@@ -172,8 +154,7 @@ def causal_softmax_(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"scale": scale}
-    return _torch_ops.in_place("CausalSoftmax", _plain_causal_softmax, [x], _attributes)
+    return _torch_ops.in_place("CausalSoftmax", _plain_causal_softmax, [x], {"scale": scale})
 
 
 _plain_causal_softmax = causal_softmax
@@ -201,8 +182,7 @@ def deformable_attention(
 
     T is one of float32, float64.
     """
-    _result: Tensor = _namespace.deformable_attention.default(value, shapes, starts, locations, weights)
-    return _result
+    return _call("deformable_attention", value, shapes, starts, locations, weights)
 
 
 def embedding_bag(
@@ -226,13 +206,7 @@ def embedding_bag(
     T is one of float32, float64, float16.
     I is one of int64, int32.
     """
-    _attributes: dict[str, Any] = {"mode": mode}
-    try:
-        _result: Tensor = _namespace.embedding_bag.default(table, ids, weights, **_attributes)
-    except RuntimeError:
-        _registration.explain("embedding_bag", _attributes)
-        raise
-    return _result
+    return _call("embedding_bag", table, ids, weights, mode)
 
 
 def farthest_point_sampling(
@@ -252,13 +226,7 @@ def farthest_point_sampling(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"samples": samples}
-    try:
-        _result: Tensor = _namespace.farthest_point_sampling.default(points, **_attributes)
-    except RuntimeError:
-        _registration.explain("farthest_point_sampling", _attributes)
-        raise
-    return _result
+    return _call("farthest_point_sampling", points, samples)
 
 
 def gelu(
@@ -279,13 +247,7 @@ def gelu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"approximate": approximate}
-    try:
-        _result: Tensor = _namespace.gelu.default(x, bias, **_attributes)
-    except RuntimeError:
-        _registration.explain("gelu", _attributes)
-        raise
-    return _result
+    return _call("gelu", x, bias, approximate)
 
 
 def gelu_(
@@ -306,8 +268,7 @@ def gelu_(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"approximate": approximate}
-    return _torch_ops.in_place("Gelu", _plain_gelu, [x, bias], _attributes)
+    return _torch_ops.in_place("Gelu", _plain_gelu, [x, bias], {"approximate": approximate})
 
 
 _plain_gelu = gelu
@@ -335,13 +296,7 @@ def group_norm_silu(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"groups": groups, "epsilon": epsilon}
-    try:
-        _result: Tensor = _namespace.group_norm_silu.default(x, weight, bias, **_attributes)
-    except RuntimeError:
-        _registration.explain("group_norm_silu", _attributes)
-        raise
-    return _result
+    return _call("group_norm_silu", x, weight, bias, groups, epsilon)
 
 
 def group_norm_silu_(
@@ -366,8 +321,7 @@ def group_norm_silu_(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"groups": groups, "epsilon": epsilon}
-    return _torch_ops.in_place("GroupNormSilu", _plain_group_norm_silu, [x, weight, bias], _attributes)
+    return _torch_ops.in_place("GroupNormSilu", _plain_group_norm_silu, [x, weight, bias], {"groups": groups, "epsilon": epsilon})
 
 
 _plain_group_norm_silu = group_norm_silu
@@ -393,13 +347,7 @@ def layer_norm2d(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    try:
-        _result: Tensor = _namespace.layer_norm2d.default(x, weight, bias, **_attributes)
-    except RuntimeError:
-        _registration.explain("layer_norm2d", _attributes)
-        raise
-    return _result
+    return _call("layer_norm2d", x, weight, bias, epsilon)
 
 
 def layer_norm2d_(
@@ -422,8 +370,7 @@ def layer_norm2d_(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    return _torch_ops.in_place("LayerNorm2d", _plain_layer_norm2d, [x, weight, bias], _attributes)
+    return _torch_ops.in_place("LayerNorm2d", _plain_layer_norm2d, [x, weight, bias], {"epsilon": epsilon})
 
 
 _plain_layer_norm2d = layer_norm2d
@@ -450,13 +397,7 @@ def nms_rotated(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"iou_threshold": iou_threshold}
-    try:
-        _result: Tensor = _namespace.nms_rotated.default(boxes, scores, **_attributes)
-    except RuntimeError:
-        _registration.explain("nms_rotated", _attributes)
-        raise
-    return _result
+    return _call("nms_rotated", boxes, scores, iou_threshold)
 
 
 def pairwise_distance(
@@ -477,13 +418,7 @@ def pairwise_distance(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {"p": p}
-    try:
-        _result: Tensor = _namespace.pairwise_distance.default(a, b, **_attributes)
-    except RuntimeError:
-        _registration.explain("pairwise_distance", _attributes)
-        raise
-    return _result
+    return _call("pairwise_distance", a, b, p)
 
 
 def pie(
@@ -499,8 +434,7 @@ def pie(
 
     T is one of float32, float64.
     """
-    _result: Tensor = _namespace.pie.default(x)
-    return _result
+    return _call("pie", x)
 
 
 def pie_(
@@ -516,8 +450,7 @@ def pie_(
 
     T is one of float32, float64.
     """
-    _attributes: dict[str, Any] = {}
-    return _torch_ops.in_place("Pie", _plain_pie, [x], _attributes)
+    return _torch_ops.in_place("Pie", _plain_pie, [x], {})
 
 
 _plain_pie = pie
@@ -543,13 +476,7 @@ def rms_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    try:
-        _result: Tensor = _namespace.rms_norm.default(x, weight, bias, **_attributes)
-    except RuntimeError:
-        _registration.explain("rms_norm", _attributes)
-        raise
-    return _result
+    return _call("rms_norm", x, weight, bias, epsilon)
 
 
 def rms_norm_(
@@ -572,8 +499,7 @@ def rms_norm_(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {"epsilon": epsilon}
-    return _torch_ops.in_place("RmsNorm", _plain_rms_norm, [x, weight, bias], _attributes)
+    return _torch_ops.in_place("RmsNorm", _plain_rms_norm, [x, weight, bias], {"epsilon": epsilon})
 
 
 _plain_rms_norm = rms_norm
@@ -596,8 +522,7 @@ def rotary(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _result: Tensor = _namespace.rotary.default(x, cos, sin)
-    return _result
+    return _call("rotary", x, cos, sin)
 
 
 def rotary_(
@@ -617,8 +542,7 @@ def rotary_(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _attributes: dict[str, Any] = {}
-    return _torch_ops.in_place("Rotary", _plain_rotary, [x, cos, sin], _attributes)
+    return _torch_ops.in_place("Rotary", _plain_rotary, [x, cos, sin], {})
 
 
 _plain_rotary = rotary
@@ -646,13 +570,7 @@ def search_sorted(
 
     T is one of float32, float64, int32, int64.
     """
-    _attributes: dict[str, Any] = {"right": right, "side": side}
-    try:
-        _result: Tensor = _namespace.search_sorted.default(sorted_rows, values, **_attributes)
-    except RuntimeError:
-        _registration.explain("search_sorted", _attributes)
-        raise
-    return _result
+    return _call("search_sorted", sorted_rows, values, right, side)
 
 
 def segment_sum(
@@ -660,7 +578,7 @@ def segment_sum(
     ids: Tensor,
 ) -> Tensor:
     """Adds up the rows of `data` that share an id. Ids may come in any order. The result has one row more than the highest
-    id, and a row that no id names is 0. A negative id is an error.
+    id, and a row that no id names is 0. A negative id is an error, and so is a result too large to allocate.
 
     Args:
         data: T[N, *Row].
@@ -672,8 +590,7 @@ def segment_sum(
     T is one of float32, float64.
     I is one of int64, int32.
     """
-    _result: Tensor = _namespace.segment_sum.default(data, ids)
-    return _result
+    return _call("segment_sum", data, ids)
 
 
 def selective_scan(
@@ -703,8 +620,7 @@ def selective_scan(
 
     T is one of float32, float64.
     """
-    _result: tuple[Tensor, Tensor] = _namespace.selective_scan.default(u, delta, A, B, C_out, D, state)
-    return _result
+    return _call_for_several("selective_scan", u, delta, A, B, C_out, D, state)
 
 
 def snake(
@@ -722,8 +638,7 @@ def snake(
 
     T is one of float32, float64, float16.
     """
-    _result: Tensor = _namespace.snake.default(x, alpha)
-    return _result
+    return _call("snake", x, alpha)
 
 
 def snake_(
@@ -741,8 +656,7 @@ def snake_(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {}
-    return _torch_ops.in_place("Snake", _plain_snake, [x, alpha], _attributes)
+    return _torch_ops.in_place("Snake", _plain_snake, [x, alpha], {})
 
 
 _plain_snake = snake
@@ -767,13 +681,7 @@ def softmax_grad(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"axis": axis}
-    try:
-        _result: Tensor = _namespace.softmax_grad.default(dY, Y, **_attributes)
-    except RuntimeError:
-        _registration.explain("softmax_grad", _attributes)
-        raise
-    return _result
+    return _call("softmax_grad", dY, Y, axis)
 
 
 def softmax_grad_(
@@ -794,8 +702,7 @@ def softmax_grad_(
 
     T is one of float32, float64, float16.
     """
-    _attributes: dict[str, Any] = {"axis": axis}
-    return _torch_ops.in_place("SoftmaxGrad", _plain_softmax_grad, [dY, Y], _attributes)
+    return _torch_ops.in_place("SoftmaxGrad", _plain_softmax_grad, [dY, Y], {"axis": axis})
 
 
 _plain_softmax_grad = softmax_grad
@@ -814,5 +721,4 @@ def swi_glu(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    _result: Tensor = _namespace.swi_glu.default(x)
-    return _result
+    return _call("swi_glu", x)

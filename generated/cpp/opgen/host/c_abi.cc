@@ -66,11 +66,12 @@ class PackedAttributes final : public AttributeSource {
 
 class CallerHost final : public Host {
  public:
-  CallerHost(int64_t threads, Allocate allocate, void* context) : threads_(threads), allocate_(allocate), context_(context) {}
+  CallerHost(int64_t threads, Allocate allocate, void* context)
+      : threads_(threads), allocate_(allocate), context_(context) {}
 
   void* allocate(int output, Shape shape) override {
     const intptr_t data = allocate_(context_, output, shape.size(), shape.data());
-    if (data == kRefused) fail("cannot allocate an output of shape ", shape);
+    if (data == kRefused) fail("the caller has no room for it");
     return reinterpret_cast<void*>(data);
   }
 
@@ -85,7 +86,8 @@ class CallerHost final : public Host {
       Queue& self = *static_cast<Queue*>(pointer);
       for (int64_t index; (index = self.next++) < self.count;) self.task(self.context, index);
     };
-    if (const Team shared = team; shared && threads_ > 1) return shared(drain, &queue, static_cast<unsigned>(threads_), 0);
+    if (const Team shared = team; shared && threads_ > 1)
+      return shared(drain, &queue, static_cast<unsigned>(threads_), 0);
     std::vector<std::thread> helpers;
     try {
       for (int64_t helper = 1; helper < std::min(threads_, count); ++helper) helpers.emplace_back(drain, &queue);
@@ -125,7 +127,8 @@ OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const 
   try {
     const auto is_named = [&](const Definition* op) { return std::string_view(op->name) == name; };
     const auto found = std::find_if(registry.ops.begin(), registry.ops.end(), is_named);
-    if (found == registry.ops.end() || signature >= count((*found)->signatures)) fail("this library has no such kernel");
+    if (found == registry.ops.end() || signature >= count((*found)->signatures))
+      fail("this library has no such kernel");
     auto node = std::make_unique<Node>();
     node->choose(**found, signature);
     PackedAttributes source(attributes);

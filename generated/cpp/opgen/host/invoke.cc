@@ -1,9 +1,13 @@
 #include "opgen/host/invoke.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <memory>
+#include <mutex>
 #include <new>
+#include <optional>
 #include <stdexcept>
 
 #ifdef OPGEN_HAS_AVX2
@@ -14,6 +18,12 @@
 #include "opgen/message.h"
 
 namespace opgen {
+
+// Set by initializers.ld, in the libraries that are linked with it.
+using Initializer = void (*)();
+extern "C" __attribute__((weak)) const Initializer initializers_avx2[], initializers_avx2_end[], initializers_avx512[],
+    initializers_avx512_end[];
+
 namespace {
 
 constexpr size_t kBlockHeader = 64;
@@ -59,10 +69,25 @@ std::string printable(std::string_view text) {
     is_valid &= !(lead == 0xe0 && second < 0xa0) && !(lead == 0xed && second >= 0xa0);
     is_valid &= !(lead == 0xf0 && second < 0x90) && !(lead == 0xf4 && second >= 0x90);
     constexpr char kDigits[] = "0123456789abcdef";
-    result += is_valid ? std::string(text.substr(i, length)) : std::string{'\\', 'x', kDigits[lead >> 4], kDigits[lead & 15]};
+    result +=
+        is_valid ? std::string(text.substr(i, length)) : std::string{'\\', 'x', kDigits[lead >> 4], kDigits[lead & 15]};
     i += is_valid ? length : 1;
   }
   return result;
+}
+
+// A header's globals are constructed by code of their own instruction set, so only once that set has been chosen.
+void construct_globals(Isa isa) {
+  if (isa == Isa::avx2) std::for_each(initializers_avx2, initializers_avx2_end, [](Initializer each) { each(); });
+  if (isa == Isa::avx512) std::for_each(initializers_avx512, initializers_avx512_end, [](Initializer each) { each(); });
+}
+
+void* allocate_output(Host& host, const TensorType& type, int output, Shape shape) {
+  try {
+    return host.allocate(output, shape);
+  } catch (const std::exception& error) {
+    fail("cannot allocate output '", type.name, "', of shape ", shape, ": ", error.what());
+  }
 }
 
 }  // namespace
@@ -91,7 +116,11 @@ const char* name_of(Isa isa) {
 }
 
 Isa active_isa() {
-  static const Isa isa = choose_isa();
+  static const Isa isa = [] {
+    const Isa chosen = choose_isa();
+    construct_globals(chosen);
+    return chosen;
+  }();
   return isa;
 }
 
@@ -132,11 +161,13 @@ void Call::run(int64_t count, Task task, const void* context) const {
 
 void Call::allocate(int output, Shape shape) const {
   const TensorType& type = nth(rule.op().outputs, output);
+  // A body may allocate from within parallel_for.
+  const std::lock_guard lock(rule.mutex());
   if (!rule.is_dynamic(type)) fail("output '", type.name, "' has no dynamic size, so it is allocated already");
   if (outputs[output].shape.data()) fail("output '", type.name, "' is allocated twice");
   shape = copied(shape, arena);
   rule.accept_output(output, shape);
-  if (outputs[output].present) outputs[output].data = host.allocate(output, shape);
+  if (outputs[output].present) outputs[output].data = allocate_output(host, type, output, shape);
   outputs[output].shape = shape;
 }
 
@@ -152,17 +183,70 @@ void Node::choose(const Definition& definition, int signature) {
   kernel = definition.kernels[static_cast<int>(active_isa())][signature];
 }
 
+// A math op's shape rule, solved for one set of input shapes. A math kernel only reads its rule.
+struct Solution {
+  Solution(const Node& node, const Tensor* given, int input_count)
+      : inputs(shapes_only(given, input_count, arena)),
+        rule(*node.op, node.attributes, inputs, input_count, arena),
+        outputs(arena.take<Shape>(node.op->outputs.size())) {
+    for (int index = 0; index < count(node.op->outputs); ++index) {
+      outputs[index] = rule.shape_of(nth(node.op->outputs, index));
+    }
+  }
+
+  static Tensor* shapes_only(const Tensor* given, int input_count, Arena& arena) {
+    Tensor* const copy = arena.take<Tensor>(input_count);
+    for (int index = 0; index < input_count; ++index) {
+      copy[index] = {given[index].present, nullptr, copied(given[index].shape, arena)};
+    }
+    return copy;
+  }
+
+  // If these inputs have the solved shapes, they get the solved `batch` too.
+  bool adopt(Tensor* given, int input_count) const {
+    for (int index = 0; index < input_count; ++index) {
+      const Tensor& solved = inputs[index];
+      if (given[index].present != solved.present || given[index].shape.size() != solved.shape.size()) return false;
+      for (int64_t axis = 0; axis < solved.shape.size(); ++axis) {
+        if (given[index].shape[axis] != solved.shape[axis]) return false;
+      }
+    }
+    for (int index = 0; index < input_count; ++index) given[index].batch = inputs[index].batch;
+    return true;
+  }
+
+  LocalArena<512> arena;
+  Tensor* inputs;
+  ShapeRule rule;
+  Shape* outputs;
+};
+
+Node::~Node() { delete first_solution.load(); }
+
+// Null if this call has other shapes than the first valid one had.
+static Solution* known_solution(const Node& node, Tensor* inputs, int input_count) {
+  Solution* solution = node.first_solution.load(std::memory_order_acquire);
+  if (!solution) {
+    auto made = std::make_unique<Solution>(node, inputs, input_count);
+    if (node.first_solution.compare_exchange_strong(solution, made.get())) solution = made.release();
+  }
+  return solution->adopt(inputs, input_count) ? solution : nullptr;
+}
+
 void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena) {
   const Definition& op = *node.op;
-  ShapeRule rule(op, node.attributes, inputs, input_count, arena);
+  Solution* const known =
+      op.is_math && input_count == count(op.inputs) ? known_solution(node, inputs, input_count) : nullptr;
+  std::optional<ShapeRule> fresh;
+  ShapeRule& rule = known ? known->rule : fresh.emplace(op, node.attributes, inputs, input_count, arena);
   bool has_work = !op.is_math;
   for (int index = 0; index < count(op.outputs); ++index) {
     const TensorType& type = nth(op.outputs, index);
     if (!op.is_math && rule.is_dynamic(type)) continue;
-    outputs[index].shape = rule.shape_of(type);
+    outputs[index].shape = known ? known->outputs[index] : rule.shape_of(type);
     if (!outputs[index].present) continue;
     has_work |= volume(outputs[index].shape) > 0;
-    outputs[index].data = host.allocate(index, outputs[index].shape);
+    outputs[index].data = allocate_output(host, type, index, outputs[index].shape);
   }
   if (!has_work) return;
   node.kernel({host, rule, arena, {inputs, input_count}, outputs, node.attributes, rule.sizes()});

@@ -45,7 +45,7 @@ class NodeKernel {
   const bool* has_output_ = nullptr;
 };
 
-// Sets what can be known of a node's outputs. It never fails: a faulty node is reported when it is made or run.
-void infer_shapes(const Definition& op, OrtShapeInferContext* context) noexcept;
+// Sets what can be known of a node's outputs. It throws only for a fault that making and running the node would miss.
+void infer_shapes(const Definition& op, OrtShapeInferContext* context);
 
 }  // namespace opgen::ort

@@ -21,8 +21,12 @@ class InferenceAttributes final : public AttributeSource {
     if (!succeeded(api->ShapeInferContext_GetAttribute(context_, type.name, &attribute)) || !attribute) return false;
     size_t bytes = 0;
     switch (type.kind) {
-      case AttributeKind::integer: check(api->ReadOpAttr(attribute, ORT_OP_ATTR_INT, &value.integer, sizeof value.integer, &bytes)); break;
-      case AttributeKind::real: check(api->ReadOpAttr(attribute, ORT_OP_ATTR_FLOAT, &value.real, sizeof value.real, &bytes)); break;
+      case AttributeKind::integer:
+        check(api->ReadOpAttr(attribute, ORT_OP_ATTR_INT, &value.integer, sizeof value.integer, &bytes));
+        break;
+      case AttributeKind::real:
+        check(api->ReadOpAttr(attribute, ORT_OP_ATTR_FLOAT, &value.real, sizeof value.real, &bytes));
+        break;
       case AttributeKind::integers: value.integers = read_list<int64_t>(attribute, ORT_OP_ATTR_INTS, arena); break;
       case AttributeKind::reals: value.reals = read_list<float>(attribute, ORT_OP_ATTR_FLOATS, arena); break;
       default: value.text = read_list<char>(attribute, ORT_OP_ATTR_STRING, arena).data();
@@ -69,7 +73,8 @@ class Inference {
     if (signature == op_.signatures.end()) return;
 
     InferenceAttributes source(context_);
-    const ShapeRule rule(op_, read_attributes(op_, source, arena_), inputs_.data(), static_cast<int>(inputs_.size()), arena_);
+    const ShapeRule rule(op_, read_attributes(op_, source, arena_), inputs_.data(), static_cast<int>(inputs_.size()),
+                         arena_);
     for (int index = 0; index < count(op_.outputs); ++index) {
       const TensorType& type = nth(op_.outputs, index);
       // Setting an output that the node does not list aborts the process, and there is no way to ask.
@@ -150,9 +155,23 @@ class Inference {
   std::vector<std::string> symbols_;
 };
 
+// A kernel reads a list of strings as an empty list of any type. Only here can the two be told apart.
+void refuse_string_lists(const Definition& op, const OrtShapeInferContext* context) {
+  for (const AttributeType& type : op.attributes) {
+    const OrtOpAttr* attribute = nullptr;
+    if (type.kind != AttributeKind::integers && type.kind != AttributeKind::reals) continue;
+    if (!succeeded(api->ShapeInferContext_GetAttribute(context, type.name, &attribute)) || !attribute) continue;
+    size_t bytes = 0;
+    char probe = 0;
+    succeeded(api->ReadOpAttr(attribute, ORT_OP_ATTR_STRINGS, &probe, 0, &bytes));
+    if (bytes) fail(op.name, ": attribute '", type.name, "' must have type ", name_of(type.kind), ", but got strings");
+  }
+}
+
 }  // namespace
 
-void infer_shapes(const Definition& op, OrtShapeInferContext* context) noexcept {
+void infer_shapes(const Definition& op, OrtShapeInferContext* context) {
+  refuse_string_lists(op, context);
   try {
     Inference(op, context).run();
   } catch (...) {

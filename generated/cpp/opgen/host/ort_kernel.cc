@@ -88,10 +88,13 @@ class KernelAttributes final : public AttributeSource {
 
   bool read_as(AttributeKind kind, const AttributeType& type, Attribute& value, Arena& arena) {
     switch (kind) {
-      case AttributeKind::integer: return succeeded(api->KernelInfoGetAttribute_int64(info_, type.name, &value.integer));
+      case AttributeKind::integer:
+        return succeeded(api->KernelInfoGetAttribute_int64(info_, type.name, &value.integer));
       case AttributeKind::real: return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
-      case AttributeKind::integers: return read_list(api->KernelInfoGetAttributeArray_int64, type.name, value.integers, arena);
-      case AttributeKind::reals: return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
+      case AttributeKind::integers:
+        return read_list(api->KernelInfoGetAttributeArray_int64, type.name, value.integers, arena);
+      case AttributeKind::reals:
+        return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
       case AttributeKind::tensor: return read_constant(type, value.tensor, arena);
       case AttributeKind::text: break;
     }
@@ -186,7 +189,8 @@ void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* 
     std::string name(256, '\0');
     size_t length = name.size();
     const bool is_named = succeeded(api->KernelInfo_GetNodeName(info, name.data(), &length)) && name[0];
-    throw std::invalid_argument(current_error((is_named ? joined(op.name, " (node '", name.c_str(), "')") : op.name).c_str()));
+    throw std::invalid_argument(
+        current_error((is_named ? joined(op.name, " (node '", name.c_str(), "')") : op.name).c_str()));
   }
 }
 
@@ -202,7 +206,8 @@ OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
       inputs[index] = {};
       const int declared = std::min(index, count(op.inputs) - 1);
       const DType expected = node_.dtypes[declared];
-      if (const DType found = value ? read_tensor(value, expected, inputs[index], arena) : expected; found != expected) {
+      if (const DType found = value ? read_tensor(value, expected, inputs[index], arena) : expected;
+          found != expected) {
         fail("input '", nth(op.inputs, declared).name, "' must be ", name_of(expected), ", but is ", name_of(found));
       }
       if (!value && index > declared) fail("input '", nth(op.inputs, declared).name, "' has a tensor missing");

@@ -89,7 +89,8 @@ const Domains& domains(const char* runtime_version) {
   static const Domains* const made = [&] {
     auto* const all = new Domains;
     for (const Definition* op : registry.ops) {
-      for (int signature = 0; signature < count(op->signatures); ++signature) add_op(*all, *op, signature, runtime_version);
+      for (int signature = 0; signature < count(op->signatures); ++signature)
+        add_op(*all, *op, signature, runtime_version);
     }
     return all;
   }();

@@ -238,8 +238,10 @@ bool ShapeRule::apply_formula(int index) {
   const bool can_evaluate = !is_symbolic || size.origin == Origin::alias;
   const int64_t value = can_evaluate ? size.formula.evaluate(sizes_, attributes_) : kUnknown;
   if (value < 0 && !is_symbolic) {
-    if (size.origin == Origin::attribute) fail("attribute '", size.name, "' is a size, so it must be at least 0, but got ", value);
-    fail("the size ", size.name, " = ", size.formula.text, " must be at least 0, but is ", value, values_in(size.formula));
+    if (size.origin == Origin::attribute)
+      fail("attribute '", size.name, "' is a size, so it must be at least 0, but got ", value);
+    fail("the size ", size.name, " = ", size.formula.text, " must be at least 0, but is ", value,
+         values_in(size.formula));
   }
   if (!unify(sizes_[index], value)) {
     fail("the size ", size.name, " = ", size.formula.text, " is ", value, values_in(size.formula), ", but must equal ",
@@ -321,7 +323,8 @@ std::string ShapeRule::explain(int index) const {
 
 std::string ShapeRule::values_in(const Formula& formula) const {
   std::string text;
-  for (const int size : formula.sizes) text += joined(text.empty() ? " with " : ", ", nth(op_.sizes, size).name, " = ", sizes_[size]);
+  for (const int size : formula.sizes)
+    text += joined(text.empty() ? " with " : ", ", nth(op_.sizes, size).name, " = ", sizes_[size]);
   for (const int index : formula.attributes) {
     const AttributeType& type = nth(op_.attributes, index);
     text += joined(text.empty() ? " with " : ", ", type.name, " = ", show(type.kind, attributes_[index]));
@@ -332,13 +335,15 @@ std::string ShapeRule::values_in(const Formula& formula) const {
 void ShapeRule::fail_rank(const Match& match, int64_t wanted, bool at_least) const {
   std::string context;
   for (const Item& item : match.type->items) {
-    if (item.at != kNone) context += joined(", ", nth(op_.attributes, item.at).name, " = ", attributes_[item.at].integer);
+    if (item.at != kNone)
+      context += joined(", ", nth(op_.attributes, item.at).name, " = ", attributes_[item.at].integer);
     if (item.group != kNone && has_rank(match, item)) {
       context += joined(", ", item.text, " = ", groups_[item.group], explain(item.group));
     }
   }
   if (!context.empty()) context = " with" + context.substr(1);
-  if (wanted == kUnknown) fail(describe(match), " of rank ", match.shape.size(), ", which does not fit ", match.type->text, context);
+  if (wanted == kUnknown)
+    fail(describe(match), " of rank ", match.shape.size(), ", which does not fit ", match.type->text, context);
   fail(describe(match), ": its rank must be ", at_least ? "at least " : "", wanted, " for ", match.type->text, context,
        ", but is ", match.shape.size());
 }
@@ -348,14 +353,17 @@ void ShapeRule::fail_axis(const Match& match, int index, int64_t known, bool div
   std::string context;
   for (const Factor& factor : item.factors) {
     if (factor.size == kNone || sizes_[factor.size] < 0) continue;
-    context += item.factors.size() == 1 ? "" : joined(context.empty() ? " with " : ", ", nth(op_.sizes, factor.size).name, " = ", sizes_[factor.size]);
+    context += item.factors.size() == 1 ? ""
+                                        : joined(context.empty() ? " with " : ", ", nth(op_.sizes, factor.size).name,
+                                                 " = ", sizes_[factor.size]);
     context += explain(factor.size);
   }
   const bool is_fixed = item.factors.size() == 1 && nth(item.factors, 0).size == kNone;
   const std::string expected = divides    ? joined("divisible by ", known, " to split as ", item.text)
                                : is_fixed ? joined(known)
                                           : joined(item.text, " = ", known);
-  fail(describe(match), ": axis ", match.starts[index], " must be ", expected, context, ", but is ", match.shape[match.starts[index]]);
+  fail(describe(match), ": axis ", match.starts[index], " must be ", expected, context, ", but is ",
+       match.shape[match.starts[index]]);
 }
 
 }  // namespace opgen

@@ -4,6 +4,7 @@
 // number, which stands for a symbol and equals only itself.
 #pragma once
 
+#include <mutex>
 #include <string>
 
 #include "opgen/definition.h"
@@ -39,6 +40,8 @@ class ShapeRule {
   Shape shape_of(const TensorType& type) const;
   // Checks the shape that a kernel chose for an output, and notes its dynamic sizes for the other outputs.
   void accept_output(int output, Shape shape);
+  // For callers on several threads.
+  std::mutex& mutex() { return mutex_; }
 
  private:
   // A tensor being matched with its type. `starts` has the first axis of each item, and then the rank.
@@ -82,6 +85,7 @@ class ShapeRule {
   Shape* groups_;
   Source* sources_;
   Match* matches_;
+  std::mutex mutex_;
 };
 
 }  // namespace opgen

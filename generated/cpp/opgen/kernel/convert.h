@@ -22,9 +22,11 @@ OPGEN_INLINE Vec<int64_t, N> widen(Vec<int32_t, N> x) {
     return {widen(x.low), widen(x.high)};
   } else {
 #if OPGEN_X86_BITS == 512
-    return {{_mm512_cvtepi32_epi64(_mm512_castsi512_si256(x.batch))}, {_mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64(x.batch, 1))}};
+    return {{_mm512_cvtepi32_epi64(_mm512_castsi512_si256(x.batch))},
+            {_mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64(x.batch, 1))}};
 #elif OPGEN_X86_BITS == 256
-    return {{_mm256_cvtepi32_epi64(_mm256_castsi256_si128(x.batch))}, {_mm256_cvtepi32_epi64(_mm256_extracti128_si256(x.batch, 1))}};
+    return {{_mm256_cvtepi32_epi64(_mm256_castsi256_si128(x.batch))},
+            {_mm256_cvtepi32_epi64(_mm256_extracti128_si256(x.batch, 1))}};
 #elif OPGEN_X86_BITS == 128
     const __m128i sign = _mm_srai_epi32(x.batch, 31);
     return {{_mm_unpacklo_epi32(x.batch, sign)}, {_mm_unpackhi_epi32(x.batch, sign)}};
@@ -41,7 +43,8 @@ OPGEN_INLINE Vec<int32_t, N> narrow(Vec<int64_t, N> x) {
     return {narrow(x.low), narrow(x.high)};
   } else {
 #if OPGEN_X86_BITS == 512
-    return {_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtepi64_epi32(x.low.batch)), _mm512_cvtepi64_epi32(x.high.batch), 1)};
+    return {_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtepi64_epi32(x.low.batch)),
+                               _mm512_cvtepi64_epi32(x.high.batch), 1)};
 #elif OPGEN_X86_BITS == 256
     const __m256 mixed = _mm256_shuffle_ps(_mm256_castsi256_ps(x.low.batch), _mm256_castsi256_ps(x.high.batch), 0x88);
     return {_mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xd8)};

@@ -12,7 +12,8 @@ OPGEN_INLINE auto on_each_lane(const Function& function, A a, B b) {
     return static_cast<V>(function(as<V>(a), as<V>(b)));
   } else if constexpr (kLanesOf<B> == 0) {
     // A constant operand stays one, so that the compiler can divide by multiplying.
-    return lane_by_lane<ElementOf<V>>([&](ElementOf<V> lane) OPGEN_LAMBDA { return function(lane, as<ElementOf<V>>(b)); }, as<V>(a));
+    return lane_by_lane<ElementOf<V>>(
+        [&](ElementOf<V> lane) OPGEN_LAMBDA { return function(lane, as<ElementOf<V>>(b)); }, as<V>(a));
   } else {
     return lane_by_lane<ElementOf<V>>(function, as<V>(a), as<V>(b));
   }

@@ -13,12 +13,18 @@ OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, int64_t offset, T 
 
 // The same for each lane, with `base` moving by `stride` from lane to lane.
 template <class T, class L, class S, class Step, class Unit, class Offset, class Fill>
-OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit, Offset offset, Fill fill) {
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit, Offset offset,
+                                       Fill fill) {
   constexpr int N = L::kLanes;
   using V = Like<T, N>;
   if constexpr (kLanesOf<Offset> == 0) {
     if (OPGEN_UNLIKELY(offset < 0)) return as<V>(fill);
-    return load<T>(lanes, data + (base + offset * int64_t{unit}), stride);
+    const S* const row = data + (base + offset * int64_t{unit});
+    if constexpr (std::is_same_v<Step, Stride<1>> && N * sizeof(S) >= kCacheLine) {
+      // The processor cannot foresee which row comes next, but the next step will read on in this one.
+      for (size_t ahead = N * sizeof(S); ahead < 2 * N * sizeof(S); ahead += kCacheLine) prefetch(row, ahead);
+    }
+    return load<T>(lanes, row, stride);
   } else {
     auto is_inside = offset >= 0;
     if (lanes.is_short()) is_inside = as<decltype(is_inside)>(both(is_inside, lanes.active()));
@@ -57,16 +63,19 @@ OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Ind
 
 // Lanes that hang over an edge are rare, so they are read by a small loop.
 template <class T, class L, class S, class Step, class Unit, class Offset, class Index, class Fill>
-OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit, Window<Offset, Index> at, Fill fill) {
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit,
+                                       Window<Offset, Index> at, Fill fill) {
   constexpr int N = L::kLanes;
   if constexpr (kLanesOf<Offset> == 0 && kIsRamp<Index> && std::is_same_v<Step, Stride<0>>) {
     const int64_t first = at.index.first;
     if (at.offset < 0) return as<Like<T, N>>(fill);
-    if (first >= 0 && first <= at.size - lanes.count) return load<T>(lanes, data + (base + (at.offset + first) * int64_t{unit}), unit);
+    if (first >= 0 && first <= at.size - lanes.count)
+      return load<T>(lanes, data + (base + (at.offset + first) * int64_t{unit}), unit);
     alignas(64) Carrier<T, N> values[N] = {};
     for (int lane = 0; lane < lanes.count; ++lane) {
       const int64_t own = first + lane;
-      if (own >= 0 && own < at.size) values[lane] = load<Carrier<T, N>>(data + (base + (at.offset + own) * int64_t{unit}));
+      if (own >= 0 && own < at.size)
+        values[lane] = load<Carrier<T, N>>(data + (base + (at.offset + own) * int64_t{unit}));
     }
     const auto is_inside = both(at.index >= 0, at.index < at.size);
     return as<Like<T, N>>(where(is_inside, from_carrier<T>(read<Carrier<T, N>, N>(values)), fill));
@@ -102,7 +111,8 @@ OPGEN_INLINE X checked_index(L lanes, X index, bool is_needed, const char* axis,
 
 template <class L, class X>
 OPGEN_INLINE X checked_divisor(L lanes, X divisor, bool is_needed) {
-  return checked(lanes, divisor, is_needed, [](auto each) OPGEN_LAMBDA { return each == 0; }, [](int64_t) { fail_divisor(); });
+  return checked(
+      lanes, divisor, is_needed, [](auto each) OPGEN_LAMBDA { return each == 0; }, [](int64_t) { fail_divisor(); });
 }
 
 template <class L, class X>

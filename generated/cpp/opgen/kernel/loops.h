@@ -55,11 +55,15 @@ struct Share {
   OPGEN_INLINE int64_t end() const { return lesser((last[0] + 1) * extents[0].step, extents[0].size); }
 
   // The part of the inner loops that goes with one index of the outermost.
-  OPGEN_INLINE auto at(int64_t index) const { return inner(index / extents[0].step, std::make_index_sequence<Depth - 1>()); }
+  OPGEN_INLINE auto at(int64_t index) const {
+    return inner(index / extents[0].step, std::make_index_sequence<Depth - 1>());
+  }
 
   template <size_t... K>
   OPGEN_INLINE Share<Depth - 1> inner(int64_t step, std::index_sequence<K...>) const {
-    return {{extents[K + 1]...}, {(step == first[0] ? first[K + 1] : 0)...}, {(step == last[0] ? last[K + 1] : extents[K + 1].steps() - 1)...}};
+    return {{extents[K + 1]...},
+            {(step == first[0] ? first[K + 1] : 0)...},
+            {(step == last[0] ? last[K + 1] : extents[K + 1].steps() - 1)...}};
   }
 };
 
@@ -119,7 +123,8 @@ OPGEN_INLINE void in_parallel(const Call& call, const Extent (&extents)[Depth], 
 }
 
 template <class Body, class... Accumulators>
-__attribute__((noinline, flatten)) void run_part(const Body& body, int64_t begin, int64_t end, Accumulators&... results) {
+__attribute__((noinline, flatten)) void run_part(const Body& body, int64_t begin, int64_t end,
+                                                 Accumulators&... results) {
   const Body local = body;
   const auto fresh = [&](Accumulators... accumulators) OPGEN_LAMBDA {
     local(begin, end, accumulators...);
@@ -131,7 +136,8 @@ __attribute__((noinline, flatten)) void run_part(const Body& body, int64_t begin
 // Calls `body(begin, end, accumulators...)` for parts of one loop, and merges them in order.
 // The parts depend on the size alone, so the result does not depend on the number of threads.
 template <class Body, class... Accumulators>
-OPGEN_INLINE void reduce_in_parallel(const Call& call, Extent extent, double nanoseconds, const Body& body, Accumulators&... accumulators) {
+OPGEN_INLINE void reduce_in_parallel(const Call& call, Extent extent, double nanoseconds, const Body& body,
+                                     Accumulators&... accumulators) {
   const int64_t steps = extent.steps(), tasks = task_count(nanoseconds, steps);
   if (tasks <= 1) return run_part(body, 0, extent.size, accumulators...);
   std::tuple<Accumulators...> parts[kMostTasks];

@@ -91,8 +91,28 @@ OPGEN_INLINE Floats<N> expm1_in_range(Floats<N> x) {
 }
 
 template <int N>
+__attribute__((noinline, cold)) void exp_of_large_in_place(float* lanes) {
+  const Floats<N> x = read<float, N>(lanes);
+  write(lanes, patched(exp_in_range(at_least(x, -88.0f)), x > 88.0f, x, ::expf));
+}
+
+// Through memory, so that the loop around it need not keep `x` there.
+template <int N>
+OPGEN_INLINE Floats<N> exp_of_large(Floats<N> x) {
+  Spilled<float, N> lanes(x);
+  exp_of_large_in_place<N>(lanes.lane);
+  return read<float, N>(lanes.lane);
+}
+
+template <int N>
 OPGEN_INLINE Floats<N> exp(Floats<N> x) {
-  return patched(exp_in_range(at_least(x, -88.0f)), x > 88.0f, x, ::expf);
+  if (OPGEN_UNLIKELY(any(abs(x) > 88.0f))) {
+    // Whole steps of -inf are common, under a mask.
+    if (!any(!(x < -88.0f))) return splat<float, N>(0);
+    if (any(x > 88.0f)) return exp_of_large(x);
+    x = at_least(x, -88.0f);
+  }
+  return exp_in_range(x);
 }
 
 template <int N>
@@ -119,7 +139,8 @@ OPGEN_INLINE Floats<N> erf(Floats<N> x) {
                                      -0.0023742346f, 0.00089350453f, -0.00016349417f, 1.2569218e-05f);
   const Floats<N> rounded = multiply_add(a, slope, kRounder), rest = multiply_subtract(a, slope, rounded - kRounder);
   const Floats<N> scale = power_of_two(rounded);
-  const Floats<N> curve = polynomial(rest, 0.6931472f, 0.24022649f, 0.055503674f, 0.00961831f, 0.0013387384f, 0.00015382537f);
+  const Floats<N> curve =
+      polynomial(rest, 0.6931472f, 0.24022649f, 0.055503674f, 0.00961831f, 0.0013387384f, 0.00015382537f);
   return same::bit_or(subtract_product(curve, rest * scale, 1.0f - scale), sign_bit(x));
 }
 
@@ -155,13 +176,16 @@ template <int N>
 OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded) {
   Floats<N> rest = a;
   if constexpr (kHasFma) {
-    for (const float part : {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f}) rest = subtract_product(n, part, rest);
+    for (const float part : {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f})
+      rest = subtract_product(n, part, rest);
   } else {
-    for (const float part : {0x1.921p+1f, 0x1.f6ap-12f, 0x1.11p-25f, 0x1.68c234p-38f}) rest = subtract_product(n, part, rest);
+    for (const float part : {0x1.921p+1f, 0x1.f6ap-12f, 0x1.11p-25f, 0x1.68c234p-38f})
+      rest = subtract_product(n, part, rest);
   }
   const Floats<N> square = rest * rest;
   const Floats<N> curve = polynomial(square, -0.16666658f, 0.00833303f, -0.00019806842f, 2.5994661e-06f);
-  return same::bit_xor(multiply_add(curve, square * rest, rest), reinterpret<float>(shift<31>(reinterpret<int32_t>(rounded))));
+  return same::bit_xor(multiply_add(curve, square * rest, rest),
+                       reinterpret<float>(shift<31>(reinterpret<int32_t>(rounded))));
 }
 
 constexpr float kLargestAngle = kHasFma ? 20000.0f : 120.0f, kOneOverPi = 0.318309886f, kEvenRounder = 0x1.8p23f;
@@ -169,7 +193,8 @@ constexpr float kLargestAngle = kHasFma ? 20000.0f : 120.0f, kOneOverPi = 0.3183
 template <int N>
 OPGEN_INLINE Floats<N> sin(Floats<N> x) {
   const Floats<N> a = abs(x), rounded = multiply_add(a, kOneOverPi, kEvenRounder);
-  return patched(same::bit_xor(sine_of_rest(a, rounded - kEvenRounder, rounded), sign_bit(x)), a > kLargestAngle, x, ::sinf);
+  return patched(same::bit_xor(sine_of_rest(a, rounded - kEvenRounder, rounded), sign_bit(x)), a > kLargestAngle, x,
+                 ::sinf);
 }
 
 template <int N>
@@ -183,27 +208,34 @@ OPGEN_INLINE Floats<N> cos(Floats<N> x) {
 
 namespace float64 {
 
-// xsimd's routine where it is sound, and the standard library's on the lanes where it is not.
-#define OPGEN_FROM_XSIMD(name, is_ordinary)                                                     \
-  template <int N>                                                                              \
-  __attribute__((noinline)) Vec<double, N> name(Vec<double, N> x) {                             \
-    if constexpr (N == kWidth<double>) {                                                        \
-      const auto ordinary = is_ordinary;                                                        \
-      return float32::patched<double, N>({xsimd::name(where(ordinary, x, 1.0).batch)}, !ordinary, x, ::name); \
-    } else {                                                                                    \
-      return {name(x.low), name(x.high)};                                                       \
-    }                                                                                           \
+// xsimd's routine where its argument is ordinary and its result not below `least`, and elsewhere the standard
+// library's.
+#define OPGEN_FROM_XSIMD(name, is_ordinary, least)                                        \
+  template <int N>                                                                        \
+  __attribute__((noinline)) Vec<double, N> name(Vec<double, N> x) {                       \
+    if constexpr (N == kWidth<double>) {                                                  \
+      const auto ordinary = is_ordinary;                                                  \
+      const Vec<double, N> result{xsimd::name(where(ordinary, x, 1.0).batch)};            \
+      return float32::patched(result, either(!ordinary, abs(result) < least), x, ::name); \
+    } else {                                                                              \
+      return {name(x.low), name(x.high)};                                                 \
+    }                                                                                     \
   }
 
-OPGEN_FROM_XSIMD(exp, abs(x) < 700.0)
-OPGEN_FROM_XSIMD(expm1, abs(x) < 700.0)
-OPGEN_FROM_XSIMD(log, both(x > 1e-300, x < 1e300))
-OPGEN_FROM_XSIMD(log1p, both(x > -1.0, x < 1e300))
-OPGEN_FROM_XSIMD(sin, abs(x) < 60.0)
-OPGEN_FROM_XSIMD(cos, abs(x) < 60.0)
-OPGEN_FROM_XSIMD(tanh, abs(x) < 300.0)
-OPGEN_FROM_XSIMD(erf, abs(x) < 6.0)
+OPGEN_FROM_XSIMD(exp, abs(x) < 700.0, 0.0)
+OPGEN_FROM_XSIMD(expm1, abs(x) < 700.0, 0.0)
+OPGEN_FROM_XSIMD(log, both(x > 1e-300, x < 1e300), 0.0)
+OPGEN_FROM_XSIMD(log1p, both(x > -1.0, x < 1e300), 0.0)
+OPGEN_FROM_XSIMD(sin, abs(x) < 60.0, 1e-9)
+OPGEN_FROM_XSIMD(cos, abs(x) < 60.0, 1e-9)
+OPGEN_FROM_XSIMD(tanh, abs(x) < 300.0, 0.0)
 #undef OPGEN_FROM_XSIMD
+
+// xsimd's is off by up to 24 ULP.
+template <int N>
+OPGEN_INLINE Vec<double, N> erf(Vec<double, N> x) {
+  return lane_by_lane<double>([](double lane) { return std::erf(lane); }, x);
+}
 
 template <int N>
 OPGEN_INLINE Vec<double, N> sigmoid(Vec<double, N> x) {
@@ -217,16 +249,16 @@ OPGEN_INLINE T first_lane(Vec<T, N> x) {
   return Spilled<T, N>(x).lane[0];
 }
 
-#define OPGEN_TRANSCENDENTAL(name)                            \
-  template <class X>                                          \
-  OPGEN_INLINE X name(X x) {                                  \
-    if constexpr (kLanesOf<X> == 0) {                         \
-      return first_lane(name(splat<X, kWidth<X>>(x)));        \
+#define OPGEN_TRANSCENDENTAL(name)                              \
+  template <class X>                                            \
+  OPGEN_INLINE X name(X x) {                                    \
+    if constexpr (kLanesOf<X> == 0) {                           \
+      return first_lane(name(splat<X, kWidth<X>>(x)));          \
     } else if constexpr (std::is_same_v<ElementOf<X>, float>) { \
-      return float32::name(x);                                \
-    } else {                                                  \
-      return float64::name(x);                                \
-    }                                                         \
+      return float32::name(x);                                  \
+    } else {                                                    \
+      return float64::name(x);                                  \
+    }                                                           \
   }
 
 OPGEN_TRANSCENDENTAL(exp)
@@ -273,6 +305,13 @@ OPGEN_INLINE auto power(A a, B b) {
   if constexpr (std::is_integral_v<ElementOf<A>>) {
     return on_each_lane(scalar_power, a, b);
   } else {
+    if constexpr (kLanesOf<B> == 0) {
+      // The usual exponents, whether written in the spec or given as an attribute.
+      const auto root = [&]() OPGEN_LAMBDA { return where(a == B(-kInfinity), B(kInfinity), abs(sqrt(a))); };
+      if (b == 1 || b == 2 || b == 3) return b == 1 ? a : b == 2 ? a * a : a * a * a;
+      if (b == B(0.5) || b == B(-0.5)) return b > 0 ? root() : B(1) / root();
+      if (b == -1) return B(1) / a;
+    }
     return on_each_lane([](auto base, auto exponent) { return std::pow(base, exponent); }, a, b);
   }
 }

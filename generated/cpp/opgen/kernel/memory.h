@@ -21,6 +21,13 @@ struct Lanes {
 template <int64_t Value>
 using Stride = std::integral_constant<int64_t, Value>;
 
+constexpr size_t kCacheLine = 64;
+
+// Never faults, so it may point past a tensor.
+OPGEN_INLINE void prefetch(const void* data, size_t bytes_ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + bytes_ahead));
+}
+
 template <size_t Chunk>
 OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
   if (bytes & Chunk) {
@@ -65,7 +72,8 @@ OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
 template <class T, int N, bool Partial, class S>
 OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
   if constexpr (N != kWidth<T>) {
-    return {load_adjacent<T, N / 2, Partial>(data, count), load_adjacent<T, N / 2, Partial>(data + N / 2, count - N / 2)};
+    return {load_adjacent<T, N / 2, Partial>(data, count),
+            load_adjacent<T, N / 2, Partial>(data + N / 2, count - N / 2)};
   } else {
     Raw<S, N> raw;
     if (Partial && count < N) {
@@ -129,11 +137,7 @@ OPGEN_INLINE Vec<T, N> load_alternate(const T* data) {
   if constexpr (N != kWidth<T>) {
     return {load_alternate<T, N / 2>(data), load_alternate<T, N / 2>(data + N)};
   } else {
-    struct Pattern {
-      static constexpr unsigned get(unsigned lane, unsigned size) { return 2 * lane + (2 * lane >= size); }
-    };
-    const auto pattern = xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, Pattern, Arch>();
-    return {xsimd::shuffle(read<T, N>(data).batch, read<T, N>(data + N - 1).batch, pattern)};
+    return shuffled(read<T, N>(data), read<T, N>(data + N - 1), [](int lane) { return 2 * lane + (2 * lane >= N); });
   }
 }
 
@@ -147,15 +151,17 @@ OPGEN_INLINE Like<T, N> load(Lanes<F, N, Partial> lanes, const S* data, Step str
   } else if constexpr (std::is_same_v<Step, bool>) {
     return stride ? load<T>(lanes, data) : load<T>(lanes, data, Stride<0>{});
   } else {
-    if constexpr (std::is_same_v<Step, Stride<2>> && std::is_same_v<S, C> && std::is_floating_point_v<S>) {
+    if constexpr (std::is_same_v<Step, Stride<2>> && std::is_same_v<S, C>) {
       if (!lanes.is_short()) return load_alternate<C, N>(data);
     } else if constexpr (std::is_integral_v<Step>) {
       if (stride == 1) return load<T>(lanes, data);
     }
     if (!lanes.is_short()) {
-      return from_carrier<T>(generate<C, N>([&](int lane) OPGEN_LAMBDA { return load<C>(data + lane * int64_t{stride}); }));
+      return from_carrier<T>(
+          generate<C, N>([&](int lane) OPGEN_LAMBDA { return load<C>(data + lane * int64_t{stride}); }));
     }
-    const auto element = [&](int lane) OPGEN_LAMBDA { return load<C>(data + (lane < lanes.count ? lane : 0) * int64_t{stride}); };
+    const auto element = [&](int lane)
+                             OPGEN_LAMBDA { return load<C>(data + (lane < lanes.count ? lane : 0) * int64_t{stride}); };
     return from_carrier<T>(generate<C, N>(element));
   }
 }
@@ -171,15 +177,43 @@ OPGEN_INLINE T load_or(T absent, const S* data, int64_t offset) {
   return data ? load<T>(data + offset) : absent;
 }
 
+// The element type that X is brought to before it is stored as S. It is never narrower than S.
+template <class S, class X, int N>
+using StoredFrom = Carrier<std::conditional_t<std::is_same_v<S, int64_t>, int64_t, ElementOf<X>>, N>;
+
 template <class F, int N, bool Partial, class S, class X, class Step = Stride<1>>
 OPGEN_INLINE void store(Lanes<F, N, Partial> lanes, S* data, X value, Step stride = {}) {
-  using C = Carrier<std::conditional_t<sizeof(S) == 8 && std::is_integral_v<S>, int64_t, ElementOf<X>>, N>;
+  using C = StoredFrom<S, X, N>;
   const Vec<C, N> carried = as<Vec<C, N>>(value);
   if (int64_t{stride} == 1) {
     store_adjacent<Partial>(data, carried, lanes.count);
   } else if constexpr (!std::is_same_v<Step, Stride<1>>) {
     const Spilled<C, N> values(carried);
-    for (int lane = 0; lane < (Partial ? lanes.count : N); ++lane) store(data + lane * int64_t{stride}, values.lane[lane]);
+    for (int lane = 0; lane < (Partial ? lanes.count : N); ++lane)
+      store(data + lane * int64_t{stride}, values.lane[lane]);
+  }
+}
+
+template <class S, class T, int N>
+OPGEN_INLINE void store_alternate(S* data, Vec<T, N> even, Vec<T, N> odd) {
+  if constexpr (N != kWidth<T>) {
+    store_alternate(data, even.low, odd.low);
+    store_alternate(data + N, even.high, odd.high);
+  } else {
+    store_adjacent<false>(data, shuffled(even, odd, [](int lane) { return lane / 2 + lane % 2 * N; }), N);
+    store_adjacent<false>(data + N, shuffled(even, odd, [](int lane) { return (N + lane) / 2 + lane % 2 * N; }), N);
+  }
+}
+
+// Two values whose elements alternate in memory, as in `T[H*2]`.
+template <class F, int N, bool Partial, class S, class Even, class Odd>
+OPGEN_INLINE void store_pair(Lanes<F, N, Partial> lanes, S* data, Even even, Odd odd) {
+  using V = Vec<StoredFrom<S, std::common_type_t<ElementOf<Even>, ElementOf<Odd>>, N>, N>;
+  if (lanes.is_short()) {
+    store(lanes, data, even, Stride<2>{});
+    store(lanes, data + 1, odd, Stride<2>{});
+  } else {
+    store_alternate(data, as<V>(even), as<V>(odd));
   }
 }
 

@@ -74,10 +74,10 @@ OPGEN_INLINE auto below(A a, B b) {
   }
 }
 
-#define OPGEN_COMPARISON(symbol, expression)       \
-  template <class A, class B, IfVector<A, B> = 0>  \
-  OPGEN_INLINE auto operator symbol(A a, B b) {    \
-    return expression;                             \
+#define OPGEN_COMPARISON(symbol, expression)      \
+  template <class A, class B, IfVector<A, B> = 0> \
+  OPGEN_INLINE auto operator symbol(A a, B b) {   \
+    return expression;                            \
   }
 
 OPGEN_COMPARISON(<, below<false>(a, b))
@@ -204,19 +204,19 @@ OPGEN_INLINE X rsqrt(X x) {
   return ElementOf<X>{1} / sqrt(x);
 }
 
-#define OPGEN_FUSED(name, fused, unfused)                   \
-  template <class A, class B, class C>                      \
-  OPGEN_INLINE auto name(A a, B b, C c) {                   \
-    using V = Common<A, B, C>;                              \
-    if constexpr (kLanesOf<V> > 0) {                        \
-      return same::name(as<V>(a), as<V>(b), as<V>(c));      \
-    } else {                                                \
-      return kHasFma ? fused : unfused;                     \
-    }                                                       \
+#define OPGEN_FUSED(name, fused, unfused)              \
+  template <class A, class B, class C>                 \
+  OPGEN_INLINE auto name(A a, B b, C c) {              \
+    using V = Common<A, B, C>;                         \
+    if constexpr (kLanesOf<V> > 0) {                   \
+      return same::name(as<V>(a), as<V>(b), as<V>(c)); \
+    } else {                                           \
+      return kHasFma ? fused : unfused;                \
+    }                                                  \
   }
 
-OPGEN_FUSED(multiply_add, std::fma(a, b, c), a * b + c)
-OPGEN_FUSED(multiply_subtract, std::fma(a, b, -c), a * b - c)
+OPGEN_FUSED(multiply_add, std::fma(a, b, c), a* b + c)
+OPGEN_FUSED(multiply_subtract, std::fma(a, b, -c), a* b - c)
 OPGEN_FUSED(subtract_product, std::fma(-a, b, c), c - a * b)
 #undef OPGEN_FUSED
 

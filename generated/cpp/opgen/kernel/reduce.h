@@ -11,23 +11,24 @@ namespace opgen::OPGEN_ISA {
 constexpr int64_t kCarryEvery = 128;
 
 template <class T>
-constexpr T kHighest = std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+constexpr T kHighest =
+    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 
 template <class T>
 constexpr T kLowest = std::numeric_limits<T>::has_infinity ? -kHighest<T> : std::numeric_limits<T>::min();
 
-#define OPGEN_REDUCTION(Name, start, expression)          \
-  struct Name {                                           \
-    template <class T>                                    \
-    static constexpr T kStart = start;                    \
-    template <class V>                                    \
-    OPGEN_INLINE static V join(V a, V b) {                \
-      return expression;                                  \
-    }                                                     \
+#define OPGEN_REDUCTION(Name, start, expression) \
+  struct Name {                                  \
+    template <class T>                           \
+    static constexpr T kStart = start;           \
+    template <class V>                           \
+    OPGEN_INLINE static V join(V a, V b) {       \
+      return expression;                         \
+    }                                            \
   };
 
 OPGEN_REDUCTION(Sum, 0, a + b)
-OPGEN_REDUCTION(Prod, 1, a * b)
+OPGEN_REDUCTION(Prod, 1, a* b)
 OPGEN_REDUCTION(Max, kLowest<T>, maximum(a, b))
 OPGEN_REDUCTION(Min, kHighest<T>, minimum(a, b))
 OPGEN_REDUCTION(Any, false, either(a, b))
@@ -37,28 +38,49 @@ OPGEN_REDUCTION(All, true, both(a, b))
 struct ArgMax : Max {};
 struct ArgMin : Min {};
 
-template <class How, class V>
-OPGEN_INLINE ElementOf<V> join_lanes(V lanes) {
-  using T = ElementOf<V>;
-  constexpr int N = kLanesOf<V>;
-  if constexpr (std::is_same_v<T, bool>) {
-    return std::is_same_v<How, Any> ? any(lanes) : !any(!lanes);
-  } else if constexpr (N != kWidth<T>) {
-    return join_lanes<How>(How::join(lanes.low, lanes.high));
-  } else if constexpr (std::is_integral_v<T> || std::is_same_v<How, Prod>) {
-    const Spilled<T, N> values(lanes);
-    T result = values.lane[0];
-    for (int lane = 1; lane < N; ++lane) result = How::join(result, values.lane[lane]);
-    return result;
-  } else if constexpr (std::is_same_v<How, Sum>) {
-    return xsimd::reduce_add(lanes.batch);
+enum class Method { plain, extreme, search };
+
+template <class How, class T, int N>
+constexpr Method method_for() {
+  if (std::is_same_v<How, ArgMax> || std::is_same_v<How, ArgMin>) return Method::search;
+  const bool is_extreme = std::is_same_v<How, Max> || std::is_same_v<How, Min>;
+  return is_extreme && std::is_floating_point_v<T> && N > 0 ? Method::extreme : Method::plain;
+}
+
+// Joins a vector's halves until one register is left.
+template <class Join, class T, int N>
+OPGEN_INLINE Vec<T, kWidth<T>> halved(const Join& join, Vec<T, N> lanes) {
+  if constexpr (N == kWidth<T>) {
+    return lanes;
   } else {
-    if (OPGEN_UNLIKELY(any(isnan(lanes)))) return static_cast<T>(kNan);
-    return std::is_same_v<How, Max> ? xsimd::reduce_max(lanes.batch) : xsimd::reduce_min(lanes.batch);
+    return halved(join, join(lanes.low, lanes.high));
   }
 }
 
-template <class How, class T, int N = 0, bool IsSearch = std::is_same_v<How, ArgMax> || std::is_same_v<How, ArgMin>>
+// Joins each lane with the one Distance away, and so on down. The compiler picks the quickest shuffle for each step.
+template <class Join, class T, int N, int Distance = N / 2>
+OPGEN_INLINE T join_register(const Join& join, Vec<T, N> lanes) {
+  if constexpr (Distance == 0) {
+    return to_raw(lanes)[0];
+  } else {
+    const auto partner = [](auto lane) { return lane ^ Distance; };
+    return join_register<Join, T, N, Distance / 2>(join, join(lanes, shuffled(lanes, lanes, partner)));
+  }
+}
+
+// Joins all the lanes of two vectors.
+template <class How, class V, class W>
+OPGEN_INLINE ElementOf<V> join_lanes(V first, W second) {
+  using T = ElementOf<V>;
+  if constexpr (std::is_same_v<T, bool>) {
+    return std::is_same_v<How, Any> ? any(first) || any(second) : !any(!first) && !any(!second);
+  } else {
+    const auto join = [](auto a, auto b) OPGEN_LAMBDA { return How::join(a, b); };
+    return join_register(join, join(halved(join, first), halved(join, second)));
+  }
+}
+
+template <class How, class T, int N = 0, Method = method_for<How, T, N>()>
 class Along {
   using V = Like<T, N>;
   static constexpr bool kCarries = std::is_same_v<How, Sum> && std::is_floating_point_v<T>;
@@ -108,9 +130,53 @@ class Along {
   V recent_ = as<V>(How::template kStart<T>), total_ = recent_;
 };
 
+// The greatest or least of floats. NaN is noticed on the side, so that each step is two independent instructions.
+template <class How, class T, int N>
+class Along<How, T, N, Method::extreme> {
+  using V = Vec<T, N>;
+
+ public:
+  template <class X>
+  OPGEN_INLINE void add(X operand) {
+    const V value = as<V>(operand);
+    best_ = better(best_, value);
+    probe_ = multiply_add(value, value, probe_);
+  }
+
+  template <class M, class X>
+  OPGEN_INLINE void add_where(M mask, X operand) {
+    add(where(mask, operand, How::template kStart<T>));
+  }
+
+  OPGEN_INLINE void carry() {}
+  OPGEN_INLINE void merge(const Along& later) { add(later.result()); }
+  OPGEN_INLINE V result() const { return where(isnan(probe_), probe_, best_); }
+
+  // The result over all its lanes and those of `other`.
+  template <int M>
+  OPGEN_INLINE T with(const Along<How, T, M>& other) const {
+    const auto add = [](auto a, auto b) OPGEN_LAMBDA { return a + b; };
+    const auto best = [](auto a, auto b) OPGEN_LAMBDA { return better(a, b); };
+    if (OPGEN_UNLIKELY(any(isnan(halved(add, probe_) + halved(add, other.probe_))))) return static_cast<T>(kNan);
+    return join_register(best, better(halved(best, best_), halved(best, other.best_)));
+  }
+
+ private:
+  template <class, class, int, Method>
+  friend class Along;
+
+  template <int M>
+  OPGEN_INLINE static Vec<T, M> better(Vec<T, M> a, Vec<T, M> b) {
+    return std::is_same_v<How, Max> ? same::at_least(a, b) : same::at_most(a, b);
+  }
+
+  // Infinity plus a square stays infinite unless the square is NaN.
+  V best_ = as<V>(How::template kStart<T>), probe_ = as<V>(kHighest<T>);
+};
+
 // The first best value, where NaN is best of all.
 template <class How, class T, int N>
-class Along<How, T, N, true> {
+class Along<How, T, N, Method::search> {
   using V = Like<T, N>;
   using Index = Like<int64_t, N>;
 
@@ -157,7 +223,7 @@ class Along<How, T, N, true> {
 template <class How, class T, class F, int Vectors>
 class Across {
   static constexpr int kTailLanes = kWidth<F>, kWholeLanes = Vectors * kTailLanes;
-  static constexpr bool kIsSearch = std::is_same_v<How, ArgMax> || std::is_same_v<How, ArgMin>;
+  static constexpr Method kMethod = method_for<How, T, kTailLanes>();
 
  public:
   template <int N, bool Partial, class... X>
@@ -185,29 +251,20 @@ class Across {
   }
 
   OPGEN_INLINE auto result() const {
-    if constexpr (kIsSearch) {
+    if constexpr (kMethod == Method::search) {
       T best = How::template kStart<T>;
       int64_t index = 0;
       whole_.offer_to(best, index);
       tail_.offer_to(best, index);
       return index;
-    } else if constexpr (std::is_same_v<T, bool>) {
-      return How::join(join_lanes<How>(whole_.result()), join_lanes<How>(tail_.result()));
+    } else if constexpr (kMethod == Method::extreme) {
+      return whole_.with(tail_);
     } else {
-      return join_lanes<How>(Vectors > 1 ? How::join(folded(whole_.result()), tail_.result()) : tail_.result());
+      return join_lanes<How>(whole_.result(), tail_.result());
     }
   }
 
  private:
-  template <int N>
-  OPGEN_INLINE static Vec<T, kTailLanes> folded(Vec<T, N> lanes) {
-    if constexpr (N == kTailLanes) {
-      return lanes;
-    } else {
-      return folded(How::join(lanes.low, lanes.high));
-    }
-  }
-
   Along<How, T, kWholeLanes> whole_;
   Along<How, T, kTailLanes> tail_;
 };

@@ -16,7 +16,9 @@ template <class S, int N>
 using Raw = typename RawOf<S, N>::Type;
 
 template <size_t Bytes>
-using SignedOf = std::conditional_t<Bytes == 1, int8_t, std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
+using SignedOf =
+    std::conditional_t<Bytes == 1, int8_t,
+                       std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
 
 // By doubling or halving, which compilers turn into single instructions.
 template <class To, class From, int N>
@@ -28,7 +30,8 @@ OPGEN_INLINE Raw<To, N> resize(Raw<From, N> raw) {
       return same_bits<Raw<To, N>>(std::is_signed_v<From> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
     } else {
       const __m128i words = same_bits<__m128i>(raw);
-      return same_bits<Raw<To, N>>(std::is_signed_v<From> ? _mm256_cvtepi16_epi32(words) : _mm256_cvtepu16_epi32(words));
+      return same_bits<Raw<To, N>>(std::is_signed_v<From> ? _mm256_cvtepi16_epi32(words)
+                                                          : _mm256_cvtepu16_epi32(words));
     }
   } else if constexpr (N == 8 && std::is_same_v<From, int32_t> && sizeof(To) < 4) {
     const __m256i low_bytes = _mm256_set1_epi64x(0x0c080400), low_words = _mm256_set1_epi64x(0x0d0c090805040100);
@@ -60,6 +63,20 @@ OPGEN_INLINE Vec<T, N> from_raw(Raw<T, N> raw) {
 template <class T, int N>
 OPGEN_INLINE Raw<T, N> to_raw(Vec<T, N> x) {
   return same_bits<Raw<T, N>>(x.batch);
+}
+
+// Lane k is lane source(k) of `a` and `b` laid end to end. `source` is a lambda that can run at compile time.
+template <class T, int N, class Source, size_t... K>
+OPGEN_INLINE Vec<T, N> shuffled(Vec<T, N> a, Vec<T, N> b, Source source, std::index_sequence<K...> = {}) {
+  if constexpr (sizeof...(K) == 0) {
+    return shuffled(a, b, source, std::make_index_sequence<N>());
+  } else {
+#ifdef __clang__
+    return from_raw<T, N>(__builtin_shufflevector(to_raw(a), to_raw(b), source(int{K})...));
+#else
+    return from_raw<T, N>(__builtin_shuffle(to_raw(a), to_raw(b), Raw<IntLike<T>, N>{source(int{K})...}));
+#endif
+  }
 }
 
 // The vector twins of the conversions in dtypes.h, on bits held in 32-bit lanes.

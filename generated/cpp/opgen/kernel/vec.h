@@ -130,7 +130,9 @@ template <class T, int N>
 struct LikeOf {
   static constexpr bool kIsShort = N < kWidth<float>;
   using Type = std::conditional_t<std::is_same_v<T, bool>, Mask<std::conditional_t<kIsShort, double, float>, N>,
-                                  Vec<std::conditional_t<kIsShort && std::is_same_v<T, int32_t>, int64_t, std::conditional_t<std::is_same_v<T, bool>, float, T>>, N>>;
+                                  Vec<std::conditional_t<kIsShort && std::is_same_v<T, int32_t>, int64_t,
+                                                         std::conditional_t<std::is_same_v<T, bool>, float, T>>,
+                                      N>>;
 };
 
 template <class T>
@@ -198,37 +200,37 @@ struct Spilled {
 };
 
 // These lift an expression over batches `a`, `b` and `c` to vectors of one type.
-#define OPGEN_LIFT1(name, Result, Operand, expression)                                      \
-  template <class T, int N>                                                                 \
-  OPGEN_INLINE auto name(Operand<T, N> x) {                                                 \
-    if constexpr (N == kWidth<T>) {                                                         \
-      const auto a = x.batch;                                                               \
-      return Result{expression};                                                            \
-    } else {                                                                                \
-      return Result{name(x.low), name(x.high)};                                             \
-    }                                                                                       \
+#define OPGEN_LIFT1(name, Result, Operand, expression) \
+  template <class T, int N>                            \
+  OPGEN_INLINE auto name(Operand<T, N> x) {            \
+    if constexpr (N == kWidth<T>) {                    \
+      const auto a = x.batch;                          \
+      return Result{expression};                       \
+    } else {                                           \
+      return Result{name(x.low), name(x.high)};        \
+    }                                                  \
   }
 
-#define OPGEN_LIFT2(name, Result, Operand, expression)                                      \
-  template <class T, int N>                                                                 \
-  OPGEN_INLINE auto name(Operand<T, N> x, Operand<T, N> y) {                                \
-    if constexpr (N == kWidth<T>) {                                                         \
-      const auto a = x.batch, b = y.batch;                                                  \
-      return Result{expression};                                                            \
-    } else {                                                                                \
-      return Result{name(x.low, y.low), name(x.high, y.high)};                              \
-    }                                                                                       \
+#define OPGEN_LIFT2(name, Result, Operand, expression)         \
+  template <class T, int N>                                    \
+  OPGEN_INLINE auto name(Operand<T, N> x, Operand<T, N> y) {   \
+    if constexpr (N == kWidth<T>) {                            \
+      const auto a = x.batch, b = y.batch;                     \
+      return Result{expression};                               \
+    } else {                                                   \
+      return Result{name(x.low, y.low), name(x.high, y.high)}; \
+    }                                                          \
   }
 
-#define OPGEN_LIFT3(name, expression)                                                       \
-  template <class T, int N>                                                                 \
-  OPGEN_INLINE Vec<T, N> name(Vec<T, N> x, Vec<T, N> y, Vec<T, N> z) {                      \
-    if constexpr (N == kWidth<T>) {                                                         \
-      const auto a = x.batch, b = y.batch, c = z.batch;                                     \
-      return {expression};                                                                  \
-    } else {                                                                                \
-      return {name(x.low, y.low, z.low), name(x.high, y.high, z.high)};                     \
-    }                                                                                       \
+#define OPGEN_LIFT3(name, expression)                                   \
+  template <class T, int N>                                             \
+  OPGEN_INLINE Vec<T, N> name(Vec<T, N> x, Vec<T, N> y, Vec<T, N> z) {  \
+    if constexpr (N == kWidth<T>) {                                     \
+      const auto a = x.batch, b = y.batch, c = z.batch;                 \
+      return {expression};                                              \
+    } else {                                                            \
+      return {name(x.low, y.low, z.low), name(x.high, y.high, z.high)}; \
+    }                                                                   \
   }
 
 // Operations on operands of exactly one type. The functions that kernels call also mix vectors with scalars.
@@ -240,9 +242,9 @@ namespace same {
 
 OPGEN_LIFT2(add, OPGEN_VEC, Vec, a + b)
 OPGEN_LIFT2(subtract, OPGEN_VEC, Vec, a - b)
-OPGEN_LIFT2(multiply, OPGEN_VEC, Vec, a * b)
+OPGEN_LIFT2(multiply, OPGEN_VEC, Vec, a* b)
 OPGEN_LIFT2(divide, OPGEN_VEC, Vec, a / b)
-OPGEN_LIFT2(bit_and, OPGEN_VEC, Vec, a & b)
+OPGEN_LIFT2(bit_and, OPGEN_VEC, Vec, a& b)
 OPGEN_LIFT2(bit_or, OPGEN_VEC, Vec, a | b)
 OPGEN_LIFT2(bit_xor, OPGEN_VEC, Vec, a ^ b)
 // These two pass on a NaN in `a`. One in `b` may be lost.
@@ -256,12 +258,13 @@ OPGEN_LIFT1(ceil, OPGEN_VEC, Vec, xsimd::ceil(a))
 OPGEN_LIFT1(round, OPGEN_VEC, Vec, xsimd::nearbyint(a))
 OPGEN_LIFT3(multiply_add, kHasFma ? xsimd::fma(a, b, c) : a * b + c)
 OPGEN_LIFT3(multiply_subtract, kHasFma ? xsimd::fms(a, b, c) : a * b - c)
-OPGEN_LIFT3(subtract_product, kHasFma ? xsimd::fnma(a, b, c) : c - a * b)
+// On Arm, xsimd's fnma is not fused.
+OPGEN_LIFT3(subtract_product, !kHasFma ? c - a * b : OPGEN_X86_BITS ? xsimd::fnma(a, b, c) : xsimd::fma(-a, b, c))
 OPGEN_COMPARISON(equal, a == b)
 OPGEN_COMPARISON(less, a < b)
 OPGEN_COMPARISON(less_equal, a <= b)
 OPGEN_LIFT1(isnan, OPGEN_MASK, Vec, xsimd::isnan(a))
-OPGEN_LIFT2(both, OPGEN_MASK, Mask, a && b)
+OPGEN_LIFT2(both, OPGEN_MASK, Mask, a&& b)
 OPGEN_LIFT2(either, OPGEN_MASK, Mask, a || b)
 OPGEN_LIFT1(invert, OPGEN_MASK, Mask, ~a)
 

@@ -10,7 +10,63 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
+  const T* const x = call.input<T>(0);
+  const T* const residual = call.input<T>(1);
+  const T* const weight = call.input<T>(2);
+  const T* const bias = call.input<T>(3);
+  T* const y = call.output<T>(0);
+  T* const total = call.output<T>(1);
+  const float epsilon = call.attributes[0].real;
+  const int64_t D = call.sizes[1];
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  const bool x_moves = broadcast->moves(0);
+  const bool residual_moves = broadcast->moves(1);
+  const auto t1 = to<F>(D);
+  in_parallel<2>(call, {{outer}, {inner, kStep<F, 1>}},
+      /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.19 + D * 0.17 + D * 0.29)), [=](auto share) {
+    for (int64_t outer2 = share.begin(); outer2 < share.end(); ++outer2) {
+      const auto share2 = share.at(outer2);
+      const auto t2 = broadcast->locate(0, outer2);
+      const auto t3 = broadcast->locate(1, outer2);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto inner2) {
+        Along<Sum, F, decltype(inner2)::kLanes> sum;
+        for (int64_t d = 0; d < D; ++d) {
+          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
+          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
+          const auto total_value = x_value + residual_value;
+          sum.add(total_value);
+          if (total) store(inner2, total + outer2 * D * inner + inner2.first * D + d, total_value, D);
+          carry_at(d, sum);
+        }
+        const auto t4 = sum.result() / t1;
+        Along<Sum, F, decltype(inner2)::kLanes> sum2;
+        for (int64_t d = 0; d < D; ++d) {
+          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
+          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
+          const auto total_value = x_value + residual_value;
+          const auto centred = total_value - t4;
+          sum2.add(centred, centred);
+          carry_at(d, sum2);
+        }
+        const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
+        for (int64_t d = 0; d < D; ++d) {
+          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
+          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
+          const auto total_value = x_value + residual_value;
+          const auto centred = total_value - t4;
+          const auto y_value = multiply_add(centred * t5, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
+          store(inner2, y + outer2 * D * inner + inner2.first * D + d, y_value, D);
+        }
+      });
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
   const T* const x = call.input<T>(0);
   const T* const residual = call.input<T>(1);
@@ -36,8 +92,8 @@ void run(const Call& call) {
         each_vector<F, 4>(0, D, [&](auto d) {
           const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
           const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
-          if (total) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
           sum.add(d, total_value);
+          if (total) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
         }, sum);
         const auto t4 = sum.result() / t1;
         Across<Sum, F, F, 4> sum2;
@@ -58,6 +114,15 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
+  const int64_t D = call.sizes[1];
+  const int64_t inner = broadcast->inner;
+  if (D < 8 && D < inner) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -10,7 +10,36 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  int8_t* const values = call.output<int8_t>(0);
+  T* const scale = call.output<T>(1);
+  const int64_t block_size = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t B = call.sizes[1];
+  if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
+  in_parallel<1>(call, {{batch * B, kStep<F, 1>}},
+      /* nanoseconds */ batch * B * (0.23 + block_size * 0.10 + block_size * 0.38), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto b) {
+      Along<Max, F, decltype(b)::kLanes> max;
+      for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
+        const auto x_value = load<F>(b, x + b.first * block_size + block_size_i, block_size);
+        max.add(abs(x_value));
+      }
+      const auto scale_value = max.result() / F(127.0);
+      store(b, scale + b.first, scale_value);
+      const auto t1 = cast<T, F>(scale_value);
+      for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
+        const auto x_value = load<F>(b, x + b.first * block_size + block_size_i, block_size);
+        const auto values_value = cast<int8_t, int32_t>(round(clip(x_value / t1, F(-127.0), F(127.0))));
+        store(b, values + b.first * block_size + block_size_i, values_value, block_size);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   int8_t* const values = call.output<int8_t>(0);
   T* const scale = call.output<T>(1);
@@ -36,6 +65,15 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t block_size = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t B = call.sizes[1];
+  if (block_size < 8 && block_size < batch * B) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -14,7 +14,51 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const a = call.input<T>(0);
+  const T* const b = call.input<T>(1);
+  T* const iou = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t M = call.sizes[1];
+  Scratch scratch;
+  F* const buffer = scratch.take<F, 64>(M);
+  in_parallel<1>(call, {{M}},
+      /* nanoseconds */ M * 2.17, [=](auto share) {
+    for (int64_t m = share.begin(); m < share.end(); ++m) {
+      const auto b_left = load<F>(b + m * 4);
+      const auto b_top = load<F>(b + m * 4 + 1);
+      const auto b_right = load<F>(b + m * 4 + 2);
+      const auto b_bottom = load<F>(b + m * 4 + 3);
+      store(buffer + m, (b_right - b_left) * (b_bottom - b_top));
+    }
+  });
+  in_parallel<2>(call, {{N, kStep<F, 1>}, {M}},
+      /* nanoseconds */ N * (0.23 + M * 0.77), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto n) {
+      const auto share2 = share.at(n.first);
+      const auto a_left = load<F>(n, a + n.first * 4, Stride<4>{});
+      const auto a_top = load<F>(n, a + n.first * 4 + 1, Stride<4>{});
+      const auto a_right = load<F>(n, a + n.first * 4 + 2, Stride<4>{});
+      const auto a_bottom = load<F>(n, a + n.first * 4 + 3, Stride<4>{});
+      const auto t1 = (a_right - a_left) * (a_bottom - a_top);
+      for (int64_t m = share2.begin(); m < share2.end(); ++m) {
+        const auto b_left = load<F>(b + m * 4);
+        const auto b_top = load<F>(b + m * 4 + 1);
+        const auto b_right = load<F>(b + m * 4 + 2);
+        const auto b_bottom = load<F>(b + m * 4 + 3);
+        const auto width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), F(0.0));
+        const auto height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), F(0.0));
+        const auto overlap = width * height;
+        const auto covered = t1 + load<F>(buffer + m) - overlap;
+        const auto iou_value = where(covered == F(0.0), F(0.0), overlap / covered);
+        store(n, iou + n.first * M + m, iou_value, M);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const iou = call.output<T>(0);
@@ -63,6 +107,14 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t N = call.sizes[0];
+  const int64_t M = call.sizes[1];
+  if (M < 8 && M < N) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

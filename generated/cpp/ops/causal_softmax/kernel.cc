@@ -10,7 +10,52 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  T* const y = call.output<T>(0);
+  const float scale = call.attributes[0].real;
+  const int64_t batch = call.sizes[0];
+  const int64_t Q = call.sizes[1];
+  const int64_t K = call.sizes[2];
+  if (K == 0) fail_with("`max` over the empty axis K has no value");
+  const auto t1 = K - Q;
+  in_parallel<2>(call, {{batch}, {Q, kStep<F, 1>}},
+      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.15 + K * 0.50 + K * 0.10)), [=](auto share) {
+    Scratch scratch;
+    F* const weights_buffer = scratch.take<F, 64>(K, kStep<F, 1>);
+    for (int64_t i = share.begin(); i < share.end(); ++i) {
+      const auto share2 = share.at(i);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto q) {
+        const auto t2 = q.index() + t1;
+        Along<Max, F, decltype(q)::kLanes> max;
+        for (int64_t k = 0; k < K; ++k) {
+          const auto t3 = load<F>(q, x + i * K * Q + q.first * K + k, K) * F(scale);
+          const auto scores = where(k <= t2, t3, F(-opgen::kInfinity));
+          max.add(scores);
+        }
+        const auto t3 = max.result();
+        Along<Sum, F, decltype(q)::kLanes> sum;
+        for (int64_t k = 0; k < K; ++k) {
+          const auto t4 = load<F>(q, x + i * K * Q + q.first * K + k, K) * F(scale);
+          const auto scores = where(k <= t2, t4, F(-opgen::kInfinity));
+          const auto weights = exp(scores - t3);
+          store(q, weights_buffer + k * kStep<F, 1>, weights);
+          sum.add(weights);
+          carry_at(k, sum);
+        }
+        const auto t4 = F(1.0) / sum.result();
+        for (int64_t k = 0; k < K; ++k) {
+          const auto weights = load<F>(q, weights_buffer + k * kStep<F, 1>);
+          const auto y_value = weights * t4;
+          store(q, y + i * K * Q + q.first * K + k, y_value, K);
+        }
+      });
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const float scale = call.attributes[0].real;
@@ -49,6 +94,14 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t Q = call.sizes[1];
+  const int64_t K = call.sizes[2];
+  if (K < 8 && K < Q) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

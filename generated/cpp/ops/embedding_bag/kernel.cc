@@ -20,6 +20,42 @@ void run_case_1(const Call& call) {
   const int64_t K = call.sizes[3];
   const auto t1 = K > 0;
   const auto t2 = to<F>(maximum(K, 1));
+  in_parallel<2>(call, {{B}, {D}},
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (1.33 + K * 0.21)), [=](auto share) {
+    Scratch scratch;
+    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    for (int64_t b = share.begin(); b < share.end(); ++b) {
+      const auto share2 = share.at(b);
+      each_vector<F, 1>(0, K, [&](auto k) {
+        const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
+        store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
+      });
+      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+        Across<Sum, F, F, 1> sum;
+        each_vector<F, 1>(0, K, [&](auto k) {
+          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
+          sum.add(k, table_value, load_or<F>(F(1.0), k, weights, b * K + k.first));
+        }, sum);
+        const auto total = sum.result();
+        const auto y_value = total / t2;
+        store(y + b * D + d, y_value);
+      }
+    }
+  });
+}
+
+template <class F, class T, class I>
+void run_case_2(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const weights = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  const auto t1 = K > 0;
+  const auto t2 = to<F>(maximum(K, 1));
   in_parallel<2>(call, {{B}, {D, kStep<F, 4>}},
       /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.17 + K * 0.21)), [=](auto share) {
     Scratch scratch;
@@ -46,7 +82,41 @@ void run_case_1(const Call& call) {
 }
 
 template <class F, class T, class I>
-void run_case_2(const Call& call) {
+void run_case_3(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const weights = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  const auto t1 = K > 0;
+  in_parallel<2>(call, {{B}, {D}},
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.33 + K * 0.21)), [=](auto share) {
+    Scratch scratch;
+    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    for (int64_t b = share.begin(); b < share.end(); ++b) {
+      const auto share2 = share.at(b);
+      each_vector<F, 1>(0, K, [&](auto k) {
+        const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
+        store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
+      });
+      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+        Across<Sum, F, F, 1> sum;
+        each_vector<F, 1>(0, K, [&](auto k) {
+          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
+          sum.add(k, table_value, load_or<F>(F(1.0), k, weights, b * K + k.first));
+        }, sum);
+        const auto total = sum.result();
+        store(y + b * D + d, total);
+      }
+    }
+  });
+}
+
+template <class F, class T, class I>
+void run_case_4(const Call& call) {
   const T* const table = call.input<T>(0);
   const I* const ids = call.input<I>(1);
   const T* const weights = call.input<T>(2);
@@ -83,8 +153,12 @@ void run_case_2(const Call& call) {
 template <class F, class T, class I>
 void run(const Call& call) {
   const std::string_view mode = call.attributes[0].text;
-  if ((mode == std::string_view("mean", 4))) return run_case_1<F, T, I>(call);
-  return run_case_2<F, T, I>(call);
+  const int64_t D = call.sizes[1];
+  const int64_t K = call.sizes[3];
+  if ((mode == std::string_view("mean", 4)) && D < 8 && D < K) return run_case_1<F, T, I>(call);
+  if ((mode == std::string_view("mean", 4))) return run_case_2<F, T, I>(call);
+  if (!(mode == std::string_view("mean", 4)) && D < 8 && D < K) return run_case_3<F, T, I>(call);
+  return run_case_4<F, T, I>(call);
 }
 
 }  // namespace

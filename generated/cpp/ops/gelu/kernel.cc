@@ -20,6 +20,28 @@ void run_case_1(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
   const auto t2 = t1 * F(0.044715);
+  in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
+      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
+      const auto share2 = share.at(i.first);
+      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+        const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
+        const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
+        store(i, y + i.first * D + d, fast, D);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const bias = call.input<T>(1);
+  T* const y = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
+  const auto t2 = t1 * F(0.044715);
   in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
       /* nanoseconds */ batch * (0.01 + D * 0.69), [=](auto share) {
     for (int64_t i = share.begin(); i < share.end(); ++i) {
@@ -34,7 +56,28 @@ void run_case_1(const Call& call) {
 }
 
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_case_3(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const bias = call.input<T>(1);
+  T* const y = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const auto t1 = sqrt(F(0.5));
+  in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
+      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
+      const auto share2 = share.at(i.first);
+      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+        const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
+        const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
+        store(i, y + i.first * D + d, exact, D);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_4(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(1);
   T* const y = call.output<T>(0);
@@ -57,8 +100,12 @@ void run_case_2(const Call& call) {
 template <class F, class T>
 void run(const Call& call) {
   const std::string_view approximate = call.attributes[0].text;
-  if ((approximate == std::string_view("tanh", 4))) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  if ((approximate == std::string_view("tanh", 4)) && D < 8 && D < batch) return run_case_1<F, T>(call);
+  if ((approximate == std::string_view("tanh", 4))) return run_case_2<F, T>(call);
+  if (!(approximate == std::string_view("tanh", 4)) && D < 8 && D < batch) return run_case_3<F, T>(call);
+  return run_case_4<F, T>(call);
 }
 
 }  // namespace

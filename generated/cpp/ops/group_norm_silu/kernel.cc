@@ -11,7 +11,87 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const T* const bias = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const int64_t groups = call.attributes[0].integer;
+  const float epsilon = call.attributes[1].real;
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[2];
+  const int64_t batch = call.sizes[3];
+  Scratch scratch;
+  F* const weight_buffer = scratch.take<F, 64>(C, groups);
+  F* const bias_buffer = scratch.take<F, 64>(C, groups);
+  in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
+      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](auto share) {
+    for (int64_t groups_i = share.begin(); groups_i < share.end(); ++groups_i) {
+      const auto share2 = share.at(groups_i);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
+        store(c, weight_buffer + c.first * groups + groups_i, load<F>(c, weight + groups_i * C + c.first), groups);
+      });
+    }
+  });
+  in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
+      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](auto share) {
+    for (int64_t groups_i = share.begin(); groups_i < share.end(); ++groups_i) {
+      const auto share2 = share.at(groups_i);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
+        store(c, bias_buffer + c.first * groups + groups_i, load_or<F>(F(0.0), c, bias, groups_i * C + c.first), groups);
+      });
+    }
+  });
+  const auto t1 = to<F>(C * batch);
+  in_parallel<2>(call, {{N}, {groups, kStep<F, 1>}},
+      /* nanoseconds */ N * (0.01 + groups * (0.56 + C * (0.04 + batch * 0.08) + C * (0.04 + batch * 0.10) + C * (0.10 + batch * 0.60))), [=](auto share) {
+    for (int64_t n = share.begin(); n < share.end(); ++n) {
+      const auto share2 = share.at(n);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto groups_i) {
+        Along<Sum, F, decltype(groups_i)::kLanes> sum;
+        for (int64_t c = 0; c < C; ++c) {
+          Along<Sum, F, decltype(groups_i)::kLanes> sum2;
+          for (int64_t i = 0; i < batch; ++i) {
+            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
+            sum2.add(x_value);
+            carry_at(i, sum2);
+          }
+          sum.add(sum2.result());
+          carry_at(c, sum);
+        }
+        const auto t2 = sum.result() / t1;
+        Along<Sum, F, decltype(groups_i)::kLanes> sum2;
+        for (int64_t c = 0; c < C; ++c) {
+          Along<Sum, F, decltype(groups_i)::kLanes> sum3;
+          for (int64_t i = 0; i < batch; ++i) {
+            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
+            const auto centred = x_value - t2;
+            sum3.add(centred, centred);
+            carry_at(i, sum3);
+          }
+          sum2.add(sum3.result());
+          carry_at(c, sum2);
+        }
+        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
+        for (int64_t c = 0; c < C; ++c) {
+          const auto weight_value = load<F>(groups_i, weight_buffer + c * groups + groups_i.first);
+          const auto bias_value = load<F>(groups_i, bias_buffer + c * groups + groups_i.first);
+          const auto gain = weight_value * t3;
+          for (int64_t i = 0; i < batch; ++i) {
+            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
+            const auto centred = x_value - t2;
+            const auto h = multiply_add(centred, gain, bias_value);
+            const auto y_value = h * sigmoid(h);
+            store(groups_i, y + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, y_value, batch * C);
+          }
+        }
+      });
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -64,6 +144,14 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t groups = call.attributes[0].integer;
+  const int64_t batch = call.sizes[3];
+  if (batch < 8 && batch < groups) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -9,7 +9,50 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const T* const bias = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const float epsilon = call.attributes[0].real;
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t H = call.sizes[2];
+  const int64_t W = call.sizes[3];
+  const auto t1 = to<F>(C);
+  in_parallel<2>(call, {{N, kStep<F, 1>}, {H * W}},
+      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto n) {
+      const auto share2 = share.at(n.first);
+      for (int64_t h_w = share2.begin(); h_w < share2.end(); ++h_w) {
+        Along<Sum, F, decltype(n)::kLanes> sum;
+        for (int64_t c = 0; c < C; ++c) {
+          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
+          sum.add(x_value);
+          carry_at(c, sum);
+        }
+        const auto t2 = sum.result() / t1;
+        Along<Sum, F, decltype(n)::kLanes> sum2;
+        for (int64_t c = 0; c < C; ++c) {
+          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
+          const auto centred = x_value - t2;
+          sum2.add(centred, centred);
+          carry_at(c, sum2);
+        }
+        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
+        for (int64_t c = 0; c < C; ++c) {
+          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
+          const auto centred = x_value - t2;
+          const auto y_value = multiply_add(centred * t3, load<F>(weight + c), load_or<F>(F(0.0), bias, c));
+          store(n, y + n.first * H * W * C + c * H * W + h_w, y_value, H * W * C);
+        }
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -46,6 +89,15 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t N = call.sizes[0];
+  const int64_t H = call.sizes[2];
+  const int64_t W = call.sizes[3];
+  if (H * W < 8 && H * W < N) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -39,13 +39,14 @@ static void _body(const opgen::Call& _call) {
   [[maybe_unused]] const int64_t N = _call.sizes[0];
   [[maybe_unused]] const _opgen::Input<T> boxes("boxes", _call.inputs[0]);
   [[maybe_unused]] const _opgen::Input<T> scores("scores", _call.inputs[1]);
-  [[maybe_unused]] _opgen::Output<int64_t> keep("keep", _call, 0);
+  [[maybe_unused]] _opgen::DynamicOutput<int64_t> keep("keep", _call, 0);
   {
 #line 21 "nms_rotated.yaml"
   for (int64_t i = 0; i < N; ++i) {
     OPGEN_CHECK(!std::isnan(scores(i)), "score ", i, " is NaN");
     for (int k = 0; k < 5; ++k) OPGEN_CHECK(std::isfinite(boxes(i, k)), "box ", i, " holds ", boxes(i, k));
-    OPGEN_CHECK(boxes(i, 2) >= 0 && boxes(i, 3) >= 0, "box ", i, " has the negative size ", boxes(i, 2), " x ", boxes(i, 3));
+    const T width = boxes(i, 2), height = boxes(i, 3);
+    OPGEN_CHECK(width >= 0 && height >= 0, "box ", i, " has the negative size ", width, " x ", height);
   }
   std::vector<int64_t> order(N);
   std::iota(order.begin(), order.end(), 0);
@@ -60,7 +61,7 @@ static void _body(const opgen::Call& _call) {
       kept.push_back(box);
     }
   }
-  keep.allocate({static_cast<int64_t>(kept.size())});
+  keep.allocate({kept.size()});
   std::copy_n(order.begin(), kept.size(), keep.data());
 
   }

@@ -8,7 +8,35 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const T* const bias = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const float epsilon = call.attributes[0].real;
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const auto t1 = to<F>(D);
+  in_parallel<1>(call, {{batch, kStep<F, 1>}},
+      /* nanoseconds */ batch * (0.44 + D * 0.08 + D * 0.21), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
+      Along<Sum, F, decltype(i)::kLanes> sum;
+      for (int64_t d = 0; d < D; ++d) {
+        const auto x_value = load<F>(i, x + i.first * D + d, D);
+        sum.add(x_value, x_value);
+        carry_at(d, sum);
+      }
+      const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
+      for (int64_t d = 0; d < D; ++d) {
+        const auto y_value = multiply_add(load<F>(i, x + i.first * D + d, D) * t2, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
+        store(i, y + i.first * D + d, y_value, D);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -32,6 +60,14 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  if (D < 8 && D < batch) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -9,7 +9,58 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const cos_ = call.input<T>(1);
+  const T* const sin_ = call.input<T>(2);
+  T* const y = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t S = call.sizes[1];
+  const int64_t H = call.sizes[2];
+  Scratch scratch;
+  F* const cos_buffer = scratch.take<F, 64>(H, S);
+  F* const sin_buffer = scratch.take<F, 64>(H, S);
+  in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
+      /* nanoseconds */ S * (0.01 + H * 0.08), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto s) {
+      const auto share2 = share.at(s.first);
+      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+        store(s, cos_buffer + h * S + s.first, load<F>(s, cos_ + s.first * H + h, H));
+      }
+    });
+  });
+  in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
+      /* nanoseconds */ S * (0.01 + H * 0.08), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto s) {
+      const auto share2 = share.at(s.first);
+      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+        store(s, sin_buffer + h * S + s.first, load<F>(s, sin_ + s.first * H + h, H));
+      }
+    });
+  });
+  in_parallel<3>(call, {{batch}, {S, kStep<F, 1>}, {H}},
+      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](auto share) {
+    for (int64_t i = share.begin(); i < share.end(); ++i) {
+      const auto share2 = share.at(i);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto s) {
+        const auto share3 = share2.at(s.first);
+        for (int64_t h = share3.begin(); h < share3.end(); ++h) {
+          const auto cos_value = load<F>(s, cos_buffer + h * S + s.first);
+          const auto sin_value = load<F>(s, sin_buffer + h * S + s.first);
+          const auto first = load<F>(s, x + i * H * 2 * S + s.first * H * 2 + h, H * 2);
+          const auto second = load<F>(s, x + i * H * 2 * S + s.first * H * 2 + H + h, H * 2);
+          const auto y_value = subtract_product(second, sin_value, first * cos_value);
+          store(s, y + i * H * 2 * S + s.first * H * 2 + h, y_value, H * 2);
+          const auto y_value2 = multiply_add(first, sin_value, second * cos_value);
+          store(s, y + i * H * 2 * S + s.first * H * 2 + H + h, y_value2, H * 2);
+        }
+      });
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const cos_ = call.input<T>(1);
   const T* const sin_ = call.input<T>(2);
@@ -36,6 +87,14 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t S = call.sizes[1];
+  const int64_t H = call.sizes[2];
+  if (H < 8 && H < S) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -25,34 +25,35 @@ static void _body(const opgen::Call& _call) {
   [[maybe_unused]] const int64_t Row = _call.sizes[1];
   [[maybe_unused]] const _opgen::Input<T> data("data", _call.inputs[0]);
   [[maybe_unused]] const _opgen::Input<I> ids("ids", _call.inputs[1]);
-  [[maybe_unused]] _opgen::Output<T> sums("sums", _call, 0);
+  [[maybe_unused]] _opgen::DynamicOutput<T> sums("sums", _call, 0);
   {
 #line 17 "segment_sum.yaml"
   int64_t segments = 0;
   for (int64_t i = 0; i < N; ++i) {
-    OPGEN_CHECK(ids(i) >= 0 && int64_t{ids(i)} + 1 > 0, "id ", ids(i), ", at position ", i, ", is not a row number");
-    segments = std::max(segments, int64_t{ids(i)} + 1);
+    const int64_t id = ids(i);
+    OPGEN_CHECK(id >= 0 && id < INT64_MAX, "id ", id, ", at position ", i, ", is not a row number");
+    segments = std::max(segments, id + 1);
   }
   std::vector<int64_t> shape = data.shape();
   shape[0] = segments;
   sums.allocate(shape);
   if (sums.size() == 0) return;
 
-  // A counting sort gathers each segment's rows, so that threads never share a sum and the order of adding is fixed.
-  std::vector<int64_t> starts(segments + 2), rows(N);
-  for (int64_t i = 0; i < N; ++i) ++starts[int64_t{ids(i)} + 2];
+  // Each task owns a block of segments, so that threads never share a sum and the order of adding is fixed.
+  int shift = 0;
+  while (segments >> shift > (N + segments) * Row / 65536 || segments >> shift >= 64) ++shift;
+  const int64_t blocks = ((segments - 1) >> shift) + 1;
+  std::vector<int64_t> starts(blocks + 2), rows(N);
+  for (const int64_t id : ids) ++starts[(id >> shift) + 2];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (int64_t i = 0; i < N; ++i) rows[starts[int64_t{ids(i)} + 1]++] = i;
+  for (int64_t i = 0; i < N; ++i) rows[starts[(int64_t{ids(i)} >> shift) + 1]++] = i;
 
-  const int64_t segments_per_task = 1 + 65536 / (Row * (1 + N / segments));
-  parallel_for(segments, segments_per_task, [&](int64_t begin, int64_t end) {
-    for (int64_t segment = begin; segment < end; ++segment) {
-      T* __restrict const sum = sums.data() + segment * Row;
-      std::fill_n(sum, Row, T{0});
-      for (int64_t k = starts[segment]; k < starts[segment + 1]; ++k) {
-        const T* __restrict const row = data.data() + rows[k] * Row;
-        for (int64_t j = 0; j < Row; ++j) sum[j] += row[j];
-      }
+  parallel_for(blocks, [&](int64_t begin, int64_t end) {
+    std::fill(sums.data() + (begin << shift) * Row, sums.data() + std::min(end << shift, segments) * Row, T{0});
+    for (int64_t k = starts[begin]; k < starts[end]; ++k) {
+      T* __restrict const sum = sums.data() + ids(rows[k]) * Row;
+      const T* __restrict const row = data.data() + rows[k] * Row;
+      for (int64_t j = 0; j < Row; ++j) sum[j] += row[j];
     }
   });
 

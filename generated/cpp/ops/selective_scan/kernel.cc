@@ -10,7 +10,56 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const u = call.input<T>(0);
+  const T* const delta = call.input<T>(1);
+  const T* const A = call.input<T>(2);
+  const T* const B = call.input<T>(3);
+  const T* const C_out = call.input<T>(4);
+  const T* const D = call.input<T>(5);
+  const T* const state = call.input<T>(6);
+  T* const y = call.output<T>(0);
+  T* const final_state = call.output<T>(1);
+  const int64_t N = call.sizes[0];
+  const int64_t L = call.sizes[1];
+  const int64_t C = call.sizes[2];
+  const int64_t S = call.sizes[3];
+  in_parallel<2>(call, {{N}, {C}},
+      /* nanoseconds */ N * (0.01 + C * (0.33 + S * 0.08 + L * (1.33 + S * 0.54) + S * 0.08)), [=](auto share) {
+    Scratch scratch;
+    F* const h_buffer = scratch.take<F, 64>(S);
+    for (int64_t n = share.begin(); n < share.end(); ++n) {
+      const auto share2 = share.at(n);
+      for (int64_t c = share2.begin(); c < share2.end(); ++c) {
+        each_vector<F, 1>(0, S, [&](auto s) {
+          const auto state_value = load_or<F>(F(0.0), s, state, n * S * C + c * S + s.first);
+          store(s, h_buffer + s.first, state_value);
+        });
+        const auto D_value = load_or<F>(F(0.0), D, c);
+        for (int64_t l = 0; l < L; ++l) {
+          const auto u_value = load<F>(u + n * C * L + l * C + c);
+          const auto delta_value = load<F>(delta + n * C * L + l * C + c);
+          const auto t1 = delta_value * u_value;
+          Across<Sum, F, F, 1> sum;
+          each_vector<F, 1>(0, S, [&](auto s) {
+            const auto h = multiply_add(exp(delta_value * load<F>(s, A + c * S + s.first)), load<F>(s, h_buffer + s.first), t1 * load<F>(s, B + n * S * L + l * S + s.first));
+            store(s, h_buffer + s.first, h);
+            sum.add(s, h, load<F>(s, C_out + n * S * L + l * S + s.first));
+          }, sum);
+          const auto y_value = multiply_add(D_value, u_value, sum.result());
+          store(y + n * C * L + l * C + c, y_value);
+        }
+        each_vector<F, 1>(0, S, [&](auto s) {
+          const auto final_state_value = load<F>(s, h_buffer + s.first);
+          if (final_state) store(s, final_state + n * S * C + c * S + s.first, final_state_value);
+        });
+      }
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const u = call.input<T>(0);
   const T* const delta = call.input<T>(1);
   const T* const A = call.input<T>(2);
@@ -69,6 +118,14 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t C = call.sizes[2];
+  const int64_t S = call.sizes[3];
+  if (C < 8 && C < S) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

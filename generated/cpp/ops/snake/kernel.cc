@@ -9,7 +9,44 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const alpha = call.input<T>(1);
+  T* const y = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t batch = call.sizes[2];
+  Scratch scratch;
+  F* const buffer = scratch.take<F, 64>(C);
+  in_parallel<1>(call, {{C, kStep<F, 1>}},
+      /* nanoseconds */ C * 0.25, [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto c) {
+      const auto alpha_value = load<F>(c, alpha + c.first);
+      const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
+      store(c, buffer + c.first, t1);
+    });
+  });
+  in_parallel<3>(call, {{N}, {C, kStep<F, 1>}, {batch}},
+      /* nanoseconds */ N * (0.01 + C * (0.08 + batch * 0.52)), [=](auto share) {
+    for (int64_t n = share.begin(); n < share.end(); ++n) {
+      const auto share2 = share.at(n);
+      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
+        const auto share3 = share2.at(c.first);
+        const auto alpha_value = load<F>(c, alpha + c.first);
+        const auto t1 = load<F>(c, buffer + c.first);
+        for (int64_t i = share3.begin(); i < share3.end(); ++i) {
+          const auto x_value = load<F>(c, x + n * batch * C + c.first * batch + i, batch);
+          const auto wave = sin(alpha_value * x_value);
+          const auto y_value = multiply_add(wave * wave, t1, x_value);
+          store(c, y + n * batch * C + c.first * batch + i, y_value, batch);
+        }
+      });
+    }
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const alpha = call.input<T>(1);
   T* const y = call.output<T>(0);
@@ -43,6 +80,14 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t C = call.sizes[1];
+  const int64_t batch = call.sizes[2];
+  if (batch < 8 && batch < C) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -8,7 +8,31 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const dY = call.input<T>(0);
+  const T* const Y = call.input<T>(1);
+  T* const dX = call.output<T>(0);
+  const int64_t A = call.sizes[0];
+  const int64_t B = call.sizes[1];
+  in_parallel<1>(call, {{A, kStep<F, 1>}},
+      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto a) {
+      Along<Sum, F, decltype(a)::kLanes> sum;
+      for (int64_t b = 0; b < B; ++b) {
+        sum.add(load<F>(a, Y + a.first * B + b, B), load<F>(a, dY + a.first * B + b, B));
+        carry_at(b, sum);
+      }
+      const auto t1 = sum.result();
+      for (int64_t b = 0; b < B; ++b) {
+        const auto dX_value = load<F>(a, Y + a.first * B + b, B) * (load<F>(a, dY + a.first * B + b, B) - t1);
+        store(a, dX + a.first * B + b, dX_value, B);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const dY = call.input<T>(0);
   const T* const Y = call.input<T>(1);
   T* const dX = call.output<T>(0);
@@ -28,6 +52,14 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t A = call.sizes[0];
+  const int64_t B = call.sizes[1];
+  if (B < 8 && B < A) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

@@ -9,7 +9,27 @@ namespace opgen::OPGEN_ISA {
 namespace {
 
 template <class F, class T>
-void run(const Call& call) {
+void run_case_1(const Call& call) {
+  const T* const x = call.input<T>(0);
+  T* const y = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t H = call.sizes[1];
+  in_parallel<2>(call, {{batch, kStep<F, 1>}, {H}},
+      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](auto share) {
+    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
+      const auto share2 = share.at(i.first);
+      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+        const auto gate = load<F>(i, x + i.first * H * 2 + h, H * 2);
+        const auto up = load<F>(i, x + i.first * H * 2 + H + h, H * 2);
+        const auto y_value = gate * sigmoid(gate) * up;
+        store(i, y + i.first * H + h, y_value, H);
+      }
+    });
+  });
+}
+
+template <class F, class T>
+void run_case_2(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
@@ -26,6 +46,14 @@ void run(const Call& call) {
       });
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t batch = call.sizes[0];
+  const int64_t H = call.sizes[1];
+  if (H < 8 && H < batch) return run_case_1<F, T>(call);
+  return run_case_2<F, T>(call);
 }
 
 }  // namespace

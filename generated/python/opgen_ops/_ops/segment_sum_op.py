@@ -9,7 +9,7 @@ OP = Op(
     version=1,
     function="segment_sum",
     form="cpp",
-    doc="Adds up the rows of `data` that share an id. Ids may come in any order. The result has one row more than the highest\nid, and a row that no id names is 0. A negative id is an error.",
+    doc="Adds up the rows of `data` that share an id. Ids may come in any order. The result has one row more than the highest\nid, and a row that no id names is 0. A negative id is an error, and so is a result too large to allocate.",
     inputs=(
         Tensor("data", "data", "T", (Axis(("N",)), Group("Row"))),
         Tensor("ids", "ids", "I", (Axis(("N",)),)),

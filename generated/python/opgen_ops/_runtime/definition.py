@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .graph import Builder, Node
 
 BATCH = "..."
+RUNTIME_DOMAIN = "com.microsoft"
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,14 @@ class Package:
         """Each domain, with the opset at which all its ops exist."""
         domains = sorted({op.domain for op in self.ops})
         return {domain: max(op.version for op in self.ops if op.domain == domain) for domain in domains}
+
+    @property
+    def shares_runtime_domain(self) -> bool:
+        """Whether the library adds kernels to ONNX Runtime's own domain, which every model must then import.
+
+        Otherwise the runtime assumes opset 1000 of that domain, and cannot find the ops that its optimiser adds.
+        """
+        return any(op.domain == RUNTIME_DOMAIN and op.form != "external" for op in self.ops)
 
     def find(self, domain: str, name: str) -> Op | None:
         return next((op for op in self.ops if (op.domain, op.name) == (domain, name)), None)

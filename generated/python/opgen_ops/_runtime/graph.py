@@ -159,7 +159,7 @@ class Form(abc.ABC):
 
     @abc.abstractmethod
     def take(self, source: Value, indices: dict[str, Any], fill: Any, axes: tuple[str, ...]) -> Any:
-        """`indices` has an array for every axis of the source, and `fill` is one or None. All are lined up on `axes`."""
+        """`indices` has an array for every axis of the source, and `fill` is one or None. All line up on `axes`."""
 
     @abc.abstractmethod
     def scan(self, factor: Any, term: Any, initial: Any, size: Any) -> Any:

@@ -5,9 +5,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import re
+from pathlib import Path
 from typing import Any
 
-from .definition import Package
+from .definition import RUNTIME_DOMAIN, Package
+
+# A serialised ModelProto that holds only the import of that domain at opset 1. Joining two messages merges them.
+_RUNTIME_IMPORT = b"\x42\x11\x0a\x0d" + RUNTIME_DOMAIN.encode() + b"\x10\x01"
 
 
 def library_path(package: Package) -> str:
@@ -50,4 +55,14 @@ def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
     if options is None:
         options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(library_path(package))
-    return onnxruntime.InferenceSession(model, options, providers=providers or ["CPUExecutionProvider"])
+    providers = providers or ["CPUExecutionProvider"]
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=providers)
+    except Exception as error:
+        if not (package.shares_runtime_domain and re.search(rf"{RUNTIME_DOMAIN}:\w+\(-1\) is not a", str(error))):
+            raise
+    if isinstance(model, str):
+        folder = os.path.dirname(os.path.abspath(model))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        model = Path(model).read_bytes()
+    return onnxruntime.InferenceSession(_RUNTIME_IMPORT + model, options, providers=providers)

@@ -89,7 +89,7 @@ class NumpyForm(EagerForm):
 
 def _arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Lists and Python numbers take the dtype of an array of their type variable, or else the closest one allowed."""
-    arrays = [value if value is None else np.asarray(value) for value in inputs]
+    arrays: list[Any] = [value if value is None else np.asarray(value) for value in inputs]
     is_typed = [hasattr(value, "dtype") for value in inputs]
     chosen = {
         tensor.dtype: dtype_name(array)
@@ -123,23 +123,3 @@ def compute(
         return [
             np.array(form.output(tensor, node), order="C") if is_wanted else None for tensor, node, is_wanted in outputs
         ]
-
-
-def evaluator(op: Op) -> type:
-    """The op, as one of the `new_ops` of onnx's ReferenceEvaluator."""
-    from onnx.reference.op_run import OpRun
-
-    def _run(self: Any, *inputs: Any, **given: Any) -> tuple[Any, ...]:
-        return tuple(compute(op, inputs, given, [bool(name) for name in self.onnx_node.output]))
-
-    # The base class refuses None, which an output named "" must be: older evaluators read omitted inputs from there.
-    def _check_and_fix_outputs(self: Any, outputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return outputs
-
-    members = {
-        "op_domain": op.domain,
-        "op_schema": None,
-        "_run": _run,
-        "_check_and_fix_outputs": _check_and_fix_outputs,
-    }
-    return type(op.name, (OpRun,), members)

@@ -201,7 +201,11 @@ class OnnxForm(Form):
         return self.g.Unsqueeze(array, new_axes) if new_axes else array
 
     def expand(self, array: Any, sizes: list[Any]) -> Any:
-        return self.g.Expand(array, self._join(sizes)) if sizes else array
+        if not sizes:
+            return array
+        # ONNX Runtime's optimiser drops an Expand that only takes a size from 1 to 0. Slice refuses scalars.
+        g, shape = self.g, self._join([1, *sizes])
+        return g.Squeeze(g.Slice(g.Expand(array, shape), g.Mul(shape, 0), shape), [0])
 
     def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
         return primitive.onnx(self.g, *arrays)
@@ -227,7 +231,7 @@ class OnnxForm(Form):
                 # The first place that holds the best value, which may be NaN.
                 best = g.Unsqueeze(self.reduce(how[3:], array, positions, names), axes)
                 is_best = g.Or(g.Equal(array, best), g.isnan(array)) if is_float else g.Equal(array, best)
-                return g.ArgMax(g.cast(is_best, "float32"), axis=axes[0], keepdims=0)
+                return g.ArgMax(self._extended(g.cast(is_best, "float32"), axes[0], 0), axis=axes[0], keepdims=0)
             case "max" | "min" if is_float:
                 best = g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
                 return g.Where(g.Greater(count(g.isnan(array)), 0), math.nan, best)
@@ -235,22 +239,24 @@ class OnnxForm(Form):
             array = self._reduce_integers(how, array, position)
         return array
 
+    def _extended(self, array: Wire, position: int, value: int) -> Wire:
+        """With one more element at the end of an axis, so that the axis is never empty."""
+        g, shape = self.g, self.g.Shape(array)
+        single = [g.Slice(shape, [0], [position]), 1, g.Slice(shape, [position + 1], [_END])]
+        return g.Concat(array, self.expand(g.const(value, array.dtype), single), axis=position)
+
     def _reduce_integers(self, how: str, array: Wire, position: int) -> Wire:
         """ONNX Runtime's reductions of int64 go through doubles or saturate; these forms are exact, and wrap."""
-        g = self.g
+        g, last = self.g, self.g.const(-1, "int64")
+        whole = self._extended(array, position, {"sum": 0, "prod": 1, "max": -(2**63), "min": 2**63 - 1}[how])
         if how in ("max", "min"):
-            best = g.node(f"Arg{how.capitalize()}", array, axis=position, keepdims=1)
-            return g.Squeeze(g.GatherElements(array, best, axis=position), [position])
-        shape = g.Shape(array)
-        single = g.Concat(g.Slice(shape, [0], [position]), [1], g.Slice(shape, [position + 1], [_END]), axis=0)
-        start = g.Expand(g.const(int(how == "prod"), "int64"), single)
+            best = g.node(f"Arg{how.capitalize()}", whole, axis=position, keepdims=1)
+            return g.Squeeze(g.GatherElements(whole, best, axis=position), [position])
         if how == "sum":
-            totals = g.CumSum(g.Concat(start, array, axis=position), g.const(position, "int64"))
-            return g.Gather(totals, g.const(-1, "int64"), axis=position)
-        steps = self._reshape(g.Slice(shape, [position], [position + 1]), [])
+            return g.Gather(g.CumSum(whole, g.const(position, "int64")), last, axis=position)
         return self._loop(
-            steps,
-            g.Squeeze(start, [position]),
+            self._reshape(g.Slice(g.Shape(array), [position], [position + 1]), []),
+            g.Gather(whole, last, axis=position),
             lambda inner, step, state: inner.Mul(state, inner.Gather(array, step, axis=position)),
         )[0]
 

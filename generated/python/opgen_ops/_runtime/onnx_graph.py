@@ -84,10 +84,8 @@ class OnnxGraph:
 
     def _remainder(self, a: Wire, b: Wire) -> tuple[Wire, Wire]:
         """The truncated quotient's remainder, and where Python's would differ."""
-        if kind_of(a.dtype) == "float":
-            rest = self.Mod(a, b, fmod=1)
-        else:
-            rest = self.Sub(a, self.Mul(self._quotient(a, b), b))
+        is_float = kind_of(a.dtype) == "float"
+        rest = self.Mod(a, b, fmod=1) if is_float else self.Sub(a, self.Mul(self._quotient(a, b), b))
         return rest, self.And(self.Not(self.Equal(rest, 0)), self.Xor(self.Less(rest, 0), self.Less(b, 0)))
 
     def _quotient(self, a: Wire, b: Wire) -> Wire:

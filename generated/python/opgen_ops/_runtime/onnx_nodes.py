@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from . import attributes
-from .definition import Attribute, Op, Package, Tensor
+from .definition import RUNTIME_DOMAIN, Attribute, Op, Package, Tensor
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 
@@ -41,7 +41,12 @@ def make_attribute(attribute: Attribute, value: Any) -> AttributeProto:
 
 
 def read_attributes(op: Op, protos: Mapping[str, AttributeProto | None]) -> dict[str, Any]:
-    """Every attribute's checked value. One of another ONNX type is an error, never a default."""
+    """Every attribute's checked value."""
+    return attributes.resolve(op, given_attributes(op, protos))
+
+
+def given_attributes(op: Op, protos: Mapping[str, AttributeProto | None]) -> dict[str, Any]:
+    """One of another ONNX type is an error, never a default."""
     given = {}
     for attribute in op.attributes:
         if (proto := protos.get(attribute.name)) is None:
@@ -49,12 +54,12 @@ def read_attributes(op: Op, protos: Mapping[str, AttributeProto | None]) -> dict
         value = helper.get_attribute_value(proto)
         found = AttributeProto.AttributeType.Name(proto.type).lower()
         if proto.type == AttributeProto.TENSOR:
-            value, found = numpy_helper.to_array(value), f"a tensor of {dtype_of(value.data_type)}"
+            value, found = numpy_helper.to_array(proto.t), f"a tensor of {dtype_of(proto.t.data_type)}"
         if proto.type != attribute_type(attribute) or (attribute.dtype and not found.endswith(f" {attribute.dtype}")):
             wanted = attribute.type + (f" of {attribute.dtype}" if attribute.dtype else "")
             raise TypeError(f"{op.name}: attribute '{attribute.name}' must have type {wanted}, but got {found}")
         given[attribute.name] = value
-    return attributes.resolve(op, given)
+    return given
 
 
 def _names(op: Op, side: str, declared: Sequence[Tensor], given: Any) -> list[str]:
@@ -121,6 +126,12 @@ def import_domains(holder: onnx.ModelProto | onnx.FunctionProto, package: Packag
             entry = next((each for each in holder.opset_import if each.domain == op.domain), None)
             entry = entry or holder.opset_import.add(domain=op.domain)
             entry.version = max(entry.version, package.opsets[op.domain])
+
+
+def import_shared_domain(model: onnx.ModelProto, package: Package) -> None:
+    """See `Package.shares_runtime_domain`."""
+    if package.shares_runtime_domain and all(each.domain != RUNTIME_DOMAIN for each in model.opset_import):
+        model.opset_import.add(domain=RUNTIME_DOMAIN, version=1)
 
 
 def describe(node: onnx.NodeProto) -> str:

@@ -14,7 +14,16 @@ from onnx import helper
 from . import onnx_schemas
 from .definition import Op, Package, Signature
 from .onnx_form import OPSET, OnnxForm
-from .onnx_nodes import all_nodes, describe, dtype_of, element_type, import_domains, read_attributes, subgraphs
+from .onnx_nodes import (
+    all_nodes,
+    describe,
+    dtype_of,
+    element_type,
+    import_domains,
+    import_shared_domain,
+    read_attributes,
+    subgraphs,
+)
 
 _IR_WITH_OVERLOADS = 10
 
@@ -46,6 +55,7 @@ def portable(package: Package, original: Any) -> onnx.ModelProto:
         # Within a function, a node's dtypes and attributes can differ from call to call.
         model = onnx.inliner.inline_local_functions(model)
         import_domains(model, package)
+    import_shared_domain(model, package)
     ours = [node for node in all_nodes(model.graph.node) if package.find(node.domain, node.op_type)]
     if not ours:
         return model
@@ -54,7 +64,8 @@ def portable(package: Package, original: Any) -> onnx.ModelProto:
         model.opset_import.append(helper.make_opsetid("", opset := OPSET))
     if opset < OPSET:
         raise ValueError(
-            f"a portable model needs opset {OPSET} or later, but this one has {opset}; export it at {OPSET}, or use onnx.version_converter"
+            f"a portable model needs opset {OPSET} or later, but this one has {opset}; "
+            f"export it at {OPSET}, or use onnx.version_converter"
         )
     model.ir_version = max(model.ir_version, _IR_WITH_OVERLOADS)
     for node in ours:
@@ -79,7 +90,10 @@ def _infer(package: Package, model: onnx.ModelProto) -> onnx.GraphProto:
         elif tensor.name not in inputs:
             light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
     with onnx_schemas.registered(package):
-        return onnx.shape_inference.infer_shapes(light).graph
+        try:
+            return onnx.shape_inference.infer_shapes(light).graph
+        except onnx.shape_inference.InferenceError as error:
+            raise ValueError(f"cannot make a faulty model portable: {error}") from None
 
 
 def _carry(

@@ -13,7 +13,7 @@ from onnx import defs, helper
 from onnx.shape_inference import InferenceError
 
 from . import attributes
-from .definition import Group, Op, Package, Tensor
+from .definition import Attribute, Group, Op, Package, Tensor
 from .onnx_nodes import attribute_type, dtype_of, element_type, make_attribute, onnx_name, read_attributes
 from .shapes import ShapeRule, Symbol
 
@@ -61,7 +61,7 @@ def _infer(op: Op, context: Any) -> None:
         values = read_attributes(op, {each.name: context.get_attribute(each.name) for each in op.attributes})
         types = output_types(op, inputs, values)
     except (TypeError, ValueError) as error:
-        raise InferenceError(str(error)) from None
+        raise InferenceError(f"{error} (in {context.get_display_name()})") from None
     for position, value_type in enumerate(types[: context.get_num_outputs()]):
         if value_type is not None:
             context.set_output_type(position, value_type)
@@ -77,8 +77,11 @@ def make_schema(op: Op) -> Any:
         type_text = tensor.dtype if tensor.dtype in variables else f"tensor({onnx_name(tensor.dtype)})"
         return schema_class.FormalParameter(tensor.name, type_text, tensor.doc, param_option=option)
 
+    def attribute_kind(attribute: Attribute) -> Any:
+        return getattr(schema_class.AttrType, onnx.AttributeProto.AttributeType.Name(attribute_type(attribute)))
+
     declared = [
-        schema_class.Attribute(each.name, schema_class.AttrType(attribute_type(each)), each.doc, required=each.required)
+        schema_class.Attribute(each.name, attribute_kind(each), each.doc, required=each.required)
         if each.default is None
         else schema_class.Attribute(
             each.name, make_attribute(each, attributes.checked(op, each, each.default)), each.doc

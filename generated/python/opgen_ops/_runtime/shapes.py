@@ -122,9 +122,9 @@ class ShapeRule:
         for position, match in matches.items():
             if position not in op.placing:
                 self._place(match)
-                for index, item in enumerate(match.tensor.shape):
+                for place, item in enumerate(match.tensor.shape):
                     if isinstance(item, Axis):
-                        self._bind(match, index)
+                        self._bind(match, place)
         self.groups.setdefault(BATCH, ())
         self.sizes.setdefault(BATCH, 1)
         for requirement in op.requires:
@@ -169,7 +169,8 @@ class ShapeRule:
             )
         if not self._equal(known := self.sizes.get(name, value), value):
             raise ValueError(
-                f"the size {name} = {formula} is {value}{self._values_in(formula)}, but must equal {known}{self._explain(name)}"
+                f"the size {name} = {formula} is {value}{self._values_in(formula)}, "
+                f"but must equal {known}{self._explain(name)}"
             )
         self.sizes[name] = self.math.better(known, value)
         return True
@@ -286,7 +287,8 @@ class ShapeRule:
             context = " with " * bool(named) + ", ".join(
                 f"{name} = {self.sizes[name]}{self._explain(name)}" for name in named
             )
-        return f"{match}: axis {match.starts[index]} must be {expected}{context}, but is {match.shape[match.starts[index]]}"
+        position = match.starts[index]
+        return f"{match}: axis {position} must be {expected}{context}, but is {match.shape[position]}"
 
     def size(self, factor: str | int) -> Any:
         """Of a named or a fixed axis. A dynamic size is one new unknown, shared by the outputs that have it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,10 +16,11 @@ import torch
 
 from . import attributes, onnx_schemas, torch_private
 from .definition import Op
-from .onnx_nodes import import_domains, make_attribute
+from .onnx_nodes import dtype_of, import_domains, import_shared_domain, make_attribute
 from .shapes import ShapeRule, Symbol
+from .torch_arguments import as_op_error, attribute_values, flat_inputs
 from .torch_kernel import OpError
-from .torch_ops import Registration, TorchOp, attribute_values, flat_inputs
+from .torch_ops import Registration, TorchOp, dtype_name
 
 _TORCHSCRIPT_OPSETS = range(9, 24)
 _SETTERS = {
@@ -66,7 +67,19 @@ def _replacing_call(op: Op, given: Mapping[str, Any], is_tensor: Callable[[Any],
             )
     if not all(each is None or is_tensor(each) for each in inputs):
         raise OpError(f"{op.replaces} cannot export as {op.name} with a number in place of a tensor")
-    return inputs, attributes.resolve(op, values)
+    with as_op_error():
+        return inputs, attributes.resolve(op, values)
+
+
+def _own_call(op: Op, given: Mapping[str, Any]) -> Call:
+    arguments = list(given.values())
+    return flat_inputs(op, arguments), attribute_values(op, arguments)
+
+
+def _by_name(overload: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Every argument of the overload's schema, in order."""
+    defaults = {each.name: each.default_value for each in torch_private.schema_of(overload).arguments}
+    return {**defaults, **dict(zip(defaults, arguments, strict=False)), **keywords}
 
 
 def _without_trailing_gaps(inputs: list[Any]) -> list[Any]:
@@ -81,6 +94,8 @@ def _dynamo_node(op: Op, call: Call) -> Any:
     import onnxscript
 
     inputs, schema_class = _without_trailing_gaps(call[0]), onnx.defs.OpSchema
+    with as_op_error():
+        op.signature_for(None if each is None or each.dtype is None else dtype_of(each.dtype) for each in inputs)
     protos = [make_attribute(each, call[1][each.name]) for each in op.attributes if call[1][each.name] is not None]
     optional = schema_class.FormalParameterOption.Optional
     schema = schema_class(
@@ -100,21 +115,20 @@ def _dynamo_node(op: Op, call: Call) -> Any:
 def translation_table(registration: Registration) -> dict[Any, Callable[..., Any]]:
     import onnx_ir
 
-    def own(op: Op) -> Callable[..., Any]:
+    def own(torch_op: TorchOp) -> Callable[..., Any]:
         def translate(*arguments: Any, **keywords: Any) -> Any:
-            return _dynamo_node(op, (flat_inputs(op, arguments), attribute_values(op, keywords)))
+            return _dynamo_node(torch_op.op, _own_call(torch_op.op, _by_name(torch_op.overload, arguments, keywords)))
 
         return translate
 
     def replacing(op: Op) -> Callable[..., Any]:
         def translate(*arguments: Any, **keywords: Any) -> Any:
-            names = [argument.name for argument in torch_private.schema_of(_replaced(op)).arguments]
-            given = {**dict(zip(names, arguments, strict=False)), **keywords}
+            given = _by_name(_replaced(op), arguments, keywords)
             return _dynamo_node(op, _replacing_call(op, given, lambda value: isinstance(value, onnx_ir.Value)))
 
         return translate
 
-    table = {each.overload: own(each.op) for each in registration.ops.values()}
+    table = {each.overload: own(each) for each in registration.ops.values()}
     return table | {_replaced(op): replacing(op) for op in registration.package.ops if op.replaces}
 
 
@@ -134,6 +148,9 @@ def _traced_arguments(op: Op, schema: Any, values: Sequence[Any]) -> dict[str, A
 
 def _traced_node(g: Any, op: Op, call: Call) -> Any:
     inputs, values = _without_trailing_gaps(call[0]), call[1]
+    dtypes = [None if each is None else each.type().dtype() for each in inputs]
+    with as_op_error():
+        op.signature_for(None if dtype is None else dtype_name(dtype) for dtype in dtypes)
 
     def gap() -> Any:
         return g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
@@ -168,27 +185,25 @@ def _own_symbolic(torch_op: TorchOp, previous: Any) -> Callable[..., Any]:
     def symbolic(g: Any, *values: Any) -> Any:
         op = torch_op.op
         given = _traced_arguments(op, torch_private.schema_of(torch_op.overload), values)
-        return _traced_node(
-            g, op, (flat_inputs(op, [given[tensor.parameter] for tensor in op.inputs]), attribute_values(op, given))
-        )
+        return _traced_node(g, op, _own_call(op, given))
 
     return symbolic
 
 
 def _replacing_symbolic(op: Op, previous: Any) -> Callable[..., Any]:
     def symbolic(g: Any, *values: Any) -> Any:
-        wanted, found = torch_private.schema_of(_replaced(op)), torch_private.schema_of_node(g.original_node)
-        if found.overload_name != wanted.overload_name:
-            if previous is None:
-                raise OpError(
-                    f"{op.name} replaces {op.replaces} only, and torch cannot export {found.name}.{found.overload_name}"
-                )
+        def is_tensor(value: Any) -> bool:
+            return isinstance(value, torch.Value)
+
+        schema = torch_private.schema_of(_replaced(op))
+        fits = torch_private.fits(schema, values)
+        tensors = [value for each, value in zip(schema.arguments, values, strict=False) if str(each.type) == "Tensor"]
+        # One symbolic serves all the overloads of a name, and the others are not ours.
+        if previous and (not fits or any(map(torch_private.may_be_number, tensors))):
             return previous(g, *values)
-        return _traced_node(
-            g,
-            op,
-            _replacing_call(op, _traced_arguments(op, wanted, values), lambda value: isinstance(value, torch.Value)),
-        )
+        if not fits:
+            raise OpError(f"{op.name} replaces {op.replaces} only, and torch cannot export its other overloads")
+        return _traced_node(g, op, _replacing_call(op, _traced_arguments(op, schema, values), is_tensor))
 
     return symbolic
 
@@ -203,12 +218,18 @@ def _add_symbolics(registration: Registration) -> Iterator[Callable[[], None]]:
             yield torch_private.add_symbolic(name, functools.partial(_replacing_symbolic, op), _TORCHSCRIPT_OPSETS)
 
 
+def _keep_replaced_whole(registration: Registration) -> Iterator[Callable[[], None]]:
+    return (torch_private.keep_whole(_replaced(op)) for op in registration.package.ops if op.replaces)
+
+
 def register_symbolics(registration: Registration) -> None:
     if registration.undo_symbolics:
         return
     try:
-        for undo in _add_symbolics(registration):
+        for undo in itertools.chain(_add_symbolics(registration), _keep_replaced_whole(registration)):
             registration.undo_symbolics.append(undo)
+        if later := {domain: version for domain, version in registration.package.opsets.items() if version > 1}:
+            registration.undo_symbolics.append(torch_private.add_default_opsets(later))
         # Only the dynamo exporter needs onnxscript.
         with contextlib.suppress(ImportError):
             for overload, function in translation_table(registration).items():
@@ -223,14 +244,12 @@ def _run_exporter(
 ) -> Any:
     args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
     if dynamo:
-        table = translation_table(registration) | (options.pop("custom_translation_table", None) or {})
-        return torch.onnx.export(
-            module, args, path, dynamo=True, custom_translation_table=table, **{"verbose": False, **options}
-        )
+        table = translation_table(registration) | (options.get("custom_translation_table") or {})
+        options = {"verbose": False, **options, "custom_translation_table": table}
     with contextlib.ExitStack() as stack:
-        for undo in _add_symbolics(registration):
+        for undo in _keep_replaced_whole(registration) if dynamo else _add_symbolics(registration):
             stack.callback(undo)
-        return torch.onnx.export(module, args, path, dynamo=False, **options)
+        return torch.onnx.export(module, args, path, dynamo=dynamo, **options)
 
 
 def export(registration: Registration, module: Any, args: Any, path: Any, dynamo: bool, options: dict[str, Any]) -> Any:
@@ -238,6 +257,8 @@ def export(registration: Registration, module: Any, args: Any, path: Any, dynamo
     target = Path(path) if isinstance(path, str | os.PathLike) else None
     if target and not target.parent.is_dir():
         raise FileNotFoundError(f"cannot export to {target}: the folder {target.parent} does not exist")
+    if target and target.is_dir():
+        raise IsADirectoryError(f"cannot export to {target}: it is a folder")
     if not target:
         options = {**options, "external_data": False} if dynamo else options
     with tempfile.TemporaryDirectory(dir=target.parent if target else None, prefix=".export-") as folder:
@@ -246,12 +267,13 @@ def export(registration: Registration, module: Any, args: Any, path: Any, dynamo
         model = onnx.load(draft, load_external_data=False)
         for holder in [model, *model.functions]:
             import_domains(holder, registration.package)
+        import_shared_domain(model, registration.package)
         draft.write_bytes(model.SerializeToString())
         with onnx_schemas.registered(registration.package):
             onnx.checker.check_model(draft, full_check=True)
         if target:
             for file in sorted(Path(folder).iterdir(), key=lambda file: file == draft):
                 os.replace(file, target.parent / file.name)
-        elif isinstance(path, io.IOBase):
+        elif path is not None:
             path.write(draft.read_bytes())
     return result

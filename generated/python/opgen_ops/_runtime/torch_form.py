@@ -15,6 +15,10 @@ from .graph import Primitive, integer_range
 from .shapes import Sizes
 from .torch_private import is_surely
 
+# torch gives these no annotations.
+_SYMBOLIC: dict[str, Any] = {"minimum": torch.sym_min, "maximum": torch.sym_max, "not_": torch.sym_not}
+_choose: Any = torch.sym_ite
+
 
 def floor_divide(a: Any, b: Any) -> Any:
     if a.is_floating_point():
@@ -37,17 +41,14 @@ class TorchSizes(Sizes):
     """Arithmetic on ints and torch's symbolic ones. What cannot be decided is left to the kernel."""
 
     def apply(self, name: str, *operands: Any) -> Any:
-        symbolic = {"minimum": torch.sym_min, "maximum": torch.sym_max, "not_": torch.sym_not}.get(name)
         if name not in ("and_", "or_", "not_"):
-            operands = tuple(
-                torch.sym_ite(each, 1, 0) if isinstance(each, torch.SymBool) else each for each in operands
-            )
+            operands = tuple(_choose(each, 1, 0) if isinstance(each, torch.SymBool) else each for each in operands)
         if all(isinstance(operand, int | float) for operand in operands):
             return super().apply(name, *operands)
-        return (symbolic or getattr(operator, name))(*operands)
+        return (_SYMBOLIC.get(name) or getattr(operator, name))(*operands)
 
     def holds(self, condition: Any) -> bool:
-        return not is_surely(torch.sym_not(condition))
+        return not is_surely(_SYMBOLIC["not_"](condition))
 
     def better(self, size: Any, other: Any) -> Any:
         return other if isinstance(other, int) and not isinstance(size, int) else size
@@ -57,7 +58,7 @@ class TorchSizes(Sizes):
             return other if is_surely(size == 1) else size
         if isinstance(size, int) or isinstance(other, int):
             return None if isinstance(size, int) and is_surely(size != other) else self.better(size, other)
-        return size if is_surely(size == other) else torch.sym_max(size, other)
+        return size if is_surely(size == other) else _SYMBOLIC["maximum"](size, other)
 
     def dynamic(self) -> Any:
         return torch.library.get_ctx().new_dynamic_size()

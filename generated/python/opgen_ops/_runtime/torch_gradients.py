@@ -11,37 +11,66 @@ from typing import Any
 
 import torch
 
-from . import torch_form
+from . import torch_form, torch_private
 from .definition import Op, Signature, Tensor
-from .graph import Node, Value, needed_for
+from .graph import Node, Primitive, Value, needed_for
 from .shapes import is_exactly
+from .torch_recurrence import recurrence_gradients, times
 
 
-def gradients(
-    op: Op,
-    signature: Signature,
-    inputs: Sequence[Any],
-    attributes: Mapping[str, Any],
-    upstream: Sequence[Any],
-    needed: Sequence[bool],
-) -> list[Any]:
+class GradientForm(torch_form.TorchForm):
+    """The math again, for the values that derivatives need. The forward call has already checked the data."""
+
+    def __init__(
+        self, op: Op, signature: Signature, inputs: Sequence[Any], attributes: Mapping[str, Any], recurrence: Any
+    ) -> None:
+        super().__init__(op, signature, inputs, attributes, checks_data=False)
+        self.recurrence = recurrence
+
+    def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
+        return super().call(primitive, self.guarded(primitive, arrays))
+
+    def guarded(self, primitive: Primitive, arrays: list[Any]) -> list[Any]:
+        """A second derivative is autograd's, so operands are cut from it where it would multiply 0 by infinity."""
+        if not torch.is_grad_enabled() or not any(array.requires_grad for array in arrays):
+            return arrays
+        with torch.no_grad():
+            result = self.apply(primitive, arrays)
+            is_regular = result.isfinite()
+            for partial in filter(None, primitive.partials):
+                if isinstance(derivative := partial(torch, torch_form, *arrays, result), torch.Tensor):
+                    is_regular = is_regular & derivative.isfinite()
+        return [torch.where(is_regular, each, each.detach()) if each.requires_grad else each for each in arrays]
+
+    def gather(self, array: Any, indices: tuple[Any, ...]) -> Any:
+        # Python's indexing reads the value of an index of rank 0, which cannot be traced.
+        return torch.ops.aten.index(array, list(indices))
+
+    def scan(self, factor: Any, term: Any, initial: Any, size: Any) -> Any:
+        if factor is None:
+            return super().scan(factor, term, initial, size)
+        return self.recurrence(factor, term, initial, False)
+
+
+def gradients(form: GradientForm, upstream: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
     """One for each input, or None where it is not `needed`."""
-    form = torch_form.TorchForm(op, signature, inputs, attributes, checks_data=False)
-    wanted = {tensor.name for tensor, is_needed in zip(op.inputs, needed, strict=False) if is_needed}
-    return _Backward(form, wanted).run(upstream)
+    wanted = {tensor.name for tensor, is_needed in zip(form.op.inputs, needed, strict=False) if is_needed}
+    if not torch.is_grad_enabled() and torch_private.needs_no_dispatch([*form.inputs.values(), *upstream]):
+        # Plain products are several times faster, and differ from `times` only by leaving a NaN.
+        found = _Backward(form, wanted, _plain_times).run(upstream)
+        if not any(each is not None and each.sum().isnan() for each in found):
+            return found
+    return _Backward(form, wanted, times).run(upstream)
 
 
-def _times(gradient: Any, derivative: Any) -> Any:
-    if isinstance(derivative, int | float):
-        return gradient if derivative == 1 else gradient * derivative
-    if derivative.dtype == torch.bool:
-        return torch.where(derivative, gradient, 0)
-    return gradient * torch.where((gradient == 0) & ~derivative.isfinite(), 0, derivative)
+def _plain_times(gradient: Any, derivative: Any) -> Any:
+    is_float = isinstance(derivative, torch.Tensor) and derivative.is_floating_point()
+    return gradient * derivative if is_float else times(gradient, derivative)
 
 
 class _Backward:
-    def __init__(self, form: torch_form.TorchForm, wanted: set[str]) -> None:
-        self.form, self.wanted = form, wanted
+    def __init__(self, form: GradientForm, wanted: set[str], times: Callable[[Any, Any], Any]) -> None:
+        self.form, self.wanted, self.times = form, wanted, times
         self.gradients: dict[Node, Any] = {}
         self.active: set[Node] = set()
 
@@ -97,10 +126,11 @@ class _Backward:
         form = self.form
         match node.op:
             case "call":
-                operands = [torch, torch_form, *(form.lined_up(arg, result.axes) for arg in args), result.array]
+                arrays = form.guarded(node.data, [form.lined_up(arg, result.axes) for arg in args])
+                operands = [torch, torch_form, *arrays, result.array]
                 for arg, partial in zip(node.args, node.data.partials, strict=True):
                     if partial:
-                        self._give(arg, result.axes, lambda partial=partial: _times(gradient, partial(*operands)))  # type: ignore[misc]
+                        self._give(arg, result.axes, lambda partial=partial: self.times(gradient, partial(*operands)))  # type: ignore[misc]
             case "cast" | "spread":
                 self._give(node.args[0], result.axes, lambda: gradient)
             case "reduce":
@@ -108,7 +138,7 @@ class _Backward:
                 self._give(
                     node.args[0],
                     args[0].axes,
-                    lambda: _times(spread, self._reduction_derivative(node, result, args[0])),
+                    lambda: self.times(spread, self._reduction_derivative(node, result, args[0])),
                 )
             case "part":
                 axis, index = node.data
@@ -116,7 +146,7 @@ class _Backward:
                 self._give(
                     node.args[0],
                     args[0].axes,
-                    lambda: _times(form.lined_up(Value(gradient, result.axes), args[0].axes), is_chosen),
+                    lambda: self.times(form.lined_up(Value(gradient, result.axes), args[0].axes), is_chosen),
                 )
             case "stack":
                 for arg, part in zip(node.args, gradient.unbind(0), strict=True):
@@ -162,29 +192,19 @@ class _Backward:
             if any(is_exactly(size, 0) for size in (*zeros.shape, *gradient.shape)):
                 return zeros
             return zeros.index_put(
-                tuple(index.expand(gradient.shape) for index in safe), _times(gradient, inside), accumulate=True
+                tuple(index.expand(gradient.shape) for index in safe), self.times(gradient, inside), accumulate=True
             )
 
         self._give(node.args[0], source.axes, scattered)
         if len(args) > 1 + len(node.data):
-            self._give(node.args[-1], axes, lambda: _times(gradient, ~inside))
+            self._give(node.args[-1], axes, lambda: self.times(gradient, ~inside))
 
     def _scan(self, node: Node, gradient: Any, result: Value, args: list[Value]) -> None:
         form, axes = self.form, result.axes
-        if is_exactly(steps := form.size(node.data), 0):
-            return
-        factor = form.spread(args[0], axes)
         if node.args[0].op == "const" and node.args[0].data[0] == 1:
-            carried = gradient.flip(0).cumsum(0).flip(0)
+            found = (None, gradient.flip(0).cumsum(0).flip(0), gradient.sum(0))
         else:
-            later = [gradient[steps - 1]]
-            for step in range(steps - 2, -1, -1):
-                later.append(gradient[step] + _times(later[-1], factor[step + 1]))
-            carried = torch.stack(later[::-1])
-        self._give(
-            node.args[0],
-            axes,
-            lambda: _times(carried, torch.cat([form.spread(args[2], axes[1:])[None], result.array[:-1]])),
-        )
-        self._give(node.args[1], axes, lambda: carried)
-        self._give(node.args[2], axes[1:], lambda: _times(carried[0], factor[0]))
+            factor, initial = form.spread(args[0], axes), form.spread(args[2], axes[1:])
+            found = recurrence_gradients(form.recurrence, gradient, factor, initial, result.array)
+        for arg, own_axes, each in zip(node.args, (axes, axes, axes[1:]), found, strict=True):
+            self._give(arg, own_axes, lambda each=each: each)  # type: ignore[misc]

@@ -16,6 +16,7 @@ from . import library
 from .definition import Op, Package, Signature
 
 _ABSENT = _REFUSED = -1
+_CPU = torch.device("cpu")
 _ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "float": "f", "floats": "f"}
 
 
@@ -23,11 +24,11 @@ class OpError(RuntimeError, ValueError, TypeError):
     """A faulty call. It is a RuntimeError as torch's own are, and also what the other forms raise."""
 
 
-@ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.c_int, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
 def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
     """Each of `outputs` is a dtype until it is allocated."""
     try:
-        outputs[index] = tensor = torch.empty(shape[:rank], dtype=outputs[index], device="cpu")
+        # Separate sizes are parsed faster than a list of them.
+        outputs[index] = tensor = torch.empty(*shape[:rank] or [()], dtype=outputs[index], device=_CPU)
         return tensor.data_ptr()
     except BaseException as error:
         # An exception cannot cross the kernel, which would carry on with a stray pointer.
@@ -35,13 +36,20 @@ def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
         return _REFUSED
 
 
+_ALLOCATOR = ctypes.CFUNCTYPE(
+    ctypes.c_ssize_t, ctypes.py_object, ctypes.c_int, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64)
+)(_allocate)
+
+
 @functools.cache
 def _library(package: Package) -> ctypes.CDLL:
     handle = library.handle(package)
-    handle.opgen_run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, type(_allocate), ctypes.py_object]
-    # Sharing torch's OpenMP threads keeps two pools from fighting over the cores. Without them, the library starts its own.
+    handle.opgen_run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, type(_ALLOCATOR), ctypes.py_object]
+    # Sharing torch's OpenMP threads keeps two pools from fighting over the cores.
+    # Without them, the library starts its own.
+    has_openmp = torch.backends.openmp.is_available()  # type: ignore[no-untyped-call]
     for path in Path(torch.__file__).parent.glob("lib/libtorch_cpu.*"):
-        if torch.backends.openmp.is_available() and (team := getattr(ctypes.CDLL(str(path)), "GOMP_parallel", None)):
+        if has_openmp and (team := getattr(ctypes.CDLL(str(path)), "GOMP_parallel", None)):
             handle.opgen_share_threads(team)
     return handle
 
@@ -80,7 +88,7 @@ class Kernel:
                 shape = tensor.shape
                 packed += (len(shape), tensor.data_ptr(), *shape)
         words, outputs = array.array("q", packed), self._dtypes.copy()
-        if error := self._run(self._node, words.buffer_info()[0], _allocate, outputs):
+        if error := self._run(self._node, words.buffer_info()[0], _ALLOCATOR, outputs):
             if not isinstance(outputs[-1], Exception) and isinstance(outputs[-1], BaseException):
                 raise outputs[-1]
             raise OpError(error.decode())

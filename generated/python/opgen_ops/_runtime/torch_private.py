@@ -1,13 +1,101 @@
 """Every use of a part of torch or onnxscript that is not public. Check this file first after upgrading either."""
 
+# mypy: allow-untyped-calls, no-warn-return-any, disable-error-code="attr-defined"
+
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch.compiler.config
+from torch._library import autograd
+from torch.autograd import forward_ad, profiler
 
 Undo = Callable[[], None]
+
+
+def define(library: torch.library.Library, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Defines an op for every device, and returns its overload."""
+    name = library.define(schema)
+    library.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"{library.ns}::{name}", fake, lib=library)
+    return getattr(getattr(torch.ops, library.ns), name).default
+
+
+def _bits(*names: str) -> int:
+    return functools.reduce(operator.or_, (_keyset(name).raw_repr() for name in names))
+
+
+def _keyset(name: str) -> Any:
+    return torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name))
+
+
+_UNUSUAL_IN_THREAD = ~_bits("BackendSelect", "ADInplaceOrView")
+_UNUSUAL_IN_TENSOR = ~_bits("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_thread_keys, _tensor_keys = torch._C._dispatch_tls_local_include_set, torch._C._dispatch_keys
+_has_function_mode, _has_autocast = torch._C._is_torch_function_mode_enabled, torch._C._is_any_autocast_enabled
+
+
+def needs_no_dispatch(inputs: Iterable[Any]) -> bool:
+    """Whether the dispatcher would do nothing but call the CPU kernel. The trip costs more than a small kernel does.
+
+    Any mode, tracer, transform, subclass or lazy view shows as a dispatch key, on the thread or on a tensor.
+    """
+    if _thread_keys().raw_repr() & _UNUSUAL_IN_THREAD or _has_function_mode() or _has_autocast():
+        return False
+    for tensor in inputs:
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_TYPES
+            or (tensor.requires_grad and torch.is_grad_enabled())
+            or _tensor_keys(tensor).raw_repr() & _UNUSUAL_IN_TENSOR
+        ):
+            return False
+    return forward_ad._current_level < 0 and not profiler._is_profiler_enabled
+
+
+def add_autograd(
+    library: torch.library.Library, overload: Any, save: Callable[..., Any], backward: Callable[..., Any]
+) -> None:
+    """As `torch.library.register_autograd`, which would silently drop a forward-mode derivative."""
+    reverse_mode = autograd.make_autograd_impl(overload, autograd.Info(backward, save))
+
+    def dispatch(keyset: Any, *arguments: Any) -> Any:
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+            raise NotImplementedError(f"{overload.name()} has no forward-mode derivative; use reverse mode")
+        return reverse_mode(keyset, *arguments)
+
+    library.impl(overload, dispatch, "Autograd", with_keyset=True)
+
+
+def _has_tangent(argument: Any) -> bool:
+    if isinstance(argument, list):
+        return any(map(_has_tangent, argument))
+    return isinstance(argument, torch.Tensor) and forward_ad.unpack_dual(argument).tangent is not None
+
+
+def add_autocast(
+    library: torch.library.Library, overload: Any, key: str, convert: Callable[[Sequence[Any]], Sequence[Any]]
+) -> None:
+    """`torch.library.register_autocast` can only cast to one fixed dtype."""
+    keyset = _keyset(key)
+
+    def dispatch(*arguments: Any) -> Any:
+        with torch._C._ExcludeDispatchKeyGuard(keyset):
+            return overload(*convert(arguments))
+
+    library.impl(overload, dispatch, key)
+
+
+def is_tracing() -> bool:
+    return bool(torch.jit.is_tracing())
+
+
+def open_library(namespace: str) -> torch.library.Library:
+    return torch.library.Library(namespace, "FRAGMENT")
 
 
 def destroy(library: torch.library.Library) -> None:
@@ -19,10 +107,6 @@ def schema_of(overload: Any) -> Any:
     return overload._schema
 
 
-def schema_of_node(node: Any) -> Any:
-    return torch._C.parse_schema(node.schema())
-
-
 def is_surely(condition: Any) -> bool:
     """Decides a condition on symbolic sizes without adding a guard, which would narrow an export's dynamic shapes."""
     if isinstance(condition, bool):
@@ -30,6 +114,26 @@ def is_surely(condition: Any) -> bool:
     from torch.fx.experimental.symbolic_shapes import statically_known_true
 
     return statically_known_true(condition)
+
+
+def fits(schema: Any, values: Sequence[Any]) -> bool:
+    """Whether a TorchScript node's inputs can be this overload's arguments. The node no longer knows its own."""
+
+    def is_possible(argument: Any, value: Any) -> bool:
+        wanted = str(argument.type)
+        if value.node().mustBeNone():
+            return wanted.startswith("Optional")
+        is_text = value.node().hasAttribute("value") and value.node().kindOf("value") == "s"
+        return is_text == (wanted in ("str", "Optional[str]", "Device", "Optional[Device]"))
+
+    return len(values) == len(schema.arguments) and all(map(is_possible, schema.arguments, values))
+
+
+def may_be_number(value: Any) -> bool:
+    """The TorchScript exporter turns each number into a constant tensor of rank 0."""
+    return bool(value.node().kind().endswith("::Constant") and value.node().hasAttribute("value")) and not isinstance(
+        traced_constant(value), list
+    )
 
 
 def traced_list(value: Any) -> list[Any]:
@@ -63,6 +167,8 @@ def add_symbolic(name: str, make: Callable[[Any], Callable[..., Any]], opsets: I
     """
     from torch.onnx._internal.torchscript_exporter.registration import registry
 
+    # The exporter takes a trailing `_` for an in-place form, and drops it.
+    name = name.removesuffix("_")
     group = registry.get_function_group(name)
     displaced = dict(group._functions._overrides) if group else {}
     ours = {opset: make(group.get(opset) if group else None) for opset in opsets}
@@ -78,6 +184,41 @@ def add_symbolic(name: str, make: Callable[[Any], Callable[..., Any]], opsets: I
                     torch.onnx.register_custom_op_symbolic(name, displaced[opset], opset)
         if not functions:
             del registry._registry[name]
+
+    return undo
+
+
+def add_default_opsets(opsets: Mapping[str, int]) -> Undo:
+    """The TorchScript exporter imports a custom domain at version 1, unless each call is given `custom_opsets`."""
+    from torch.onnx._internal.torchscript_exporter import utils
+
+    original: Callable[..., Any] = utils._export
+    defaults = dict(opsets)
+
+    @functools.wraps(original)
+    def export(*arguments: Any, custom_opsets: Any = None, **keywords: Any) -> Any:
+        return original(*arguments, custom_opsets={**defaults, **(custom_opsets or {})}, **keywords)
+
+    def undo() -> None:
+        # Someone may have wrapped this wrapper since, so it must also be harmless where it stays.
+        defaults.clear()
+        if utils._export is export:
+            utils._export = original
+
+    utils._export = export
+    return undo
+
+
+def keep_whole(overload: Any) -> Undo:
+    """Torch decomposes a few ops, such as `hardshrink`, before the dynamo exporter can ask for their translation."""
+    keys, kernels = torch._C.DispatchKey, overload.py_kernels
+    is_composite = overload.has_kernel_for_dispatch_key(keys.CompositeImplicitAutograd)
+    removed = {keys.Autograd: kernels.pop(keys.Autograd)} if keys.Autograd in kernels and not is_composite else {}
+    overload._dispatch_cache.clear()
+
+    def undo() -> None:
+        kernels.update(removed)
+        overload._dispatch_cache.clear()
 
     return undo
 
