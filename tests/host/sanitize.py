@@ -38,7 +38,9 @@ def main():
         for isa in ISAS[: ISAS.index(highest) + 1]:
             environment = {**_ENVIRONMENT, "OPGEN_ISA": isa}
             passed.append(run_trials(f"{specs.name}, C interface", [host, library], trials, env=environment))
-        passed.append(run_trials(f"{specs.name}, ONNX Runtime", [host, library, runtime], trials, env=environment))
+        # ONNX Runtime allocates with `new`, which under AddressSanitizer aborts where it would throw.
+        modest = [trial for trial in trials if not trial.is_too_large]
+        passed.append(run_trials(f"{specs.name}, ONNX Runtime", [host, library, runtime], modest, env=environment))
     return all(passed)
 
 

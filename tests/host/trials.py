@@ -26,6 +26,8 @@ class Trial:
     case: Case
     expected: list | str | None
     """The outputs, or part of the error. With None the op may answer or refuse, but nothing else."""
+    is_too_large: bool = False
+    """Whether a host has refused to allocate its outputs."""
 
     @functools.cached_property
     def call(self):
@@ -36,6 +38,7 @@ class Trial:
         return Judge(self.subject, self.case)
 
     def problem(self, error, outputs):
+        self.is_too_large |= "cannot allocate" in error
         if isinstance(self.expected, list):
             return error or self._judge.difference(outputs, self.expected)
         wanted = self.expected or f"{self.subject.op.name}: "
