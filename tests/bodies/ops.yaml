@@ -31,7 +31,7 @@ cpp: |
   const auto add = [&](const auto& items) { all.insert(all.end(), items.begin(), items.end()); };
   add(std::vector<int64_t>{A, D, B, C, Padded, PerGroup, axis, groups, flag, x.size(), pads[1], steps.size()});
   all.push_back(scale);
-  all.push_back(pairs(groups * C - 1, 0));
+  all.push_back(pairs.size() ? pairs(groups * C - 1, 0) : 0);
   all.push_back(table(1, 0));
   add(x.shape()), add(label), add(pads), add(steps), add(gains), add(table.shape()), add(table);
   seen.allocate({all.size()});
