@@ -118,3 +118,14 @@ def test_segment_sum_refuses(ops, bad, message):
 def test_string_upper(ops, text):
     text = np.array(text, object)
     np.testing.assert_array_equal(run_op(ops, "string_upper", text), ORACLES["string_upper"](text), strict=True)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_segment_sum_of_sorted_ids_adds_in_the_same_order_as_of_any_others(ops, dtype, threads):
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(900), rng.integers(0, 11, 900)).astype(dtype)
+    data = rng.standard_normal((len(ids), 67), np.float32)
+    expected = np.zeros((ids[-1] + 1, 67), np.float32)
+    np.add.at(expected, ids, data)
+    np.testing.assert_array_equal(run_op(ops, "segment_sum", data, ids, threads=threads), expected)

@@ -76,7 +76,8 @@ def _convert(schema: Any) -> defs.OpSchema:
         default = onnx.AttributeProto.FromString(each._default_value)
         if default.type:
             return defs.OpSchema.Attribute(each.name, default, each.description)
-        kind = getattr(defs.OpSchema.AttrType, each.type.name)
+        # By number, since some versions leave a type unnamed.
+        kind = defs.OpSchema.AttrType(int(each.type))
         return defs.OpSchema.Attribute(each.name, kind, each.description, required=each.required)
 
     return defs.OpSchema(

@@ -46,8 +46,10 @@ def best_times(calls: Mapping[str, Callable[[], object]], seconds: float, pause:
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
-            if pause:
-                time.sleep(pause)
+            # Waiting busily, since a core that has slept starts slowly.
+            resume = time.perf_counter() + pause
+            while time.perf_counter() < resume:
+                pass
             repeats = max(1, int(_BATCH_SECONDS / best[name]))
             if best[name] < _BATCH_SECONDS or rounds == 1:
                 call()
