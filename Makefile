@@ -4,7 +4,7 @@ BIN := .venv/bin
 CHECK := PYTHONPATH=tests $(BIN)/python
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
-.PHONY: bench bench-tool
+.PHONY: opcheck bench bench-tool
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -27,7 +27,7 @@ fuzz: .venv/dev
 	$(CHECK) -m fuzz --count 1000
 
 fuzz-slice: .venv/dev
-	$(CHECK) -m fuzz --count 30
+	$(CHECK) -m fuzz --count 40
 
 sanitize: .venv/dev
 	$(CHECK) -m host.sanitize
@@ -43,6 +43,9 @@ compat-ends: .venv/dev
 
 platforms: .venv/dev
 	$(CHECK) -m host.platforms
+
+opcheck: .venv/dev
+	$(BIN)/pytest tests/slow_torch_opcheck.py
 
 sixteen-lanes: .venv/dev
 	$(CHECK) tests/sixteen_lanes.py specs
