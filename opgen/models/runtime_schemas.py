@@ -77,7 +77,7 @@ def _convert(schema: Any) -> defs.OpSchema:
         if default.type:
             return defs.OpSchema.Attribute(each.name, default, each.description)
         # By number, since some versions leave a type unnamed.
-        kind = defs.OpSchema.AttrType(int(each.type))
+        kind = defs.OpSchema.AttrType(int(each.type))  # type: ignore[call-arg]
         return defs.OpSchema.Attribute(each.name, kind, each.description, required=each.required)
 
     return defs.OpSchema(
