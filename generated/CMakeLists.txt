@@ -111,7 +111,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
   list(APPEND avx512_options -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
 if(OPGEN_EMULATE_AVX512)
-  set(avx512_options -DOPGEN_EMULATED -DXSIMD_WITH_EMULATED=1 -Wno-psabi)
+  # With every emulated lane inlined and optimised, a kernel takes most of a minute to compile.
+  set(avx512_options -DOPGEN_EMULATED -DXSIMD_WITH_EMULATED=1 -Wno-psabi -O0 -Dalways_inline=unused -Dflatten=unused)
   target_compile_definitions(host PRIVATE OPGEN_EMULATE_AVX512)
 endif()
 
