@@ -75,7 +75,7 @@ class Arena {
   template <class T, size_t Alignment = alignof(T), class... Sizes>
   OPGEN_INLINE T* take(Sizes... sizes) {
     size_t bytes = sizeof(T);
-    if ((false | ... | __builtin_mul_overflow(bytes, static_cast<size_t>(sizes), &bytes))) {
+    if ((false || ... || __builtin_mul_overflow(bytes, static_cast<size_t>(sizes), &bytes))) {
       bytes = (false || ... || (sizes == 0)) ? 0 : SIZE_MAX;
     }
     const size_t start = (used_ + Alignment - 1) & ~(Alignment - 1);
