@@ -33,6 +33,7 @@ def main():
     fit("exp", lambda r: np.expm1(r) / r, lambda r: r / np.exp(r), -half, half, 5)
     fit("expm1", lambda r: (np.expm1(r) - r) / r**2, lambda r: r**2 / np.expm1(r), -half, half, 5)
     fit("log", lambda f: (np.log1p(f) - f) / f**2, lambda f: f**2 / np.log1p(f), -1 / 3, 1 / 3, 8)
+    fit("softplus", lambda t: (np.log1p(t) - t) / t**2, lambda t: t**2 / np.log1p(t), 1e-4, 1, 9)
     root = np.sqrt
     fit("sin", lambda s: (np.sin(root(s)) / root(s) - 1) / s, lambda s: s**1.5 / np.sin(root(s)), 1e-6, 2.52, 4)
     fit("exp2m1", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.expm1(r * math.log(2)), -0.5, 0.5, 6)

@@ -78,6 +78,7 @@ add_library(host OBJECT
   cpp/opgen/host/ort_kernel.cc
   cpp/opgen/host/ort_register.cc
   cpp/opgen/host/shape_rule.cc
+  cpp/opgen/host/sharing.cc
   cpp/registry.cc
   cpp/ops/add_layer_norm/definition.cc
   cpp/ops/block_quantize/definition.cc

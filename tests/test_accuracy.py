@@ -28,6 +28,9 @@ SPECS = "".join(
     f"inputs: {{x: T}}\noutputs: {{y: T}}\ncompute: y = {name}(x)\n---\n"
     for name in EXACT
 ) + (
+    "name: Power\ninputs: {a: float32, b: float32}\noutputs: {y: float32}\ncompute: y = a ** b\n---\n"
+    "name: Divide\ntypes: {T: [float32, float64]}\ninputs: {a: 'T[N]', b: 'T[N]'}\n"
+    "outputs: {quotient: 'T[N]', rest: 'T[N]'}\ncompute: |\n  quotient = a // b\n  rest = a % b\n---\n"
     "name: Sums\ninputs: {x: 'float32[N, D]'}\n"
     "outputs: {rows: 'float32[N]', columns: 'float32[D]', all: 'float32[]'}\n"
     "compute: |\n  rows = sum(x, D)\n  columns = sum(x, N)\n  all = sum(x, N, D)\n"
@@ -89,6 +92,58 @@ def check_exact_points(ops):
 @pytest.mark.parametrize("isa", ISAS)
 def test_functions_are_exact_where_people_rely_on_it(folder, isa):
     in_process_with(isa, folder, check_exact_points)
+
+
+def every_pair(values, dtype):
+    return [each.ravel() for each in np.meshgrid(*[np.array(values + [-value for value in values], dtype)] * 2)]
+
+
+SPECIAL = [0.0, 1e-45, 1e-38, 0.1, 0.5, 1, 2, 2.5, 3, 10, 127, 2**24 - 1, 2**24 + 2, 3e38, np.inf, np.nan]
+
+
+def assert_same_bits(got, wanted):
+    np.testing.assert_array_equal(got, wanted)
+    np.testing.assert_array_equal(*(np.signbit(each[~np.isnan(wanted)]) for each in (got, wanted)))
+
+
+def check_power(ops):
+    def exact(a, b):
+        return np.power(a.astype(np.float64), b).astype(np.float32)
+
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        a = np.abs(arguments("float32"))
+        # Exponents that spread the results over the whole range, and a little past it.
+        b = (rng.uniform(-155, 130, a.size) / np.log2(a)).astype(np.float32)
+        for pair in ([a, b], [-a, b.round()], every_pair(SPECIAL, np.float32)):
+            got, wanted = run_op(ops, "power", *pair), exact(*pair)
+            is_plain = np.isfinite(wanted) & (wanted != 0)
+            assert_same_bits(got[~is_plain], wanted[~is_plain])
+            np.testing.assert_array_max_ulp(got[is_plain], wanted[is_plain], 1)
+    a, b = np.float32([(base, k) for base in range(-300, 300) for k in range(25) if abs(base**k) <= 2**24]).T
+    np.testing.assert_array_equal(run_op(ops, "power", a, b), exact(a, b))
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_a_power_is_within_one_ulp_and_exact_for_integers(folder, isa):
+    in_process_with(isa, folder, check_power)
+
+
+def check_division(ops):
+    rng = np.random.default_rng(0)
+    for dtype in ("float32", "float64"):
+        with np.errstate(all="ignore"):
+            a, b = arguments(dtype), rng.permutation(arguments(dtype))
+            # Near a multiple, the division rounds to the wrong side of an integer.
+            multiples = b * np.round(rng.uniform(-2, 2, b.size) ** 23).astype(dtype)
+            for pair in ([a, b], [multiples, b], every_pair(SPECIAL, dtype)):
+                for got, wanted in zip(run_op(ops, "divide", *pair, output_count=2), np.divmod(*pair), strict=True):
+                    assert_same_bits(got, wanted)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_float_floor_division_and_modulo_match_numpy_exactly(folder, isa):
+    in_process_with(isa, folder, check_division)
 
 
 def check_long_sums(ops):

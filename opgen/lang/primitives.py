@@ -104,7 +104,7 @@ _ROWS = [
     _function("tanh", 22, "g.Tanh(a)", "1 - y * y"),
     _function("erf", 24, "g.Erf(a)", "1.1283791670955126 * torch.exp(-a * a)", numpy="extra.erf(a)"),
     _function("sigmoid", 22, "g.sigmoid(a)", "y * (1 - y)", numpy="extra.sigmoid(a)"),
-    _function("softplus", 50, "g.softplus(a)", "torch.sigmoid(a)", numpy="np.logaddexp(a, np.zeros_like(a))",
+    _function("softplus", 28, "g.softplus(a)", "torch.sigmoid(a)", numpy="np.logaddexp(a, np.zeros_like(a))",
               torch="torch.logaddexp(a, torch.zeros_like(a))"),
 ]
 # fmt: on

@@ -87,6 +87,16 @@ class Store:
     may_be_absent: bool
 
 
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint that a later loop over the vector axis will access a tensor, `ahead` elements on from these indices."""
+
+    tensor: str
+    indices: tuple[Node, ...]
+    strides: tuple[Node, ...]
+    ahead: Node | None
+
+
 @dataclass(eq=False)
 class Loop:
     axis: str
@@ -100,7 +110,7 @@ class Loop:
         return [statement.reduction for statement in self.body if isinstance(statement, Accumulate)]
 
 
-Statement = Declare | Let | Fetch | Keep | Advance | Accumulate | Store | Loop
+Statement = Declare | Let | Fetch | Keep | Advance | Accumulate | Store | Prefetch | Loop
 
 
 def descend(statements: list[Statement]) -> Iterator[Statement]:
@@ -123,6 +133,8 @@ def operands(statement: Statement) -> tuple[Node, ...]:
             return reduction.args
         case Store():
             return (statement.value, *statement.indices)
+        case Prefetch():
+            return statement.indices
     return ()
 
 

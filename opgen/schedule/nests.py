@@ -153,11 +153,12 @@ class _Builder:
             return part.axes - scope.bound == node.axes - scope.bound and part not in scope.known
 
         parts = [part for part in walk([node], lambda part: part.args if is_own(part) else ()) if is_own(part)]
-        return (
-            math.inf
-            if any(part.op in (*WHOLE_LOOPS, "scan") or part in self.packed for part in parts)
-            else own_cost(parts)
-        )
+        if any(part.op in (*WHOLE_LOOPS, "scan") or part in self.packed for part in parts):
+            return math.inf
+        # One kept row is quicker to read again than the rows of several tensors.
+        is_row = scope.bound and scope.bound < node.axes and len(node.axes - scope.bound) == 1
+        rows = sum(part.op == "load" and part.axes == node.axes for part in parts)
+        return own_cost(parts) + (_WORTH_KEEPING if is_row and rows > 1 else 0)
 
     def _outermost(
         self, scope: Scope, roots: list[Node], steps: list[Node], wanted: set[Node], least_cost: int

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from opgen.schedule.costs import NOMINAL_LANES, cost
-from opgen.schedule.ir import Declare, Keep, Let, Loop, Statement, Store, descend
+from opgen.schedule.ir import Declare, Keep, Let, Loop, Prefetch, Statement, Store, descend
 
 _INSTRUCTIONS_PER_NANOSECOND = 6
+_MOST_SHARED_LOOPS = 8
 
 
 def shared_loops(root: Loop) -> list[Loop]:
@@ -20,7 +21,7 @@ def shared_loops(root: Loop) -> list[Loop]:
         # Two threads that meet within one step both run what comes before its inner loop.
         if not all(map(_is_repeatable, descend(before))):
             break
-    return chain
+    return chain[:_MOST_SHARED_LOOPS]
 
 
 def _is_repeatable(statement: Statement) -> bool:
@@ -40,7 +41,7 @@ class Work:
 
 def work_of(loop: Loop, lanes: int = 1) -> Work:
     lanes = NOMINAL_LANES if loop.vectors else lanes
-    plain = [each for each in loop.body if not isinstance(each, Loop | Declare)]
+    plain = [each for each in loop.body if not isinstance(each, Loop | Declare | Prefetch)]
     instructions = sum(cost(each.value) if isinstance(each, Let) else 2 for each in plain)
     inner = tuple(work_of(each, lanes) for each in loop.body if isinstance(each, Loop))
     return Work(loop.axis, instructions / lanes / _INSTRUCTIONS_PER_NANOSECOND, inner)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from opgen.lang.graph import Node
 from opgen.schedule.costs import cost, is_scattered
-from opgen.schedule.ir import Let, Loop, Store, descend
+from opgen.schedule.ir import Let, Loop, Store, descend, operands
 
 
 def vectors_per_step(loop: Loop) -> int:
@@ -19,4 +20,17 @@ def vectors_per_step(loop: Loop) -> int:
     accesses = [each if isinstance(each, Store) else each.value for each in loop.body if isinstance(each, Let | Store)]
     if innermost == [loop] and any(is_scattered(access, loop.axis) for access in accesses):
         return 1
-    return 1 if accumulators > 6 or heaviest > 150 else 2 if accumulators > 2 or heaviest > 60 else 4
+    if accumulators > 6 or heaviest > 150:
+        return 1
+    return 2 if accumulators > 2 or heaviest > 60 or _most_live(loop) > 3 else 4
+
+
+def _most_live(loop: Loop) -> int:
+    """How many vectors that are read more than once the loop's own statements hold at a time."""
+    readers: dict[Node, list[int]] = {}
+    for position, statement in enumerate(loop.body):
+        for node in operands(statement):
+            if loop.axis in node.axes and node.op != "index":
+                readers.setdefault(node, []).append(position)
+    spans = [(places[0], places[-1]) for places in readers.values() if len(places) > 1]
+    return max((sum(first <= start <= last for first, last in spans) for start, _ in spans), default=0)

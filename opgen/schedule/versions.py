@@ -11,6 +11,7 @@ from opgen.schedule.ir import Fetch, Let, Loop, Statement, Store, Version, desce
 from opgen.schedule.layout import OUTER
 from opgen.schedule.lower import Decisions, Lowering
 from opgen.schedule.nests import build_nests
+from opgen.schedule.prefetching import add_prefetches
 from opgen.schedule.rewrite import TILE_ROWS, fuse_products, tile_rows
 from opgen.spec.model import Op
 
@@ -115,6 +116,7 @@ class _Draft:
 
     def version(self, *extra: Node) -> Version:
         values = self.values
+        add_prefetches(self.body)
         facts = [(self.lowering.scalar(test), holds) for test, holds in self.case.tests.items()]
         facts += [(values.present(name), present) for name, present in self.case.outputs.items()]
         conditions = [fact if holds else values.call("invert", fact) for fact, holds in facts]

@@ -34,6 +34,8 @@ class Writer:
     def __init__(self, speller: Speller) -> None:
         self.speller, self.values = speller, speller.values
         self._accumulators: dict[Node, str] = {}
+        self._bounds: dict[ir.Loop, tuple[str, str]] = {}
+        """Of the loops that threads share."""
 
     def kernel(self, version: ir.Version, block: Block) -> list[Piece]:
         refusals = [
@@ -59,10 +61,7 @@ class Writer:
             pieces.append(Piece("buffer" if sizes else "local_buffer", fields))
         return [_line("Scratch scratch")] * any(piece.kind == "buffer" for piece in pieces) + pieces
 
-    def _body(
-        self, statements: list[ir.Statement], block: Block, is_root: bool = False, shares: tuple[str, int] | None = None
-    ) -> list[Piece]:
-        """`shares` is the share, and its depth, that bounds the last statement's loop."""
+    def _body(self, statements: list[ir.Statement], block: Block, is_root: bool = False) -> list[Piece]:
         uses = Counter(node for statement in statements for node in ir.operands(statement))
         for loop in statements:
             if isinstance(loop, ir.Loop):
@@ -97,13 +96,11 @@ class Writer:
                     pieces.append(self._accumulate(reduction, block))
                 case ir.Store() if statement not in pairs:
                     pieces.append(self._store(statement, evens.get(statement), block))
+                case ir.Prefetch():
+                    pieces.append(self._prefetch(statement, block))
                 case ir.Loop():
                     pieces += self._declare_accumulators(statement, block)
-                    pieces += (
-                        self._nest(statement, block)
-                        if is_root
-                        else [self._loop(statement, block, shares=shares if statement is statements[-1] else None)]
-                    )
+                    pieces += self._nest(statement, block) if is_root else [self._loop(statement, block)]
                     for reduction in statement.reductions:
                         bind(reduction, Text(f"{self._accumulators[reduction]}.result()"), may_inline=not is_root)
         return pieces
@@ -130,6 +127,16 @@ class Writer:
         else:
             code = self._write(pointer, address, value, block)
         return _line(f"if ({pointer}) {code}" if store.may_be_absent else code)
+
+    def _prefetch(self, hint: ir.Prefetch, block: Block) -> Piece:
+        assert block.vector
+        pointer, axis = self.speller.frame.tensor(hint.tensor), block.vector.axis
+        offset = self.speller.address(hint.indices, hint.strides, block).offset
+        if hint.ahead:
+            offset += f" + {self.speller.text(hint.ahead, block).at(2)}"
+        code = call("prefetch_row", block.indices[axis], pointer, offset, self.speller.extent(axis, block).code).code
+        tensor = self.values.op.tensor(hint.tensor)
+        return _line(f"if ({pointer}) {code}" if tensor.optional or tensor.default is not None else code)
 
     def _advanced(self, scan: Node, state: ir.Buffer, block: Block) -> Text:
         factor, term = (self.speller.text(arg, block) for arg in scan.args[:2])
@@ -167,19 +174,17 @@ class Writer:
         fields: dict[str, Any] = {"work": self._work(work_of(root), block)}
         body = self._allocations([each.buffer for each in ir.descend(root.body) if isinstance(each, ir.Declare)], inner)
         if chain:
-            fields |= {"share": inner.namer.fresh("share"), "extents": [self._extent(loop, block) for loop in chain]}
-            return [Piece("parallel", fields, [*body, self._loop(root, inner, shares=(fields["share"], len(chain)))])]
+            share = inner.namer.fresh("share")
+            for level, loop in enumerate(chain):
+                self._bounds[loop] = f"{share}[{level}].begin", f"{share}[{level}].end"
+            fields |= {"share": share, "extents": [self._extent(loop, block) for loop in chain]}
+            return [Piece("parallel", fields, [*body, self._loop(root, inner)])]
         if root.is_sequential:
             return [Piece("scope", {}, [*body, self._loop(root, inner)])] if body else [self._loop(root, inner)]
-        fields |= {
-            "begin": inner.namer.fresh("begin"),
-            "end": inner.namer.fresh("end"),
-            "extent": self._extent(root, block),
-        }
-        fields["accumulators"] = [self._accumulators[reduction] for reduction in root.reductions]
-        return [
-            Piece("parallel_reduce", fields, [*body, self._loop(root, inner, bounds=(fields["begin"], fields["end"]))])
-        ]
+        begin, end = self._bounds[root] = inner.namer.fresh("begin"), inner.namer.fresh("end")
+        accumulators = [self._accumulators[reduction] for reduction in root.reductions]
+        fields |= {"begin": begin, "end": end, "extent": self._extent(root, block), "accumulators": accumulators}
+        return [Piece("parallel_reduce", fields, [*body, self._loop(root, inner)])]
 
     def _extent(self, loop: ir.Loop, block: Block) -> str:
         step = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
@@ -190,21 +195,11 @@ class Writer:
         each = terms[0] if len(terms) == 1 else f"({' + '.join(terms)})"
         return f"{self.speller.extent(work.axis, block).at(2)} * {each}"
 
-    def _loop(
-        self, loop: ir.Loop, block: Block, bounds: tuple[str, str] | None = None, shares: tuple[str, int] | None = None
-    ) -> Piece:
+    def _loop(self, loop: ir.Loop, block: Block) -> Piece:
         inner = block.inside(loop)
-        index, body = inner.indices[loop.axis], []
-        if shares:
-            share, depth = shares
-            bounds = f"{share}.begin()", f"{share}.end()"
-            shares = (inner.namer.fresh("share"), depth - 1) if depth > 1 else None
-            if shares:
-                body.append(
-                    Piece("let", {"name": shares[0], "code": f"{share}.at({index}{'.first' * bool(loop.vectors)})"})
-                )
-        begin, end = bounds or ("0", self.speller.extent(loop.axis, block).code)
-        body += self._body(loop.body, inner, shares=shares)
+        index = inner.indices[loop.axis]
+        begin, end = self._bounds.get(loop) or ("0", self.speller.extent(loop.axis, block).code)
+        body = self._body(loop.body, inner)
         sums = [self._accumulators[each] for each in loop.reductions if each.data[0] == "sum" and each.kind == "float"]
         fields = {"index": index, "begin": begin, "end": end, "vectors": loop.vectors, "sums": sums}
         return Piece("vector_loop" if loop.vectors else "loop", fields, body)

@@ -1,10 +1,9 @@
 // The parts of math kernels that are the same for every instruction set.
-#include "opgen/kernel/support.h"
-
 #include <algorithm>
 #include <new>
 
 #include "opgen/host/shape_rule.h"
+#include "opgen/kernel/support.h"
 #include "opgen/message.h"
 
 namespace opgen {

@@ -11,6 +11,7 @@
 namespace opgen::ort {
 
 const OrtApi* api = nullptr;
+ShapeGetter borrow_shape = nullptr;
 
 void fail_status(OrtStatus* status) {
   const std::string message = api->GetErrorMessage(status);
@@ -32,18 +33,31 @@ std::string_view* read_strings(const OrtValue* value, size_t count, Arena& arena
   return views;
 }
 
-// Returns the tensor's dtype, and reads its data only if that is `expected`.
-OPGEN_INLINE DType read_tensor(const OrtValue* value, DType expected, Tensor& tensor, Arena& arena) {
+Shape copy_shape(const OrtValue* value, ONNXTensorElementDataType& dtype, Arena& arena) {
   OrtTensorTypeAndShapeInfo* raw = nullptr;
   check(api->GetTensorTypeAndShape(value, &raw));
   const Owned<OrtTensorTypeAndShapeInfo> info(raw);
-  ONNXTensorElementDataType dtype{};
   size_t rank = 0;
   check(api->GetTensorElementType(raw, &dtype));
   check(api->GetDimensionsCount(raw, &rank));
   int64_t* const sizes = arena.take<int64_t>(rank);
   check(api->GetDimensions(raw, sizes, rank));
-  tensor = {true, nullptr, {sizes, static_cast<int64_t>(rank)}};
+  return {sizes, static_cast<int64_t>(rank)};
+}
+
+// It may last no longer than the value. Its data is never null, which would mean that it is unknown.
+OPGEN_INLINE Shape read_shape(const OrtValue* value, ONNXTensorElementDataType& dtype, Arena& arena) {
+  if (!borrow_shape) return copy_shape(value, dtype, arena);
+  const int64_t* sizes = nullptr;
+  size_t rank = 0;
+  check(borrow_shape(value, &dtype, &sizes, &rank));
+  return {rank ? sizes : arena.take<int64_t>(0), static_cast<int64_t>(rank)};
+}
+
+// Returns the tensor's dtype, and reads its data only if that is `expected`.
+OPGEN_INLINE DType read_tensor(const OrtValue* value, DType expected, Tensor& tensor, Arena& arena) {
+  ONNXTensorElementDataType dtype{};
+  tensor = {true, nullptr, read_shape(value, dtype, arena)};
   if (static_cast<DType>(dtype) != expected) return static_cast<DType>(dtype);
   if (expected == DType::string) {
     tensor.data = read_strings(value, static_cast<size_t>(volume(tensor.shape)), arena);
@@ -90,13 +104,16 @@ class KernelAttributes final : public AttributeSource {
     switch (kind) {
       case AttributeKind::integer:
         return succeeded(api->KernelInfoGetAttribute_int64(info_, type.name, &value.integer));
-      case AttributeKind::real: return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
+      case AttributeKind::real:
+        return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
       case AttributeKind::integers:
         return read_list(api->KernelInfoGetAttributeArray_int64, type.name, value.integers, arena);
       case AttributeKind::reals:
         return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
-      case AttributeKind::tensor: return read_constant(type, value.tensor, arena);
-      case AttributeKind::text: break;
+      case AttributeKind::tensor:
+        return read_constant(type, value.tensor, arena);
+      case AttributeKind::text:
+        break;
     }
     Span<char> terminated;
     if (!read_list(api->KernelInfoGetAttribute_string, type.name, terminated, arena)) return false;
@@ -112,6 +129,7 @@ class KernelAttributes final : public AttributeSource {
     const Owned<OrtValue> owned(raw);
     const DType dtype = read_tensor(raw, type.dtype, tensor, arena);
     if (dtype != type.dtype) fail_attribute_type(type, joined("a tensor of ", name_of(dtype)));
+    tensor.shape = copied(tensor.shape, arena);
     if (dtype != DType::string) {
       const size_t bytes = static_cast<size_t>(volume(tensor.shape)) * size_of(dtype);
       char* const copy = arena.take<char, 64>(bytes);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <map>
 
 #include "opgen/host/ort.h"
@@ -42,12 +43,25 @@ OrtCustomOpInputOutputCharacteristic characteristic(const TensorType& type) {
   return type.presence == Presence::optional ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
 }
 
-// Before 1.24, an op with a shape function crashes the runtime on an input named "".
-bool can_infer(const Definition& op, const char* runtime_version) {
+bool is_at_least(const char* runtime_version, int least_minor) {
   int major = 0, minor = 0;
   std::sscanf(runtime_version, "%d.%d", &major, &minor);
+  return major > 1 || minor >= least_minor;
+}
+
+// The headers are older than this function, but the table only ever grows at its end, so its place there is fixed.
+ShapeGetter find_shape_getter(const OrtApiBase* base) {
+  constexpr int kSureSince = 25, kPlace = 414;
+  const OrtApi* const newer = is_at_least(base->GetVersionString(), kSureSince) ? base->GetApi(kSureSince) : nullptr;
+  ShapeGetter getter = nullptr;
+  if (newer) std::memcpy(&getter, reinterpret_cast<const char*>(newer) + kPlace * sizeof getter, sizeof getter);
+  return getter;
+}
+
+// Before 1.24, an op with a shape function crashes the runtime on an input named "".
+bool can_infer(const Definition& op, const char* runtime_version) {
   const auto is_optional = [](const TensorType& type) { return type.presence == Presence::optional; };
-  return major > 1 || minor >= 24 || std::none_of(op.inputs.begin(), op.inputs.end(), is_optional);
+  return is_at_least(runtime_version, 24) || std::none_of(op.inputs.begin(), op.inputs.end(), is_optional);
 }
 
 void add_op(Domains& domains, const Definition& op, int signature, const char* runtime_version) {
@@ -125,6 +139,7 @@ extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL Regist
   using namespace opgen;
   static const OrtApi* const api = [&] {
     ort::api = base->GetApi(ort::kApiVersion);
+    ort::borrow_shape = ort::find_shape_getter(base);
     Ort::InitApi(ort::api);
     return ort::api;
   }();

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "opgen/kernel/reduce.h"
+#include "opgen/kernel/sharing.h"
 
 namespace opgen::OPGEN_ISA {
 
@@ -20,7 +21,7 @@ OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accu
     const int64_t last = end - kWhole;
     while (true) {
       const int64_t stop = sizeof...(accumulators) ? lesser(last, first + (kCarryEvery - 1) * kWhole) : last;
-      for (; first <= stop; first += kWhole) body(Lanes<F, kWhole, false>{first, kWhole});
+      for (; first <= stop; first += kWhole) body(Lanes<F, kWhole, false>{first, kWhole, first < last});
       if (!OPGEN_UNLIKELY(first <= last)) break;
       (accumulators.carry(), ...);
     }
@@ -37,89 +38,32 @@ OPGEN_INLINE void carry_at(int64_t index, Accumulators&... accumulators) {
   if (OPGEN_UNLIKELY((index & (kCarryEvery - 1)) == kCarryEvery - 1)) (accumulators.carry(), ...);
 }
 
-// A loop's size, and how many indices must stay together on one thread.
-struct Extent {
-  int64_t size;
-  int64_t step = 1;
-
-  OPGEN_INLINE int64_t steps() const { return (size + step - 1) / step; }
-};
-
-// One thread's part of a nest of Depth loops: every step from `first` to `last`, in the nest's own order.
-template <int Depth>
-struct Share {
-  Extent extents[Depth];
-  int64_t first[Depth], last[Depth];
-
-  OPGEN_INLINE int64_t begin() const { return first[0] * extents[0].step; }
-  OPGEN_INLINE int64_t end() const { return lesser((last[0] + 1) * extents[0].step, extents[0].size); }
-
-  // The part of the inner loops that goes with one index of the outermost.
-  OPGEN_INLINE auto at(int64_t index) const {
-    return inner(index / extents[0].step, std::make_index_sequence<Depth - 1>());
-  }
-
-  template <size_t... K>
-  OPGEN_INLINE Share<Depth - 1> inner(int64_t step, std::index_sequence<K...>) const {
-    return {{extents[K + 1]...},
-            {(step == first[0] ? first[K + 1] : 0)...},
-            {(step == last[0] ? last[K + 1] : extents[K + 1].steps() - 1)...}};
-  }
-};
-
-// Handing out work costs about 2 microseconds, and waking a thread more.
-constexpr double kLeastSharedNanoseconds = 24e3, kNanosecondsPerTask = 6e3;
-constexpr int64_t kMostTasks = 32;
-
-// A power of two, so that the usual thread counts divide it.
-OPGEN_INLINE int64_t task_count(double nanoseconds, int64_t steps) {
-  int64_t tasks = 1;
-  if (nanoseconds < kLeastSharedNanoseconds) return tasks;
-  while (tasks < kMostTasks && static_cast<double>(2 * tasks) * kNanosecondsPerTask <= nanoseconds) tasks *= 2;
-  return lesser(tasks, steps);
-}
-
-OPGEN_INLINE int64_t task_start(int64_t task, int64_t tasks, int64_t steps) {
-  return steps / tasks * task + lesser(task, steps % tasks);
-}
-
 template <class Function>
 OPGEN_INLINE void run_tasks(const Call& call, int64_t tasks, const Function& function) {
   const Task task = [](const void* self, int64_t index) { (*static_cast<const Function*>(self))(index); };
   call.run(tasks, task, &function);
 }
 
-// Out of line, so that a nest is compiled once. The copy of `body` lets what it captured stay in registers.
+// Out of line, so that a nest is compiled once. The copies let what `body` captured stay in registers.
 template <int Depth, class Body>
-__attribute__((noinline, flatten)) void run_share(const Body& body, const Share<Depth>& share) {
-  const Body local = body;
-  local(Share<Depth>(share));
+__attribute__((noinline, flatten)) void run_share(const void* body, const Range* loops) {
+  const Body local = *static_cast<const Body*>(body);
+  Range share[Depth];
+  for (int level = 0; level < Depth; ++level) share[level] = loops[level];
+  local(share);
 }
 
-// Calls `body(share)` for shares that cover a nest: on the host's threads, unless the nest is quick.
+// Calls `body(share)`, with a range for each loop, until a nest is covered: on the host's threads, unless it is quick.
 template <int Depth, class Body>
 OPGEN_INLINE void in_parallel(const Call& call, const Extent (&extents)[Depth], double nanoseconds, const Body& body) {
-  Share<Depth> whole;
-  int64_t steps = 1;
+  static_assert(Depth <= kMostSharedLoops);
+  Range whole[Depth];
   for (int level = 0; level < Depth; ++level) {
     if (extents[level].size == 0) return;
-    whole.extents[level] = extents[level];
-    whole.first[level] = 0;
-    whole.last[level] = extents[level].steps() - 1;
-    steps *= whole.last[level] + 1;
+    whole[level] = {0, extents[level].size};
   }
-  const int64_t tasks = task_count(nanoseconds, steps);
-  if (tasks <= 1) return run_share(body, whole);
-  run_tasks(call, tasks, [&](int64_t task) {
-    Share<Depth> share = whole;
-    int64_t first = task_start(task, tasks, steps), last = task_start(task + 1, tasks, steps) - 1;
-    for (int level = Depth - 1; level >= 0; --level) {
-      const int64_t count = whole.last[level] + 1;
-      share.first[level] = first % count, share.last[level] = last % count;
-      first /= count, last /= count;
-    }
-    run_share(body, share);
-  });
+  if (nanoseconds < kLeastSharedNanoseconds) return run_share<Depth, Body>(&body, whole);
+  share_nest(call, extents, nanoseconds, run_share<Depth, Body>, &body);
 }
 
 template <class Body, class... Accumulators>

@@ -18,10 +18,10 @@ constexpr float kLog2E = 1.44269504f;
 // The high part is short, so its product with a small integer is exact.
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 
-template <int N, class... Higher>
-OPGEN_INLINE Floats<N> polynomial(Floats<N> x, float lowest, Higher... higher) {
+template <class T, int N, class... Higher>
+OPGEN_INLINE Vec<T, N> polynomial(Vec<T, N> x, T lowest, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
-    return splat<float, N>(lowest);
+    return splat<T, N>(lowest);
   } else {
     return multiply_add(polynomial(x, higher...), x, lowest);
   }
@@ -46,22 +46,6 @@ OPGEN_INLINE Floats<N> sign_bit(Floats<N> x) {
 template <int N>
 OPGEN_INLINE Floats<N> power_of_two(Floats<N> rounded) {
   return reinterpret<float>(shift<23>(reinterpret<int32_t>(rounded)));
-}
-
-template <class T, int N>
-__attribute__((noinline, cold)) void patch(T* results, const T* arguments, const T* marks, T (*exact)(T)) {
-  for (int lane = 0; lane < N; ++lane) {
-    if (marks[lane] != 0) results[lane] = exact(arguments[lane]);
-  }
-}
-
-// Recomputes the lanes of `mask`, which are rare, with the standard library.
-template <class T, int N>
-OPGEN_INLINE Vec<T, N> patched(Vec<T, N> result, Mask<T, N> mask, Vec<T, N> x, T (*exact)(T)) {
-  if (!OPGEN_UNLIKELY(any(mask))) return result;
-  Spilled<T, N> results(result);
-  patch<T, N>(results.lane, Spilled<T, N>(x).lane, Spilled<T, N>(to<T>(mask)).lane, exact);
-  return read<T, N>(results.lane);
 }
 
 template <int N>
@@ -93,7 +77,7 @@ OPGEN_INLINE Floats<N> expm1_in_range(Floats<N> x) {
 template <int N>
 __attribute__((noinline, cold)) void exp_of_large_in_place(float* lanes) {
   const Floats<N> x = read<float, N>(lanes);
-  write(lanes, patched(exp_in_range(at_least(x, -88.0f)), x > 88.0f, x, ::expf));
+  write(lanes, redone_where(x > 88.0f, exp_in_range(at_least(x, -88.0f)), ::expf, x));
 }
 
 // Through memory, so that the loop around it need not keep `x` there.
@@ -117,7 +101,7 @@ OPGEN_INLINE Floats<N> exp(Floats<N> x) {
 
 template <int N>
 OPGEN_INLINE Floats<N> expm1(Floats<N> x) {
-  return patched(expm1_in_range(at_least(x, -30.0f)), x > 88.0f, x, ::expm1f);
+  return redone_where(x > 88.0f, expm1_in_range(at_least(x, -30.0f)), ::expm1f, x);
 }
 
 template <int N>
@@ -171,6 +155,15 @@ OPGEN_INLINE Floats<N> log1p(Floats<N> x) {
   return where(sum == 1.0f, x, log(sum) * where(sum == x, 1.0f, x / (sum - 1.0f)));
 }
 
+// Here log1p only meets arguments from 0 to 1, which one polynomial covers.
+template <int N>
+OPGEN_INLINE Floats<N> softplus(Floats<N> x) {
+  const Floats<N> t = exp_in_range(at_least(-abs(x), -88.0f));
+  const Floats<N> curve = polynomial(t, -0.4999993f, 0.33330464f, -0.24958019f, 0.19692102f, -0.1534488f, 0.10661128f,
+                                     -0.05745723f, 0.020086242f, -0.0032904686f);
+  return multiply_add(curve * t, t, t) + at_least(x, 0.0f);
+}
+
 // sin(a - n pi), negated if the last bit of `rounded` is clear. n is a multiple of a half.
 template <int N>
 OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded) {
@@ -193,15 +186,42 @@ constexpr float kLargestAngle = kHasFma ? 20000.0f : 120.0f, kOneOverPi = 0.3183
 template <int N>
 OPGEN_INLINE Floats<N> sin(Floats<N> x) {
   const Floats<N> a = abs(x), rounded = multiply_add(a, kOneOverPi, kEvenRounder);
-  return patched(same::bit_xor(sine_of_rest(a, rounded - kEvenRounder, rounded), sign_bit(x)), a > kLargestAngle, x,
-                 ::sinf);
+  const Floats<N> result = same::bit_xor(sine_of_rest(a, rounded - kEvenRounder, rounded), sign_bit(x));
+  return redone_where(a > kLargestAngle, result, ::sinf, x);
 }
 
 template <int N>
 OPGEN_INLINE Floats<N> cos(Floats<N> x) {
   const Floats<N> a = abs(x), rounded = multiply_add(a, kOneOverPi, 0.5f) + kEvenRounder;
   const Floats<N> result = where(a < 0x1p-12f, 1.0f, sine_of_rest(a, rounded - kEvenRounder - 0.5f, rounded));
-  return patched(at_most(at_least(result, -1.0f), 1.0f), a > kLargestAngle, x, ::cosf);
+  return redone_where(a > kLargestAngle, at_most(at_least(result, -1.0f), 1.0f), ::cosf, x);
+}
+
+// 2^(b log2 a) for a positive normal `a`. In float64, so that a result that float32 can hold comes out exact.
+template <int N>
+OPGEN_INLINE Floats<N> power_of_normal(Floats<N> a, Floats<N> b) {
+  constexpr double kLn2 = 0.6931471805599453, kWideRounder = 0x1.8p52 + 1023;
+  const Vec<int32_t, N> bits = reinterpret<int32_t>(a), exponent = shift<-23>(bits - 0x3f3504f3);
+  const Vec<double, N> m = widen(reinterpret<float>(bits - shift<23>(exponent))), s = (m - 1.0) / (m + 1.0);
+  const auto atanh = s * polynomial(s * s, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11);
+  const auto wanted = multiply_add(atanh, 2 / kLn2, widen(to<float>(exponent))) * widen(b);
+  const auto t = clip(wanted, -200.0, 200.0), rounded = t + kWideRounder, rest = (t - (rounded - kWideRounder)) * kLn2;
+  const auto curve =
+      polynomial(rest, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320);
+  return narrow(curve * reinterpret<double>(shift<52>(reinterpret<int64_t>(rounded))));
+}
+
+template <int N>
+__attribute__((noinline)) Floats<N> power(Floats<N> x, Floats<N> y) {
+  constexpr float kSmallestNormal = std::numeric_limits<float>::min(), kInf = std::numeric_limits<float>::infinity();
+  const Floats<N> a = abs(x), magnitude = power_of_normal(a, y);
+  const auto is_ordinary = both(both(a >= kSmallestNormal, a < kInf), abs(y) < kInf);
+  if (!any(either(!is_ordinary, x < 0.0f))) return magnitude;
+  const auto is_zero = both(a == 0.0f, y > 0.0f), is_whole = floor(y) == y;
+  const auto is_odd = both(is_whole, floor(y * 0.5f) != y * 0.5f);
+  const Floats<N> real = same::bit_or(where(is_zero, 0.0f, magnitude), where(is_odd, sign_bit(x), 0.0f));
+  const Floats<N> result = where(both(x < 0.0f, !is_whole), static_cast<float>(kNan), real);
+  return redone_where(!either(is_ordinary, is_zero), result, ::powf, x, y);
 }
 
 }  // namespace float32
@@ -210,16 +230,16 @@ namespace float64 {
 
 // xsimd's routine where its argument is ordinary and its result not below `least`, and elsewhere the standard
 // library's.
-#define OPGEN_FROM_XSIMD(name, is_ordinary, least)                                        \
-  template <int N>                                                                        \
-  __attribute__((noinline)) Vec<double, N> name(Vec<double, N> x) {                       \
-    if constexpr (N == kWidth<double>) {                                                  \
-      const auto ordinary = is_ordinary;                                                  \
-      const Vec<double, N> result{xsimd::name(where(ordinary, x, 1.0).batch)};            \
-      return float32::patched(result, either(!ordinary, abs(result) < least), x, ::name); \
-    } else {                                                                              \
-      return {name(x.low), name(x.high)};                                                 \
-    }                                                                                     \
+#define OPGEN_FROM_XSIMD(name, is_ordinary, least)                                    \
+  template <int N>                                                                    \
+  __attribute__((noinline)) Vec<double, N> name(Vec<double, N> x) {                   \
+    if constexpr (N == kWidth<double>) {                                              \
+      const auto ordinary = is_ordinary;                                              \
+      const Vec<double, N> result{xsimd::name(where(ordinary, x, 1.0).batch)};        \
+      return redone_where(either(!ordinary, abs(result) < least), result, ::name, x); \
+    } else {                                                                          \
+      return {name(x.low), name(x.high)};                                             \
+    }                                                                                 \
   }
 
 OPGEN_FROM_XSIMD(exp, abs(x) < 700.0, 0.0)
@@ -240,6 +260,11 @@ OPGEN_INLINE Vec<double, N> erf(Vec<double, N> x) {
 template <int N>
 OPGEN_INLINE Vec<double, N> sigmoid(Vec<double, N> x) {
   return 1.0 / (1.0 + exp(-x));
+}
+
+template <int N>
+OPGEN_INLINE Vec<double, N> softplus(Vec<double, N> x) {
+  return maximum(x, 0.0) + log1p(exp(-abs(x)));
 }
 
 }  // namespace float64
@@ -270,12 +295,8 @@ OPGEN_TRANSCENDENTAL(cos)
 OPGEN_TRANSCENDENTAL(tanh)
 OPGEN_TRANSCENDENTAL(erf)
 OPGEN_TRANSCENDENTAL(sigmoid)
+OPGEN_TRANSCENDENTAL(softplus)
 #undef OPGEN_TRANSCENDENTAL
-
-template <class X>
-OPGEN_INLINE X softplus(X x) {
-  return maximum(x, ElementOf<X>{0}) + log1p(exp(-abs(x)));
-}
 
 template <class T, int N>
 __attribute__((noinline)) Vec<T, N> vector_atan2(Vec<T, N> a, Vec<T, N> b) {
@@ -283,8 +304,7 @@ __attribute__((noinline)) Vec<T, N> vector_atan2(Vec<T, N> a, Vec<T, N> b) {
     const auto is_moderate = [](Vec<T, N> x) OPGEN_LAMBDA { return both(abs(x) > T(1e-18), abs(x) < T(1e18)); };
     const auto is_ordinary = both(is_moderate(a), is_moderate(b));
     const Vec<T, N> result{xsimd::atan2(a.batch, b.batch)};
-    if (!any(!is_ordinary)) return result;
-    return where(is_ordinary, result, lane_by_lane<T>([](T y, T x) { return std::atan2(y, x); }, a, b));
+    return redone_where(!is_ordinary, result, +[](T y, T x) { return std::atan2(y, x); }, a, b);
   } else {
     return {vector_atan2(a.low, b.low), vector_atan2(a.high, b.high)};
   }
@@ -312,7 +332,14 @@ OPGEN_INLINE auto power(A a, B b) {
       if (b == B(0.5) || b == B(-0.5)) return b > 0 ? root() : B(1) / root();
       if (b == -1) return B(1) / a;
     }
-    return on_each_lane([](auto base, auto exponent) { return std::pow(base, exponent); }, a, b);
+    using V = Common<A, B>;
+    if constexpr (std::is_same_v<ElementOf<V>, double>) {
+      return on_each_lane([](double base, double exponent) { return std::pow(base, exponent); }, a, b);
+    } else if constexpr (kLanesOf<V> == 0) {
+      return first_lane(float32::power(splat<V, kWidth<V>>(a), splat<V, kWidth<V>>(b)));
+    } else {
+      return float32::power(as<V>(a), as<V>(b));
+    }
   }
 }
 

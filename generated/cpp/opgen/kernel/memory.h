@@ -11,6 +11,8 @@ struct Lanes {
   static constexpr int kLanes = N;
   int64_t first;
   int count;
+  // Whether the loop has another step.
+  bool has_next = false;
 
   OPGEN_INLINE bool is_short() const { return Partial && count < N; }
   OPGEN_INLINE Ramp<F, N> index() const { return {first}; }
@@ -21,11 +23,24 @@ struct Lanes {
 template <int64_t Value>
 using Stride = std::integral_constant<int64_t, Value>;
 
-constexpr size_t kCacheLine = 64;
+constexpr size_t kCacheLine = 64, kLongestPrefetchedRow = 64 << 10;
 
-// Never faults, so it may point past a tensor.
-OPGEN_INLINE void prefetch(const void* data, size_t bytes_ahead) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + bytes_ahead));
+// Asks for the lines that a whole step would touch at data[offset]. It never faults, so they may lie past a tensor.
+template <class F, int N, bool Partial, class S>
+OPGEN_INLINE void prefetch(Lanes<F, N, Partial>, const S* data, int64_t offset) {
+  if constexpr (!Partial) {
+    const uintptr_t start = reinterpret_cast<uintptr_t>(data) + offset * sizeof(S);
+#pragma GCC unroll 8
+    for (size_t line = 0; line < N * sizeof(S); line += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(start + line));
+    }
+  }
+}
+
+// For a later pass, over a row of `length`. A long row would leave the cache before it was used.
+template <class L, class S>
+OPGEN_INLINE void prefetch_row(L lanes, const S* data, int64_t offset, int64_t length) {
+  if (!OPGEN_UNLIKELY(length * sizeof(S) > kLongestPrefetchedRow)) prefetch(lanes, data, offset);
 }
 
 template <size_t Chunk>
@@ -79,7 +94,7 @@ OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
     if (Partial && count < N) {
       raw = read_start<S, N>(data, count);
     } else {
-      std::memcpy(&raw, data, sizeof raw);
+      raw = *reinterpret_cast<const typename RawOf<S, N>::Loose*>(data);
     }
     return decode<T, S, N>(raw);
   }
@@ -95,7 +110,7 @@ OPGEN_INLINE void store_adjacent(S* data, Vec<T, N> value, int count) {
     if (Partial && count < N) {
       write_start<S, N>(data, raw, count);
     } else {
-      std::memcpy(static_cast<void*>(data), &raw, sizeof raw);
+      *reinterpret_cast<typename RawOf<S, N>::Loose*>(data) = raw;
     }
   }
 }

@@ -5,11 +5,12 @@
 
 namespace opgen::OPGEN_ISA {
 
-// N stored elements, as one of the compiler's own vectors.
+// N stored elements, as one of the compiler's own vectors. `Loose` is one at any address, among elements of any type.
 template <class S, int N>
 struct RawOf {
   using Element = std::conditional_t<kIsHalf<S>, uint16_t, std::conditional_t<std::is_same_v<S, bool>, uint8_t, S>>;
   typedef Element Type __attribute__((vector_size(sizeof(S) * N)));
+  typedef Element Loose __attribute__((vector_size(sizeof(S) * N), aligned(1), may_alias));
 };
 
 template <class S, int N>
@@ -57,12 +58,12 @@ OPGEN_INLINE Raw<To, N> resize(Raw<From, N> raw) {
 
 template <class T, int N>
 OPGEN_INLINE Vec<T, N> from_raw(Raw<T, N> raw) {
-  return {same_bits<Batch<T>>(raw)};
+  return {batch_of<T>(raw)};
 }
 
 template <class T, int N>
 OPGEN_INLINE Raw<T, N> to_raw(Vec<T, N> x) {
-  return same_bits<Raw<T, N>>(x.batch);
+  return recast<Raw<T, N>>(x.batch.data);
 }
 
 // Lane k is lane source(k) of `a` and `b` laid end to end. `source` is a lambda that can run at compile time.

@@ -26,17 +26,19 @@ void run_case_1(const Call& call) {
   const bool residual_moves = broadcast->moves(1);
   const auto t1 = to<F>(D);
   in_parallel<2>(call, {{outer}, {inner, kStep<F, 1>}},
-      /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.19 + D * 0.17 + D * 0.29)), [=](auto share) {
-    for (int64_t outer2 = share.begin(); outer2 < share.end(); ++outer2) {
-      const auto share2 = share.at(outer2);
+      /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.23 + D * 0.10 + D * 0.23)), [=](const Range* share) {
+    Scratch scratch;
+    F* const total_buffer = scratch.take<F, 64>(D, kStep<F, 1>);
+    for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
       const auto t2 = broadcast->locate(0, outer2);
       const auto t3 = broadcast->locate(1, outer2);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto inner2) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto inner2) {
         Along<Sum, F, decltype(inner2)::kLanes> sum;
         for (int64_t d = 0; d < D; ++d) {
           const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
           const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
           const auto total_value = x_value + residual_value;
+          store(inner2, total_buffer + d * kStep<F, 1>, total_value);
           sum.add(total_value);
           if (total) store(inner2, total + outer2 * D * inner + inner2.first * D + d, total_value, D);
           carry_at(d, sum);
@@ -44,18 +46,14 @@ void run_case_1(const Call& call) {
         const auto t4 = sum.result() / t1;
         Along<Sum, F, decltype(inner2)::kLanes> sum2;
         for (int64_t d = 0; d < D; ++d) {
-          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
-          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
-          const auto total_value = x_value + residual_value;
+          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 1>);
           const auto centred = total_value - t4;
           sum2.add(centred, centred);
           carry_at(d, sum2);
         }
         const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
         for (int64_t d = 0; d < D; ++d) {
-          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
-          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
-          const auto total_value = x_value + residual_value;
+          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 1>);
           const auto centred = total_value - t4;
           const auto y_value = multiply_add(centred * t5, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
           store(inner2, y + outer2 * D * inner + inner2.first * D + d, y_value, D);
@@ -82,34 +80,38 @@ void run_case_2(const Call& call) {
   const bool residual_moves = broadcast->moves(1);
   const auto t1 = to<F>(D);
   in_parallel<2>(call, {{outer}, {inner}},
-      /* nanoseconds */ outer * (1.33 + inner * (4.50 + D * 0.19 + D * 0.17 + D * 0.29)), [=](auto share) {
-    for (int64_t outer2 = share.begin(); outer2 < share.end(); ++outer2) {
-      const auto share2 = share.at(outer2);
+      /* nanoseconds */ outer * (1.33 + inner * (4.50 + D * 0.23 + D * 0.10 + D * 0.23)), [=](const Range* share) {
+    Scratch scratch;
+    F* const total_buffer = scratch.take<F, 64>(D);
+    for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
       const auto t2 = broadcast->locate(0, outer2);
       const auto t3 = broadcast->locate(1, outer2);
-      for (int64_t inner2 = share2.begin(); inner2 < share2.end(); ++inner2) {
+      for (int64_t inner2 = share[1].begin; inner2 < share[1].end; ++inner2) {
         Across<Sum, F, F, 4> sum;
         each_vector<F, 4>(0, D, [&](auto d) {
           const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
           const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
+          store(d, total_buffer + d.first, total_value);
           sum.add(d, total_value);
           if (total) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
+          prefetch_row(d, y, outer2 * D * inner + inner2 * D + d.first, D);
         }, sum);
         const auto t4 = sum.result() / t1;
         Across<Sum, F, F, 4> sum2;
         each_vector<F, 4>(0, D, [&](auto d) {
-          const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
-          const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
+          const auto total_value = load<F>(d, total_buffer + d.first);
           const auto centred = total_value - t4;
           sum2.add(d, centred, centred);
+          prefetch_row(d, x, t2 * D + inner2 * D * x_moves + d.first + D * x_moves, D);
+          if (total) prefetch_row(d, total, outer2 * D * inner + inner2 * D + d.first + D, D);
         }, sum2);
         const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
         each_vector<F, 4>(0, D, [&](auto d) {
-          const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
-          const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
+          const auto total_value = load<F>(d, total_buffer + d.first);
           const auto centred = total_value - t4;
           const auto y_value = multiply_add(centred * t5, load<F>(d, weight + d.first), load_or<F>(F(0.0), d, bias, d.first));
           store(d, y + outer2 * D * inner + inner2 * D + d.first, y_value);
+          prefetch_row(d, residual, t3 * D + inner2 * D * residual_moves + d.first + D * residual_moves, D);
         });
       }
     }

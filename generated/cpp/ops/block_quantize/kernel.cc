@@ -19,8 +19,8 @@ void run_case_1(const Call& call) {
   const int64_t B = call.sizes[1];
   if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B, kStep<F, 1>}},
-      /* nanoseconds */ batch * B * (0.23 + block_size * 0.10 + block_size * 0.38), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto b) {
+      /* nanoseconds */ batch * B * (0.23 + block_size * 0.10 + block_size * 0.38), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto b) {
       Along<Max, F, decltype(b)::kLanes> max;
       for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
         const auto x_value = load<F>(b, x + b.first * block_size + block_size_i, block_size);
@@ -48,12 +48,13 @@ void run_case_2(const Call& call) {
   const int64_t B = call.sizes[1];
   if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B}},
-      /* nanoseconds */ batch * B * (1.83 + block_size * 0.10 + block_size * 0.38), [=](auto share) {
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
+      /* nanoseconds */ batch * B * (1.83 + block_size * 0.10 + block_size * 0.38), [=](const Range* share) {
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       Across<Max, F, F, 4> max;
       each_vector<F, 4>(0, block_size, [&](auto block_size_i) {
         const auto x_value = load<F>(block_size_i, x + b * block_size + block_size_i.first);
         max.add(block_size_i, abs(x_value));
+        prefetch_row(block_size_i, values, b * block_size + block_size_i.first, block_size);
       });
       const auto scale_value = max.result() / F(127.0);
       store(scale + b, scale_value);
@@ -62,6 +63,7 @@ void run_case_2(const Call& call) {
         const auto x_value = load<F>(block_size_i, x + b * block_size + block_size_i.first);
         const auto values_value = cast<int8_t, int32_t>(round(clip(x_value / t1, F(-127.0), F(127.0))));
         store(block_size_i, values + b * block_size + block_size_i.first, values_value);
+        prefetch_row(block_size_i, x, b * block_size + block_size_i.first + block_size, block_size);
       });
     }
   });

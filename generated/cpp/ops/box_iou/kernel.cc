@@ -23,8 +23,8 @@ void run_case_1(const Call& call) {
   Scratch scratch;
   F* const buffer = scratch.take<F, 64>(M);
   in_parallel<1>(call, {{M}},
-      /* nanoseconds */ M * 2.17, [=](auto share) {
-    for (int64_t m = share.begin(); m < share.end(); ++m) {
+      /* nanoseconds */ M * 2.17, [=](const Range* share) {
+    for (int64_t m = share[0].begin; m < share[0].end; ++m) {
       const auto b_left = load<F>(b + m * 4);
       const auto b_top = load<F>(b + m * 4 + 1);
       const auto b_right = load<F>(b + m * 4 + 2);
@@ -33,15 +33,14 @@ void run_case_1(const Call& call) {
     }
   });
   in_parallel<2>(call, {{N, kStep<F, 1>}, {M}},
-      /* nanoseconds */ N * (0.23 + M * 0.77), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto n) {
-      const auto share2 = share.at(n.first);
+      /* nanoseconds */ N * (0.23 + M * 0.77), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto n) {
       const auto a_left = load<F>(n, a + n.first * 4, Stride<4>{});
       const auto a_top = load<F>(n, a + n.first * 4 + 1, Stride<4>{});
       const auto a_right = load<F>(n, a + n.first * 4 + 2, Stride<4>{});
       const auto a_bottom = load<F>(n, a + n.first * 4 + 3, Stride<4>{});
       const auto t1 = (a_right - a_left) * (a_bottom - a_top);
-      for (int64_t m = share2.begin(); m < share2.end(); ++m) {
+      for (int64_t m = share[1].begin; m < share[1].end; ++m) {
         const auto b_left = load<F>(b + m * 4);
         const auto b_top = load<F>(b + m * 4 + 1);
         const auto b_right = load<F>(b + m * 4 + 2);
@@ -71,8 +70,8 @@ void run_case_2(const Call& call) {
   F* const b_buffer4 = scratch.take<F, 64>(M);
   F* const buffer = scratch.take<F, 64>(M);
   in_parallel<1>(call, {{M, kStep<F, 1>}},
-      /* nanoseconds */ M * 0.44, [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto m) {
+      /* nanoseconds */ M * 0.44, [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto m) {
       const auto b_left = load<F>(m, b + m.first * 4, Stride<4>{});
       store(m, b_buffer + m.first, b_left);
       const auto b_top = load<F>(m, b + m.first * 4 + 1, Stride<4>{});
@@ -85,15 +84,14 @@ void run_case_2(const Call& call) {
     });
   });
   in_parallel<2>(call, {{N}, {M, kStep<F, 4>}},
-      /* nanoseconds */ N * (1.83 + M * 0.77), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
+      /* nanoseconds */ N * (1.83 + M * 0.77), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       const auto a_left = load<F>(a + n * 4);
       const auto a_top = load<F>(a + n * 4 + 1);
       const auto a_right = load<F>(a + n * 4 + 2);
       const auto a_bottom = load<F>(a + n * 4 + 3);
       const auto t1 = (a_right - a_left) * (a_bottom - a_top);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto m) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto m) {
         const auto b_left = load<F>(m, b_buffer + m.first);
         const auto b_top = load<F>(m, b_buffer2 + m.first);
         const auto b_right = load<F>(m, b_buffer3 + m.first);

@@ -20,12 +20,11 @@ void run_case_1(const Call& call) {
   if (K == 0) fail_with("`max` over the empty axis K has no value");
   const auto t1 = K - Q;
   in_parallel<2>(call, {{batch}, {Q, kStep<F, 1>}},
-      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.15 + K * 0.50 + K * 0.10)), [=](auto share) {
+      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.15 + K * 0.50 + K * 0.10)), [=](const Range* share) {
     Scratch scratch;
     F* const weights_buffer = scratch.take<F, 64>(K, kStep<F, 1>);
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto q) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto q) {
         const auto t2 = q.index() + t1;
         Along<Max, F, decltype(q)::kLanes> max;
         for (int64_t k = 0; k < K; ++k) {
@@ -65,17 +64,17 @@ void run_case_2(const Call& call) {
   if (K == 0) fail_with("`max` over the empty axis K has no value");
   const auto t1 = K - Q;
   in_parallel<2>(call, {{batch}, {Q}},
-      /* nanoseconds */ batch * (0.01 + Q * (1.17 + K * 0.15 + K * 0.50 + K * 0.10)), [=](auto share) {
+      /* nanoseconds */ batch * (0.01 + Q * (1.17 + K * 0.15 + K * 0.50 + K * 0.10)), [=](const Range* share) {
     Scratch scratch;
     F* const weights_buffer = scratch.take<F, 64>(K);
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      for (int64_t q = share2.begin(); q < share2.end(); ++q) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      for (int64_t q = share[1].begin; q < share[1].end; ++q) {
         const auto t2 = q + t1;
         Across<Max, F, F, 4> max;
         each_vector<F, 4>(0, K, [&](auto k) {
           const auto scores = where(k.index() <= t2, load<F>(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
           max.add(k, scores);
+          prefetch_row(k, y, i * K * Q + q * K + k.first, K);
         });
         const auto t3 = max.result();
         Across<Sum, F, F, 4> sum;
@@ -84,6 +83,7 @@ void run_case_2(const Call& call) {
           const auto weights = exp(scores - t3);
           store(k, weights_buffer + k.first, weights);
           sum.add(k, weights);
+          prefetch_row(k, x, i * K * Q + q * K + k.first + K, K);
         }, sum);
         const auto t4 = F(1.0) / sum.result();
         each_vector<F, 4>(0, K, [&](auto k) {

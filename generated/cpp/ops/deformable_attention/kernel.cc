@@ -34,7 +34,7 @@ void run(const Call& call) {
   const int64_t P = call.sizes[6];
   const auto t1 = D * M;
   in_parallel<4>(call, {{B}, {Q}, {M}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + Q * (0.01 + M * (0.01 + L * (1.33 + P * 2.21) + D * (0.04 + L * (0.04 + P * 0.81))))), [=](auto share) {
+      /* nanoseconds */ B * (0.01 + Q * (0.01 + M * (0.01 + L * (1.33 + P * 2.21) + D * (0.04 + L * (0.04 + P * 0.81))))), [=](const Range* share) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(L, P);
     F* const buffer2 = scratch.take<F, 64>(L, P);
@@ -44,12 +44,9 @@ void run(const Call& call) {
     F* const buffer6 = scratch.take<F, 64>(L, P);
     int64_t* const buffer7 = scratch.take<int64_t, 64>(L, P);
     F* const buffer8 = scratch.take<F, 64>(L, P);
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
-      const auto share2 = share.at(b);
-      for (int64_t q = share2.begin(); q < share2.end(); ++q) {
-        const auto share3 = share2.at(q);
-        for (int64_t m = share3.begin(); m < share3.end(); ++m) {
-          const auto share4 = share3.at(m);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      for (int64_t q = share[1].begin; q < share[1].end; ++q) {
+        for (int64_t m = share[2].begin; m < share[2].end; ++m) {
           for (int64_t l = 0; l < L; ++l) {
             const auto starts_value = load<int64_t>(starts + l);
             const auto height = load<int64_t>(shapes + l * 2);
@@ -106,7 +103,7 @@ void run(const Call& call) {
               store(p, buffer8 + l * P + p.first, t19 * column_share2);
             });
           }
-          each_vector<F, 4>(share4.begin(), share4.end(), [&](auto d) {
+          each_vector<F, 4>(share[3].begin, share[3].end, [&](auto d) {
             Along<Sum, F, decltype(d)::kLanes> sum;
             for (int64_t l = 0; l < L; ++l) {
               Along<Sum, F, decltype(d)::kLanes> sum2;

@@ -21,16 +21,15 @@ void run_case_1(const Call& call) {
   const auto t1 = K > 0;
   const auto t2 = to<F>(maximum(K, 1));
   in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (1.33 + K * 0.21)), [=](auto share) {
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (1.33 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
-      const auto share2 = share.at(b);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       each_vector<F, 1>(0, K, [&](auto k) {
         const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
       });
-      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         Across<Sum, F, F, 1> sum;
         each_vector<F, 1>(0, K, [&](auto k) {
           const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
@@ -57,16 +56,15 @@ void run_case_2(const Call& call) {
   const auto t1 = K > 0;
   const auto t2 = to<F>(maximum(K, 1));
   in_parallel<2>(call, {{B}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.17 + K * 0.21)), [=](auto share) {
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.17 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
-      const auto share2 = share.at(b);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       each_vector<F, 4>(0, K, [&](auto k) {
         const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
       });
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto d) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
         Along<Sum, F, decltype(d)::kLanes> sum;
         for (int64_t k = 0; k < K; ++k) {
           const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer + k), F(0.0));
@@ -93,16 +91,15 @@ void run_case_3(const Call& call) {
   const int64_t K = call.sizes[3];
   const auto t1 = K > 0;
   in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.33 + K * 0.21)), [=](auto share) {
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.33 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
-      const auto share2 = share.at(b);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       each_vector<F, 1>(0, K, [&](auto k) {
         const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
       });
-      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         Across<Sum, F, F, 1> sum;
         each_vector<F, 1>(0, K, [&](auto k) {
           const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
@@ -127,16 +124,15 @@ void run_case_4(const Call& call) {
   const int64_t K = call.sizes[3];
   const auto t1 = K > 0;
   in_parallel<2>(call, {{B}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.04 + K * 0.21)), [=](auto share) {
+      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.04 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
-    for (int64_t b = share.begin(); b < share.end(); ++b) {
-      const auto share2 = share.at(b);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       each_vector<F, 4>(0, K, [&](auto k) {
         const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
       });
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto d) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
         Along<Sum, F, decltype(d)::kLanes> sum;
         for (int64_t k = 0; k < K; ++k) {
           const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer + k), F(0.0));

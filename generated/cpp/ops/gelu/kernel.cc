@@ -21,10 +21,9 @@ void run_case_1(const Call& call) {
   const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
   const auto t2 = t1 * F(0.044715);
   in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
-      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
-      const auto share2 = share.at(i.first);
-      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
         const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
         store(i, y + i.first * D + d, fast, D);
@@ -43,10 +42,9 @@ void run_case_2(const Call& call) {
   const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
   const auto t2 = t1 * F(0.044715);
   in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto d) {
+      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
         const auto h = load<F>(d, x + i * D + d.first) + load_or<F>(F(0.0), d, bias, d.first);
         const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
         store(d, y + i * D + d.first, fast);
@@ -64,10 +62,9 @@ void run_case_3(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = sqrt(F(0.5));
   in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
-      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
-      const auto share2 = share.at(i.first);
-      for (int64_t d = share2.begin(); d < share2.end(); ++d) {
+      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
         const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
         store(i, y + i.first * D + d, exact, D);
@@ -85,10 +82,9 @@ void run_case_4(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = sqrt(F(0.5));
   in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto d) {
+      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
         const auto h = load<F>(d, x + i * D + d.first) + load_or<F>(F(0.0), d, bias, d.first);
         const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
         store(d, y + i * D + d.first, exact);

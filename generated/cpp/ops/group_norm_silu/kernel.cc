@@ -25,29 +25,26 @@ void run_case_1(const Call& call) {
   F* const weight_buffer = scratch.take<F, 64>(C, groups);
   F* const bias_buffer = scratch.take<F, 64>(C, groups);
   in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
-      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](auto share) {
-    for (int64_t groups_i = share.begin(); groups_i < share.end(); ++groups_i) {
-      const auto share2 = share.at(groups_i);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
+      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
+    for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
         store(c, weight_buffer + c.first * groups + groups_i, load<F>(c, weight + groups_i * C + c.first), groups);
       });
     }
   });
   in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
-      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](auto share) {
-    for (int64_t groups_i = share.begin(); groups_i < share.end(); ++groups_i) {
-      const auto share2 = share.at(groups_i);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
+      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
+    for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
         store(c, bias_buffer + c.first * groups + groups_i, load_or<F>(F(0.0), c, bias, groups_i * C + c.first), groups);
       });
     }
   });
   const auto t1 = to<F>(C * batch);
   in_parallel<2>(call, {{N}, {groups, kStep<F, 1>}},
-      /* nanoseconds */ N * (0.01 + groups * (0.56 + C * (0.04 + batch * 0.08) + C * (0.04 + batch * 0.10) + C * (0.10 + batch * 0.60))), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto groups_i) {
+      /* nanoseconds */ N * (0.01 + groups * (0.56 + C * (0.04 + batch * 0.08) + C * (0.04 + batch * 0.10) + C * (0.10 + batch * 0.60))), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto groups_i) {
         Along<Sum, F, decltype(groups_i)::kLanes> sum;
         for (int64_t c = 0; c < C; ++c) {
           Along<Sum, F, decltype(groups_i)::kLanes> sum2;
@@ -103,10 +100,9 @@ void run_case_2(const Call& call) {
   const int64_t batch = call.sizes[3];
   const auto t1 = to<F>(C * batch);
   in_parallel<2>(call, {{N}, {groups}},
-      /* nanoseconds */ N * (0.01 + groups * (4.50 + C * (0.33 + batch * 0.08) + C * (0.33 + batch * 0.10) + C * (0.83 + batch * 0.60))), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      for (int64_t groups_i = share2.begin(); groups_i < share2.end(); ++groups_i) {
+      /* nanoseconds */ N * (0.01 + groups * (4.50 + C * (0.33 + batch * 0.08) + C * (0.33 + batch * 0.10) + C * (0.83 + batch * 0.60))), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
         Along<Sum, F> sum;
         for (int64_t c = 0; c < C; ++c) {
           Across<Sum, F, F, 4> sum2;

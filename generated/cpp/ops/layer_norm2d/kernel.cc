@@ -21,10 +21,9 @@ void run_case_1(const Call& call) {
   const int64_t W = call.sizes[3];
   const auto t1 = to<F>(C);
   in_parallel<2>(call, {{N, kStep<F, 1>}, {H * W}},
-      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto n) {
-      const auto share2 = share.at(n.first);
-      for (int64_t h_w = share2.begin(); h_w < share2.end(); ++h_w) {
+      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto n) {
+      for (int64_t h_w = share[1].begin; h_w < share[1].end; ++h_w) {
         Along<Sum, F, decltype(n)::kLanes> sum;
         for (int64_t c = 0; c < C; ++c) {
           const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
@@ -64,10 +63,9 @@ void run_case_2(const Call& call) {
   const int64_t W = call.sizes[3];
   const auto t1 = to<F>(C);
   in_parallel<2>(call, {{N}, {H * W, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto h_w) {
+      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto h_w) {
         Along<Sum, F, decltype(h_w)::kLanes> sum;
         for (int64_t c = 0; c < C; ++c) {
           sum.add(load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first));

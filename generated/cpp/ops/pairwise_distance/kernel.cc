@@ -19,10 +19,9 @@ void run_case_1(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
   in_parallel<2>(call, {{N}, {M}},
-      /* nanoseconds */ N * (0.01 + M * (0.33 + D * 0.17)), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      for (int64_t m = share2.begin(); m < share2.end(); ++m) {
+      /* nanoseconds */ N * (0.01 + M * (0.33 + D * 0.17)), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t m = share[1].begin; m < share[1].end; ++m) {
         Across<Sum, F, F, 4> sum;
         each_vector<F, 4>(0, D, [&](auto d) {
           const auto difference = load<F>(d, a + n * D + d.first) - load<F>(d, b + m * D + d.first);
@@ -45,15 +44,14 @@ void run_case_2(const Call& call) {
   const int64_t M = call.sizes[2];
   const auto t1 = N - 1;
   in_parallel<2>(call, {{M, kStep<F, 2>}, {floor_divide(N + 3, 4)}},
-      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (0.38 + D * 0.54)), [=](auto share) {
+      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (0.38 + D * 0.54)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
-    each_vector<F, 2>(share.begin(), share.end(), [&](auto m) {
-      const auto share2 = share.at(m.first);
+    each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
       for (int64_t d = 0; d < D; ++d) {
         store(m, b_buffer + d * kStep<F, 2>, load<F>(m, b + m.first * D + d, D));
       }
-      for (int64_t n = share2.begin(); n < share2.end(); ++n) {
+      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
         const auto t2 = n * 4;
         const auto t3 = minimum(t2 + 1, t1);
         const auto t4 = minimum(t2 + 2, t1);
@@ -96,10 +94,9 @@ void run_case_3(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
   in_parallel<2>(call, {{N}, {M}},
-      /* nanoseconds */ N * (0.01 + M * (2.00 + D * 0.15)), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      for (int64_t m = share2.begin(); m < share2.end(); ++m) {
+      /* nanoseconds */ N * (0.01 + M * (2.00 + D * 0.15)), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t m = share[1].begin; m < share[1].end; ++m) {
         Across<Sum, F, F, 4> sum;
         each_vector<F, 4>(0, D, [&](auto d) {
           const auto difference = load<F>(d, a + n * D + d.first) - load<F>(d, b + m * D + d.first);
@@ -123,15 +120,14 @@ void run_case_4(const Call& call) {
   const int64_t M = call.sizes[2];
   const auto t1 = N - 1;
   in_parallel<2>(call, {{M, kStep<F, 2>}, {floor_divide(N + 3, 4)}},
-      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (1.21 + D * 0.46)), [=](auto share) {
+      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (1.21 + D * 0.46)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
-    each_vector<F, 2>(share.begin(), share.end(), [&](auto m) {
-      const auto share2 = share.at(m.first);
+    each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
       for (int64_t d = 0; d < D; ++d) {
         store(m, b_buffer + d * kStep<F, 2>, load<F>(m, b + m.first * D + d, D));
       }
-      for (int64_t n = share2.begin(); n < share2.end(); ++n) {
+      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
         const auto t2 = n * 4;
         const auto t3 = minimum(t2 + 1, t1);
         const auto t4 = minimum(t2 + 2, t1);

@@ -12,8 +12,8 @@ void run(const Call& call) {
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   in_parallel<1>(call, {{batch, kStep<F, 4>}},
-      /* nanoseconds */ batch * 0.04, [=](auto share) {
-    each_vector<F, 4>(share.begin(), share.end(), [&](auto i) {
+      /* nanoseconds */ batch * 0.04, [=](const Range* share) {
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
       store(i, y + i.first, F(3.145));
     });
   });

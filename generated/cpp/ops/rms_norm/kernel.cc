@@ -18,8 +18,8 @@ void run_case_1(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = to<F>(D);
   in_parallel<1>(call, {{batch, kStep<F, 1>}},
-      /* nanoseconds */ batch * (0.44 + D * 0.08 + D * 0.21), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
+      /* nanoseconds */ batch * (0.44 + D * 0.08 + D * 0.21), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
       Along<Sum, F, decltype(i)::kLanes> sum;
       for (int64_t d = 0; d < D; ++d) {
         const auto x_value = load<F>(i, x + i.first * D + d, D);
@@ -46,17 +46,19 @@ void run_case_2(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = to<F>(D);
   in_parallel<1>(call, {{batch}},
-      /* nanoseconds */ batch * (3.50 + D * 0.08 + D * 0.21), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
+      /* nanoseconds */ batch * (3.50 + D * 0.08 + D * 0.21), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       Across<Sum, F, F, 4> sum;
       each_vector<F, 4>(0, D, [&](auto d) {
         const auto x_value = load<F>(d, x + i * D + d.first);
         sum.add(d, x_value, x_value);
+        prefetch_row(d, y, i * D + d.first, D);
       }, sum);
       const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
       each_vector<F, 4>(0, D, [&](auto d) {
         const auto y_value = multiply_add(load<F>(d, x + i * D + d.first) * t2, load<F>(d, weight + d.first), load_or<F>(F(0.0), d, bias, d.first));
         store(d, y + i * D + d.first, y_value);
+        prefetch_row(d, x, i * D + d.first + D, D);
       });
     }
   });

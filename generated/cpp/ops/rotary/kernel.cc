@@ -21,30 +21,26 @@ void run_case_1(const Call& call) {
   F* const cos_buffer = scratch.take<F, 64>(H, S);
   F* const sin_buffer = scratch.take<F, 64>(H, S);
   in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
-      /* nanoseconds */ S * (0.01 + H * 0.08), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto s) {
-      const auto share2 = share.at(s.first);
-      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+      /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto s) {
+      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
         store(s, cos_buffer + h * S + s.first, load<F>(s, cos_ + s.first * H + h, H));
       }
     });
   });
   in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
-      /* nanoseconds */ S * (0.01 + H * 0.08), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto s) {
-      const auto share2 = share.at(s.first);
-      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+      /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto s) {
+      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
         store(s, sin_buffer + h * S + s.first, load<F>(s, sin_ + s.first * H + h, H));
       }
     });
   });
   in_parallel<3>(call, {{batch}, {S, kStep<F, 1>}, {H}},
-      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto s) {
-        const auto share3 = share2.at(s.first);
-        for (int64_t h = share3.begin(); h < share3.end(); ++h) {
+      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto s) {
+        for (int64_t h = share[2].begin; h < share[2].end; ++h) {
           const auto cos_value = load<F>(s, cos_buffer + h * S + s.first);
           const auto sin_value = load<F>(s, sin_buffer + h * S + s.first);
           const auto first = load<F>(s, x + i * H * 2 * S + s.first * H * 2 + h, H * 2);
@@ -68,13 +64,11 @@ void run_case_2(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t S = call.sizes[1];
   const int64_t H = call.sizes[2];
-  in_parallel<3>(call, {{batch}, {S}, {H, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      for (int64_t s = share2.begin(); s < share2.end(); ++s) {
-        const auto share3 = share2.at(s);
-        each_vector<F, 4>(share3.begin(), share3.end(), [&](auto h) {
+  in_parallel<3>(call, {{batch}, {S}, {H, kStep<F, 2>}},
+      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      for (int64_t s = share[1].begin; s < share[1].end; ++s) {
+        each_vector<F, 2>(share[2].begin, share[2].end, [&](auto h) {
           const auto cos_value = load<F>(h, cos_ + s * H + h.first);
           const auto sin_value = load<F>(h, sin_ + s * H + h.first);
           const auto first = load<F>(h, x + i * H * 2 * S + s * H * 2 + h.first);

@@ -25,12 +25,11 @@ void run_case_1(const Call& call) {
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
   in_parallel<2>(call, {{N}, {C}},
-      /* nanoseconds */ N * (0.01 + C * (0.33 + S * 0.08 + L * (1.33 + S * 0.54) + S * 0.08)), [=](auto share) {
+      /* nanoseconds */ N * (0.01 + C * (0.33 + S * 0.08 + L * (1.33 + S * 0.54) + S * 0.08)), [=](const Range* share) {
     Scratch scratch;
     F* const h_buffer = scratch.take<F, 64>(S);
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      for (int64_t c = share2.begin(); c < share2.end(); ++c) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         each_vector<F, 1>(0, S, [&](auto s) {
           const auto state_value = load_or<F>(F(0.0), s, state, n * S * C + c * S + s.first);
           store(s, h_buffer + s.first, state_value);
@@ -76,21 +75,19 @@ void run_case_2(const Call& call) {
   Scratch scratch;
   F* const A_buffer = scratch.take<F, 64>(S, C);
   in_parallel<2>(call, {{C}, {S, kStep<F, 4>}},
-      /* nanoseconds */ C * (0.01 + S * 0.08), [=](auto share) {
-    for (int64_t c = share.begin(); c < share.end(); ++c) {
-      const auto share2 = share.at(c);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto s) {
+      /* nanoseconds */ C * (0.01 + S * 0.08), [=](const Range* share) {
+    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto s) {
         store(s, A_buffer + s.first * C + c, load<F>(s, A + c * S + s.first), C);
       });
     }
   });
   in_parallel<2>(call, {{N}, {C, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + C * (0.04 + S * 0.08 + L * (0.17 + S * 0.54) + S * 0.08)), [=](auto share) {
+      /* nanoseconds */ N * (0.01 + C * (0.04 + S * 0.08 + L * (0.17 + S * 0.54) + S * 0.08)), [=](const Range* share) {
     Scratch scratch;
     F* const h_buffer = scratch.take<F, 64>(S, kStep<F, 4>);
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto c) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
         for (int64_t s = 0; s < S; ++s) {
           const auto state_value = load_or<F>(F(0.0), c, state, n * S * C + c.first * S + s, S);
           store(c, h_buffer + s * kStep<F, 4>, state_value);

@@ -19,22 +19,20 @@ void run_case_1(const Call& call) {
   Scratch scratch;
   F* const buffer = scratch.take<F, 64>(C);
   in_parallel<1>(call, {{C, kStep<F, 1>}},
-      /* nanoseconds */ C * 0.25, [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto c) {
+      /* nanoseconds */ C * 0.25, [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto c) {
       const auto alpha_value = load<F>(c, alpha + c.first);
       const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
       store(c, buffer + c.first, t1);
     });
   });
   in_parallel<3>(call, {{N}, {C, kStep<F, 1>}, {batch}},
-      /* nanoseconds */ N * (0.01 + C * (0.08 + batch * 0.52)), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      each_vector<F, 1>(share2.begin(), share2.end(), [&](auto c) {
-        const auto share3 = share2.at(c.first);
+      /* nanoseconds */ N * (0.01 + C * (0.08 + batch * 0.52)), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
         const auto alpha_value = load<F>(c, alpha + c.first);
         const auto t1 = load<F>(c, buffer + c.first);
-        for (int64_t i = share3.begin(); i < share3.end(); ++i) {
+        for (int64_t i = share[2].begin; i < share[2].end; ++i) {
           const auto x_value = load<F>(c, x + n * batch * C + c.first * batch + i, batch);
           const auto wave = sin(alpha_value * x_value);
           const auto y_value = multiply_add(wave * wave, t1, x_value);
@@ -56,22 +54,20 @@ void run_case_2(const Call& call) {
   Scratch scratch;
   F* const buffer = scratch.take<F, 64>(C);
   in_parallel<1>(call, {{C, kStep<F, 4>}},
-      /* nanoseconds */ C * 0.25, [=](auto share) {
-    each_vector<F, 4>(share.begin(), share.end(), [&](auto c) {
+      /* nanoseconds */ C * 0.25, [=](const Range* share) {
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto c) {
       const auto alpha_value = load<F>(c, alpha + c.first);
       const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
       store(c, buffer + c.first, t1);
     });
   });
   in_parallel<3>(call, {{N}, {C}, {batch, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + C * (0.67 + batch * 0.52)), [=](auto share) {
-    for (int64_t n = share.begin(); n < share.end(); ++n) {
-      const auto share2 = share.at(n);
-      for (int64_t c = share2.begin(); c < share2.end(); ++c) {
-        const auto share3 = share2.at(c);
+      /* nanoseconds */ N * (0.01 + C * (0.67 + batch * 0.52)), [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         const auto alpha_value = load<F>(alpha + c);
         const auto t1 = load<F>(buffer + c);
-        each_vector<F, 4>(share3.begin(), share3.end(), [&](auto i) {
+        each_vector<F, 4>(share[2].begin, share[2].end, [&](auto i) {
           const auto x_value = load<F>(i, x + n * batch * C + c * batch + i.first);
           const auto wave = sin(alpha_value * x_value);
           const auto y_value = multiply_add(wave * wave, t1, x_value);

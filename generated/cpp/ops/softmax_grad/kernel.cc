@@ -15,8 +15,8 @@ void run_case_1(const Call& call) {
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
   in_parallel<1>(call, {{A, kStep<F, 1>}},
-      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto a) {
+      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto a) {
       Along<Sum, F, decltype(a)::kLanes> sum;
       for (int64_t b = 0; b < B; ++b) {
         sum.add(load<F>(a, Y + a.first * B + b, B), load<F>(a, dY + a.first * B + b, B));
@@ -39,16 +39,19 @@ void run_case_2(const Call& call) {
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
   in_parallel<1>(call, {{A}},
-      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](auto share) {
-    for (int64_t a = share.begin(); a < share.end(); ++a) {
+      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](const Range* share) {
+    for (int64_t a = share[0].begin; a < share[0].end; ++a) {
       Across<Sum, F, F, 4> sum;
       each_vector<F, 4>(0, B, [&](auto b) {
         sum.add(b, load<F>(b, Y + a * B + b.first), load<F>(b, dY + a * B + b.first));
+        prefetch_row(b, dX, a * B + b.first, B);
       }, sum);
       const auto t1 = sum.result();
       each_vector<F, 4>(0, B, [&](auto b) {
         const auto dX_value = load<F>(b, Y + a * B + b.first) * (load<F>(b, dY + a * B + b.first) - t1);
         store(b, dX + a * B + b.first, dX_value);
+        prefetch_row(b, dY, a * B + b.first + B, B);
+        prefetch_row(b, Y, a * B + b.first + B, B);
       });
     }
   });

@@ -15,10 +15,9 @@ void run_case_1(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
   in_parallel<2>(call, {{batch, kStep<F, 1>}, {H}},
-      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](auto share) {
-    each_vector<F, 1>(share.begin(), share.end(), [&](auto i) {
-      const auto share2 = share.at(i.first);
-      for (int64_t h = share2.begin(); h < share2.end(); ++h) {
+      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](const Range* share) {
+    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
         const auto gate = load<F>(i, x + i.first * H * 2 + h, H * 2);
         const auto up = load<F>(i, x + i.first * H * 2 + H + h, H * 2);
         const auto y_value = gate * sigmoid(gate) * up;
@@ -35,10 +34,9 @@ void run_case_2(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
   in_parallel<2>(call, {{batch}, {H, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](auto share) {
-    for (int64_t i = share.begin(); i < share.end(); ++i) {
-      const auto share2 = share.at(i);
-      each_vector<F, 4>(share2.begin(), share2.end(), [&](auto h) {
+      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](const Range* share) {
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto h) {
         const auto gate = load<F>(h, x + i * H * 2 + h.first);
         const auto up = load<F>(h, x + i * H * 2 + H + h.first);
         const auto y_value = gate * sigmoid(gate) * up;

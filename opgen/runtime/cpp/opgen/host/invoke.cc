@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <new>
-#include <optional>
 #include <stdexcept>
 
 #ifdef OPGEN_HAS_AVX2
@@ -233,23 +232,30 @@ static Solution* known_solution(const Node& node, Tensor* inputs, int input_coun
   return solution->adopt(inputs, input_count) ? solution : nullptr;
 }
 
-void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena) {
+// `shapes` are those of the outputs, if they are known already.
+OPGEN_INLINE static void run_kernel(const Node& node, Host& host, ShapeRule& rule, const Shape* shapes,
+                                    Span<Tensor> inputs, Tensor* outputs, Arena& arena) {
   const Definition& op = *node.op;
-  Solution* const known =
-      op.is_math && input_count == count(op.inputs) ? known_solution(node, inputs, input_count) : nullptr;
-  std::optional<ShapeRule> fresh;
-  ShapeRule& rule = known ? known->rule : fresh.emplace(op, node.attributes, inputs, input_count, arena);
   bool has_work = !op.is_math;
   for (int index = 0; index < count(op.outputs); ++index) {
     const TensorType& type = nth(op.outputs, index);
     if (!op.is_math && rule.is_dynamic(type)) continue;
-    outputs[index].shape = known ? known->outputs[index] : rule.shape_of(type);
+    const Shape shape = outputs[index].shape = shapes ? shapes[index] : rule.shape_of(type);
     if (!outputs[index].present) continue;
-    has_work |= volume(outputs[index].shape) > 0;
-    outputs[index].data = allocate_output(host, type, index, outputs[index].shape);
+    has_work |= volume(shape) > 0;
+    outputs[index].data = allocate_output(host, type, index, shape);
   }
-  if (!has_work) return;
-  node.kernel({host, rule, arena, {inputs, input_count}, outputs, node.attributes, rule.sizes()});
+  if (has_work) node.kernel({host, rule, arena, inputs, outputs, node.attributes, rule.sizes()});
+}
+
+void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena) {
+  const Definition& op = *node.op;
+  if (Solution* const known =
+          op.is_math && input_count == count(op.inputs) ? known_solution(node, inputs, input_count) : nullptr) {
+    return run_kernel(node, host, known->rule, known->outputs, {inputs, input_count}, outputs, arena);
+  }
+  ShapeRule rule(op, node.attributes, inputs, input_count, arena);
+  run_kernel(node, host, rule, nullptr, {inputs, input_count}, outputs, arena);
   for (int index = 0; index < count(op.outputs); ++index) {
     if (outputs[index].present && !outputs[index].shape.data()) {
       fail("output '", nth(op.outputs, index).name, "' has a dynamic size, but the body did not call allocate on it");

@@ -14,6 +14,10 @@ constexpr uint32_t kApiVersion = 17;
 // Set before any op is made.
 extern const OrtApi* api;
 
+// GetTensorElementTypeAndShapeDataReference, which gives a tensor's shape without allocating. Null on older runtimes.
+using ShapeGetter = OrtStatus*(ORT_API_CALL*)(const OrtValue*, ONNXTensorElementDataType*, const int64_t**, size_t*);
+extern ShapeGetter borrow_shape;
+
 [[noreturn]] void fail_status(OrtStatus* status);
 
 inline void check(OrtStatus* status) {

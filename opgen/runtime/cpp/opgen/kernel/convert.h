@@ -56,6 +56,40 @@ OPGEN_INLINE Vec<int32_t, N> narrow(Vec<int64_t, N> x) {
   }
 }
 
+template <int N>
+OPGEN_INLINE Vec<double, N> widen(Vec<float, N> x) {
+  if constexpr (N != kWidth<float>) {
+    return {widen(x.low), widen(x.high)};
+  } else {
+#if OPGEN_X86_BITS == 512
+    return {{_mm512_cvtps_pd(_mm512_castps512_ps256(x.batch))}, {_mm512_cvtps_pd(_mm512_extractf32x8_ps(x.batch, 1))}};
+#elif OPGEN_X86_BITS == 256
+    return {{_mm256_cvtps_pd(_mm256_castps256_ps128(x.batch))}, {_mm256_cvtps_pd(_mm256_extractf128_ps(x.batch, 1))}};
+#elif OPGEN_X86_BITS == 128
+    return {{_mm_cvtps_pd(x.batch)}, {_mm_cvtps_pd(_mm_movehl_ps(x.batch, x.batch))}};
+#else
+    return lane_by_lane<double>([](float lane) { return lane; }, x);
+#endif
+  }
+}
+
+template <int N>
+OPGEN_INLINE Vec<float, N> narrow(Vec<double, N> x) {
+  if constexpr (N != kWidth<float>) {
+    return {narrow(x.low), narrow(x.high)};
+  } else {
+#if OPGEN_X86_BITS == 512
+    return {_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(x.low.batch)), _mm512_cvtpd_ps(x.high.batch), 1)};
+#elif OPGEN_X86_BITS == 256
+    return {_mm256_set_m128(_mm256_cvtpd_ps(x.high.batch), _mm256_cvtpd_ps(x.low.batch))};
+#elif OPGEN_X86_BITS == 128
+    return {_mm_movelh_ps(_mm_cvtpd_ps(x.low.batch), _mm_cvtpd_ps(x.high.batch))};
+#else
+    return lane_by_lane<float>([](double lane) { return lane; }, x);
+#endif
+  }
+}
+
 // Between an integer and a float of one width. A float is in range, and is truncated.
 template <class To, class T, int N>
 OPGEN_INLINE Vec<To, N> convert_in_place(Vec<T, N> x) {
@@ -131,6 +165,29 @@ OPGEN_INLINE V as(X x) {
 template <class T, class X>
 OPGEN_INLINE Like<T, kLanesOf<X>> to(X x) {
   return as<Like<T, kLanesOf<X>>>(x);
+}
+
+// The function that takes and gives one lane of these vectors.
+template <class... X>
+struct ScalarFunction {
+  using Type = std::common_type_t<ElementOf<X>...> (*)(ElementOf<X>...);
+};
+
+template <class T, int N, class... Lanes>
+__attribute__((noinline, cold)) void redo(T* results, const T* marks, T (*exact)(Lanes...), const Lanes*... arguments) {
+  for (int lane = 0; lane < N; ++lane) {
+    if (marks[lane] != 0) results[lane] = exact(arguments[lane]...);
+  }
+}
+
+// Recomputes the lanes of `mask`, which are rare, with a scalar function.
+template <class T, int N, class... X>
+OPGEN_INLINE Vec<T, N> redone_where(Mask<T, N> mask, Vec<T, N> result, typename ScalarFunction<X...>::Type exact,
+                                    X... arguments) {
+  if (!OPGEN_UNLIKELY(any(mask))) return result;
+  Spilled<T, N> results(result);
+  redo<T, N>(results.lane, Spilled<T, N>(to<T>(mask)).lane, exact, Spilled<T, N>(arguments).lane...);
+  return read<T, N>(results.lane);
 }
 
 // The mask of the lanes below `count`, which may be any number.

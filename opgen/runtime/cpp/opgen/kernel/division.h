@@ -52,14 +52,39 @@ OPGEN_INLINE int64_t scalar_power(int64_t base, int64_t exponent) {
   return result;
 }
 
-template <class A, class B>
-OPGEN_INLINE auto floor_divide(A a, B b) {
-  return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_floor_divide(x, y); }, a, b);
+// With a fused multiply-add, the remainder of a moderate quotient is rounded only once, as fmod's is.
+template <bool WantsRest, class T, int N>
+OPGEN_INLINE Vec<T, N> divide_floats(Vec<T, N> a, Vec<T, N> b) {
+  const Vec<T, N> guess = floor(a / b), sign = same::bit_and(b, splat<T, N>(T{-0.0}));
+  // The division may have rounded up to an integer.
+  const Vec<T, N> quotient = where(same::bit_xor(subtract_product(guess, b, a), sign) < T{0}, guess - T{1}, guess);
+  const auto is_rare = !both(abs(guess) < T{1 << 21}, abs(b) < static_cast<T>(kInfinity));
+  if constexpr (WantsRest) {
+    return redone_where(is_rare, same::bit_or(abs(subtract_product(quotient, b, a)), sign), scalar_modulo<T>, a, b);
+  } else {
+    return redone_where(is_rare, quotient, scalar_floor_divide<T>, a, b);
+  }
 }
 
-template <class A, class B>
-OPGEN_INLINE auto modulo(A a, B b) {
-  return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_modulo(x, y); }, a, b);
+template <class V>
+constexpr bool kDividesAsVector = kHasFma && kLanesOf<V> > 0 && std::is_floating_point_v<ElementOf<V>>;
+
+template <class A, class B, class V = Common<A, B>>
+OPGEN_INLINE V floor_divide(A a, B b) {
+  if constexpr (kDividesAsVector<V>) {
+    return divide_floats<false>(as<V>(a), as<V>(b));
+  } else {
+    return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_floor_divide(x, y); }, a, b);
+  }
+}
+
+template <class A, class B, class V = Common<A, B>>
+OPGEN_INLINE V modulo(A a, B b) {
+  if constexpr (kDividesAsVector<V>) {
+    return divide_floats<true>(as<V>(a), as<V>(b));
+  } else {
+    return on_each_lane([](auto x, auto y) OPGEN_LAMBDA { return scalar_modulo(x, y); }, a, b);
+  }
 }
 
 }  // namespace opgen::OPGEN_ISA

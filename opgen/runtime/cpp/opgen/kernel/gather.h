@@ -20,9 +20,9 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Ste
   if constexpr (kLanesOf<Offset> == 0) {
     if (OPGEN_UNLIKELY(offset < 0)) return as<V>(fill);
     const S* const row = data + (base + offset * int64_t{unit});
-    if constexpr (std::is_same_v<Step, Stride<1>> && N * sizeof(S) >= kCacheLine) {
+    if constexpr (std::is_same_v<Step, Stride<1>>) {
       // The processor cannot foresee which row comes next, but the next step will read on in this one.
-      for (size_t ahead = N * sizeof(S); ahead < 2 * N * sizeof(S); ahead += kCacheLine) prefetch(row, ahead);
+      if (lanes.has_next) prefetch(lanes, row, N);
     }
     return load<T>(lanes, row, stride);
   } else {

@@ -283,22 +283,37 @@ OPGEN_INLINE Vec<T, N> select(Mask<FloatLike<T>, N> mask, Vec<T, N> a, Vec<T, N>
 
 }  // namespace same
 
+// `same_bits` for a register. Through memcpy, GCC would keep a vector that a branch chooses on the stack.
+template <class To, class From>
+OPGEN_INLINE To recast(From from) {
+#ifdef OPGEN_EMULATED
+  return same_bits<To>(from);
+#else
+  return reinterpret_cast<To>(from);
+#endif
+}
+
+template <class T, class From>
+OPGEN_INLINE Batch<T> batch_of(From bits) {
+  return recast<typename Batch<T>::register_type>(bits);
+}
+
 template <class To, class T, int N>
 OPGEN_INLINE Vec<To, N> reinterpret(Vec<T, N> x) {
   if constexpr (N == kWidth<T>) {
-    return {same_bits<Batch<To>>(x.batch)};
+    return {batch_of<To>(x.batch.data)};
   } else {
     return {reinterpret<To>(x.low), reinterpret<To>(x.high)};
   }
 }
 
 // Left by a positive count; right by a negative one, keeping the sign.
-template <int Count, int N>
-OPGEN_INLINE Vec<int32_t, N> shift(Vec<int32_t, N> x) {
-  if constexpr (N != kWidth<int32_t>) {
+template <int Count, class T, int N>
+OPGEN_INLINE Vec<T, N> shift(Vec<T, N> x) {
+  if constexpr (N != kWidth<T>) {
     return {shift<Count>(x.low), shift<Count>(x.high)};
   } else if constexpr (Count > 0) {
-    return {same_bits<Batch<int32_t>>(same_bits<Batch<uint32_t>>(x.batch) << Count)};
+    return {batch_of<T>((batch_of<std::make_unsigned_t<T>>(x.batch.data) << Count).data)};
   } else {
     return {x.batch >> -Count};
   }

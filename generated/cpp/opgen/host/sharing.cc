@@ -1,0 +1,66 @@
+#include "opgen/kernel/sharing.h"
+
+#include <algorithm>
+
+namespace opgen {
+namespace {
+
+struct SharedNest {
+  Span<Extent> extents;
+  NestRunner run;
+  const void* nest;
+  // For each loop, the steps of the whole nest that one of its own steps holds.
+  int64_t weights[kMostSharedLoops] = {};
+  int64_t steps = 1, tasks = 1;
+
+  // Runs the largest box of steps that starts at `first` and stays below `end`, and returns the step after it.
+  int64_t run_box(int64_t first, int64_t end) const {
+    Range loops[kMostSharedLoops];
+    int64_t within = first, covered = 0;
+    for (int level = 0; level < extents.size(); ++level) {
+      const Extent extent = extents[level];
+      if (covered) {
+        loops[level] = {0, extent.size};
+        continue;
+      }
+      const int64_t weight = weights[level], start = within / weight;
+      within %= weight;
+      const int64_t whole_steps = within ? 0 : std::min((end - first) / weight, extent.steps() - start);
+      covered = whole_steps * weight;
+      const int64_t stop = start + std::max<int64_t>(whole_steps, 1);
+      loops[level] = {start * extent.step, std::min(stop * extent.step, extent.size)};
+    }
+    run(nest, loops);
+    return first + covered;
+  }
+};
+
+}  // namespace
+
+int64_t task_count(double nanoseconds, int64_t steps) {
+  int64_t tasks = 1;
+  if (nanoseconds < kLeastSharedNanoseconds) return tasks;
+  while (tasks < kMostTasks && static_cast<double>(2 * tasks) * kNanosecondsPerTask <= nanoseconds) tasks *= 2;
+  return std::min(tasks, steps);
+}
+
+int64_t task_start(int64_t task, int64_t tasks, int64_t steps) {
+  return steps / tasks * task + std::min(task, steps % tasks);
+}
+
+void share_nest(const Call& call, Span<Extent> extents, double nanoseconds, NestRunner run, const void* nest) {
+  SharedNest shared{extents, run, nest};
+  for (int64_t level = extents.size() - 1; level >= 0; --level) {
+    shared.weights[level] = shared.steps;
+    shared.steps *= extents[level].steps();
+  }
+  shared.tasks = task_count(nanoseconds, shared.steps);
+  const Task task = [](const void* context, int64_t index) {
+    const SharedNest& self = *static_cast<const SharedNest*>(context);
+    const int64_t end = task_start(index + 1, self.tasks, self.steps);
+    for (int64_t first = task_start(index, self.tasks, self.steps); first < end;) first = self.run_box(first, end);
+  };
+  call.run(shared.tasks, task, &shared);
+}
+
+}  // namespace opgen
