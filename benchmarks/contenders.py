@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from onnx import helper
 
-from opgen.verify.subject import session_options
-from opgen.verify.timing import bound_call
+from opgen.verify.subject import plain_session, session_options
+from opgen.verify.timing import bound_call, packed
 
 EXPORTS = Path(__file__).resolve().parent.parent / "build" / "exports"
 
@@ -29,10 +28,6 @@ def model_of(nodes, feed, outputs):
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid(*each) for each in imports.items()], ir_version=10
     )
-
-
-def plain_session(model, options):
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 class Contenders:
@@ -106,7 +101,8 @@ class Contenders:
 
     def _in_torch(self, name, function):
         torch.set_num_threads(self.threads)
-        return self.checked(name, lambda: function(*self.tensors), function(*self.tensors))
+        tensors = [torch.from_numpy(each) for each in packed(list(self.feed.values()))]
+        return self.checked(name, lambda: function(*tensors), function(*tensors))
 
     def eager(self):
         return self._in_torch("eager", self.case.in_torch)

@@ -7,10 +7,10 @@ import cases
 import numpy as np
 import onnxruntime
 import torch
-from contenders import Contenders, model_of, plain_session
+from contenders import Contenders, model_of
 from onnx import helper
 
-from opgen.verify.subject import session_options
+from opgen.verify.subject import plain_session, session_options
 from opgen.verify.timing import best_times, bound_call
 
 PEERS = {

@@ -38,6 +38,8 @@ include_directories(cpp)
 include_directories(SYSTEM "${ort_headers}" "${OPGEN_XSIMD_INCLUDE}")
 # Integer overflow wraps. The generator alone fuses multiplies and adds, so that a value is the same in every loop.
 add_compile_options(-Wall -Wextra -fwrapv -ffp-contract=off -fno-math-errno)
+# Otherwise GCC copies a value of several registers through the stack.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=1024>)
 if(OPGEN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -DOPGEN_SANITIZE)
   add_link_options(-fsanitize=address,undefined)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import helper
 from onnxruntime import InferenceSession, OrtValue
-from support import ROOT, declared, model_of, session_options
+from support import ROOT, declared, model_of
+
+from opgen.verify.subject import session_options
 
 
 @dataclass

@@ -7,8 +7,9 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from onnx import helper
+
+from opgen.verify.subject import session_options
 
 ROOT = Path(__file__).resolve().parent.parent
 SPECS = ROOT / "specs"
@@ -63,12 +64,6 @@ def single_node_model(ops, function, arrays, output_count=1, **attributes):
     node = getattr(ops.nodes, function)(names, outputs, **attributes)
     inputs = [declared(name, array.dtype, [None] * array.ndim) for name, array in feed.items()]
     return model_of(ops, [node], inputs, [helper.make_empty_tensor_value_info(name) for name in outputs]), feed
-
-
-def session_options(threads=1):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    return options
 
 
 def run_op(ops, function, *arrays, output_count=1, threads=1, **attributes):

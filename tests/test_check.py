@@ -11,9 +11,10 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from support import SPECS, declared, model_of, opgen_command, python, session_options
+from support import SPECS, declared, model_of, opgen_command, python
 
 from opgen.cli import main
+from opgen.verify.subject import session_options
 
 
 def node(op, inputs, outputs, **options):

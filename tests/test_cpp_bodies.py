@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 from onnx import TensorProto, helper
-from support import ROOT, declared, model_of, python, run_op, session_options
+from support import ROOT, declared, model_of, python, run_op
 
 import opgen
+from opgen.verify.subject import session_options
 
 BODIES = ROOT / "tests" / "bodies"
 

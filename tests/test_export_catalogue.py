@@ -7,7 +7,6 @@ import onnx
 import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
-from support import session_options
 from torch_cases import (
     CASES,
     COMPUTE,
@@ -21,6 +20,8 @@ from torch_cases import (
     plain_session,
     run,
 )
+
+from opgen.verify.subject import session_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
 both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])

@@ -6,9 +6,10 @@ import itertools
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from support import ROOT, declared, model_of, run_op, session_options
+from support import ROOT, declared, model_of, run_op
 
 import opgen
+from opgen.verify.subject import session_options
 
 
 @pytest.fixture(scope="module")

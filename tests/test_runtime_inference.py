@@ -4,7 +4,9 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from support import declared, model_of, session_options
+from support import declared, model_of
+
+from opgen.verify.subject import session_options
 
 # Older runtimes crash on a shape function for an op with optional inputs, so there it has none.
 INFERS_WITH_OPTIONALS = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 24)

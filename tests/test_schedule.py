@@ -5,7 +5,7 @@ from support import SPECS, write_specs
 
 from opgen.analysis import analyse
 from opgen.emit.cpp.math_kernel import math_kernel_source
-from opgen.schedule.ir import Declare, Let, Loop, descend
+from opgen.schedule.ir import Declare, Let, Loop, Prefetch, Store, descend, place_of
 from opgen.schedule.threads import shared_loops
 from opgen.schedule.versions import schedule
 
@@ -103,8 +103,41 @@ def test_a_transpose_is_tiled(tmp_path):
         ),
         ("{x: 'float32[H*2]'}", "float32[H*2]", "a, b = unstack(x, 2); y = stack(b, a)", "store_pair("),
         ("{x: 'float32[N]'}", "float32[]", "y = sum(x, N)", "reduce_in_parallel("),
+        ("{x: 'float32[N, D]'}", "float32[N, D]", "y = cumsum(x, D)", "x_tile.fill("),
     ],
 )
 def test_kernels_use_the_fast_form_of_an_access(tmp_path, inputs, output, compute, spelt):
     [program] = analyse(spec(tmp_path, inputs, output, compute)).programs
     assert spelt in math_kernel_source(program)
+
+
+def general_loops(name):
+    return [each for each in descend(general_body(SPECS, name)) if isinstance(each, Loop)]
+
+
+def test_a_coming_row_is_asked_for_in_a_pass_that_is_not_its_first():
+    _, squares, scaling = general_loops("RmsNorm")
+    hints = [
+        [(each.tensor, bool(each.ahead)) for each in loop.body if isinstance(each, Prefetch)]
+        for loop in (squares, scaling)
+    ]
+    assert hints == [[("y", False)], [("x", True)]]
+
+
+def test_sixteen_bit_rows_are_converted_once():
+    rereads = [[load.data.tensor for load in loop.rereads] for loop in general_loops("RmsNorm")]
+    assert rereads == [["weight", "bias"], ["x"], []]
+
+
+def test_a_kept_row_lives_in_the_output_that_gets_it():
+    stores = [each for each in descend(general_body(SPECS, "AddLayerNorm")) if isinstance(each, Store)]
+    assert [store.tensor for store in stores if store.home_of] == ["total"]
+
+
+def test_short_rows_are_transposed_once_and_reduced_side_by_side(tmp_path):
+    specs = spec(tmp_path, "{x: 'float32[N, D]'}", "float32[N, D]", "e = exp(x - max(x, D)); y = e / sum(e, D)")
+    [program] = analyse(specs).programs
+    short, _ = schedule(program.op, program.typings[0])
+    assert outline(short.body) == "<N>(D D D)"
+    passes = [each for each in descend(short.body) if isinstance(each, Loop) and not each.vectors]
+    assert [[place_of(access)[0] for access in loop.tiled] for loop in passes] == [["x"], [], ["y"]]

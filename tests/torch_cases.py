@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from support import session_options
+
+from opgen.verify.subject import session_options
 
 SIZES = {"b": 3, "n": 5}
 OTHER_SIZES = {"b": 2, "n": 9}

@@ -52,7 +52,7 @@ def is_scattered(access: Node | Store, axis: str) -> bool:
 
 def alternating_stores(statements: Iterable[Statement], axis: str) -> dict[Store, Store]:
     """Each store to the even elements along `axis`, with the later one that fills the odd elements between them."""
-    stores = [each for each in statements if isinstance(each, Store) and _is_alternate(each, axis)]
+    stores = [each for each in statements if isinstance(each, Store) and is_alternate(each, axis)]
     return {
         even: odd
         for even, odd in itertools.combinations(stores, 2)
@@ -62,7 +62,7 @@ def alternating_stores(statements: Iterable[Statement], axis: str) -> dict[Store
     }
 
 
-def _is_alternate(access: Node | Store, axis: str) -> bool:
+def is_alternate(access: Node | Store, axis: str) -> bool:
     stride = lane_stride(access, axis)
     return stride is not None and is_const(stride, 2)
 
@@ -80,7 +80,7 @@ def vector_cost(axis: str, nodes: list[Node], stores: list[Store], outer: frozen
             return count(axes) * each / (1 if axes <= outer else NOMINAL_LANES)
         if is_scattered(item, axis):
             scattered = _SCATTERED_STORE if isinstance(item, Store) else _SCATTERED_LOAD
-            return count(axes) * (_PAIRED_ACCESS if _is_alternate(item, axis) else scattered)
+            return count(axes) * (_PAIRED_ACCESS if is_alternate(item, axis) else scattered)
         return count(axes) * each / lanes
 
     total = sum(price(store, frozenset().union(*(index.axes for index in store.indices)), 3) for store in stores)

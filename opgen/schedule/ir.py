@@ -85,6 +85,8 @@ class Store:
     strides: tuple[Node, ...]
     value: Node
     may_be_absent: bool
+    home_of: Buffer | None = None
+    """A buffer of the same row of values, which the output can stand in for."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class Loop:
     """How many vectors one step covers; 0 for a loop over single indices."""
     is_sequential: bool = False
     body: list[Statement] = field(default_factory=list)
+    tiled: list[Node | Store] = field(default_factory=list)
+    """The loads and stores of its own body that several steps do together, through a transposition."""
+    rereads: list[Node] = field(default_factory=list)
+    """Loads of a 16-bit row that is read again, from this loop to the end of the body that holds it."""
 
     @property
     def reductions(self) -> list[Node]:
@@ -118,6 +124,19 @@ def descend(statements: list[Statement]) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, Loop):
             yield from descend(statement.body)
+
+
+def place_of(access: Node | Store) -> tuple[str, tuple[Node, ...], tuple[Node, ...]]:
+    """The tensor, indices and strides of a load or a store."""
+    if isinstance(access, Store):
+        return access.tensor, access.indices, access.strides
+    return access.data.tensor, access.args, access.data.strides
+
+
+def accesses(loop: Loop) -> list[Node | Store]:
+    """The loads and stores of a loop's own body."""
+    found = (each.value if isinstance(each, Let) else each for each in loop.body if isinstance(each, Let | Store))
+    return [each for each in found if isinstance(each, Store) or each.op == "load"]
 
 
 def operands(statement: Statement) -> tuple[Node, ...]:

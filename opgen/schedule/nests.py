@@ -49,6 +49,10 @@ def build_nests(values: Values, stores: list[Store], scalar_axes: frozenset[str]
     return root.body
 
 
+def _is_scattered_load(node: Node, scope: Scope) -> bool:
+    return node.op == "load" and scope.vector is not None and is_scattered(node, scope.vector.axis)
+
+
 class _Builder:
     def __init__(self, values: Values, packed: frozenset[Node], scalar_axes: frozenset[str]) -> None:
         self.values, self.layout, self.packed, self.scalar_axes = values, values.layout, packed, scalar_axes
@@ -158,7 +162,9 @@ class _Builder:
         # One kept row is quicker to read again than the rows of several tensors.
         is_row = scope.bound and scope.bound < node.axes and len(node.axes - scope.bound) == 1
         rows = sum(part.op == "load" and part.axes == node.axes for part in parts)
-        return own_cost(parts) + (_WORTH_KEEPING if is_row and rows > 1 else 0)
+        # So is a short one whose lanes lie apart.
+        is_gathered = self.layout.short_axis in node.axes and any(_is_scattered_load(part, scope) for part in parts)
+        return own_cost(parts) + (_WORTH_KEEPING if is_row and (rows > 1 or is_gathered) else 0)
 
     def _outermost(
         self, scope: Scope, roots: list[Node], steps: list[Node], wanted: set[Node], least_cost: int
@@ -214,12 +220,7 @@ class _Builder:
             if node not in scope.known:
                 assert node.op not in (*WHOLE_LOOPS, "scan"), f"{node} was not scheduled"
                 scope.body.append(Let(node, self._table_of(node, scope)))
-                if (
-                    node.op == "load"
-                    and scope.vector
-                    and is_scattered(node, scope.vector.axis)
-                    and scope.bound - node.axes - {self.layout.short_axis}
-                ):
+                if _is_scattered_load(node, scope) and scope.bound - node.axes - {self.layout.short_axis}:
                     self.worth_packing.add(node)
             elif buffer := scope.known[node]:
                 scope.body.append(Fetch(node, self._accessed(buffer, scope)))

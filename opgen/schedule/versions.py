@@ -11,8 +11,9 @@ from opgen.schedule.ir import Fetch, Let, Loop, Statement, Store, Version, desce
 from opgen.schedule.layout import OUTER
 from opgen.schedule.lower import Decisions, Lowering
 from opgen.schedule.nests import build_nests
-from opgen.schedule.prefetching import add_prefetches
 from opgen.schedule.rewrite import TILE_ROWS, fuse_products, tile_rows
+from opgen.schedule.rows import tune_rows
+from opgen.schedule.tiles import add_tiles, needs_no_gather
 from opgen.spec.model import Op
 
 # Past this, the remaining choices compute both sides and select.
@@ -20,6 +21,8 @@ _MOST_CASES = 12
 _WORTH_SKIPPING = 12
 _MOST_TILED_NODES = 150
 _MOST_REPEATED_NODES = 60
+# Reducing the lanes of a vector takes about as long as transposing this many elements.
+_ELEMENTS_PER_REDUCTION = 32
 
 
 def schedule(op: Op, typing: Typing) -> list[Version]:
@@ -75,15 +78,29 @@ def _versions(op: Op, typing: Typing, case: Decisions) -> list[Version]:
             general.body = build_nests(
                 general.values, tile_rows(general.values, general.stores, rows), frozenset([f"{rows}/{TILE_ROWS}"])
             )
-    elif (long_axis := general.vector_axis()) and general.can_be_short(long_axis):
-        # A vector along a short axis is mostly empty. Gathering along another fills it.
-        across = _Draft(op, typing, case, short_axis=long_axis)
-        if other := across.vector_axis():
-            for loop in across.vector_loops():
-                loop.vectors = 1
-            is_shorter = across.values.call("less", across.values.extent(long_axis), across.values.extent(other))
-            versions.append(across.version(across.size_is("less", long_axis, NOMINAL_LANES), is_shorter))
+    elif version := _for_short_axis(general, op, typing):
+        versions.append(version)
     return [*versions, general.version()]
+
+
+def _for_short_axis(general: _Draft, op: Op, typing: Typing) -> Version | None:
+    """A vector along a short axis is mostly empty. Lanes along another axis fill it."""
+    axis = general.vector_axis()
+    if not axis or not general.can_be_short(axis):
+        return None
+    across = _Draft(op, typing, general.case, short_axis=axis)
+    values, other, short = across.values, across.vector_axis(), NOMINAL_LANES
+    if not other:
+        return None
+    if needs_no_gather(values, across.body):
+        reducing = sum(bool(loop.reductions) for loop in general.vector_loops() if loop.axis == axis)
+        short = min(reducing, 2) * _ELEMENTS_PER_REDUCTION or short
+    else:
+        # A gather is long to compile.
+        for loop in across.vector_loops():
+            loop.vectors = 1
+    is_shorter = values.call("less", values.extent(axis), values.extent(other))
+    return across.version(across.size_is("less", axis, short), is_shorter)
 
 
 class _Draft:
@@ -116,7 +133,8 @@ class _Draft:
 
     def version(self, *extra: Node) -> Version:
         values = self.values
-        add_prefetches(self.body)
+        tune_rows(values, self.body)
+        add_tiles(values, self.body)
         facts = [(self.lowering.scalar(test), holds) for test, holds in self.case.tests.items()]
         facts += [(values.present(name), present) for name, present in self.case.outputs.items()]
         conditions = [fact if holds else values.call("invert", fact) for fact, holds in facts]

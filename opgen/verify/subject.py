@@ -46,10 +46,9 @@ def session_options(threads: int) -> Any:
     return options
 
 
-def plain_session(model: onnx.ModelProto, threads: int = 1) -> Any:
+def plain_session(model: onnx.ModelProto, options: Any) -> Any:
     """A session without the library."""
-    providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model.SerializeToString(), session_options(threads), providers=providers)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 class Subject:
@@ -124,7 +123,7 @@ class Subject:
         key = (model.SerializeToString(), threads, portable)
         if key not in self._sessions:
             if portable:
-                self._sessions[key] = plain_session(self.package.portable(model), threads)
+                self._sessions[key] = plain_session(self.package.portable(model), session_options(threads))
             else:
                 self._sessions[key] = self.package.session(key[0], session_options(threads))
         return self._sessions[key]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ import onnxruntime
 
 _BATCH_SECONDS = 0.003
 _LEAST_ROUNDS = 5
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 def bound_call(session: Any, feed: Mapping[str, Any]) -> tuple[Callable[[], object], list[Any]]:
@@ -20,7 +22,7 @@ def bound_call(session: Any, feed: Mapping[str, Any]) -> tuple[Callable[[], obje
         # Strings cannot be bound.
         return lambda: session.run(None, feed), results
     binding = session.io_binding()
-    values = [onnxruntime.OrtValue.ortvalue_from_numpy(aligned(array)) for array in [*feed.values(), *results]]
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in packed([*feed.values(), *results])]
     for name, value in zip(feed, values, strict=False):
         binding.bind_ortvalue_input(name, value)
     for output, value in zip(session.get_outputs(), values[len(feed) :], strict=True):
@@ -28,12 +30,19 @@ def bound_call(session: Any, feed: Mapping[str, Any]) -> tuple[Callable[[], obje
     return lambda held=values: session.run_with_iobinding(binding), results
 
 
-def aligned(array: Any) -> Any:
-    """A copy that starts on a cache line, as the tensors within a model do."""
-    space = np.empty(array.nbytes + 64, np.uint8)
-    copy = space[-space.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
+def packed(arrays: list[Any]) -> list[Any]:
+    """Copies that lie side by side, each from the start of a cache line, as the tensors within a model do.
+
+    The block is large enough for NumPy to ask for huge pages. With small ones, how well the tensors fit a cache would
+    depend on which pages the system chose, and a time would change by a tenth from one allocation to the next.
+    """
+    starts = [0, *itertools.accumulate(array.nbytes + -array.nbytes % _CACHE_LINE for array in arrays)]
+    space = np.empty(starts[-1] + 2 * _HUGE_PAGE, np.uint8)
+    block = space[-space.ctypes.data % _HUGE_PAGE :]
+    copies = [np.ndarray(array.shape, array.dtype, block, start) for array, start in zip(arrays, starts, strict=False)]
+    for copy, array in zip(copies, arrays, strict=True):
+        copy[...] = array
+    return copies
 
 
 def best_times(calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0) -> dict[str, float]:

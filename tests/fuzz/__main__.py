@@ -5,7 +5,9 @@ import re
 import sys
 import traceback
 from collections import Counter
-from pathlib import Path
+
+from isas import cpu_has
+from support import ISAS
 
 from fuzz import library
 from fuzz.cases import draw_cases
@@ -20,16 +22,9 @@ from opgen.workspace import locked
 _QUICK_TO_COMPILE = "-O0 -Dalways_inline=unused -Dflatten=unused"
 
 
-def instruction_sets():
-    cpuinfo = Path("/proc/cpuinfo")
-    flags = set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
-    needs = {"baseline": [], "avx2": ["avx2", "fma", "f16c"], "avx512": ["avx512dq", "avx512bw", "avx512vl"]}
-    return [isa for isa, needed in needs.items() if flags.issuperset(needed)]
-
-
 class Run:
     def __init__(self, flags):
-        self.flags, self.isas, self.tally, self.failed = flags, instruction_sets(), Counter(), []
+        self.flags, self.isas, self.tally, self.failed = flags, list(filter(cpu_has, ISAS)), Counter(), []
 
     def fail(self, program, problems):
         self.failed.append(program.seed)

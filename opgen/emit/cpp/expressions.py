@@ -49,6 +49,7 @@ class Block:
     texts: ChainMap[Node, Text] = field(default_factory=ChainMap)
     indices: dict[str, str] = field(default_factory=dict)
     vector: Loop | None = None
+    rereads: dict[Node, str] = field(default_factory=dict)
 
     def inside(self, loop: Loop) -> Block:
         namer = self.namer.child()
@@ -56,7 +57,7 @@ class Block:
             "i" if loop.axis.isdigit() or not any(map(str.isalpha, loop.axis)) else loop.axis.lower().partition("/")[0]
         )
         indices = {**self.indices, loop.axis: namer.fresh(wanted if wanted != loop.axis.strip(".") else f"{wanted}_i")}
-        return Block(namer, self.texts.new_child(), indices, loop if loop.vectors else self.vector)
+        return Block(namer, self.texts.new_child(), indices, loop if loop.vectors else self.vector, {**self.rereads})
 
     def lanes_of(self, axes: Iterable[str]) -> list[str]:
         """The vector loop's variable, as a first argument, if it is among the axes."""
@@ -194,10 +195,13 @@ class Speller:
     def _load(self, node: Node, block: Block) -> Text:
         tensor = self.frame.op.tensor(node.data.tensor)
         pointer, address = self.frame.tensor(tensor.name), self.address(node.args, node.data.strides, block)
+        reread = f"{block.rereads[node]}.at" if node in block.rereads else None
         if tensor.default is None:
-            return self._read(f"load<{self.element(node)}>", [address.within(pointer)], address, block)
+            return self._read(reread or f"load<{self.element(node)}>", [address.within(pointer)], address, block)
         default = self.code(self.values.default_of(tensor.name, node.kind), block)
-        return self._read(f"load_or<{self.element(node)}>", [pointer, address.offset or "0"], address, block, default)
+        return self._read(
+            reread or f"load_or<{self.element(node)}>", [pointer, address.offset or "0"], address, block, default
+        )
 
     def _gather(self, node: Node, block: Block, table: Buffer | None) -> Text:
         offset, fill, slide = (self.code(arg, block) for arg in node.args[:3])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opgen.emit.cpp import spelling
@@ -36,6 +36,10 @@ class Writer:
         self._accumulators: dict[Node, str] = {}
         self._bounds: dict[ir.Loop, tuple[str, str]] = {}
         """Of the loops that threads share."""
+        self._homeless: dict[ir.Store, str] = {}
+        """The test of whether a kept row is somewhere other than in this store's output."""
+        self._tiles: dict[Node | ir.Store, tuple[str, str]] = {}
+        """The tile that an access goes through, and the step within it."""
 
     def kernel(self, version: ir.Version, block: Block) -> list[Piece]:
         refusals = [
@@ -82,6 +86,9 @@ class Writer:
 
         for statement in statements:
             match statement:
+                case ir.Let(node) if node in self._tiles:
+                    tile, step = self._tiles.pop(node)
+                    bind(node, call(f"{tile}.get", step))
                 case ir.Let(node, table):
                     bind(node, self.speller.text(node, block, table))
                 case ir.Fetch(node, buffer):
@@ -94,13 +101,16 @@ class Writer:
                     pieces.append(self._keep(state, block.texts[scan].code, block))
                 case ir.Accumulate(reduction):
                     pieces.append(self._accumulate(reduction, block))
+                case ir.Store() if statement in self._tiles:
+                    tile, step = self._tiles.pop(statement)
+                    pieces.append(_line(call(f"{tile}.set", step, self.speller.code(statement.value, block)).code))
                 case ir.Store() if statement not in pairs:
                     pieces.append(self._store(statement, evens.get(statement), block))
                 case ir.Prefetch():
                     pieces.append(self._prefetch(statement, block))
                 case ir.Loop():
                     pieces += self._declare_accumulators(statement, block)
-                    pieces += self._nest(statement, block) if is_root else [self._loop(statement, block)]
+                    pieces += self._nest(statement, block) if is_root else self._loop(statement, block)
                     for reduction in statement.reductions:
                         bind(reduction, Text(f"{self._accumulators[reduction]}.result()"), may_inline=not is_root)
         return pieces
@@ -126,7 +136,8 @@ class Writer:
             code = call("store_pair", lanes, address.within(pointer), self.speller.code(even.value, block), value).code
         else:
             code = self._write(pointer, address, value, block)
-        return _line(f"if ({pointer}) {code}" if store.may_be_absent else code)
+        tests = [pointer] * store.may_be_absent + ([self._homeless[store]] if store.home_of else [])
+        return _line(f"if ({' && '.join(tests)}) {code}" if tests else code)
 
     def _prefetch(self, hint: ir.Prefetch, block: Block) -> Piece:
         assert block.vector
@@ -178,13 +189,13 @@ class Writer:
             for level, loop in enumerate(chain):
                 self._bounds[loop] = f"{share}[{level}].begin", f"{share}[{level}].end"
             fields |= {"share": share, "extents": [self._extent(loop, block) for loop in chain]}
-            return [Piece("parallel", fields, [*body, self._loop(root, inner)])]
+            return [Piece("parallel", fields, [*body, *self._loop(root, inner)])]
         if root.is_sequential:
-            return [Piece("scope", {}, [*body, self._loop(root, inner)])] if body else [self._loop(root, inner)]
+            return [Piece("scope", {}, [*body, *self._loop(root, inner)])] if body else self._loop(root, inner)
         begin, end = self._bounds[root] = inner.namer.fresh("begin"), inner.namer.fresh("end")
         accumulators = [self._accumulators[reduction] for reduction in root.reductions]
         fields |= {"begin": begin, "end": end, "extent": self._extent(root, block), "accumulators": accumulators}
-        return [Piece("parallel_reduce", fields, [*body, self._loop(root, inner)])]
+        return [Piece("parallel_reduce", fields, [*body, *self._loop(root, inner)])]
 
     def _extent(self, loop: ir.Loop, block: Block) -> str:
         step = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
@@ -195,11 +206,56 @@ class Writer:
         each = terms[0] if len(terms) == 1 else f"({' + '.join(terms)})"
         return f"{self.speller.extent(work.axis, block).at(2)} * {each}"
 
-    def _loop(self, loop: ir.Loop, block: Block) -> Piece:
+    def _loop(self, loop: ir.Loop, block: Block) -> list[Piece]:
+        before = [piece for load in loop.rereads for piece in self._reread(load, block)]
+        before += [self._home(each, loop, block) for each in loop.body if isinstance(each, ir.Store) and each.home_of]
         inner = block.inside(loop)
-        index = inner.indices[loop.axis]
         begin, end = self._bounds.get(loop) or ("0", self.speller.extent(loop.axis, block).code)
+        if loop.tiled:
+            return [*before, self._tiled_steps(loop, inner, begin, end)]
+        return [*before, self._steps(loop, inner, begin, end)]
+
+    def _steps(self, loop: ir.Loop, inner: Block, begin: str, end: str) -> Piece:
         body = self._body(loop.body, inner)
         sums = [self._accumulators[each] for each in loop.reductions if each.data[0] == "sum" and each.kind == "float"]
-        fields = {"index": index, "begin": begin, "end": end, "vectors": loop.vectors, "sums": sums}
+        fields = {"index": inner.indices[loop.axis], "begin": begin, "end": end, "vectors": loop.vectors, "sums": sums}
         return Piece("vector_loop" if loop.vectors else "loop", fields, body)
+
+    def _tiled_steps(self, loop: ir.Loop, inner: Block, begin: str, end: str) -> Piece:
+        assert inner.vector
+        index, lanes = inner.indices[loop.axis], inner.indices[inner.vector.axis]
+        first, count = (inner.namer.fresh(f"{index}_{part}") for part in ("first", "count"))
+        at_first = replace(inner, indices={**inner.indices, loop.axis: first})
+        before, after = [], []
+        for access in loop.tiled:
+            tensor, indices, strides = ir.place_of(access)
+            pointer, address = self.speller.frame.tensor(tensor), self.speller.address(indices, strides, at_first)
+            tile = inner.namer.fresh(f"{tensor}_tile")
+            self._tiles[access] = tile, f"{index} - {first}"
+            arguments = lanes, address.within(pointer), count, *address.stride_argument
+            before.append(_line(f"Tile<F, decltype({lanes})::kLanes> {tile}"))
+            if isinstance(access, ir.Store):
+                after.append(_line(f"if ({pointer}) " * access.may_be_absent + call(f"{tile}.flush", *arguments).code))
+            else:
+                before.append(_line(call(f"{tile}.fill", *arguments).code))
+        steps = self._steps(loop, inner, first, f"{first} + {count}")
+        return Piece("tiles", {"first": first, "count": count, "begin": begin, "end": end}, [*before, steps, *after])
+
+    def _reread(self, load: Node, block: Block) -> list[Piece]:
+        tensor = self.values.op.tensor(load.data.tensor)
+        reader, room = (
+            f"Reread<F, {self.speller.frame.element(tensor.dtype)}>",
+            block.namer.fresh(f"{tensor.name}_room"),
+        )
+        name = block.rereads[load] = block.namer.fresh(f"{tensor.name}_row")
+        return [_line(f"typename {reader}::Room {room}"), _line(f"{reader} {name}({room})")]
+
+    def _home(self, store: ir.Store, loop: ir.Loop, block: Block) -> Piece:
+        """From here on, the kept row is reached through a pointer that may lead into the output."""
+        assert store.home_of
+        buffer = self.speller.buffers[store.home_of]
+        row = self.speller.buffers[store.home_of] = block.namer.fresh(f"{store.tensor}_row")
+        self._homeless[store] = f"{row} == {buffer}"
+        start = [self.values.const(0) if loop.axis in index.axes else index for index in store.indices]
+        offset = self.speller.address(start, store.strides, block).offset or "0"
+        return _line(f"F* const {row} = home_of_row({self.speller.frame.tensor(store.tensor)}, {offset}, {buffer})")

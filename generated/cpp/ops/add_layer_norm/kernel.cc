@@ -25,38 +25,50 @@ void run_case_1(const Call& call) {
   const bool x_moves = broadcast->moves(0);
   const bool residual_moves = broadcast->moves(1);
   const auto t1 = to<F>(D);
-  in_parallel<2>(call, {{outer}, {inner, kStep<F, 1>}},
+  in_parallel<2>(call, {{outer}, {inner, kStep<F, 4>}},
       /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.23 + D * 0.10 + D * 0.23)), [=](const Range* share) {
     Scratch scratch;
-    F* const total_buffer = scratch.take<F, 64>(D, kStep<F, 1>);
+    F* const total_buffer = scratch.take<F, 64>(D, kStep<F, 4>);
     for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
       const auto t2 = broadcast->locate(0, outer2);
       const auto t3 = broadcast->locate(1, outer2);
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto inner2) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto inner2) {
         Along<Sum, F, decltype(inner2)::kLanes> sum;
-        for (int64_t d = 0; d < D; ++d) {
-          const auto x_value = load<F>(inner2, x + t2 * D + inner2.first * D * x_moves + d, D * x_moves);
-          const auto residual_value = load<F>(inner2, residual + t3 * D + inner2.first * D * residual_moves + d, D * residual_moves);
-          const auto total_value = x_value + residual_value;
-          store(inner2, total_buffer + d * kStep<F, 1>, total_value);
-          sum.add(total_value);
-          if (total) store(inner2, total + outer2 * D * inner + inner2.first * D + d, total_value, D);
-          carry_at(d, sum);
+        for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+          const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+          Tile<F, decltype(inner2)::kLanes> x_tile;
+          x_tile.fill(inner2, x + t2 * D + inner2.first * D * x_moves + d_first, d_count, D * x_moves);
+          Tile<F, decltype(inner2)::kLanes> residual_tile;
+          residual_tile.fill(inner2, residual + t3 * D + inner2.first * D * residual_moves + d_first, d_count, D * residual_moves);
+          Tile<F, decltype(inner2)::kLanes> total_tile;
+          for (int64_t d = d_first; d < d_first + d_count; ++d) {
+            const auto total_value = x_tile.get(d - d_first) + residual_tile.get(d - d_first);
+            store(inner2, total_buffer + d * kStep<F, 4>, total_value);
+            sum.add(total_value);
+            total_tile.set(d - d_first, total_value);
+            carry_at(d, sum);
+          }
+          if (total) total_tile.flush(inner2, total + outer2 * D * inner + inner2.first * D + d_first, d_count, D);
         }
         const auto t4 = sum.result() / t1;
         Along<Sum, F, decltype(inner2)::kLanes> sum2;
         for (int64_t d = 0; d < D; ++d) {
-          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 1>);
+          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 4>);
           const auto centred = total_value - t4;
           sum2.add(centred, centred);
           carry_at(d, sum2);
         }
         const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
-        for (int64_t d = 0; d < D; ++d) {
-          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 1>);
-          const auto centred = total_value - t4;
-          const auto y_value = multiply_add(centred * t5, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
-          store(inner2, y + outer2 * D * inner + inner2.first * D + d, y_value, D);
+        for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+          const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+          Tile<F, decltype(inner2)::kLanes> y_tile;
+          for (int64_t d = d_first; d < d_first + d_count; ++d) {
+            const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 4>);
+            const auto centred = total_value - t4;
+            const auto y_value = multiply_add(centred * t5, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
+            y_tile.set(d - d_first, y_value);
+          }
+          y_tile.flush(inner2, y + outer2 * D * inner + inner2.first * D + d_first, d_count, D);
         }
       });
     }
@@ -86,20 +98,25 @@ void run_case_2(const Call& call) {
     for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
       const auto t2 = broadcast->locate(0, outer2);
       const auto t3 = broadcast->locate(1, outer2);
+      typename Reread<F, T>::Room weight_room;
+      Reread<F, T> weight_row(weight_room);
+      typename Reread<F, T>::Room bias_room;
+      Reread<F, T> bias_row(bias_room);
       for (int64_t inner2 = share[1].begin; inner2 < share[1].end; ++inner2) {
         Across<Sum, F, F, 4> sum;
+        F* const total_row = home_of_row(total, outer2 * D * inner + inner2 * D, total_buffer);
         each_vector<F, 4>(0, D, [&](auto d) {
           const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
           const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
-          store(d, total_buffer + d.first, total_value);
+          store(d, total_row + d.first, total_value);
           sum.add(d, total_value);
-          if (total) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
+          if (total && total_row == total_buffer) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
           prefetch_row(d, y, outer2 * D * inner + inner2 * D + d.first, D);
         }, sum);
         const auto t4 = sum.result() / t1;
         Across<Sum, F, F, 4> sum2;
         each_vector<F, 4>(0, D, [&](auto d) {
-          const auto total_value = load<F>(d, total_buffer + d.first);
+          const auto total_value = load<F>(d, total_row + d.first);
           const auto centred = total_value - t4;
           sum2.add(d, centred, centred);
           prefetch_row(d, x, t2 * D + inner2 * D * x_moves + d.first + D * x_moves, D);
@@ -107,9 +124,9 @@ void run_case_2(const Call& call) {
         }, sum2);
         const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
         each_vector<F, 4>(0, D, [&](auto d) {
-          const auto total_value = load<F>(d, total_buffer + d.first);
+          const auto total_value = load<F>(d, total_row + d.first);
           const auto centred = total_value - t4;
-          const auto y_value = multiply_add(centred * t5, load<F>(d, weight + d.first), load_or<F>(F(0.0), d, bias, d.first));
+          const auto y_value = multiply_add(centred * t5, weight_row.at(d, weight + d.first), bias_row.at(F(0.0), d, bias, d.first));
           store(d, y + outer2 * D * inner + inner2 * D + d.first, y_value);
           prefetch_row(d, residual, t3 * D + inner2 * D * residual_moves + d.first + D * residual_moves, D);
         });
@@ -123,7 +140,7 @@ void run(const Call& call) {
   const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
   const int64_t D = call.sizes[1];
   const int64_t inner = broadcast->inner;
-  if (D < 8 && D < inner) return run_case_1<F, T>(call);
+  if (D < 64 && D < inner) return run_case_1<F, T>(call);
   return run_case_2<F, T>(call);
 }
 

@@ -19,19 +19,27 @@ void run_case_1(const Call& call) {
   const int64_t B = call.sizes[1];
   if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B, kStep<F, 1>}},
-      /* nanoseconds */ batch * B * (0.23 + block_size * 0.10 + block_size * 0.38), [=](const Range* share) {
+      /* nanoseconds */ batch * B * (0.23 + block_size * 0.15 + block_size * 0.38), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_buffer = scratch.take<F, 64>(block_size, kStep<F, 1>);
     each_vector<F, 1>(share[0].begin, share[0].end, [&](auto b) {
       Along<Max, F, decltype(b)::kLanes> max;
-      for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
-        const auto x_value = load<F>(b, x + b.first * block_size + block_size_i, block_size);
-        max.add(abs(x_value));
+      for (int64_t block_size_i_first = 0; block_size_i_first < block_size; block_size_i_first += kStep<F, 1>) {
+        const int64_t block_size_i_count = lesser<int64_t>(block_size - block_size_i_first, kStep<F, 1>);
+        Tile<F, decltype(b)::kLanes> x_tile;
+        x_tile.fill(b, x + b.first * block_size + block_size_i_first, block_size_i_count, block_size);
+        for (int64_t block_size_i = block_size_i_first; block_size_i < block_size_i_first + block_size_i_count; ++block_size_i) {
+          const auto x_value = x_tile.get(block_size_i - block_size_i_first);
+          store(b, x_buffer + block_size_i * kStep<F, 1>, x_value);
+          max.add(abs(x_value));
+        }
       }
       const auto scale_value = max.result() / F(127.0);
       store(b, scale + b.first, scale_value);
       const auto t1 = cast<T, F>(scale_value);
       for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
-        const auto x_value = load<F>(b, x + b.first * block_size + block_size_i, block_size);
-        const auto values_value = cast<int8_t, int32_t>(round(clip(x_value / t1, F(-127.0), F(127.0))));
+        const auto t2 = clip(load<F>(b, x_buffer + block_size_i * kStep<F, 1>) / t1, F(-127.0), F(127.0));
+        const auto values_value = cast<int8_t, int32_t>(round(t2));
         store(b, values + b.first * block_size + block_size_i, values_value, block_size);
       }
     });
@@ -51,8 +59,10 @@ void run_case_2(const Call& call) {
       /* nanoseconds */ batch * B * (1.83 + block_size * 0.10 + block_size * 0.38), [=](const Range* share) {
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       Across<Max, F, F, 4> max;
+      typename Reread<F, T>::Room x_room;
+      Reread<F, T> x_row(x_room);
       each_vector<F, 4>(0, block_size, [&](auto block_size_i) {
-        const auto x_value = load<F>(block_size_i, x + b * block_size + block_size_i.first);
+        const auto x_value = x_row.at(block_size_i, x + b * block_size + block_size_i.first);
         max.add(block_size_i, abs(x_value));
         prefetch_row(block_size_i, values, b * block_size + block_size_i.first, block_size);
       });
@@ -60,7 +70,7 @@ void run_case_2(const Call& call) {
       store(scale + b, scale_value);
       const auto t1 = cast<T, F>(scale_value);
       each_vector<F, 4>(0, block_size, [&](auto block_size_i) {
-        const auto x_value = load<F>(block_size_i, x + b * block_size + block_size_i.first);
+        const auto x_value = x_row.at(block_size_i, x + b * block_size + block_size_i.first);
         const auto values_value = cast<int8_t, int32_t>(round(clip(x_value / t1, F(-127.0), F(127.0))));
         store(block_size_i, values + b * block_size + block_size_i.first, values_value);
         prefetch_row(block_size_i, x, b * block_size + block_size_i.first + block_size, block_size);

@@ -32,25 +32,30 @@ void run_case_1(const Call& call) {
       store(buffer + m, (b_right - b_left) * (b_bottom - b_top));
     }
   });
-  in_parallel<2>(call, {{N, kStep<F, 1>}, {M}},
+  in_parallel<2>(call, {{N, kStep<F, 4>}, {M}},
       /* nanoseconds */ N * (0.23 + M * 0.77), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto n) {
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto n) {
       const auto a_left = load<F>(n, a + n.first * 4, Stride<4>{});
       const auto a_top = load<F>(n, a + n.first * 4 + 1, Stride<4>{});
       const auto a_right = load<F>(n, a + n.first * 4 + 2, Stride<4>{});
       const auto a_bottom = load<F>(n, a + n.first * 4 + 3, Stride<4>{});
       const auto t1 = (a_right - a_left) * (a_bottom - a_top);
-      for (int64_t m = share[1].begin; m < share[1].end; ++m) {
-        const auto b_left = load<F>(b + m * 4);
-        const auto b_top = load<F>(b + m * 4 + 1);
-        const auto b_right = load<F>(b + m * 4 + 2);
-        const auto b_bottom = load<F>(b + m * 4 + 3);
-        const auto width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), F(0.0));
-        const auto height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), F(0.0));
-        const auto overlap = width * height;
-        const auto covered = t1 + load<F>(buffer + m) - overlap;
-        const auto iou_value = where(covered == F(0.0), F(0.0), overlap / covered);
-        store(n, iou + n.first * M + m, iou_value, M);
+      for (int64_t m_first = share[1].begin; m_first < share[1].end; m_first += kStep<F, 1>) {
+        const int64_t m_count = lesser<int64_t>(share[1].end - m_first, kStep<F, 1>);
+        Tile<F, decltype(n)::kLanes> iou_tile;
+        for (int64_t m = m_first; m < m_first + m_count; ++m) {
+          const auto b_left = load<F>(b + m * 4);
+          const auto b_top = load<F>(b + m * 4 + 1);
+          const auto b_right = load<F>(b + m * 4 + 2);
+          const auto b_bottom = load<F>(b + m * 4 + 3);
+          const auto width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), F(0.0));
+          const auto height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), F(0.0));
+          const auto overlap = width * height;
+          const auto covered = t1 + load<F>(buffer + m) - overlap;
+          const auto iou_value = where(covered == F(0.0), F(0.0), overlap / covered);
+          iou_tile.set(m - m_first, iou_value);
+        }
+        iou_tile.flush(n, iou + n.first * M + m_first, m_count, M);
       }
     });
   });

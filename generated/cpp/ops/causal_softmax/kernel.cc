@@ -19,34 +19,44 @@ void run_case_1(const Call& call) {
   const int64_t K = call.sizes[2];
   if (K == 0) fail_with("`max` over the empty axis K has no value");
   const auto t1 = K - Q;
-  in_parallel<2>(call, {{batch}, {Q, kStep<F, 1>}},
-      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.15 + K * 0.50 + K * 0.10)), [=](const Range* share) {
+  in_parallel<2>(call, {{batch}, {Q, kStep<F, 4>}},
+      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.19 + K * 0.44 + K * 0.10)), [=](const Range* share) {
     Scratch scratch;
-    F* const weights_buffer = scratch.take<F, 64>(K, kStep<F, 1>);
+    F* const scores_buffer = scratch.take<F, 64>(K, kStep<F, 4>);
+    F* const weights_buffer = scratch.take<F, 64>(K, kStep<F, 4>);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto q) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto q) {
         const auto t2 = q.index() + t1;
         Along<Max, F, decltype(q)::kLanes> max;
-        for (int64_t k = 0; k < K; ++k) {
-          const auto t3 = load<F>(q, x + i * K * Q + q.first * K + k, K) * F(scale);
-          const auto scores = where(k <= t2, t3, F(-opgen::kInfinity));
-          max.add(scores);
+        for (int64_t k_first = 0; k_first < K; k_first += kStep<F, 1>) {
+          const int64_t k_count = lesser<int64_t>(K - k_first, kStep<F, 1>);
+          Tile<F, decltype(q)::kLanes> x_tile;
+          x_tile.fill(q, x + i * K * Q + q.first * K + k_first, k_count, K);
+          for (int64_t k = k_first; k < k_first + k_count; ++k) {
+            const auto scores = where(k <= t2, x_tile.get(k - k_first) * F(scale), F(-opgen::kInfinity));
+            store(q, scores_buffer + k * kStep<F, 4>, scores);
+            max.add(scores);
+          }
         }
         const auto t3 = max.result();
         Along<Sum, F, decltype(q)::kLanes> sum;
         for (int64_t k = 0; k < K; ++k) {
-          const auto t4 = load<F>(q, x + i * K * Q + q.first * K + k, K) * F(scale);
-          const auto scores = where(k <= t2, t4, F(-opgen::kInfinity));
+          const auto scores = load<F>(q, scores_buffer + k * kStep<F, 4>);
           const auto weights = exp(scores - t3);
-          store(q, weights_buffer + k * kStep<F, 1>, weights);
+          store(q, weights_buffer + k * kStep<F, 4>, weights);
           sum.add(weights);
           carry_at(k, sum);
         }
         const auto t4 = F(1.0) / sum.result();
-        for (int64_t k = 0; k < K; ++k) {
-          const auto weights = load<F>(q, weights_buffer + k * kStep<F, 1>);
-          const auto y_value = weights * t4;
-          store(q, y + i * K * Q + q.first * K + k, y_value, K);
+        for (int64_t k_first = 0; k_first < K; k_first += kStep<F, 1>) {
+          const int64_t k_count = lesser<int64_t>(K - k_first, kStep<F, 1>);
+          Tile<F, decltype(q)::kLanes> y_tile;
+          for (int64_t k = k_first; k < k_first + k_count; ++k) {
+            const auto weights = load<F>(q, weights_buffer + k * kStep<F, 4>);
+            const auto y_value = weights * t4;
+            y_tile.set(k - k_first, y_value);
+          }
+          y_tile.flush(q, y + i * K * Q + q.first * K + k_first, k_count, K);
         }
       });
     }
@@ -71,15 +81,17 @@ void run_case_2(const Call& call) {
       for (int64_t q = share[1].begin; q < share[1].end; ++q) {
         const auto t2 = q + t1;
         Across<Max, F, F, 4> max;
+        typename Reread<F, T>::Room x_room;
+        Reread<F, T> x_row(x_room);
         each_vector<F, 4>(0, K, [&](auto k) {
-          const auto scores = where(k.index() <= t2, load<F>(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
+          const auto scores = where(k.index() <= t2, x_row.at(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
           max.add(k, scores);
           prefetch_row(k, y, i * K * Q + q * K + k.first, K);
         });
         const auto t3 = max.result();
         Across<Sum, F, F, 4> sum;
         each_vector<F, 4>(0, K, [&](auto k) {
-          const auto scores = where(k.index() <= t2, load<F>(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
+          const auto scores = where(k.index() <= t2, x_row.at(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
           const auto weights = exp(scores - t3);
           store(k, weights_buffer + k.first, weights);
           sum.add(k, weights);
@@ -100,7 +112,7 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t Q = call.sizes[1];
   const int64_t K = call.sizes[2];
-  if (K < 8 && K < Q) return run_case_1<F, T>(call);
+  if (K < 64 && K < Q) return run_case_1<F, T>(call);
   return run_case_2<F, T>(call);
 }
 

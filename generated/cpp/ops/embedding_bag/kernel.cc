@@ -25,15 +25,17 @@ void run_case_1(const Call& call) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 1>(0, K, [&](auto k) {
+      each_vector<F, 4>(0, K, [&](auto k) {
         const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
       });
+      typename Reread<F, T>::Room weights_room;
+      Reread<F, T> weights_row(weights_room);
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         Across<Sum, F, F, 1> sum;
         each_vector<F, 1>(0, K, [&](auto k) {
           const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
-          sum.add(k, table_value, load_or<F>(F(1.0), k, weights, b * K + k.first));
+          sum.add(k, table_value, weights_row.at(F(1.0), k, weights, b * K + k.first));
         }, sum);
         const auto total = sum.result();
         const auto y_value = total / t2;
@@ -95,15 +97,17 @@ void run_case_3(const Call& call) {
     Scratch scratch;
     int64_t* const buffer = scratch.take<int64_t, 64>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 1>(0, K, [&](auto k) {
+      each_vector<F, 4>(0, K, [&](auto k) {
         const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
         store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
       });
+      typename Reread<F, T>::Room weights_room;
+      Reread<F, T> weights_row(weights_room);
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         Across<Sum, F, F, 1> sum;
         each_vector<F, 1>(0, K, [&](auto k) {
           const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
-          sum.add(k, table_value, load_or<F>(F(1.0), k, weights, b * K + k.first));
+          sum.add(k, table_value, weights_row.at(F(1.0), k, weights, b * K + k.first));
         }, sum);
         const auto total = sum.result();
         store(y + b * D + d, total);

@@ -20,13 +20,20 @@ void run_case_1(const Call& call) {
   const int64_t D = call.sizes[1];
   const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
   const auto t2 = t1 * F(0.044715);
-  in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
+  in_parallel<2>(call, {{batch, kStep<F, 4>}, {D}},
       /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
-        const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
-        store(i, y + i.first * D + d, fast, D);
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t d_first = share[1].begin; d_first < share[1].end; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(share[1].end - d_first, kStep<F, 1>);
+        Tile<F, decltype(i)::kLanes> x_tile;
+        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
+        Tile<F, decltype(i)::kLanes> y_tile;
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          const auto h = x_tile.get(d - d_first) + load_or<F>(F(0.0), bias, d);
+          const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
+          y_tile.set(d - d_first, fast);
+        }
+        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
       }
     });
   });
@@ -43,9 +50,11 @@ void run_case_2(const Call& call) {
   const auto t2 = t1 * F(0.044715);
   in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
       /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
+    typename Reread<F, T>::Room bias_room;
+    Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        const auto h = load<F>(d, x + i * D + d.first) + load_or<F>(F(0.0), d, bias, d.first);
+        const auto h = load<F>(d, x + i * D + d.first) + bias_row.at(F(0.0), d, bias, d.first);
         const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
         store(d, y + i * D + d.first, fast);
       });
@@ -61,13 +70,20 @@ void run_case_3(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
   const auto t1 = sqrt(F(0.5));
-  in_parallel<2>(call, {{batch, kStep<F, 1>}, {D}},
+  in_parallel<2>(call, {{batch, kStep<F, 4>}, {D}},
       /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        const auto h = load<F>(i, x + i.first * D + d, D) + load_or<F>(F(0.0), bias, d);
-        const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
-        store(i, y + i.first * D + d, exact, D);
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t d_first = share[1].begin; d_first < share[1].end; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(share[1].end - d_first, kStep<F, 1>);
+        Tile<F, decltype(i)::kLanes> x_tile;
+        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
+        Tile<F, decltype(i)::kLanes> y_tile;
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          const auto h = x_tile.get(d - d_first) + load_or<F>(F(0.0), bias, d);
+          const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
+          y_tile.set(d - d_first, exact);
+        }
+        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
       }
     });
   });
@@ -83,9 +99,11 @@ void run_case_4(const Call& call) {
   const auto t1 = sqrt(F(0.5));
   in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
       /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
+    typename Reread<F, T>::Room bias_room;
+    Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        const auto h = load<F>(d, x + i * D + d.first) + load_or<F>(F(0.0), d, bias, d.first);
+        const auto h = load<F>(d, x + i * D + d.first) + bias_row.at(F(0.0), d, bias, d.first);
         const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
         store(d, y + i * D + d.first, exact);
       });

@@ -24,34 +24,38 @@ void run_case_1(const Call& call) {
   Scratch scratch;
   F* const weight_buffer = scratch.take<F, 64>(C, groups);
   F* const bias_buffer = scratch.take<F, 64>(C, groups);
-  in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
+  in_parallel<2>(call, {{groups}, {C, kStep<F, 4>}},
       /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
     for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
         store(c, weight_buffer + c.first * groups + groups_i, load<F>(c, weight + groups_i * C + c.first), groups);
       });
     }
   });
-  in_parallel<2>(call, {{groups}, {C, kStep<F, 1>}},
+  in_parallel<2>(call, {{groups}, {C, kStep<F, 4>}},
       /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
     for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
         store(c, bias_buffer + c.first * groups + groups_i, load_or<F>(F(0.0), c, bias, groups_i * C + c.first), groups);
       });
     }
   });
   const auto t1 = to<F>(C * batch);
-  in_parallel<2>(call, {{N}, {groups, kStep<F, 1>}},
+  in_parallel<2>(call, {{N}, {groups, kStep<F, 4>}},
       /* nanoseconds */ N * (0.01 + groups * (0.56 + C * (0.04 + batch * 0.08) + C * (0.04 + batch * 0.10) + C * (0.10 + batch * 0.60))), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto groups_i) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto groups_i) {
         Along<Sum, F, decltype(groups_i)::kLanes> sum;
         for (int64_t c = 0; c < C; ++c) {
           Along<Sum, F, decltype(groups_i)::kLanes> sum2;
-          for (int64_t i = 0; i < batch; ++i) {
-            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
-            sum2.add(x_value);
-            carry_at(i, sum2);
+          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
+            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
+            Tile<F, decltype(groups_i)::kLanes> x_tile;
+            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
+            for (int64_t i = i_first; i < i_first + i_count; ++i) {
+              sum2.add(x_tile.get(i - i_first));
+              carry_at(i, sum2);
+            }
           }
           sum.add(sum2.result());
           carry_at(c, sum);
@@ -60,11 +64,15 @@ void run_case_1(const Call& call) {
         Along<Sum, F, decltype(groups_i)::kLanes> sum2;
         for (int64_t c = 0; c < C; ++c) {
           Along<Sum, F, decltype(groups_i)::kLanes> sum3;
-          for (int64_t i = 0; i < batch; ++i) {
-            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
-            const auto centred = x_value - t2;
-            sum3.add(centred, centred);
-            carry_at(i, sum3);
+          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
+            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
+            Tile<F, decltype(groups_i)::kLanes> x_tile;
+            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
+            for (int64_t i = i_first; i < i_first + i_count; ++i) {
+              const auto centred = x_tile.get(i - i_first) - t2;
+              sum3.add(centred, centred);
+              carry_at(i, sum3);
+            }
           }
           sum2.add(sum3.result());
           carry_at(c, sum2);
@@ -74,12 +82,18 @@ void run_case_1(const Call& call) {
           const auto weight_value = load<F>(groups_i, weight_buffer + c * groups + groups_i.first);
           const auto bias_value = load<F>(groups_i, bias_buffer + c * groups + groups_i.first);
           const auto gain = weight_value * t3;
-          for (int64_t i = 0; i < batch; ++i) {
-            const auto x_value = load<F>(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, batch * C);
-            const auto centred = x_value - t2;
-            const auto h = multiply_add(centred, gain, bias_value);
-            const auto y_value = h * sigmoid(h);
-            store(groups_i, y + n * batch * C * groups + groups_i.first * batch * C + c * batch + i, y_value, batch * C);
+          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
+            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
+            Tile<F, decltype(groups_i)::kLanes> x_tile;
+            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
+            Tile<F, decltype(groups_i)::kLanes> y_tile;
+            for (int64_t i = i_first; i < i_first + i_count; ++i) {
+              const auto centred = x_tile.get(i - i_first) - t2;
+              const auto h = multiply_add(centred, gain, bias_value);
+              const auto y_value = h * sigmoid(h);
+              y_tile.set(i - i_first, y_value);
+            }
+            y_tile.flush(groups_i, y + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
           }
         }
       });
@@ -146,7 +160,7 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t groups = call.attributes[0].integer;
   const int64_t batch = call.sizes[3];
-  if (batch < 8 && batch < groups) return run_case_1<F, T>(call);
+  if (batch < 64 && batch < groups) return run_case_1<F, T>(call);
   return run_case_2<F, T>(call);
 }
 

@@ -21,27 +21,28 @@ void run_case_1(const Call& call) {
   const int64_t W = call.sizes[3];
   const auto t1 = to<F>(C);
   in_parallel<2>(call, {{N, kStep<F, 1>}, {H * W}},
-      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.12 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_buffer = scratch.take<F, 64>(C, kStep<F, 1>);
     each_vector<F, 1>(share[0].begin, share[0].end, [&](auto n) {
       for (int64_t h_w = share[1].begin; h_w < share[1].end; ++h_w) {
         Along<Sum, F, decltype(n)::kLanes> sum;
         for (int64_t c = 0; c < C; ++c) {
           const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
+          store(n, x_buffer + c * kStep<F, 1>, x_value);
           sum.add(x_value);
           carry_at(c, sum);
         }
         const auto t2 = sum.result() / t1;
         Along<Sum, F, decltype(n)::kLanes> sum2;
         for (int64_t c = 0; c < C; ++c) {
-          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
-          const auto centred = x_value - t2;
+          const auto centred = load<F>(n, x_buffer + c * kStep<F, 1>) - t2;
           sum2.add(centred, centred);
           carry_at(c, sum2);
         }
         const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
         for (int64_t c = 0; c < C; ++c) {
-          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
-          const auto centred = x_value - t2;
+          const auto centred = load<F>(n, x_buffer + c * kStep<F, 1>) - t2;
           const auto y_value = multiply_add(centred * t3, load<F>(weight + c), load_or<F>(F(0.0), bias, c));
           store(n, y + n.first * H * W * C + c * H * W + h_w, y_value, H * W * C);
         }

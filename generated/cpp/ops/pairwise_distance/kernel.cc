@@ -48,8 +48,13 @@ void run_case_2(const Call& call) {
     Scratch scratch;
     F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
     each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
-      for (int64_t d = 0; d < D; ++d) {
-        store(m, b_buffer + d * kStep<F, 2>, load<F>(m, b + m.first * D + d, D));
+      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+        Tile<F, decltype(m)::kLanes> b_tile;
+        b_tile.fill(m, b + m.first * D + d_first, d_count, D);
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          store(m, b_buffer + d * kStep<F, 2>, b_tile.get(d - d_first));
+        }
       }
       for (int64_t n = share[1].begin; n < share[1].end; ++n) {
         const auto t2 = n * 4;
@@ -124,8 +129,13 @@ void run_case_4(const Call& call) {
     Scratch scratch;
     F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
     each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
-      for (int64_t d = 0; d < D; ++d) {
-        store(m, b_buffer + d * kStep<F, 2>, load<F>(m, b + m.first * D + d, D));
+      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+        Tile<F, decltype(m)::kLanes> b_tile;
+        b_tile.fill(m, b + m.first * D + d_first, d_count, D);
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          store(m, b_buffer + d * kStep<F, 2>, b_tile.get(d - d_first));
+        }
       }
       for (int64_t n = share[1].begin; n < share[1].end; ++n) {
         const auto t2 = n * 4;

@@ -17,19 +17,32 @@ void run_case_1(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
   const auto t1 = to<F>(D);
-  in_parallel<1>(call, {{batch, kStep<F, 1>}},
-      /* nanoseconds */ batch * (0.44 + D * 0.08 + D * 0.21), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
+  in_parallel<1>(call, {{batch, kStep<F, 4>}},
+      /* nanoseconds */ batch * (0.44 + D * 0.12 + D * 0.21), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_buffer = scratch.take<F, 64>(D, kStep<F, 4>);
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
       Along<Sum, F, decltype(i)::kLanes> sum;
-      for (int64_t d = 0; d < D; ++d) {
-        const auto x_value = load<F>(i, x + i.first * D + d, D);
-        sum.add(x_value, x_value);
-        carry_at(d, sum);
+      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+        Tile<F, decltype(i)::kLanes> x_tile;
+        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          const auto x_value = x_tile.get(d - d_first);
+          store(i, x_buffer + d * kStep<F, 4>, x_value);
+          sum.add(x_value, x_value);
+          carry_at(d, sum);
+        }
       }
       const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
-      for (int64_t d = 0; d < D; ++d) {
-        const auto y_value = multiply_add(load<F>(i, x + i.first * D + d, D) * t2, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
-        store(i, y + i.first * D + d, y_value, D);
+      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
+        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+        Tile<F, decltype(i)::kLanes> y_tile;
+        for (int64_t d = d_first; d < d_first + d_count; ++d) {
+          const auto y_value = multiply_add(load<F>(i, x_buffer + d * kStep<F, 4>) * t2, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
+          y_tile.set(d - d_first, y_value);
+        }
+        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
       }
     });
   });
@@ -47,16 +60,22 @@ void run_case_2(const Call& call) {
   const auto t1 = to<F>(D);
   in_parallel<1>(call, {{batch}},
       /* nanoseconds */ batch * (3.50 + D * 0.08 + D * 0.21), [=](const Range* share) {
+    typename Reread<F, T>::Room weight_room;
+    Reread<F, T> weight_row(weight_room);
+    typename Reread<F, T>::Room bias_room;
+    Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       Across<Sum, F, F, 4> sum;
+      typename Reread<F, T>::Room x_room;
+      Reread<F, T> x_row(x_room);
       each_vector<F, 4>(0, D, [&](auto d) {
-        const auto x_value = load<F>(d, x + i * D + d.first);
+        const auto x_value = x_row.at(d, x + i * D + d.first);
         sum.add(d, x_value, x_value);
         prefetch_row(d, y, i * D + d.first, D);
       }, sum);
       const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
       each_vector<F, 4>(0, D, [&](auto d) {
-        const auto y_value = multiply_add(load<F>(d, x + i * D + d.first) * t2, load<F>(d, weight + d.first), load_or<F>(F(0.0), d, bias, d.first));
+        const auto y_value = multiply_add(x_row.at(d, x + i * D + d.first) * t2, weight_row.at(d, weight + d.first), bias_row.at(F(0.0), d, bias, d.first));
         store(d, y + i * D + d.first, y_value);
         prefetch_row(d, x, i * D + d.first + D, D);
       });
@@ -68,7 +87,7 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  if (D < 8 && D < batch) return run_case_1<F, T>(call);
+  if (D < 32 && D < batch) return run_case_1<F, T>(call);
   return run_case_2<F, T>(call);
 }
 

@@ -20,35 +20,56 @@ void run_case_1(const Call& call) {
   Scratch scratch;
   F* const cos_buffer = scratch.take<F, 64>(H, S);
   F* const sin_buffer = scratch.take<F, 64>(H, S);
-  in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
+  in_parallel<2>(call, {{S, kStep<F, 4>}, {H}},
       /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto s) {
-      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
-        store(s, cos_buffer + h * S + s.first, load<F>(s, cos_ + s.first * H + h, H));
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto s) {
+      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
+        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
+        Tile<F, decltype(s)::kLanes> cos_tile;
+        cos_tile.fill(s, cos_ + s.first * H + h_first, h_count, H);
+        for (int64_t h = h_first; h < h_first + h_count; ++h) {
+          store(s, cos_buffer + h * S + s.first, cos_tile.get(h - h_first));
+        }
       }
     });
   });
-  in_parallel<2>(call, {{S, kStep<F, 1>}, {H}},
+  in_parallel<2>(call, {{S, kStep<F, 4>}, {H}},
       /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto s) {
-      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
-        store(s, sin_buffer + h * S + s.first, load<F>(s, sin_ + s.first * H + h, H));
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto s) {
+      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
+        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
+        Tile<F, decltype(s)::kLanes> sin_tile;
+        sin_tile.fill(s, sin_ + s.first * H + h_first, h_count, H);
+        for (int64_t h = h_first; h < h_first + h_count; ++h) {
+          store(s, sin_buffer + h * S + s.first, sin_tile.get(h - h_first));
+        }
       }
     });
   });
-  in_parallel<3>(call, {{batch}, {S, kStep<F, 1>}, {H}},
+  in_parallel<3>(call, {{batch}, {S, kStep<F, 4>}, {H}},
       /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto s) {
-        for (int64_t h = share[2].begin; h < share[2].end; ++h) {
-          const auto cos_value = load<F>(s, cos_buffer + h * S + s.first);
-          const auto sin_value = load<F>(s, sin_buffer + h * S + s.first);
-          const auto first = load<F>(s, x + i * H * 2 * S + s.first * H * 2 + h, H * 2);
-          const auto second = load<F>(s, x + i * H * 2 * S + s.first * H * 2 + H + h, H * 2);
-          const auto y_value = subtract_product(second, sin_value, first * cos_value);
-          store(s, y + i * H * 2 * S + s.first * H * 2 + h, y_value, H * 2);
-          const auto y_value2 = multiply_add(first, sin_value, second * cos_value);
-          store(s, y + i * H * 2 * S + s.first * H * 2 + H + h, y_value2, H * 2);
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto s) {
+        for (int64_t h_first = share[2].begin; h_first < share[2].end; h_first += kStep<F, 1>) {
+          const int64_t h_count = lesser<int64_t>(share[2].end - h_first, kStep<F, 1>);
+          Tile<F, decltype(s)::kLanes> x_tile;
+          x_tile.fill(s, x + i * H * 2 * S + s.first * H * 2 + h_first, h_count, H * 2);
+          Tile<F, decltype(s)::kLanes> x_tile2;
+          x_tile2.fill(s, x + i * H * 2 * S + s.first * H * 2 + H + h_first, h_count, H * 2);
+          Tile<F, decltype(s)::kLanes> y_tile;
+          Tile<F, decltype(s)::kLanes> y_tile2;
+          for (int64_t h = h_first; h < h_first + h_count; ++h) {
+            const auto cos_value = load<F>(s, cos_buffer + h * S + s.first);
+            const auto sin_value = load<F>(s, sin_buffer + h * S + s.first);
+            const auto first = x_tile.get(h - h_first);
+            const auto second = x_tile2.get(h - h_first);
+            const auto y_value = subtract_product(second, sin_value, first * cos_value);
+            y_tile.set(h - h_first, y_value);
+            const auto y_value2 = multiply_add(first, sin_value, second * cos_value);
+            y_tile2.set(h - h_first, y_value2);
+          }
+          y_tile.flush(s, y + i * H * 2 * S + s.first * H * 2 + h_first, h_count, H * 2);
+          y_tile2.flush(s, y + i * H * 2 * S + s.first * H * 2 + H + h_first, h_count, H * 2);
         }
       });
     }

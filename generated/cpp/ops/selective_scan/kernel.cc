@@ -30,7 +30,7 @@ void run_case_1(const Call& call) {
     F* const h_buffer = scratch.take<F, 64>(S);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        each_vector<F, 1>(0, S, [&](auto s) {
+        each_vector<F, 4>(0, S, [&](auto s) {
           const auto state_value = load_or<F>(F(0.0), s, state, n * S * C + c * S + s.first);
           store(s, h_buffer + s.first, state_value);
         });
@@ -39,8 +39,8 @@ void run_case_1(const Call& call) {
           const auto u_value = load<F>(u + n * C * L + l * C + c);
           const auto delta_value = load<F>(delta + n * C * L + l * C + c);
           const auto t1 = delta_value * u_value;
-          Across<Sum, F, F, 1> sum;
-          each_vector<F, 1>(0, S, [&](auto s) {
+          Across<Sum, F, F, 4> sum;
+          each_vector<F, 4>(0, S, [&](auto s) {
             const auto h = multiply_add(exp(delta_value * load<F>(s, A + c * S + s.first)), load<F>(s, h_buffer + s.first), t1 * load<F>(s, B + n * S * L + l * S + s.first));
             store(s, h_buffer + s.first, h);
             sum.add(s, h, load<F>(s, C_out + n * S * L + l * S + s.first));
@@ -48,7 +48,7 @@ void run_case_1(const Call& call) {
           const auto y_value = multiply_add(D_value, u_value, sum.result());
           store(y + n * C * L + l * C + c, y_value);
         }
-        each_vector<F, 1>(0, S, [&](auto s) {
+        each_vector<F, 4>(0, S, [&](auto s) {
           const auto final_state_value = load<F>(s, h_buffer + s.first);
           if (final_state) store(s, final_state + n * S * C + c * S + s.first, final_state_value);
         });
@@ -108,9 +108,14 @@ void run_case_2(const Call& call) {
           const auto y_value = multiply_add(D_value, u_value, sum.result());
           store(c, y + n * C * L + l * C + c.first, y_value);
         }
-        for (int64_t s = 0; s < S; ++s) {
-          const auto final_state_value = load<F>(c, h_buffer + s * kStep<F, 4>);
-          if (final_state) store(c, final_state + n * S * C + c.first * S + s, final_state_value, S);
+        for (int64_t s_first = 0; s_first < S; s_first += kStep<F, 1>) {
+          const int64_t s_count = lesser<int64_t>(S - s_first, kStep<F, 1>);
+          Tile<F, decltype(c)::kLanes> final_state_tile;
+          for (int64_t s = s_first; s < s_first + s_count; ++s) {
+            const auto final_state_value = load<F>(c, h_buffer + s * kStep<F, 4>);
+            final_state_tile.set(s - s_first, final_state_value);
+          }
+          if (final_state) final_state_tile.flush(c, final_state + n * S * C + c.first * S + s_first, s_count, S);
         }
       });
     }

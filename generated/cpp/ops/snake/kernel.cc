@@ -18,25 +18,32 @@ void run_case_1(const Call& call) {
   const int64_t batch = call.sizes[2];
   Scratch scratch;
   F* const buffer = scratch.take<F, 64>(C);
-  in_parallel<1>(call, {{C, kStep<F, 1>}},
+  in_parallel<1>(call, {{C, kStep<F, 4>}},
       /* nanoseconds */ C * 0.25, [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto c) {
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto c) {
       const auto alpha_value = load<F>(c, alpha + c.first);
       const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
       store(c, buffer + c.first, t1);
     });
   });
-  in_parallel<3>(call, {{N}, {C, kStep<F, 1>}, {batch}},
+  in_parallel<3>(call, {{N}, {C, kStep<F, 4>}, {batch}},
       /* nanoseconds */ N * (0.01 + C * (0.08 + batch * 0.52)), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 1>(share[1].begin, share[1].end, [&](auto c) {
+      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
         const auto alpha_value = load<F>(c, alpha + c.first);
         const auto t1 = load<F>(c, buffer + c.first);
-        for (int64_t i = share[2].begin; i < share[2].end; ++i) {
-          const auto x_value = load<F>(c, x + n * batch * C + c.first * batch + i, batch);
-          const auto wave = sin(alpha_value * x_value);
-          const auto y_value = multiply_add(wave * wave, t1, x_value);
-          store(c, y + n * batch * C + c.first * batch + i, y_value, batch);
+        for (int64_t i_first = share[2].begin; i_first < share[2].end; i_first += kStep<F, 1>) {
+          const int64_t i_count = lesser<int64_t>(share[2].end - i_first, kStep<F, 1>);
+          Tile<F, decltype(c)::kLanes> x_tile;
+          x_tile.fill(c, x + n * batch * C + c.first * batch + i_first, i_count, batch);
+          Tile<F, decltype(c)::kLanes> y_tile;
+          for (int64_t i = i_first; i < i_first + i_count; ++i) {
+            const auto x_value = x_tile.get(i - i_first);
+            const auto wave = sin(alpha_value * x_value);
+            const auto y_value = multiply_add(wave * wave, t1, x_value);
+            y_tile.set(i - i_first, y_value);
+          }
+          y_tile.flush(c, y + n * batch * C + c.first * batch + i_first, i_count, batch);
         }
       });
     }

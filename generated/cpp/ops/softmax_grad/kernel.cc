@@ -14,18 +14,37 @@ void run_case_1(const Call& call) {
   T* const dX = call.output<T>(0);
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
-  in_parallel<1>(call, {{A, kStep<F, 1>}},
-      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto a) {
+  in_parallel<1>(call, {{A, kStep<F, 4>}},
+      /* nanoseconds */ A * (0.01 + B * 0.21 + B * 0.17), [=](const Range* share) {
+    Scratch scratch;
+    F* const dY_buffer = scratch.take<F, 64>(B, kStep<F, 4>);
+    F* const Y_buffer = scratch.take<F, 64>(B, kStep<F, 4>);
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto a) {
       Along<Sum, F, decltype(a)::kLanes> sum;
-      for (int64_t b = 0; b < B; ++b) {
-        sum.add(load<F>(a, Y + a.first * B + b, B), load<F>(a, dY + a.first * B + b, B));
-        carry_at(b, sum);
+      for (int64_t b_first = 0; b_first < B; b_first += kStep<F, 1>) {
+        const int64_t b_count = lesser<int64_t>(B - b_first, kStep<F, 1>);
+        Tile<F, decltype(a)::kLanes> dY_tile;
+        dY_tile.fill(a, dY + a.first * B + b_first, b_count, B);
+        Tile<F, decltype(a)::kLanes> Y_tile;
+        Y_tile.fill(a, Y + a.first * B + b_first, b_count, B);
+        for (int64_t b = b_first; b < b_first + b_count; ++b) {
+          const auto dY_value = dY_tile.get(b - b_first);
+          store(a, dY_buffer + b * kStep<F, 4>, dY_value);
+          const auto Y_value = Y_tile.get(b - b_first);
+          store(a, Y_buffer + b * kStep<F, 4>, Y_value);
+          sum.add(Y_value, dY_value);
+          carry_at(b, sum);
+        }
       }
       const auto t1 = sum.result();
-      for (int64_t b = 0; b < B; ++b) {
-        const auto dX_value = load<F>(a, Y + a.first * B + b, B) * (load<F>(a, dY + a.first * B + b, B) - t1);
-        store(a, dX + a.first * B + b, dX_value, B);
+      for (int64_t b_first = 0; b_first < B; b_first += kStep<F, 1>) {
+        const int64_t b_count = lesser<int64_t>(B - b_first, kStep<F, 1>);
+        Tile<F, decltype(a)::kLanes> dX_tile;
+        for (int64_t b = b_first; b < b_first + b_count; ++b) {
+          const auto dX_value = load<F>(a, Y_buffer + b * kStep<F, 4>) * (load<F>(a, dY_buffer + b * kStep<F, 4>) - t1);
+          dX_tile.set(b - b_first, dX_value);
+        }
+        dX_tile.flush(a, dX + a.first * B + b_first, b_count, B);
       }
     });
   });
@@ -42,13 +61,17 @@ void run_case_2(const Call& call) {
       /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](const Range* share) {
     for (int64_t a = share[0].begin; a < share[0].end; ++a) {
       Across<Sum, F, F, 4> sum;
+      typename Reread<F, T>::Room dY_room;
+      Reread<F, T> dY_row(dY_room);
+      typename Reread<F, T>::Room Y_room;
+      Reread<F, T> Y_row(Y_room);
       each_vector<F, 4>(0, B, [&](auto b) {
-        sum.add(b, load<F>(b, Y + a * B + b.first), load<F>(b, dY + a * B + b.first));
+        sum.add(b, Y_row.at(b, Y + a * B + b.first), dY_row.at(b, dY + a * B + b.first));
         prefetch_row(b, dX, a * B + b.first, B);
       }, sum);
       const auto t1 = sum.result();
       each_vector<F, 4>(0, B, [&](auto b) {
-        const auto dX_value = load<F>(b, Y + a * B + b.first) * (load<F>(b, dY + a * B + b.first) - t1);
+        const auto dX_value = Y_row.at(b, Y + a * B + b.first) * (dY_row.at(b, dY + a * B + b.first) - t1);
         store(b, dX + a * B + b.first, dX_value);
         prefetch_row(b, dY, a * B + b.first + B, B);
         prefetch_row(b, Y, a * B + b.first + B, B);
@@ -61,7 +84,7 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
-  if (B < 8 && B < A) return run_case_1<F, T>(call);
+  if (B < 32 && B < A) return run_case_1<F, T>(call);
   return run_case_2<F, T>(call);
 }
 

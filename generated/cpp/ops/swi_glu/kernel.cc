@@ -14,14 +14,23 @@ void run_case_1(const Call& call) {
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
-  in_parallel<2>(call, {{batch, kStep<F, 1>}, {H}},
+  in_parallel<2>(call, {{batch, kStep<F, 4>}, {H}},
       /* nanoseconds */ batch * (0.01 + H * 0.62), [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
-        const auto gate = load<F>(i, x + i.first * H * 2 + h, H * 2);
-        const auto up = load<F>(i, x + i.first * H * 2 + H + h, H * 2);
-        const auto y_value = gate * sigmoid(gate) * up;
-        store(i, y + i.first * H + h, y_value, H);
+    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
+        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
+        Tile<F, decltype(i)::kLanes> x_tile;
+        x_tile.fill(i, x + i.first * H * 2 + h_first, h_count, H * 2);
+        Tile<F, decltype(i)::kLanes> x_tile2;
+        x_tile2.fill(i, x + i.first * H * 2 + H + h_first, h_count, H * 2);
+        Tile<F, decltype(i)::kLanes> y_tile;
+        for (int64_t h = h_first; h < h_first + h_count; ++h) {
+          const auto gate = x_tile.get(h - h_first);
+          const auto up = x_tile2.get(h - h_first);
+          const auto y_value = gate * sigmoid(gate) * up;
+          y_tile.set(h - h_first, y_value);
+        }
+        y_tile.flush(i, y + i.first * H + h_first, h_count, H);
       }
     });
   });

@@ -20,8 +20,9 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Ste
   if constexpr (kLanesOf<Offset> == 0) {
     if (OPGEN_UNLIKELY(offset < 0)) return as<V>(fill);
     const S* const row = data + (base + offset * int64_t{unit});
-    if constexpr (std::is_same_v<Step, Stride<1>>) {
-      // The processor cannot foresee which row comes next, but the next step will read on in this one.
+    if constexpr (std::is_same_v<Step, Stride<1>> && N * sizeof(S) <= 2 * kCacheLine) {
+      // The processor cannot foresee which row comes next, but the next step will read on in this one. Wider steps
+      // keep memory busy by themselves.
       if (lanes.has_next) prefetch(lanes, row, N);
     }
     return load<T>(lanes, row, stride);

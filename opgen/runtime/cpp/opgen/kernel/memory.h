@@ -23,7 +23,7 @@ struct Lanes {
 template <int64_t Value>
 using Stride = std::integral_constant<int64_t, Value>;
 
-constexpr size_t kCacheLine = 64, kLongestPrefetchedRow = 64 << 10;
+constexpr size_t kCacheLine = 64;
 
 // Asks for the lines that a whole step would touch at data[offset]. It never faults, so they may lie past a tensor.
 template <class F, int N, bool Partial, class S>
@@ -35,12 +35,6 @@ OPGEN_INLINE void prefetch(Lanes<F, N, Partial>, const S* data, int64_t offset) 
       __builtin_prefetch(reinterpret_cast<const void*>(start + line));
     }
   }
-}
-
-// For a later pass, over a row of `length`. A long row would leave the cache before it was used.
-template <class L, class S>
-OPGEN_INLINE void prefetch_row(L lanes, const S* data, int64_t offset, int64_t length) {
-  if (!OPGEN_UNLIKELY(length * sizeof(S) > kLongestPrefetchedRow)) prefetch(lanes, data, offset);
 }
 
 template <size_t Chunk>
