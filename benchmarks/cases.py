@@ -14,7 +14,7 @@ class Case:
     title: str
     function: str
     make_inputs: Callable
-    """Takes a factor by which to lengthen the first large axis."""
+    """Takes a factor by which to enlarge the tensors, along their first large axis."""
     in_torch: Callable
     attributes: dict = dataclasses.field(default_factory=dict)
     built_in: Callable | None = None
@@ -95,8 +95,8 @@ LEVELS = (80, 40, 20)
 def deformable_inputs(scale):
     pixels = torch.tensor(LEVELS) ** 2
     shapes = torch.tensor([[side, side] for side in LEVELS])
-    locations, weights = rand(1, 300 * scale, 8, 3, 4, 2), rand(1, 300 * scale, 8, 3, 4)
-    return [randn(1, int(pixels.sum()), 8, 32), shapes, pixels.cumsum(0) - pixels, locations, weights]
+    locations, weights = rand(scale, 300, 8, 3, 4, 2), rand(scale, 300, 8, 3, 4)
+    return [randn(scale, int(pixels.sum()), 8, 32), shapes, pixels.cumsum(0) - pixels, locations, weights]
 
 
 def deformable_attention(value, shapes, starts, locations, weights):
@@ -229,7 +229,7 @@ CATALOGUE = [
     Case(
         "EmbeddingBag",
         "embedding_bag",
-        lambda scale: [randn(30000, 128), torch.randint(30000, (256 * scale, 32))],
+        lambda scale: [randn(30000 * scale, 128), torch.randint(30000 * scale, (256 * scale, 32))],
         lambda table, ids: F.embedding_bag(ids, table, mode="sum"),
     ),
     Case("DeformableAttention", "deformable_attention", deformable_inputs, deformable_attention),

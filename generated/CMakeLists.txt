@@ -40,6 +40,8 @@ include_directories(SYSTEM "${ort_headers}" "${OPGEN_XSIMD_INCLUDE}")
 add_compile_options(-Wall -Wextra -fwrapv -ffp-contract=off -fno-math-errno)
 # Otherwise GCC copies a value of several registers through the stack.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=1024>)
+# A spec may compare a value with itself. No vector crosses the library's boundary, so how one is passed is moot.
+add_compile_options(-Wno-tautological-compare -Wno-psabi)
 if(OPGEN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -DOPGEN_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
@@ -115,7 +117,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
 endif()
 if(OPGEN_EMULATE_AVX512)
   # With every emulated lane inlined and optimised, a kernel takes most of a minute to compile.
-  set(avx512_options -DOPGEN_EMULATED -DXSIMD_WITH_EMULATED=1 -Wno-psabi -O0 -Dalways_inline=unused -Dflatten=unused)
+  set(avx512_options -DOPGEN_EMULATED -DXSIMD_WITH_EMULATED=1 -O0 -Dalways_inline=unused -Dflatten=unused)
   target_compile_definitions(host PRIVATE OPGEN_EMULATE_AVX512)
 endif()
 
@@ -154,9 +156,10 @@ set_target_properties(library PROPERTIES OUTPUT_NAME opgen_ops PREFIX lib SUFFIX
 target_link_options(library PRIVATE -pthread)
 if(NOT APPLE)
   # ONNX Runtime may use an op after it has closed the library, so the library stays loaded.
-  target_link_options(library PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/exports.map"
-                      LINKER:-z,nodelete $<$<NOT:$<BOOL:${OPGEN_SANITIZE}>>:LINKER:-z,defs>)
+  target_link_options(library PRIVATE LINKER:-z,nodelete $<$<NOT:$<BOOL:${OPGEN_SANITIZE}>>:LINKER:-z,defs>)
+  # Not through LINKER:, which would cut a path at its commas.
+  target_link_options(library PRIVATE -Xlinker "--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/exports.map")
 endif()
 if(TARGET body_avx2 AND NOT APPLE)
-  target_link_options(library PRIVATE "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/initializers.ld")
+  target_link_options(library PRIVATE -T "${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/initializers.ld")
 endif()

@@ -14,6 +14,7 @@ from support import ROOT, opgen_command, python, write_specs
 
 from opgen import OpgenError
 from opgen.toolchain import headers
+from opgen.toolchain.build import build as build_package
 
 TEXT = """*/ "quotes" \"\"\" ''' \\n {{ 7 * 7 }} {% raw %} ${x} $<A> a|b `c` ??/ é中 %s {0} \\"""
 SPEC = f"""
@@ -125,7 +126,7 @@ def check_replacing_a_built_in_op_warns(folder):
 
 def test_a_working_day(tmp_path):
     """One test, since each step needs the build that the one before it left."""
-    folder = generate(tmp_path / "mes opés")
+    folder = generate(tmp_path / "mes opés, v2")
     check_interrupted_builds_recover(folder)
     check_two_builds_at_once(folder)
     check_text_stays_text(folder)
@@ -157,6 +158,14 @@ def test_a_missing_tool_is_named(variables, words, tmp_path):
     result = opgen_command("build", cwd=generate(tmp_path), env=variables)
     assert result.returncode == 1
     assert all(word in result.stderr for word in words), result.stderr
+
+
+def test_a_full_disk_is_not_blamed_on_the_compiler(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(generate(tmp_path))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=4096))
+    monkeypatch.setenv("CXX", "false")
+    with pytest.raises(OpgenError, match="No space left on device, while writing in .*build"):
+        build_package(tmp_path / "generated", tmp_path / "build")
 
 
 def test_what_cannot_be_built_is_refused(tmp_path):

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from onnx import AttributeProto, helper
 from onnx.reference import ReferenceEvaluator
-from support import ROOT, SPECS, declared, model_of, opgen_command, run_op, single_node_model
+from support import ROOT, SPECS, declared, model_of, opgen_command, run_op, single_node_model, write_specs
 from support import run as run_command
 from torch_cases import Calling, assert_equal, dims_of, export, plain_session, run
 
@@ -209,9 +209,14 @@ def test_an_external_op_says_why_it_cannot_run(awkward):
         awkward.torch.fast_gelu(torch.ones(2))
 
 
+def hiding_builtins(folder):
+    rest = "inputs: {x: float32}\nattributes: {mode: string}\noutputs: {y: float32}\ncompute: y = x\n"
+    return write_specs(folder, "hiding", "---\n".join(f"name: {name}\n{rest}" for name in ("Float", "Str", "Type")))
+
+
 def test_generated_python_passes_ruff_and_mypy(tmp_path):
     packages = []
-    for specs in (SPECS, AWKWARD):
+    for specs in (SPECS, AWKWARD, hiding_builtins(tmp_path / "hiding")):
         output = tmp_path / specs.name / "generated"
         assert opgen_command("generate", specs, "-o", output).returncode == 0
         packages += (output / "python").iterdir()

@@ -15,6 +15,7 @@ from opgen.errors import Fault, OpgenError
 from opgen.progress import progress
 from opgen.toolchain.compiler_output import condense
 from opgen.toolchain.headers import HEADER_SETS, include_folder
+from opgen.toolchain.places import check_room
 from opgen.toolchain.programs import build_tool, compiler
 
 _STAMP = "opgen-configuration.json"
@@ -44,6 +45,7 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
             [*command, "--fresh"], capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False
         )
         if result.returncode:
+            check_room(folder)
             help = "check that the compiler works and supports C++17, or set CXX to one that does"
             raise Fault(f"CMake could not set up the build:\n{result.stderr.strip()}", help=help)
         stamp.write_text(configuration)
@@ -100,14 +102,12 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
     output = "".join(lines)
     errors, warnings = condense(output, specs)
     if ninja.returncode:
-        log = folder / "opgen-build.log"
-        try:
-            log.write_text(output)
-        except OSError:
-            log = Path(os.devnull)
         if "'build.ninja'" in output or "ninja: error: build.ninja" in output:
             # CMake's own files are damaged, so the next build sets them up afresh.
             (folder / _STAMP).write_text("")
+        check_room(folder, output)
+        log = folder / "opgen-build.log"
+        log.write_text(output)
         # The linker's errors have no position.
         rest = "".join(line for line in lines if len(line) < 400)[-3000:]
         raise OpgenError(

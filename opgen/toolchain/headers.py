@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgen.errors import Fault
-from opgen.toolchain.places import cache_folder
+from opgen.toolchain.places import cache_folder, check_room
 from opgen.workspace import locked
 
 _FETCH_SECONDS = 300
@@ -117,6 +117,7 @@ def _fetch(headers: HeaderSet) -> None:
         try:
             digest = _download(headers, partial / "package")
         except Exception as error:
+            check_room(headers.cached.parent, str(error))
             raise Fault(
                 f"cannot fetch the headers of {headers.title}: {str(error) or 'no answer'}", help=offline
             ) from None

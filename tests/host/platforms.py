@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import onnxruntime
-from support import SPECS
+from isas import cpu_has
+from support import ISAS, SPECS
 
 import opgen
 from host.running import build_host, run_trials, runtime_library, work_folder
@@ -35,8 +36,8 @@ def build_with_plain_cmake(folder, cxx, *definitions):
 def clang(trials):
     folder = work_folder("clang")
     command = [build_host(folder, ["clang++"]), build_with_plain_cmake(folder, "clang++")]
-    for isa in ("baseline", "avx2"):
-        yield run_trials("clang", command, trials, env={"OPGEN_ISA": isa})
+    for isa in filter(cpu_has, ISAS):
+        yield run_trials("clang", command, trials, isa, env={"OPGEN_ISA": isa})
     yield run_trials("clang, ONNX Runtime", [*command, runtime_library(onnxruntime.__path__[0])], trials)
 
 

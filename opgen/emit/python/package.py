@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from opgen.analysis import Library
@@ -43,13 +44,12 @@ def python_files(library: Library) -> Files:
     files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops)
     files[f"{root}/__init__.py"] = render("python/init.py", project=project)
     functions = [_function(op) for op in ops]
-    # An op named Tuple hides the builtin from the annotations around it.
-    taken = {op.function_name for op in ops}
-    builtin = {name: f"_builtins.{name}" if name in taken else name for name in ("dict", "list", "tuple")}
     for module in ("nodes", "reference", "torch"):
-        files[f"{root}/{module}.py"] = render(
-            f"python/{module}.py", functions=functions, spelling=spelling, builtin=builtin
+        source = functools.partial(
+            render, f"python/{module}.py", functions=functions, spelling=spelling, builtin=spelling.builtins_among(ops)
         )
+        text = source(imports_builtins=False)
+        files[f"{root}/{module}.py"] = source(imports_builtins=True) if "_builtins." in text else text
     return files
 
 

@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opgen.emit.limits_text import expectation
 from opgen.spec.model import Array, Attribute, Op
 from opgen.spec.names import code_name
 
+Builtins = Mapping[str, str]
+"""How a module reaches each builtin that it uses."""
+
 _ANNOTATIONS = {
-    "string": "str",
+    "string": "{str}",
     "ints": "Sequence[int]",
     "floats": "Sequence[float]",
-    "strings": "Sequence[str]",
+    "strings": "Sequence[{str}]",
     "tensor": "Any",
 }
+
+
+def builtins_among(ops: Iterable[Op]) -> Builtins:
+    """The function of an op named Str hides that builtin from the signatures around it."""
+    hidden = {op.function_name for op in ops}
+    names = ("dict", "list", "str", "tuple", "type")
+    return {name: f"_builtins.{name}" if name in hidden else name for name in names}
 
 
 def _escaped(text: str, kept: str = "") -> str:
@@ -58,18 +69,18 @@ def docstring(op: Op, summary: str = "") -> str:
     return _escaped("\n".join(lines), kept="\n").replace('""', '"\\"')
 
 
-def node_parameter(attribute: Attribute) -> str:
+def node_parameter(attribute: Attribute, builtin: Builtins) -> str:
     """None leaves the attribute off the node. For a required one, the builder then says which is missing."""
-    annotation = _ANNOTATIONS.get(attribute.type, attribute.type)
+    annotation = _ANNOTATIONS.get(attribute.type, attribute.type).format_map(builtin)
     return f"{code_name(attribute.name)}: {annotation}{' | None' * (annotation != 'Any')} = None"
 
 
-def attribute_parameters(op: Op) -> list[str]:
+def attribute_parameters(op: Op, builtin: Builtins) -> list[str]:
     def parameter(attribute: Attribute) -> str:
         if attribute.optional or (attribute.type == "tensor" and not attribute.required):
-            return node_parameter(attribute)
+            return node_parameter(attribute, builtin)
         default = "" if attribute.required else f" = {literal(attribute.default)}"
-        return f"{code_name(attribute.name)}: {_ANNOTATIONS.get(attribute.type, attribute.type)}{default}"
+        return f"{code_name(attribute.name)}: {_ANNOTATIONS.get(attribute.type, attribute.type).format_map(builtin)}{default}"
 
     return [parameter(attribute) for attribute in op.attributes]
 

@@ -42,7 +42,7 @@ def isa(package: Package) -> str:
 
 
 def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped, unused-ignore]
 
     if hasattr(model, "SerializeToString"):
         model = model.SerializeToString()

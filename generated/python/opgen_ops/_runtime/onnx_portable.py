@@ -193,7 +193,7 @@ def _live(nodes: list[onnx.NodeProto], outputs: list[str]) -> list[onnx.NodeProt
 
 
 def _check_runs(op: Op, signature: Signature, function: onnx.FunctionProto) -> None:
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped, unused-ignore]
 
     def declared(tensors: Sequence[Any], names: Sequence[str]) -> list[onnx.ValueInfoProto]:
         return [
