@@ -76,6 +76,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     it = command("test", "compare each kernel with its examples, its oracle and its other forms", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
     it.add_argument("--seed", type=int, default=0, help="for the random data (default: 0)")
+    it.add_argument("--debug", action="store_true", help="test a build that checks the indices in C++ bodies")
 
     it = command("bench", "time each kernel beside the same math as standard ONNX ops", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")

@@ -127,7 +127,7 @@ def test_drafts_accept_the_model_that_they_come_from(tmp_path):
     assert [each.omittable for each in mix.tensors] == [False, False, True, False, True]
     types = {"x0": "int", "T": "string", "class": "floats", "note": "string", "tags": "strings", "table": "tensor"}
     assert {each.name: each.type for each in mix.attributes} == types
-    succeed("check", "m.onnx", cwd=tmp_path)
+    assert "note: the library has no kernel for" in succeed("check", "m.onnx", cwd=tmp_path).stdout
 
 
 def test_an_op_that_cannot_have_a_spec_is_named_and_writes_nothing(tmp_path):

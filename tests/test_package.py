@@ -90,7 +90,9 @@ def test_it_is_reproducible_and_says_what_the_library_needs(project, wheel, tmp_
     ],
 )
 def test_the_tag_covers_both_system_libraries(glibc, libstdcxx, tag):
-    assert Needs("x86_64", (2, glibc), libstdcxx, ()).platform_tag == f"{tag}_x86_64"
+    needs = Needs("x86_64", (2, glibc), libstdcxx, ())
+    assert needs.platform_tag == f"{tag}_x86_64"
+    assert tag == "linux" or f"glibc 2.{tag[-2:]} or later" in str(needs)
 
 
 def test_the_wheel_runs_a_model_without_opgen_or_onnx(wheel, tmp_path):
@@ -114,9 +116,11 @@ def test_the_wheel_runs_a_model_without_opgen_or_onnx(wheel, tmp_path):
         import importlib.util, numpy, Shipped_ops
         assert not any(map(importlib.util.find_spec, ["opgen", "onnx", "yaml"]))
         print(Shipped_ops.session("model.onnx").run(None, {"x": numpy.float32([1, 2.5])})[0].tolist())
+        Shipped_ops.nodes
     """
     result = run([interpreter, "-I", "-c", code], cwd=tmp_path, env={**clean, "PATH": ""})
     assert result.stdout == "[2.0, 5.0]\n", result.stderr
+    assert "No module named 'onnx'; install it, or the extra `Shipped_ops[onnx]`" in result.stderr
 
 
 def test_a_library_that_needs_another_is_not_called_manylinux(tmp_path):

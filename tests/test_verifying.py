@@ -6,6 +6,9 @@ import shlex
 import pytest
 from support import opgen_command, write_specs
 
+from opgen.spec.model import Attribute
+from opgen.verify.data import another_value
+
 SIGNATURE = "inputs: {x: 'float32[N, D]'}\noutputs: {y: 'float32[N, D]'}\n"
 SPECS = "---\n".join(
     [
@@ -18,14 +21,24 @@ SPECS = "---\n".join(
         f"name: Lost\n{SIGNATURE}cpp: std::fill_n(y.data(), y.size(), 0);\nreference: oracles.py:plsu\n",
         f"name: Unverified\n{SIGNATURE}cpp: std::copy_n(x.data(), x.size(), y.data());\n",
         f"name: Elsewhere\n{SIGNATURE}external: true\n",
+        f"name: Neutral\n{SIGNATURE}attributes: {{k: {{type: float, default: 1}}}}\n"
+        "compute: y = x + 1 / k\nreference: oracles.py:plus\n",
+        f"name: Picky\n{SIGNATURE}attributes: {{k: {{type: int, default: 1}}}}\nreference: oracles.py:narrow\n"
+        "cpp: OPGEN_CHECK(k == 1, k); for (int64_t i = 0; i < N * D; ++i) y[i] = x[i] + 1;\n",
     ]
 )
+ORACLES = """
+    def plus(x, k=1):
+        return x + k
+    def narrow(x, k):
+        assert len(x) < 99
+        return x + k
+"""
 
 
 @pytest.fixture(scope="module")
 def specs(tmp_path_factory):
-    oracles = {"oracles.py": "def plus(x, k=1):\n    return x + k\n"}
-    return write_specs(tmp_path_factory.mktemp("planted"), "planted_ops", SPECS, **oracles)
+    return write_specs(tmp_path_factory.mktemp("planted"), "planted_ops", SPECS, **{"oracles.py": ORACLES})
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +46,7 @@ def report(specs):
     """What was said of each op."""
     result = opgen_command("test", specs, "--seed", "3")
     assert result.returncode == 1
-    assert result.stdout.endswith("2 passed, 4 failed, 1 skipped\n"), result.stdout + result.stderr
+    assert result.stdout.endswith("3 passed, 5 failed, 1 skipped\n"), result.stdout + result.stderr
     paragraphs = result.stdout.replace("\n        ", "\t").splitlines()
     return {line.split()[1].rstrip(":,"): line for line in paragraphs}
 
@@ -53,6 +66,34 @@ def test_a_wrong_example_is_shown_at_its_line(report):
     assert "y[0, 1] is 3.0, but 4 is expected" in report["BadExample"]
 
 
+def test_a_mistake_that_a_default_hides_is_found(report):
+    assert "against the oracle" in report["Neutral"] and "k=1.75" in report["Neutral"]
+    assert report["Picky"].startswith("ok")
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "limits", "wanted"),
+    [
+        ("float", 1.0, {"min": 0.0, "max": 1.0}, 0.5),
+        ("float", float("inf"), {}, 0.25),
+        ("float", 1.0, {"min": 1.0, "max": 1.0}, None),
+        ("int", 8, {"max": 8}, 7),
+        ("ints", (1, 1), {}, (1, 2)),
+        ("ints", (1, 1), {"choices": (1, 3)}, (1, 3)),
+        ("ints", (), {}, None),
+    ],
+)
+def test_another_value_keeps_within_the_limits(kind, value, limits, wanted):
+    assert another_value(Attribute("k", kind, None, **limits), value) == wanted
+
+
+def test_debug_finds_an_index_outside_a_tensor(tmp_path):
+    spec = f"name: Before\n{SIGNATURE}cpp: for (int64_t i = 0; i < N * D; ++i) y[i] = x[i - 1];\n"
+    result = opgen_command("test", write_specs(tmp_path, "stray_ops", spec), "--debug")
+    assert result.returncode == 1
+    assert "index [-1] is outside 'x'" in result.stdout and "--seed 0 --debug" in result.stdout
+
+
 def test_a_crash_fails_its_op_and_not_the_run(report):
     assert "SIGABRT" in report["Crashes"] and ", 17]" in report["Crashes"]
     assert report["Right"].startswith("ok")
@@ -61,6 +102,7 @@ def test_a_crash_fails_its_op_and_not_the_run(report):
 def test_it_says_what_it_could_not_check(report):
     assert "no independent oracle" in report["Unverified"] and "oracle" not in report["Right"]
     assert report["Elsewhere"] == "skipped Elsewhere: its kernel is external"
+    assert "AssertionError, at " in report["Picky"] and "oracles.py:4 with shapes [129, " in report["Picky"]
     assert "did you mean `plus`?" in report["Lost"]
 
 

@@ -38,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         if counts:
             print(f"{title}: {', '.join(f'{name} ({count})' for name, count in sorted(counts.items()))}")
+    if external := known.without_kernels(findings.from_specs):
+        print(f"note: the library has no kernel for {', '.join(external)}, marked `external`")
     for domain in findings.advised_imports:
         print(f"note: the library has an op in `{domain}`; import that domain too, as --fix does, so that fusions load")
     count = len(findings.problems)

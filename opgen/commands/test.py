@@ -11,6 +11,7 @@ from opgen.analysis import analyse
 from opgen.errors import Fault
 from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
+from opgen.toolchain.cmake import DEBUG
 from opgen.verify.workers import outcomes
 
 _ISAS = ("baseline", "avx2", "avx512")
@@ -19,7 +20,7 @@ _ISAS = ("baseline", "avx2", "avx512")
 def run(arguments: argparse.Namespace) -> int:
     chosen = [program.op for program in analyse(arguments.specs).matching(arguments.op)]
     ops = [op for op in chosen if op.form != "external"]
-    folder = cached_package(arguments.specs).folder
+    folder = cached_package(arguments.specs, options=DEBUG if arguments.debug else {}).folder
     try:
         *lower, best = _ISAS[: _ISAS.index(import_package(folder).isa()) + 1]
     except ValueError as error:
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
                 failed += 1
                 repeat = shlex.join(
                     ["opgen", "test", str(arguments.specs), "-k", op.name, "--seed", str(arguments.seed)]
+                    + ["--debug"] * arguments.debug
                 )
                 print(f"FAILED  {op.name}, under {isa}, seed {arguments.seed}")
                 print(textwrap.indent(f"{failure}\nrepeat it with: {repeat}", " " * 8), flush=True)
@@ -51,5 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     for op in chosen:
         if op.form == "external":
             print(f"skipped {op.name}: its kernel is external")
+    if not arguments.debug and any(op.form == "cpp" for op in ops):
+        print("note: indices in C++ bodies are checked only with --debug")
     print(f"{len(ops) - failed} passed, {failed} failed, {len(chosen) - len(ops)} skipped")
     return int(failed > 0)

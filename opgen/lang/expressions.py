@@ -21,11 +21,28 @@ _BINARY |= {ast.BitAnd: "&", ast.BitOr: "|"}
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _STRUCTURAL = ("cast", "index", "stack", "unstack", "take", "scan", "cumsum")
 _ON_TENSORS = "on values write `&`, `|` and `~`, with comparisons in parentheses"
+# Functions of NumPy and torch that have another form here.
+_ELSEWHERE = {
+    name: help
+    for names, help in {
+        "cat concat concatenate": "to join two values along `D`, store `stack(a, b)` in an output with the axis `2*D`",
+        "chunk split": "give the input an axis `2*D`, and write `a, b = unstack(x, 2)`",
+        "pow power square": "write `x ** p`",
+        "matmul dot einsum": "axes line up by name, so a matrix product is `sum(a * b, K)`",
+        "transpose permute reshape unsqueeze": "axes line up by name, and an output is laid out as its type says",
+        "clamp": "write `clip(x, low, high)`",
+        "relu": "write `maximum(x, 0)`",
+    }.items()
+    for name in names.split()
+}
 _REFUSED: dict[type, tuple[str, str]] = {
     ast.MatMult: ("there is no `@`", "axes line up by name, so a matrix product is `sum(a * b, K)`"),
     ast.BitXor: ("there is no `^`", "a power is `**`; on bools, exclusive or is `!=`"),
     ast.Attribute: ("`compute` has no methods or modules", "call functions by their bare names, as in `exp(x)`"),
-    ast.Subscript: ("only a list attribute can be indexed", "use `take(x, N=i)` or `unstack(x, 2)`"),
+    ast.Subscript: (
+        "only a list attribute can be indexed",
+        "use `take(x, N=i)` or `unstack(x, 2)`; to broadcast, write just `x`: axes line up by name",
+    ),
     ast.BoolOp: ("`and` and `or` are for the test of a choice", _ON_TENSORS),
     ast.Not: ("`not` is for the test of a choice", _ON_TENSORS),
 }
@@ -223,7 +240,7 @@ class Expressions:
                 return self._take(node)
             case "scan" | "cumsum":
                 return self._scan(node, function)
-        help = suggest(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
+        help = _ELSEWHERE.get(function) or suggest(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
         raise self.code.fault(node.func, f"unknown function `{function}`", help)
 
     def _reduction(self, node: ast.Call, how: str) -> Node:
@@ -249,7 +266,11 @@ class Expressions:
         """Whether the second argument of `max` or `min` looks meant for `maximum` or `minimum`."""
         if isinstance(node, ast.Name):
             return self.resolve(node) in self.values
-        return isinstance(node, ast.Constant) and node.value == 0 and "0" not in reduced.axes
+        return (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, int | float)
+            and str(node.value) not in reduced.axes
+        )
 
     def _cast(self, node: ast.Call) -> Node:
         self._check_call(node, "cast(x, int8)", 2, 2)

@@ -150,9 +150,11 @@ class _Assignments:
         if extra := self.scope.show_axes(value.axes.difference(output.axes)):
             noun = "axes" if "," in extra else "axis"
             message = f"this value has the {noun} `{extra}`, which `{output.name}: {output.type_text}` lacks"
-            raise self.code.fault(
-                written, message, f"reduce it, as in `sum(value, {extra})`, or add it to the output's type"
-            )
+            help = f"reduce it, as in `sum(value, {extra})`, or add it to the output's type"
+            if "," in extra and (unused := self.scope.show_axes(frozenset(output.axes) - value.axes)):
+                product = "*".join(sorted(extra.split(", "), key=lambda axis: not axis.isdigit()))
+                help += f"; to store them as one axis, write `{product}` there in place of `{unused.split(', ')[-1]}`"
+            raise self.code.fault(written, message, help)
         dtype = output.dtype_in(self.scope.combination)
         if (dtype.kind, value.kind) in (("int", "float"), ("bool", "float"), ("bool", "int")):
             when = f" when {output.dtype} is {dtype.name}" if output.dtype in self.op.types else ""

@@ -186,7 +186,7 @@ class _Drafter:
                 notes.append("some nodes omit it, so give it a `default` in place of `optional`")
             elif kind != "tensor" and len(set(values)) == 1 and len(values[0]) <= _LONGEST_DEFAULT:
                 keys.append(f"default: {values[0]}")
-                notes = ["every node has this value"]
+                notes = ["the default is a guess: every node has this value"]
             if len(kinds) > 1:
                 notes.append(f"other nodes have it as {', '.join(kinds[1:])}")
             self.draft.attributes.append(Declaration(yaml_text(name), f"{{{', '.join(keys)}}}", "; ".join(notes)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,11 @@ class KnownOps:
     def spec_named(self, name: str) -> SpecOp | None:
         """In whichever domain. A project has one op of a name at most."""
         return self._specs.get(name)
+
+    def without_kernels(self, names: Container[str]) -> list[str]:
+        """The `external` ops among some qualified names."""
+        external = (op.definition for op in self._specs.values() if op.definition.form == "external")
+        return sorted(name for op in external if (name := qualified(op.domain, op.name)) in names)
 
     def spec(self, domain: str, name: str) -> SpecOp | None:
         found = self.spec_named(name)

@@ -7,6 +7,7 @@ import hashlib
 import io
 import re
 import stat
+import sys
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ def build_wheel(specs: Path, folder: Path) -> tuple[Path, Needs]:
         raise Fault(f"a wheel's name cannot end with `_`, as `{name}` does", help="change `name` in opgen.yaml")
     if folder.exists() and not folder.is_dir():
         raise Fault(f"{folder} is a file, so the wheel cannot go there", help="give -o a folder")
+    if kernelless := [op.name for op in analysed.project.ops if op.form == "external"]:
+        print(f"note: the wheel has no kernel for {', '.join(kernelless)}, marked `external`", file=sys.stderr)
     (library,) = cached_package(specs).folder.glob("lib*.so")
     needs, licences = read_needs(library), notices()
 

@@ -45,6 +45,7 @@ DTYPES = {
         DType("string", "string"),
     ]
 }
+_NICKNAMES = {"half": "float16", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _ONNX_SPELLINGS = {"float": "float32", "double": "float64"}
 
 
@@ -58,4 +59,5 @@ def find_dtype(spelling: str) -> DType | None:
 def read_dtype(spelling: str, span: Span, variables: tuple[str, ...] = ()) -> DType:
     if dtype := find_dtype(spelling):
         return dtype
-    raise Fault(f"unknown dtype `{spelling}`", span, suggest(spelling, [*variables, *DTYPES]))
+    meant = _NICKNAMES.get(spelling.lower(), spelling)
+    raise Fault(f"unknown dtype `{spelling}`", span, suggest(meant, [*variables, *DTYPES]))

@@ -241,9 +241,8 @@ class OpReader:
                 if self.names.role(key.value) not in ("a size", "a group of axes" if is_dynamic else "a size"):
                     self.names.declare(key.value, "a size", key.span)
                 if is_dynamic and self.form == "compute":
-                    raise Fault(
-                        "a `compute` op cannot have a dynamic size", node.span, "write this op with a `cpp` body"
-                    )
+                    help = "give a formula, or a product such as `2*D` in the type; a size from the data needs `cpp`"
+                    raise Fault("a `compute` op cannot have a dynamic size", node.span, help)
                 self.size_places.setdefault(key.value, key.span)
                 written[key.value] = (key, formula)
             if key.value not in written:

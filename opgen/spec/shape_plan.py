@@ -68,6 +68,7 @@ def _why_unknown(name: str, op: Op, unsolved: Iterable[Axis], known: set[str]) -
     if name in op.groups:
         return "a group of axes must be on a required input"
     advice = "a size must be on a required input, be an int attribute, or have a formula under `dims`"
+    advice += f"; if only the body can tell, write `dims: {{{name}: dynamic}}`" * (op.form == "cpp")
     match = nearest(name, sorted(known & set(op.sizes)))
     return f"did you mean `{match}`? Otherwise, {advice}" if match else advice
 

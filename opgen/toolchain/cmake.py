@@ -18,6 +18,8 @@ from opgen.toolchain.headers import HEADER_SETS, include_folder
 from opgen.toolchain.places import check_room
 from opgen.toolchain.programs import build_tool, compiler
 
+DEBUG = {"CMAKE_BUILD_TYPE": "Debug"}
+
 _STAMP = "opgen-configuration.json"
 _STATUS = re.compile(r"\[opgen (\d+)/(\d+)\] (.*)")
 _KERNEL = re.compile(r"_(baseline|avx2|avx512)\.dir/cpp/ops/(\w+)/")

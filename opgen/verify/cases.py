@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from opgen.spec.model import ELLIPSIS, Combination
-from opgen.verify.data import Plan, Sizes, fill, free_sizes, plain, plan_call, required_attributes
+from opgen.verify.data import Plan, Sizes, another_value, fill, free_sizes, plain, plan_call, required_attributes
 from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Case, Subject
 
 # Nothing, one, and each side of every vector width and of four vectors.
 EDGE_LENGTHS = (0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129)
 _ATTEMPTS = 60
+_MOST_VARIED_SETS = 6
 _LARGE_VOLUME = {"compute": 400_000, "cpp": 60_000}
 _LONGEST_FOR_A_BODY = 5000
 
@@ -92,6 +93,15 @@ class Cases:
                 yield from self._with_omissions(case)
         for case in self.make(sets[0], {ELLIPSIS: (2, 3)} if ELLIPSIS in self.names else {}):
             yield from self._broadcast(case)
+
+    def with_other_numbers(self) -> Iterator[Case]:
+        """Each numeric attribute in turn at another value, since a default of 0 or 1 hides many mistakes."""
+        axes = {item.at for tensor in self.op.tensors for item in tensor.shape}
+        varied = [each for each in self.op.attributes if each.name not in {*self.op.sizes, *axes}]
+        for attributes, attribute in itertools.product(self.attribute_sets()[:_MOST_VARIED_SETS], varied):
+            if (value := another_value(attribute, attributes.get(attribute.name, attribute.default))) is not None:
+                for _ in range(3):
+                    yield from self.make({**attributes, attribute.name: value}, {})
 
     def _with_omissions(self, case: Case) -> Iterator[Case]:
         omittable = [position for position, tensor in enumerate(self.op.inputs) if tensor.omittable]

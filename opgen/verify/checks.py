@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -24,6 +25,8 @@ from opgen.verify.subject import Case, Subject
 # The other forms are slower to set up, and have no vector tails to get wrong.
 _OTHER_FORMS_EVERY = 4
 _INFERRED_CASES = 6
+# What a debug build says. It is never a rightful refusal.
+_STRAY_INDEX = re.compile(r"index \[.*\] is outside '|an index is outside its list")
 
 Result = TypeVar("Result")
 
@@ -125,6 +128,8 @@ class Checker:
             got = self._check(case, self.oracle, other_forms=is_special or number % _OTHER_FORMS_EVERY == 0)
             if got is not None and self.with_other_forms and number < _INFERRED_CASES:
                 self._inference(case, got)
+        for number, case in enumerate(cases.with_other_numbers()):
+            self._check(case, self.oracle, other_forms=number % 3 == 0, may_refuse=True)
         for case in cases.non_finite() if self.op.form == "compute" else ():
             # An oracle's formula may differ from the spec's in just these values.
             self._check(case, None, other_forms=True)
@@ -137,11 +142,15 @@ class Checker:
         for case in ordinary[:1]:
             self._refusals(case)
 
-    def _check(self, case: Case, oracle: Oracle | None, other_forms: bool) -> list[Any] | None:
-        """Returns the kernel's outputs, or None if it rightly refused."""
+    def _check(
+        self, case: Case, oracle: Oracle | None, other_forms: bool, may_refuse: bool = False
+    ) -> list[Any] | None:
+        """Returns the kernel's outputs, or None if it rightly refused. A body `may_refuse` a guessed attribute."""
         self._start(case)
         subject, judge = self.subject, Judge(self.subject, case)
         got, refusal = _attempt(lambda: subject.run(case))
+        if self.op.form == "cpp" and _STRAY_INDEX.search(refusal):
+            raise _Mismatch(refusal)
         if self.op.form == "compute":
             wanted, form_refusal = _attempt(lambda: subject.numpy_form(case))
             if (got is None) != (wanted is None):
@@ -151,17 +160,17 @@ class Checker:
             self._expect(got and wanted and judge.difference(got, wanted) or None, "against the NumPy form")
         if oracle:
             wanted, error = _attempt(lambda: oracle(case))
-            if wanted is not None and got is None and self.op.form == "cpp":
+            if wanted is not None and got is None and self.op.form == "cpp" and not may_refuse:
                 raise _Mismatch(f"the kernel refuses a call that the oracle answers: {refusal}")
             if wanted is not None and got is not None:
                 self._oracle_answers += 1
                 self._expect(judge.difference(got, wanted), "against the oracle")
-            self._oracle_error = error if error and got is not None else self._oracle_error
+            if error and got is not None:
+                self._oracle_error = f"{error}, {oracle.last_place}with {case}"
         if got is None:
             # An empty axis is a rightful cause, and says nothing about the data.
-            self._kernel_error = (
-                refusal if all(each is None or each.size for each in case.inputs) else self._kernel_error
-            )
+            if not may_refuse and all(each is None or each.size for each in case.inputs):
+                self._kernel_error = refusal
             return None
         self._kernel_answers += 1
         if other_forms and self.with_other_forms:
@@ -250,4 +259,6 @@ def _attempt(call: Callable[[], Result]) -> tuple[Result | None, str]:
     except OpgenError:
         raise
     except Exception as error:
-        return None, f"{type(error).__name__}: {str(error).rpartition('Status Message: ')[2].strip()}"
+        return None, f"{type(error).__name__}: {str(error).rpartition('Status Message: ')[2].strip()}".removesuffix(
+            ": "
+        )

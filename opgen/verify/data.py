@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from opgen.emit.formula_text import formula_text
 from opgen.runtime.python.attributes import numpy_dtype
 from opgen.runtime.python.formulas import evaluate
 from opgen.spec.dtypes import DType
-from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Combination, Example, Op, Tensor
+from opgen.spec.model import ELLIPSIS, Array, Attribute, AttributeType, Axis, Combination, Example, Op, Tensor
 from opgen.spec.names import code_name
 from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Case, Subject
 
 _STRINGS = ["", "a", "Hello, World", "naïve", "日本語", "nul\0inside", " padded "]
 _GUESSES: dict[str, Any] = {"int": 1, "float": 1.0, "bool": False, "string": ""}
+_ITEMS: dict[str, AttributeType] = {"ints": "int", "floats": "float"}
+_HUGE = 1e18
 
 Sizes = dict[str, Any]
 """An int for each free size, and a tuple for each group."""
@@ -50,6 +52,26 @@ def required_attributes(op: Op) -> dict[str, Any]:
         for each in op.attributes
         if each.required
     }
+
+
+def another_value(attribute: Attribute, value: Any) -> Any:
+    """A nearby value of a numeric attribute that its limits allow, or None. Of a list, the last item changes."""
+    if attribute.type in ("ints", "floats"):
+        item = another_value(replace(attribute, type=_ITEMS[attribute.type]), value[-1]) if value else None
+        return None if item is None else (*value[:-1], item)
+    if attribute.type not in ("int", "float"):
+        return None
+    low, high = (
+        -math.inf if attribute.min is None else attribute.min,
+        math.inf if attribute.max is None else attribute.max,
+    )
+    if attribute.choices or attribute.type == "int":
+        nearby = attribute.choices or (value + 1, value - 1)
+    else:
+        # A quarter is far enough from a small epsilon to show.
+        ends = [(value + end) / 2 for end in (high, low)]
+        nearby = (math.copysign(1.5 * abs(value) + 0.25, value), *ends, 0.25, low, high)
+    return next((each for each in nearby if each != value and low <= each <= high and abs(each) < _HUGE), None)
 
 
 def example_case(op: Op, example: Example, combination: Combination) -> Case | None:

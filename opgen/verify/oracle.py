@@ -6,6 +6,7 @@ import functools
 import inspect
 import runpy
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,9 @@ class Oracle:
                 suggest(reference.function, functions),
             )
         self._function, self._make_inputs = function, names.get(f"{reference.function}_inputs")
-        self._span = reference.span
+        self._span, self._file = reference.span, reference.file
+        self.last_place = ""
+        """Where in its file the oracle last raised, as the start of a phrase."""
 
     def inputs(self, rng: np.random.Generator, sizes: dict[str, Any], attributes: dict[str, Any]) -> dict[str, Any]:
         """The data that the file supplies, by input. Its function is given only the sizes that it takes."""
@@ -80,8 +83,13 @@ class Oracle:
         parameters = inspect.signature(self._function).parameters
         keywords = {code_name(name): value for name, value in subject.attribute_values(case.attributes).items()}
         keywords |= {name: numpy_dtype(dtype.name) for name, dtype in case.combination.items() if name in parameters}
-        with np.errstate(all="ignore"):
-            results = self._function(*inputs, **keywords)
+        try:
+            with np.errstate(all="ignore"):
+                results = self._function(*inputs, **keywords)
+        except Exception as error:
+            frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename) == self._file]
+            self.last_place = f"at {self._file}:{frames[-1].lineno} " if frames else ""
+            raise
         if isinstance(results, dict):
             results = tuple(results[tensor.name] for tensor in op.outputs)
         if len(op.outputs) == 1 and not isinstance(results, tuple):

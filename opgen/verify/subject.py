@@ -40,7 +40,7 @@ class Case:
         return {f"input{position}": array for position, array in enumerate(self.inputs) if array is not None}
 
 
-def session_options(threads: int) -> Any:
+def session_options(threads: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     return options

@@ -48,6 +48,7 @@ def isa() -> str:
     return _library.isa(_PACKAGE)
 
 
+@_library.naming_extras(_PACKAGE)
 def session(
     model: str | PathLike[str] | bytes | ModelProto,
     options: Any = None,
@@ -57,6 +58,7 @@ def session(
     return _library.session(_PACKAGE, model, options, providers)
 
 
+@_library.naming_extras(_PACKAGE)
 def opset_imports() -> list[OperatorSetIdProto]:
     """The imports of these ops' domains, for `onnx.helper.make_model`. ONNX's own domain is not among them."""
     from ._runtime import onnx_nodes
@@ -64,6 +66,7 @@ def opset_imports() -> list[OperatorSetIdProto]:
     return onnx_nodes.opset_imports(_PACKAGE)
 
 
+@_library.naming_extras(_PACKAGE)
 def register_schemas() -> None:
     """Teaches `onnx.checker` and `onnx.shape_inference` these ops. Calling it again is harmless."""
     from ._runtime import onnx_schemas
@@ -71,6 +74,7 @@ def register_schemas() -> None:
     onnx_schemas.register(_PACKAGE)
 
 
+@_library.naming_extras(_PACKAGE)
 def unregister_schemas() -> None:
     """Undoes `register_schemas`."""
     from ._runtime import onnx_schemas
@@ -78,6 +82,7 @@ def unregister_schemas() -> None:
     onnx_schemas.unregister(_PACKAGE)
 
 
+@_library.naming_extras(_PACKAGE)
 def portable(model: str | PathLike[str] | bytes | ModelProto) -> ModelProto:
     """A copy that also runs without the library: each `compute` op is carried as a function of standard ops."""
     from ._runtime import onnx_portable
@@ -85,6 +90,7 @@ def portable(model: str | PathLike[str] | bytes | ModelProto) -> ModelProto:
     return onnx_portable.portable(_PACKAGE, model)
 
 
+@_library.naming_extras(_PACKAGE)
 def __getattr__(name: str) -> Any:
     if name == "torch" and _successor:
         return _successor.torch

@@ -69,9 +69,13 @@ def docstring(op: Op, summary: str = "") -> str:
     return _escaped("\n".join(lines), kept="\n").replace('""', '"\\"')
 
 
+def _annotation(attribute: Attribute, builtin: Builtins) -> str:
+    return _ANNOTATIONS.get(attribute.type, attribute.type).format_map(builtin)
+
+
 def node_parameter(attribute: Attribute, builtin: Builtins) -> str:
     """None leaves the attribute off the node. For a required one, the builder then says which is missing."""
-    annotation = _ANNOTATIONS.get(attribute.type, attribute.type).format_map(builtin)
+    annotation = _annotation(attribute, builtin)
     return f"{code_name(attribute.name)}: {annotation}{' | None' * (annotation != 'Any')} = None"
 
 
@@ -80,7 +84,7 @@ def attribute_parameters(op: Op, builtin: Builtins) -> list[str]:
         if attribute.optional or (attribute.type == "tensor" and not attribute.required):
             return node_parameter(attribute, builtin)
         default = "" if attribute.required else f" = {literal(attribute.default)}"
-        return f"{code_name(attribute.name)}: {_ANNOTATIONS.get(attribute.type, attribute.type).format_map(builtin)}{default}"
+        return f"{code_name(attribute.name)}: {_annotation(attribute, builtin)}{default}"
 
     return [parameter(attribute) for attribute in op.attributes]
 

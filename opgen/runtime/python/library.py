@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,19 @@ from .definition import RUNTIME_DOMAIN, Package
 
 # A serialised ModelProto that holds only the import of that domain at opset 1. Joining two messages merges them.
 _RUNTIME_IMPORT = b"\x42\x11\x0a\x0d" + RUNTIME_DOMAIN.encode() + b"\x10\x01"
+_EXTRAS = {"onnxruntime": "onnxruntime", "onnx": "onnx", "ml_dtypes": "onnx", "torch": "torch", "onnxscript": "torch"}
+
+
+@contextlib.contextmanager
+def naming_extras(package: Package) -> Iterator[None]:
+    """The wheel requires only NumPy, so a missing module comes with the extra that brings it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        message = f"{error}; install it, or the extra `{package.name}[{_EXTRAS[error.name]}]`"
+        raise ModuleNotFoundError(message, name=error.name) from None
 
 
 def library_path(package: Package) -> str:
