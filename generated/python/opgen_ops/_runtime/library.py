@@ -70,9 +70,13 @@ def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
     if options is None:
         options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(library_path(package))
-    providers = providers or ["CPUExecutionProvider"]
+    settings: dict[str, Any] = {"providers": providers or ["CPUExecutionProvider"]}
+    has_string_tensor = any(attribute.dtype == "string" for op in package.ops for attribute in op.attributes)
+    if has_string_tensor and onnxruntime.__version__.startswith(("1.25.", "1.26.")):
+        # In these releases, this pass fails on an attribute that is a tensor of strings.
+        settings["disabled_optimizers"] = ["CommonSubexpressionElimination"]
     try:
-        return onnxruntime.InferenceSession(model, options, providers=providers)
+        return onnxruntime.InferenceSession(model, options, **settings)
     except Exception as error:
         if not (package.shares_runtime_domain and re.search(rf"{RUNTIME_DOMAIN}:\w+\(-1\) is not a", str(error))):
             raise
@@ -80,4 +84,4 @@ def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
         folder = os.path.dirname(os.path.abspath(model))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         model = Path(model).read_bytes()
-    return onnxruntime.InferenceSession(_RUNTIME_IMPORT + model, options, providers=providers)
+    return onnxruntime.InferenceSession(_RUNTIME_IMPORT + model, options, **settings)
