@@ -20,7 +20,6 @@ class Case:
     built_in: Callable | None = None
     """Takes the input names, and gives the node, and the positions of our outputs among its own."""
     outputs: int = 1
-    compiles: bool = True
     is_compute_bound: bool = False
 
 
@@ -233,8 +232,7 @@ CATALOGUE = [
         lambda table, ids: F.embedding_bag(ids, table, mode="sum"),
     ),
     Case("DeformableAttention", "deformable_attention", deformable_inputs, deformable_attention),
-    # Inductor takes many minutes over the unrolled loop.
-    Case("SelectiveScan", "selective_scan", scan_inputs, selective_scan, compiles=False, is_compute_bound=True),
+    Case("SelectiveScan", "selective_scan", scan_inputs, selective_scan, is_compute_bound=True),
 ]
 
 AWKWARD = [

@@ -50,7 +50,7 @@ def against_peers(ops, chosen, peers):
     results = {}
     for case in chosen:
         contenders = Contenders(ops, case)
-        present = [name for name in peers if {"built_in": case.built_in, "compiled": case.compiles}.get(name, True)]
+        present = [name for name in peers if name != "built_in" or case.built_in]
         calls = {name: getattr(contenders, name)() for name in ["opgen", *present]}
         results[case.title] = {**timed(case.title, calls), "nodes": contenders.graph_nodes}
     return results
