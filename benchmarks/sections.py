@@ -20,14 +20,14 @@ PEERS = {
     "eager": "torch eager",
     "copy": "Copy",
 }
-SECONDS = 2.0
+SECONDS = 3.0
 # ONNX Runtime's idle threads spin for a while after a call.
 SPIN_SECONDS = 0.1
 CHAIN = 200
 
 
 def timed(title, calls, pause=0.0):
-    times = {name: seconds * 1e6 for name, seconds in best_times(calls, SECONDS, pause).items()}
+    times = {name: seconds * 1e6 for name, seconds in best_times(calls, SECONDS * (2 if pause else 1), pause).items()}
     print(f"{title}: " + ", ".join(f"{name} {time:,.1f}" for name, time in times.items()), file=sys.stderr, flush=True)
     return times
 

@@ -33,6 +33,11 @@ SPECS = """
     compute: |
       total = a + b
       y = (total - max(total, D)) * weight + a
+    ---
+    name: Offset
+    inputs: {x: 'float32[B, N, D]', table: 'float32[N, D]', scale: 'float32[N]'}
+    outputs: {y: 'float32[B, N, D]'}
+    compute: y = x * scale + table
 """
 WIDTHS = [1, 2, 3, 4, 5, 8, 15, 16, 17, 31, 32, 33, 65]
 HEIGHTS = [1, 7, 16, 19, 64, 83]
@@ -84,6 +89,10 @@ def check_shares(ops):
     for shape in [(1, 1, 700_001), (3, 701, 333), (7, 130, 515), (1, 300_007, 2), (50_001, 3, 5)]:
         x = drawn(rng, shape, "float32")
         assert_gives(ops, "transposed", [x], x.swapaxes(1, 2), threads=3)
+    # The table is walked in blocks, of a length that depends on its rows and on the size of the whole.
+    for shape in [(2, 70, 33), (3, 5, 2100), (7, 130, 515), (5, 2100, 130)]:
+        x, table, scale = (drawn(rng, each, "float32") for each in (shape, shape[1:], shape[1:2]))
+        assert_gives(ops, "offset", [x, table, scale], x * scale[:, None] + table, threads=3)
 
 
 @pytest.mark.parametrize("isa", ISAS)

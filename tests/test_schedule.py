@@ -104,6 +104,13 @@ def test_a_transpose_is_tiled(tmp_path):
         ("{x: 'float32[H*2]'}", "float32[H*2]", "a, b = unstack(x, 2); y = stack(b, a)", "store_pair("),
         ("{x: 'float32[N]'}", "float32[]", "y = sum(x, N)", "reduce_in_parallel("),
         ("{x: 'float32[N, D]'}", "float32[N, D]", "y = cumsum(x, D)", "x_tile.fill("),
+        (
+            "{x: 'float32[B, N, D]', t: 'float32[N, D]', s: 'float32[N]'}",
+            "float32[B, N, D]",
+            "y = x * s + t",
+            "/* reused */ 1 * D",
+        ),
+        ("{x: 'float32[C, P]'}", "float32[C, P]", "y = x - mean(x, C)", "prefetch_panel("),
     ],
 )
 def test_kernels_use_the_fast_form_of_an_access(tmp_path, inputs, output, compute, spelt):

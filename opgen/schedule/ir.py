@@ -97,6 +97,8 @@ class Prefetch:
     indices: tuple[Node, ...]
     strides: tuple[Node, ...]
     ahead: Node | None
+    is_panel: bool = False
+    """It is the vector loop's own next step that will, from within a loop over rows."""
 
 
 @dataclass(eq=False)

@@ -23,6 +23,8 @@ def tune_rows(values: Values, body: list[Statement]) -> None:
                 _keep_in_outputs(loop)
             if len(passes) > 1:
                 _prefetch(rows.axis, passes)
+    for panels in [each for each in descend(body) if isinstance(each, Loop) and each.vectors]:
+        _prefetch_panels(panels)
 
 
 def _is_flat(loop: Loop) -> bool:
@@ -84,3 +86,21 @@ def _streams(loop: Loop, row_axis: str) -> Iterator[Prefetch]:
     for tensor, indices, strides in map(place_of, accesses(loop)):
         if _is_adjacent(loop.axis, indices, strides) and (ahead := stride_along(row_axis, indices, strides)):
             yield Prefetch(tensor, indices, strides, ahead)
+
+
+def _prefetch_panels(panels: Loop) -> None:
+    """Where a vector loop's step walks down many rows, asks for the next step's part of each, a pass for a tensor."""
+    passes = [each for each in panels.body if isinstance(each, Loop)]
+    if len(passes) < 2 or any(isinstance(each, Loop) for loop in passes for each in loop.body):
+        return
+    hints = {
+        Prefetch(tensor, indices, strides, None, is_panel=True): loop.axis
+        for loop in passes
+        for tensor, indices, strides in map(place_of, accesses(loop))
+        if _is_adjacent(panels.axis, indices, strides)
+        and all(index.op in ("index", "const") for index in indices)
+        and stride_along(loop.axis, indices, strides)
+    }
+    for position, (hint, axis) in enumerate(hints.items() if len(hints) <= _MOST_STREAMS else ()):
+        along = [loop for loop in passes if loop.axis == axis]
+        along[(position + 1) % len(along)].body.append(hint)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from opgen.schedule.costs import NOMINAL_LANES, cost
-from opgen.schedule.ir import Declare, Keep, Let, Loop, Prefetch, Statement, Store, descend
+from opgen.schedule.ir import Declare, Keep, Let, Loop, Prefetch, Statement, Store, accesses, descend
 
 _INSTRUCTIONS_PER_NANOSECOND = 6
 _MOST_SHARED_LOOPS = 8
@@ -22,6 +22,17 @@ def shared_loops(root: Loop) -> list[Loop]:
         if not all(map(_is_repeatable, descend(before))):
             break
     return chain[:_MOST_SHARED_LOOPS]
+
+
+def reused_rows(chain: list[Loop], level: int) -> int:
+    """How many rows each step of a shared loop reads that the loop around it reads again, if all it does is stream."""
+    if not 0 < level == len(chain) - 2 or not chain[-1].vectors:
+        return 0
+    outer, rows, along = chain[-3:]
+    if sum(isinstance(each, Loop) for each in descend(outer.body)) > 2:
+        return 0
+    loads = [each for each in accesses(along) if not isinstance(each, Store)]
+    return sum({rows.axis, along.axis} <= load.axes and outer.axis not in load.axes for load in loads)
 
 
 def _is_repeatable(statement: Statement) -> bool:

@@ -27,8 +27,8 @@ _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
     Reread Scratch Stride Sum Tile attributes broadcast call carry_at cast checked_divisor checked_exponent
     checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan kStep lesser load
-    load_or multiply_add multiply_subtract opgen prefetch_row reduce_in_parallel scratch sizes std store store_pair
-    subtract_product to window""".split()
+    load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row reduce_in_parallel scratch sizes std store
+    store_pair subtract_product to window""".split()
 ) | {primitive.cpp for primitive in PRIMITIVES.values()}
 _INTEGER_TYPE = re.compile(r"u?int\d+_t")
 _LIKE_A_MACRO = re.compile(

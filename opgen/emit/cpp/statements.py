@@ -11,7 +11,7 @@ from opgen.emit.cpp.expressions import Address, Block, Speller, Text, call
 from opgen.lang.graph import Node
 from opgen.schedule import ir
 from opgen.schedule.costs import alternating_stores
-from opgen.schedule.threads import Work, shared_loops, work_of
+from opgen.schedule.threads import Work, reused_rows, shared_loops, work_of
 
 _LONGEST_INLINED = 56
 _ACCUMULATORS = {"argmax": "ArgMax", "argmin": "ArgMin"}
@@ -145,7 +145,12 @@ class Writer:
         offset = self.speller.address(hint.indices, hint.strides, block).offset
         if hint.ahead:
             offset += f" + {self.speller.text(hint.ahead, block).at(2)}"
-        code = call("prefetch_row", block.indices[axis], pointer, offset, self.speller.extent(axis, block).code).code
+        if hint.is_panel:
+            code = call("prefetch_panel", block.indices[axis], pointer, offset).code
+        else:
+            code = call(
+                "prefetch_row", block.indices[axis], pointer, offset, self.speller.extent(axis, block).code
+            ).code
         tensor = self.values.op.tensor(hint.tensor)
         return _line(f"if ({pointer}) {code}" if tensor.optional or tensor.default is not None else code)
 
@@ -188,18 +193,21 @@ class Writer:
             share = inner.namer.fresh("share")
             for level, loop in enumerate(chain):
                 self._bounds[loop] = f"{share}[{level}].begin", f"{share}[{level}].end"
-            fields |= {"share": share, "extents": [self._extent(loop, block) for loop in chain]}
+            fields |= {"share": share, "extents": [self._extent(chain, level, block) for level in range(len(chain))]}
             return [Piece("parallel", fields, [*body, *self._loop(root, inner)])]
         if root.is_sequential:
             return [Piece("scope", {}, [*body, *self._loop(root, inner)])] if body else self._loop(root, inner)
         begin, end = self._bounds[root] = inner.namer.fresh("begin"), inner.namer.fresh("end")
         accumulators = [self._accumulators[reduction] for reduction in root.reductions]
-        fields |= {"begin": begin, "end": end, "extent": self._extent(root, block), "accumulators": accumulators}
+        fields |= {"begin": begin, "end": end, "extent": self._extent([root], 0, block), "accumulators": accumulators}
         return [Piece("parallel_reduce", fields, [*body, *self._loop(root, inner)])]
 
-    def _extent(self, loop: ir.Loop, block: Block) -> str:
-        step = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
-        return f"{{{self.speller.extent(loop.axis, block).code}{step}}}"
+    def _extent(self, chain: list[ir.Loop], level: int, block: Block) -> str:
+        loop = chain[level]
+        rest = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
+        if rows := reused_rows(chain, level):
+            rest = f", 1, /* reused */ {rows} * {self.speller.extent(chain[-1].axis, block).at(3)}"
+        return f"{{{self.speller.extent(loop.axis, block).code}{rest}}}"
 
     def _work(self, work: Work, block: Block) -> str:
         terms = [f"{max(work.each, 0.01):.2f}", *(self._work(inner, block) for inner in work.inner)]

@@ -1,6 +1,7 @@
 #include "opgen/kernel/sharing.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace opgen {
 namespace {
@@ -12,6 +13,16 @@ struct SharedNest {
   // For each loop, the steps of the whole nest that one of its own steps holds.
   int64_t weights[kMostSharedLoops] = {};
   int64_t steps = 1, tasks = 1;
+  // The loop that is run in blocks, and their length.
+  int64_t blocked = 0, block = std::numeric_limits<int64_t>::max();
+
+  void run_in_blocks(Range* loops) const {
+    Range& part = loops[blocked];
+    for (const int64_t end = part.end; part.begin < end; part.begin = part.end) {
+      part.end = part.begin + std::min(block, end - part.begin);
+      run(nest, loops);
+    }
+  }
 
   // Runs the largest box of steps that starts at `first` and stays below `end`, and returns the step after it.
   int64_t run_box(int64_t first, int64_t end) const {
@@ -30,7 +41,7 @@ struct SharedNest {
       const int64_t stop = start + std::max<int64_t>(whole_steps, 1);
       loops[level] = {start * extent.step, std::min(stop * extent.step, extent.size)};
     }
-    run(nest, loops);
+    run_in_blocks(loops);
     return first + covered;
   }
 };
@@ -50,7 +61,13 @@ int64_t task_start(int64_t task, int64_t tasks, int64_t steps) {
 
 void share_nest(const Call& call, Span<Extent> extents, double nanoseconds, NestRunner run, const void* nest) {
   SharedNest shared{extents, run, nest};
+  int64_t elements = 1;
+  for (const Extent& extent : extents) elements *= extent.size;
+  const int64_t room = elements <= kLargestCachedNest ? kReusedInFirstCache : kReusedInSecondCache;
   for (int64_t level = extents.size() - 1; level >= 0; --level) {
+    if (const int64_t reused = extents[level].reused) {
+      shared.blocked = level, shared.block = std::max<int64_t>(room / reused, 1);
+    }
     shared.weights[level] = shared.steps;
     shared.steps *= extents[level].steps();
   }
@@ -60,6 +77,7 @@ void share_nest(const Call& call, Span<Extent> extents, double nanoseconds, Nest
     const int64_t end = task_start(index + 1, self.tasks, self.steps);
     for (int64_t first = task_start(index, self.tasks, self.steps); first < end;) first = self.run_box(first, end);
   };
+  if (shared.tasks == 1) return task(&shared, 0);
   call.run(shared.tasks, task, &shared);
 }
 

@@ -77,6 +77,7 @@ void run_case_2(const Call& call) {
         for (int64_t c = 0; c < C; ++c) {
           const auto centred = load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first) - t2;
           sum2.add(centred, centred);
+          prefetch_panel(h_w, x, n * H * W * C + c * H * W + h_w.first);
           carry_at(c, sum2);
         }
         const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
@@ -84,6 +85,7 @@ void run_case_2(const Call& call) {
           const auto centred = load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first) - t2;
           const auto y_value = multiply_add(centred * t3, load<F>(weight + c), load_or<F>(F(0.0), bias, c));
           store(h_w, y + n * H * W * C + c * H * W + h_w.first, y_value);
+          prefetch_panel(h_w, y, n * H * W * C + c * H * W + h_w.first);
         }
       });
     }

@@ -85,7 +85,7 @@ void run_case_2(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t S = call.sizes[1];
   const int64_t H = call.sizes[2];
-  in_parallel<3>(call, {{batch}, {S}, {H, kStep<F, 2>}},
+  in_parallel<3>(call, {{batch}, {S, 1, /* reused */ 2 * H}, {H, kStep<F, 2>}},
       /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       for (int64_t s = share[1].begin; s < share[1].end; ++s) {

@@ -58,11 +58,13 @@ template <int Depth, class Body>
 OPGEN_INLINE void in_parallel(const Call& call, const Extent (&extents)[Depth], double nanoseconds, const Body& body) {
   static_assert(Depth <= kMostSharedLoops);
   Range whole[Depth];
+  bool is_plain = nanoseconds < kLeastSharedNanoseconds;
   for (int level = 0; level < Depth; ++level) {
     if (extents[level].size == 0) return;
+    is_plain &= extents[level].size * extents[level].reused <= kReusedInFirstCache;
     whole[level] = {0, extents[level].size};
   }
-  if (nanoseconds < kLeastSharedNanoseconds) return run_share<Depth, Body>(&body, whole);
+  if (is_plain) return run_share<Depth, Body>(&body, whole);
   share_nest(call, extents, nanoseconds, run_share<Depth, Body>, &body);
 }
 

@@ -26,13 +26,13 @@ using Stride = std::integral_constant<int64_t, Value>;
 constexpr size_t kCacheLine = 64;
 
 // Asks for the lines that a whole step would touch at data[offset]. It never faults, so they may lie past a tensor.
-template <class F, int N, bool Partial, class S>
+template <int Cache = 1, class F, int N, bool Partial, class S>
 OPGEN_INLINE void prefetch(Lanes<F, N, Partial>, const S* data, int64_t offset) {
   if constexpr (!Partial) {
     const uintptr_t start = reinterpret_cast<uintptr_t>(data) + offset * sizeof(S);
 #pragma GCC unroll 8
     for (size_t line = 0; line < N * sizeof(S); line += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const void*>(start + line));
+      __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 4 - Cache);
     }
   }
 }

@@ -13,6 +13,12 @@ OPGEN_INLINE void prefetch_row(L lanes, const S* data, int64_t offset, int64_t l
   if (!OPGEN_UNLIKELY(length * sizeof(S) > kLongestPrefetchedRow)) prefetch(lanes, data, offset);
 }
 
+// For the vector loop's next step, where each step visits more rows than the processor can follow.
+template <class L, class S>
+OPGEN_INLINE void prefetch_panel(L lanes, const S* data, int64_t offset) {
+  if (lanes.has_next) prefetch<2>(lanes, data, offset + L::kLanes);
+}
+
 // Where to keep a row that an output also gets: in the output, unless that is absent or would round it.
 template <class F, class S>
 OPGEN_INLINE F* home_of_row(S* output, int64_t offset, F* buffer) {

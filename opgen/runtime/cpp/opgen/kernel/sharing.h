@@ -9,11 +9,16 @@ namespace opgen {
 constexpr double kLeastSharedNanoseconds = 24e3, kNanosecondsPerTask = 6e3;
 constexpr int64_t kMostTasks = 32;
 constexpr int kMostSharedLoops = 8;
+// A loop is run in blocks whose reused elements stay in the first cache, or in the second. Short blocks slow a nest
+// that is too large for the last cache, since the processor must find its streams again in each.
+constexpr int64_t kReusedInFirstCache = 2 << 10, kReusedInSecondCache = 64 << 10, kLargestCachedNest = 1 << 20;
 
 // A loop's size, and how many indices must stay together on one thread.
 struct Extent {
   int64_t size;
   int64_t step = 1;
+  // How many elements each index reads that the enclosing loop will read again.
+  int64_t reused = 0;
 
   OPGEN_INLINE int64_t steps() const { return (size + step - 1) / step; }
 };
