@@ -108,5 +108,4 @@ class Contenders:
         return self._in_torch("eager", self.case.in_torch)
 
     def compiled(self):
-        torch.compiler.reset()
         return self._in_torch("compiled", torch.compile(self.case.in_torch, dynamic=False, fullgraph=True))

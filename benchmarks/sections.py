@@ -20,16 +20,19 @@ PEERS = {
     "eager": "torch eager",
     "copy": "Copy",
 }
-SECONDS = 3.0
-# ONNX Runtime's idle threads spin for a while after a call.
-SPIN_SECONDS = 0.1
+SWEEPS, SECONDS = 5, 0.6
 CHAIN = 200
 
 
-def timed(title, calls, pause=0.0):
-    times = {name: seconds * 1e6 for name, seconds in best_times(calls, SECONDS * (2 if pause else 1), pause).items()}
-    print(f"{title}: " + ", ".join(f"{name} {time:,.1f}" for name, time in times.items()), file=sys.stderr, flush=True)
-    return times
+def timed(rows, threads=1):
+    """Each row's best times. A row is visited in every sweep, since a busy spell can outlast one visit."""
+    results = {title: dict.fromkeys(calls, math.inf) for title, calls in rows.items()}
+    for sweep in range(SWEEPS):
+        for title, calls in rows.items():
+            print(f"[{sweep + 1}/{SWEEPS}] {title}", file=sys.stderr, flush=True)
+            for name, seconds in best_times(calls, SECONDS, threads).items():
+                results[title][name] = min(results[title][name], seconds * 1e6)
+    return results
 
 
 def table(heading, rows):
@@ -47,13 +50,14 @@ def geometric_mean(values):
 
 def against_peers(ops, chosen, peers):
     """For each case: the times, and how many nodes its exported graph has once ONNX Runtime has optimised it."""
-    results = {}
+    rows, nodes = {}, {}
     for case in chosen:
+        print(f"Preparing {case.title}", file=sys.stderr, flush=True)
         contenders = Contenders(ops, case)
         present = [name for name in peers if name != "built_in" or case.built_in]
-        calls = {name: getattr(contenders, name)() for name in ["opgen", *present]}
-        results[case.title] = {**timed(case.title, calls), "nodes": contenders.graph_nodes}
-    return results
+        rows[case.title] = {name: getattr(contenders, name)() for name in ["opgen", *present]}
+        nodes[case.title] = contenders.graph_nodes
+    return {title: {**times, "nodes": nodes[title]} for title, times in timed(rows).items()}
 
 
 def peer_table(results, peers, with_means=True):
@@ -74,29 +78,28 @@ def peer_table(results, peers, with_means=True):
 
 
 def two_threads(ops, chosen):
-    rows = []
-    for case in chosen:
-        calls = {f"{threads} threads": Contenders(ops, case, threads).opgen() for threads in (1, 2)}
-        one, two = timed(case.title, calls, SPIN_SECONDS).values()
-        rows.append([case.title, shown(one), shown(two), f"{one / two:.2f}x"])
+    calls = {case.title: {threads: Contenders(ops, case, threads).opgen() for threads in (1, 2)} for case in chosen}
+    rows = [
+        [title, shown(times[1]), shown(times[2]), f"{times[1] / times[2]:.2f}x"]
+        for title, times in timed(calls, threads=2).items()
+    ]
     return table(["Op", "One thread", "Two threads", "Speedup"], rows)
 
 
 def ten_times_larger(ops, chosen):
-    rows = []
-    for case in chosen:
+    def calls(case):
         sized = {scale: Contenders(ops, case, scale=scale) for scale in (1, 10)}
-        times = timed(
-            case.title,
-            {f"{name} x{scale}": getattr(each, name)() for name in ("opgen", "copy") for scale, each in sized.items()},
-        )
-        ours, copy = (times[f"{name} x10"] / times[f"{name} x1"] for name in ("opgen", "copy"))
-        rows.append([case.title, f"{ours:.1f}x", f"{copy:.1f}x", f"{ours / copy:.2f}"])
+        return {(name, scale): getattr(each, name)() for name in ("opgen", "copy") for scale, each in sized.items()}
+
+    rows = []
+    for title, times in timed({case.title: calls(case) for case in chosen}).items():
+        ours, copy = (times[name, 10] / times[name, 1] for name in ("opgen", "copy"))
+        rows.append([title, f"{ours:.1f}x", f"{copy:.1f}x", f"{ours / copy:.2f}"])
     return table(["Op", "Growth of its time", "Growth of the copy's", "Ratio"], rows)
 
 
 def float16(ops):
-    times = timed("RmsNorm", {case.title: Contenders(ops, case).opgen() for case in cases.FLOAT16})
+    [times] = timed({"RmsNorm": {case.title: Contenders(ops, case).opgen() for case in cases.FLOAT16}}).values()
     return table(["RmsNorm, 128 x 768", "Time"], [[title, shown(time)] for title, time in times.items()])
 
 
@@ -113,7 +116,7 @@ def per_node(ops):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         model = model_of([make(f"v{step}", f"v{step + 1}") for step in range(CHAIN)], feed, [f"v{CHAIN}"])
         calls[title] = bound_call(ops.session(model, options), feed)[0]
-    times = timed("Chains", calls)
+    [times] = timed({"Chains": calls}).values()
     rows = [[title, f"{time * 1000 / CHAIN:.0f}", f"{time / times['Relu']:.2f}x"] for title, time in times.items()]
     return table(["Node", "Nanoseconds", "Against Relu"], rows)
 
@@ -129,7 +132,8 @@ def cpp_bodies(ops):
 
     def compare(case, peer, make_peer):
         contenders = Contenders(ops, case)
-        ours, theirs = timed(case.title, {"opgen": contenders.opgen(), peer: make_peer(contenders)}).values()
+        [times] = timed({case.title: {"opgen": contenders.opgen(), peer: make_peer(contenders)}}).values()
+        ours, theirs = times.values()
         return [case.title, shown(ours), peer, f"{shown(theirs)} ({theirs / ours:.2f}x)"]
 
     def extension(contenders):

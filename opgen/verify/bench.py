@@ -16,7 +16,6 @@ from opgen.verify.subject import Case, Subject
 from opgen.verify.timing import best_times, bound_call
 
 _SECONDS = 0.6
-_SPIN_SECONDS = 0.02
 # The standard ops hold a few of their largest values at once, at up to 8 bytes an element.
 _BYTES_PER_ELEMENT = 32
 
@@ -61,7 +60,7 @@ def measure(subject: Subject, program: Program, plan: Plan, case: Case, threads:
             raise Fault(
                 f"{name} disagrees with its standard ops, with {case}: {difference}", help=f"run `opgen test -k {name}`"
             )
-    times = best_times(calls, _SECONDS, pause=_SPIN_SECONDS * (threads > 1))
+    times = best_times(calls, _SECONDS, threads)
     moved = sum(array.nbytes for array in [*case.feed.values(), *results])
     standard = times.get("standard")
     dtypes = {variable: dtype.name for variable, dtype in case.combination.items()}

@@ -12,6 +12,8 @@ import onnxruntime
 
 _BATCH_SECONDS = 0.003
 _LEAST_ROUNDS = 5
+# The last contender's idle threads spin for a while, so a turn must outlast that.
+_THREADED_TURN_SECONDS = 0.15
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
@@ -45,25 +47,21 @@ def packed(arrays: list[Any]) -> list[Any]:
     return copies
 
 
-def best_times(calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0) -> dict[str, float]:
-    """Seconds per call: the best of many short batches, taken in turn so that all meet the same machine.
-
-    `pause` lets one contender's idle threads stop spinning before the next starts.
-    """
+def best_times(calls: Mapping[str, Callable[[], object]], seconds: float, threads: int = 1) -> dict[str, float]:
+    """Seconds per call: the best of many short batches, taken in turn so that all meet the same machine."""
     best = dict.fromkeys(calls, float("inf"))
     deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
-            # Waiting busily, since a core that has slept starts slowly.
-            resume = time.perf_counter() + pause
-            while time.perf_counter() < resume:
-                pass
-            repeats = max(1, int(_BATCH_SECONDS / best[name]))
+            turn_ends = time.perf_counter() + _THREADED_TURN_SECONDS * (threads > 1)
             if best[name] < _BATCH_SECONDS or rounds == 1:
                 call()
-            start = time.perf_counter()
-            for _ in range(repeats):
-                call()
-            best[name] = min(best[name], (time.perf_counter() - start) / repeats)
+            while True:
+                repeats, start = max(1, int(_BATCH_SECONDS / best[name])), time.perf_counter()
+                for _ in range(repeats):
+                    call()
+                best[name] = min(best[name], ((now := time.perf_counter()) - start) / repeats)
+                if now >= turn_ends:
+                    break
     return best
