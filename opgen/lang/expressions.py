@@ -21,6 +21,7 @@ _BINARY |= {ast.BitAnd: "&", ast.BitOr: "|"}
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _STRUCTURAL = ("cast", "index", "stack", "unstack", "take", "scan", "cumsum")
 _ON_TENSORS = "on values write `&`, `|` and `~`, with comparisons in parentheses"
+_MATRIX_PRODUCT = "axes line up by name, so a matrix product is `sum(a * b, K)`"
 # Functions of NumPy and torch that have another form here.
 _ELSEWHERE = {
     name: help
@@ -28,7 +29,7 @@ _ELSEWHERE = {
         "cat concat concatenate": "to join two values along `D`, store `stack(a, b)` in an output with the axis `2*D`",
         "chunk split": "give the input an axis `2*D`, and write `a, b = unstack(x, 2)`",
         "pow power square": "write `x ** p`",
-        "matmul dot einsum": "axes line up by name, so a matrix product is `sum(a * b, K)`",
+        "matmul dot einsum": _MATRIX_PRODUCT,
         "transpose permute reshape unsqueeze": "axes line up by name, and an output is laid out as its type says",
         "clamp": "write `clip(x, low, high)`",
         "relu": "write `maximum(x, 0)`",
@@ -36,7 +37,7 @@ _ELSEWHERE = {
     for name in names.split()
 }
 _REFUSED: dict[type, tuple[str, str]] = {
-    ast.MatMult: ("there is no `@`", "axes line up by name, so a matrix product is `sum(a * b, K)`"),
+    ast.MatMult: ("there is no `@`", _MATRIX_PRODUCT),
     ast.BitXor: ("there is no `^`", "a power is `**`; on bools, exclusive or is `!=`"),
     ast.Attribute: ("`compute` has no methods or modules", "call functions by their bare names, as in `exp(x)`"),
     ast.Subscript: (

@@ -135,10 +135,14 @@ def place_of(access: Node | Store) -> tuple[str, tuple[Node, ...], tuple[Node, .
     return access.data.tensor, access.args, access.data.strides
 
 
+def values_and_stores(loop: Loop) -> list[Node | Store]:
+    """What a loop's own body computes and stores."""
+    return [each.value if isinstance(each, Let) else each for each in loop.body if isinstance(each, Let | Store)]
+
+
 def accesses(loop: Loop) -> list[Node | Store]:
     """The loads and stores of a loop's own body."""
-    found = (each.value if isinstance(each, Let) else each for each in loop.body if isinstance(each, Let | Store))
-    return [each for each in found if isinstance(each, Store) or each.op == "load"]
+    return [each for each in values_and_stores(loop) if isinstance(each, Store) or each.op == "load"]
 
 
 def operands(statement: Statement) -> tuple[Node, ...]:

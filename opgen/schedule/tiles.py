@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from opgen.lang.graph import Node
 from opgen.schedule.costs import is_alternate, is_scattered
-from opgen.schedule.ir import Let, Loop, Statement, Store, accesses, descend, place_of
+from opgen.schedule.ir import Loop, Statement, Store, accesses, descend, place_of, values_and_stores
 from opgen.schedule.values import Values, is_const
 
 _MOST_TILES = 8
@@ -20,8 +20,7 @@ def add_tiles(values: Values, body: list[Statement]) -> None:
 def needs_no_gather(values: Values, body: list[Statement]) -> bool:
     """Whether every access that an inner loop makes with its lanes apart could go through a tile."""
     for lanes, loop in _under_vectors(body):
-        touched = [each.value if isinstance(each, Let) else each for each in loop.body if isinstance(each, Let | Store)]
-        if sum(is_scattered(each, lanes) for each in touched) > len(_tiled(values, lanes, loop)):
+        if sum(is_scattered(each, lanes) for each in values_and_stores(loop)) > len(_tiled(values, lanes, loop)):
             return False
     return True
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opgen.lang.graph import Node
 from opgen.schedule.costs import cost, is_scattered
-from opgen.schedule.ir import Let, Loop, Store, descend, operands
+from opgen.schedule.ir import Let, Loop, descend, operands, values_and_stores
 
 
 def vectors_per_step(loop: Loop) -> int:
@@ -17,8 +17,7 @@ def vectors_per_step(loop: Loop) -> int:
         if isinstance(each, Loop) and not any(isinstance(inner, Loop) for inner in each.body)
     ]
     heaviest = max(sum(cost(each.value) for each in inner.body if isinstance(each, Let)) for inner in innermost)
-    accesses = [each if isinstance(each, Store) else each.value for each in loop.body if isinstance(each, Let | Store)]
-    if innermost == [loop] and any(is_scattered(access, loop.axis) for access in accesses):
+    if innermost == [loop] and any(is_scattered(each, loop.axis) for each in values_and_stores(loop)):
         return 1
     if accumulators > 6 or heaviest > 150:
         return 1

@@ -151,8 +151,7 @@ class Writer:
             code = call(
                 "prefetch_row", block.indices[axis], pointer, offset, self.speller.extent(axis, block).code
             ).code
-        tensor = self.values.op.tensor(hint.tensor)
-        return _line(f"if ({pointer}) {code}" if tensor.optional or tensor.default is not None else code)
+        return _line(f"if ({pointer}) {code}" if self.values.op.tensor(hint.tensor).omittable else code)
 
     def _advanced(self, scan: Node, state: ir.Buffer, block: Block) -> Text:
         factor, term = (self.speller.text(arg, block) for arg in scan.args[:2])

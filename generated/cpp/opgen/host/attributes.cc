@@ -28,36 +28,21 @@ struct DTypeFacts {
 
 DTypeFacts facts(DType dtype) {
   switch (dtype) {
-    case DType::float16:
-      return {"float16", 2};
-    case DType::bfloat16:
-      return {"bfloat16", 2};
-    case DType::float32:
-      return {"float32", 4};
-    case DType::float64:
-      return {"float64", 8};
-    case DType::int8:
-      return {"int8", 1};
-    case DType::int16:
-      return {"int16", 2};
-    case DType::int32:
-      return {"int32", 4};
-    case DType::int64:
-      return {"int64", 8};
-    case DType::uint8:
-      return {"uint8", 1};
-    case DType::uint16:
-      return {"uint16", 2};
-    case DType::uint32:
-      return {"uint32", 4};
-    case DType::uint64:
-      return {"uint64", 8};
-    case DType::boolean:
-      return {"bool", 1};
-    case DType::string:
-      return {"string", sizeof(std::string_view)};
-    default:
-      return {"an unsupported dtype", 0};
+    case DType::float16: return {"float16", 2};
+    case DType::bfloat16: return {"bfloat16", 2};
+    case DType::float32: return {"float32", 4};
+    case DType::float64: return {"float64", 8};
+    case DType::int8: return {"int8", 1};
+    case DType::int16: return {"int16", 2};
+    case DType::int32: return {"int32", 4};
+    case DType::int64: return {"int64", 8};
+    case DType::uint8: return {"uint8", 1};
+    case DType::uint16: return {"uint16", 2};
+    case DType::uint32: return {"uint32", 4};
+    case DType::uint64: return {"uint64", 8};
+    case DType::boolean: return {"bool", 1};
+    case DType::string: return {"string", sizeof(std::string_view)};
+    default: return {"an unsupported dtype", 0};
   }
 }
 
@@ -95,18 +80,12 @@ size_t size_of(DType dtype) { return facts(dtype).size; }
 
 std::string show(AttributeKind kind, const Attribute& value) {
   switch (kind) {
-    case AttributeKind::integer:
-      return joined(value.integer);
-    case AttributeKind::real:
-      return joined(value.real);
-    case AttributeKind::text:
-      return joined("'", value.text, "'");
-    case AttributeKind::integers:
-      return joined(value.integers);
-    case AttributeKind::reals:
-      return joined(value.reals);
-    default:
-      return joined("with shape ", value.tensor.shape);
+    case AttributeKind::integer: return joined(value.integer);
+    case AttributeKind::real: return joined(value.real);
+    case AttributeKind::text: return joined("'", value.text, "'");
+    case AttributeKind::integers: return joined(value.integers);
+    case AttributeKind::reals: return joined(value.reals);
+    default: return joined("with shape ", value.tensor.shape);
   }
 }
 

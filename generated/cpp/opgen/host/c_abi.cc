@@ -47,21 +47,11 @@ class PackedAttributes final : public AttributeSource {
       return copied(Span<decltype(element)>(static_cast<decltype(element)*>(given.data), count), arena);
     };
     switch (type.kind) {
-      case AttributeKind::integer:
-        value.integer = *static_cast<int64_t*>(given.data);
-        break;
-      case AttributeKind::real:
-        value.real = *static_cast<float*>(given.data);
-        break;
-      case AttributeKind::text:
-        value.text = {copy(char{}, length).data(), static_cast<size_t>(length)};
-        break;
-      case AttributeKind::integers:
-        value.integers = copy(int64_t{}, length);
-        break;
-      case AttributeKind::reals:
-        value.reals = copy(float{}, length);
-        break;
+      case AttributeKind::integer: value.integer = *static_cast<int64_t*>(given.data); break;
+      case AttributeKind::real: value.real = *static_cast<float*>(given.data); break;
+      case AttributeKind::text: value.text = {copy(char{}, length).data(), static_cast<size_t>(length)}; break;
+      case AttributeKind::integers: value.integers = copy(int64_t{}, length); break;
+      case AttributeKind::reals: value.reals = copy(float{}, length); break;
       case AttributeKind::tensor:
         char* const data = arena.take<char, 64>(length, size_of(type.dtype));
         std::copy_n(static_cast<const char*>(given.data), length * size_of(type.dtype), data);

@@ -27,14 +27,9 @@ class InferenceAttributes final : public AttributeSource {
       case AttributeKind::real:
         check(api->ReadOpAttr(attribute, ORT_OP_ATTR_FLOAT, &value.real, sizeof value.real, &bytes));
         break;
-      case AttributeKind::integers:
-        value.integers = read_list<int64_t>(attribute, ORT_OP_ATTR_INTS, arena);
-        break;
-      case AttributeKind::reals:
-        value.reals = read_list<float>(attribute, ORT_OP_ATTR_FLOATS, arena);
-        break;
-      default:
-        value.text = read_list<char>(attribute, ORT_OP_ATTR_STRING, arena).data();
+      case AttributeKind::integers: value.integers = read_list<int64_t>(attribute, ORT_OP_ATTR_INTS, arena); break;
+      case AttributeKind::reals: value.reals = read_list<float>(attribute, ORT_OP_ATTR_FLOATS, arena); break;
+      default: value.text = read_list<char>(attribute, ORT_OP_ATTR_STRING, arena).data();
     }
     return true;
   }

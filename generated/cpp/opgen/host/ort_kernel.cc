@@ -104,16 +104,13 @@ class KernelAttributes final : public AttributeSource {
     switch (kind) {
       case AttributeKind::integer:
         return succeeded(api->KernelInfoGetAttribute_int64(info_, type.name, &value.integer));
-      case AttributeKind::real:
-        return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
+      case AttributeKind::real: return succeeded(api->KernelInfoGetAttribute_float(info_, type.name, &value.real));
       case AttributeKind::integers:
         return read_list(api->KernelInfoGetAttributeArray_int64, type.name, value.integers, arena);
       case AttributeKind::reals:
         return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
-      case AttributeKind::tensor:
-        return read_constant(type, value.tensor, arena);
-      case AttributeKind::text:
-        break;
+      case AttributeKind::tensor: return read_constant(type, value.tensor, arena);
+      case AttributeKind::text: break;
     }
     Span<char> terminated;
     if (!read_list(api->KernelInfoGetAttribute_string, type.name, terminated, arena)) return false;
