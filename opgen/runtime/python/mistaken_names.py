@@ -1,0 +1,30 @@
+"""The op names that ONNX Runtime acts on without looking at the node's domain. `make names` tries every name."""
+
+# Each clause completes "ONNX Runtime can take it for its own `Name`, and ...".
+MISTAKEN_NAMES: dict[str, str] = {
+    "Add": "delete the node, or crash",
+    "Cast": "delete the node",
+    "Clip": "crash",
+    "Constant": "fail to load the model",
+    "Conv": "quantize its weights, or crash",
+    "ConvTranspose": "quantize its weights, or crash",
+    "DequantizeLinear": "fuse the node away, or crash",
+    "Div": "delete the node, or crash",
+    "DynamicQuantizeLinear": "fuse the node away",
+    "Expand": "delete the node, or crash",
+    "Gather": "crash",
+    "Gemm": "quantize its weights, or crash",
+    "Identity": "delete the node",
+    "If": "fail to load the model",
+    "MatMulInteger": "fuse the node away",
+    "Mul": "delete the node, or crash",
+    "QuantizeLinear": "fuse the node away, or crash",
+    "Reshape": "fuse the node away",
+    "Shape": "replace the result with the input's shape",
+    "Slice": "crash",
+    "Squeeze": "fuse the node away",
+    "Sub": "delete the node, or crash",
+    "Transpose": "fuse the node away",
+    "Unsqueeze": "fuse the node away",
+    "YieldOp": "skip the node",
+}
