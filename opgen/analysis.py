@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,11 @@ from opgen.spec.syntax import Code
 class Library:
     project: Project
     programs: tuple[Program, ...]
+    warnings: tuple[str, ...] = ()
+
+    def print_warnings(self) -> None:
+        for warning in self.warnings:
+            print(warning, file=sys.stderr)
 
     def matching(self, pattern: str | None) -> list[Program]:
         """The op that `pattern` names, else the ops whose names contain it."""
@@ -45,7 +51,8 @@ def analyse(specs: Path) -> Library:
             programs.append(check_program(op, report))
     report.raise_if_any()
     programs = [replace(program, op=_with_own_dtype_names(program.op)) for program in programs]
-    return Library(replace(project, ops=tuple(program.op for program in programs)), tuple(programs))
+    project = replace(project, ops=tuple(program.op for program in programs))
+    return Library(project, tuple(programs), tuple(report.warnings))
 
 
 def _with_own_dtype_names(op: Op) -> Op:

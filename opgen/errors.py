@@ -44,16 +44,20 @@ def _escaped(line: str) -> str:
     return line if line.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
+def _diagnostic(severity: str, message: str, span: Span | None, help: str | None) -> str:
+    lines = [f"{span}: {severity}: {message}" if span else f"{severity}: {message}"]
+    if span and span.line_text:
+        lines += span.excerpt()
+    if help:
+        lines.append(f"help: {help}")
+    return "\n".join(map(_escaped, lines) if span else lines)
+
+
 class Fault(OpgenError):
     """One diagnostic: what is wrong, where, and how to mend it."""
 
     def __init__(self, message: str, span: Span | None = None, help: str | None = None) -> None:
-        lines = [f"{span}: error: {message}" if span else f"error: {message}"]
-        if span and span.line_text:
-            lines += span.excerpt()
-        if help:
-            lines.append(f"help: {help}")
-        super().__init__("\n".join(map(_escaped, lines) if span else lines))
+        super().__init__(_diagnostic("error", message, span, help))
         self.message, self.span, self.help = message, span, help
 
     def __reduce__(self) -> tuple[type[Fault], tuple[str, Span | None, str | None]]:
@@ -67,6 +71,11 @@ class Report:
 
     def __init__(self) -> None:
         self.faults: list[Fault] = []
+        self.warnings: list[str] = []
+
+    def warn(self, message: str, span: Span, help: str | None = None) -> None:
+        if (text := _diagnostic("warning", message, span, help)) not in self.warnings:
+            self.warnings.append(text)
 
     def add(self, message: str, span: Span | None = None, help: str | None = None) -> None:
         self._keep(Fault(message, span, help))

@@ -16,6 +16,12 @@ SPECS = ROOT / "specs"
 ISAS = ("baseline", "avx2", "avx512")
 
 
+def twofold(name="Twofold", extra=""):
+    """The spec of `y = 2 * x` under any name."""
+    signature = "types: {T: [float32, float64]}\ninputs: {x: T}\noutputs: {y: T}\n"
+    return f"name: {name}\n{extra}{signature}compute: y = 2 * x\n"
+
+
 def write_specs(folder, name, text, **files):
     """A project of its own, with `text` as its one spec file. Each project in a process needs its own `name`."""
     folder.mkdir(parents=True, exist_ok=True)

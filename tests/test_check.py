@@ -154,16 +154,16 @@ def test_a_fault_is_reported_once_with_its_fix(check, case):
     assert all(words in result.err for words in expected), result.err
 
 
-@pytest.mark.parametrize(
-    "proto",
-    [
-        model(norm()),
-        branching([norm(outputs="a")]),
-        calling(forwarding_epsilon(), eps=0.5),
-        calling(forwarding_epsilon()),
-        model(node("Add", "v w", "y"), inputs=[floats("v", -1, -1)]),
-    ],
-)
+SOUND = [
+    model(norm()),
+    branching([norm(outputs="a")]),
+    calling(forwarding_epsilon(), eps=0.5),
+    calling(forwarding_epsilon()),
+    model(node("Add", "v w", "y"), inputs=[floats("v", -1, -1)]),
+]
+
+
+@pytest.mark.parametrize("proto", SOUND)
 def test_a_sound_model_passes(check, proto):
     result = check(proto)
     assert (result.status, result.err) == (0, "")
@@ -327,14 +327,14 @@ def test_fix_leaves_a_standard_op_that_a_spec_is_named_after(check, tmp_path):
     assert onnx.load(tmp_path / "fixed.onnx").graph.node[0].domain == ""
 
 
-@pytest.mark.parametrize(
-    "proto",
-    [
-        branching([norm(outputs="a", domain="")], opsets={"": 20}),
-        calling([norm(domain="")], {"": 20}),
-        model(node("Squeeze", "v", "y", axes=[0]), inputs=[floats("v", 1, 2, 4)], opsets={}),
-    ],
-)
+FIXABLE = [
+    branching([norm(outputs="a", domain="")], opsets={"": 20}),
+    calling([norm(domain="")], {"": 20}),
+    model(node("Squeeze", "v", "y", axes=[0]), inputs=[floats("v", 1, 2, 4)], opsets={}),
+]
+
+
+@pytest.mark.parametrize("proto", FIXABLE)
 def test_fix_reaches_subgraphs_functions_and_the_default_domain(check, tmp_path, proto):
     assert check(proto).status == 1
     result = check(proto, "--fix", "-o", tmp_path / "fixed.onnx")

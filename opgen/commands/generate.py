@@ -13,6 +13,7 @@ from opgen.workspace import MANIFEST, compare, write_tree
 
 def run(arguments: argparse.Namespace) -> int:
     library = analyse(arguments.specs)
+    library.print_warnings()
     files, output = generated_files(library), arguments.output
     ops = f"{len(library.programs)} op{'s' * (len(library.programs) != 1)}"
     if not arguments.check:

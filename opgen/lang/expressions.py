@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from opgen.errors import suggest
 from opgen.lang.graph import Node
+from opgen.lang.hints import MATRIX_PRODUCT, help_for_unknown
 from opgen.lang.primitives import FUNCTIONS, OPERATORS
 from opgen.lang.rules import REDUCTIONS, TypedGraph, Violation
 from opgen.spec.dtypes import read_dtype
@@ -21,23 +22,8 @@ _BINARY |= {ast.BitAnd: "&", ast.BitOr: "|"}
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _STRUCTURAL = ("cast", "index", "stack", "unstack", "take", "scan", "cumsum")
 _ON_TENSORS = "on values write `&`, `|` and `~`, with comparisons in parentheses"
-_MATRIX_PRODUCT = "axes line up by name, so a matrix product is `sum(a * b, K)`"
-# Functions of NumPy and torch that have another form here.
-_ELSEWHERE = {
-    name: help
-    for names, help in {
-        "cat concat concatenate": "to join two values along `D`, store `stack(a, b)` in an output with the axis `2*D`",
-        "chunk split": "give the input an axis `2*D`, and write `a, b = unstack(x, 2)`",
-        "pow power square": "write `x ** p`",
-        "matmul dot einsum": _MATRIX_PRODUCT,
-        "transpose permute reshape unsqueeze": "axes line up by name, and an output is laid out as its type says",
-        "clamp": "write `clip(x, low, high)`",
-        "relu": "write `maximum(x, 0)`",
-    }.items()
-    for name in names.split()
-}
 _REFUSED: dict[type, tuple[str, str]] = {
-    ast.MatMult: ("there is no `@`", _MATRIX_PRODUCT),
+    ast.MatMult: ("there is no `@`", MATRIX_PRODUCT),
     ast.BitXor: ("there is no `^`", "a power is `**`; on bools, exclusive or is `!=`"),
     ast.Attribute: ("`compute` has no methods or modules", "call functions by their bare names, as in `exp(x)`"),
     ast.Subscript: (
@@ -52,7 +38,10 @@ _REFUSED: dict[type, tuple[str, str]] = {
 class Expressions:
     """The names in scope, and the meaning of an expression over them, for one combination of kinds."""
 
-    def __init__(self, op: Op, code: Code, combination: Combination) -> None:
+    def __init__(self, op: Op, code: Code, combination: Combination, has_float_powers: bool = True) -> None:
+        """With `has_float_powers`, `10 ** -6` is a float, as in Python."""
+        self.has_float_powers = has_float_powers
+        self.places: dict[Node, ast.expr] = {}
         self.op, self.code, self.combination = op, code, combination
         self.graph = TypedGraph()
         self.values = {
@@ -158,13 +147,21 @@ class Expressions:
         """Runs a typing rule on the operands, and points its complaint at the right one."""
         values = [self.value(operand) for operand in operands]
         try:
-            return rule(values)
+            result = rule(values)
         except Violation as violation:
             place = node if violation.operand is None else operands[violation.operand]
             raise self.code.fault(place, violation.message, violation.help) from None
+        self.places.setdefault(result, node)
+        return result
 
     def _operator(self, node: ast.expr, symbol: str, operands: list[ast.expr]) -> Node:
-        return self._apply(node, operands, lambda args: self.graph.pointwise(OPERATORS[symbol], args))
+        def rule(args: list[Node]) -> Node:
+            is_literal_power = symbol == "**" and all(arg.op == "const" and arg.kind == "int" for arg in args)
+            if is_literal_power and self.has_float_powers and args[0].data != 0 and args[1].data < 0:
+                return self.graph.const(float(args[0].data) ** args[1].data)
+            return self.graph.pointwise(OPERATORS[symbol], args)
+
+        return self._apply(node, operands, rule)
 
     def _comparison(self, node: ast.Compare) -> Node:
         operands = [self.value(operand) for operand in [node.left, *node.comparators]]
@@ -241,7 +238,7 @@ class Expressions:
                 return self._take(node)
             case "scan" | "cumsum":
                 return self._scan(node, function)
-        help = _ELSEWHERE.get(function) or suggest(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
+        help = help_for_unknown(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
         raise self.code.fault(node.func, f"unknown function `{function}`", help)
 
     def _reduction(self, node: ast.Call, how: str) -> Node:

@@ -6,10 +6,11 @@ import ast
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from opgen.errors import Report, nearest
+from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
-from opgen.lang.graph import Graph, Node
+from opgen.lang.graph import Graph, Node, walk
 from opgen.lang.rules import KIND_NAMES
+from opgen.lang.sure_faults import sure_fault
 from opgen.spec import limits
 from opgen.spec.model import Combination, Op, Tensor
 from opgen.spec.names import RESERVED, code_name
@@ -54,14 +55,30 @@ def check_program(op: Op, report: Report) -> Program:
     attribute_axes: dict[str, None] = {}
     for combinations in by_kinds.values():
         faults_before = len(report.faults)
-        scope = Expressions(op, code, combinations[0])
+        scope = Expressions(op, code, combinations[0], _fits_float_powers(op, code, combinations[0]))
         outputs = _Assignments(scope, report).run()
         if len(report.faults) > faults_before:
             break
+        for node in walk(outputs.values()):
+            if node in scope.places and (fault := sure_fault(node)):
+                report.warn(f"{fault[0]}, so every call that needs it fails", code.span(scope.places[node]), fault[1])
         typings.append(Typing(tuple(combinations), scope.graph, outputs))
         casts |= scope.casts
         attribute_axes |= scope.attribute_axes
     return Program(replace(op, body_sizes=tuple(attribute_axes)), tuple(typings), frozenset(casts))
+
+
+def _fits_float_powers(op: Op, code: Code, combination: Combination) -> bool:
+    """False for a spec that is valid only while `2 ** -1` is an integer: one that stores it as an integer, say."""
+
+    def is_valid(has_float_powers: bool) -> bool:
+        trial = Report()
+        with suppress(OpgenError):
+            _Assignments(Expressions(op, code, combination, has_float_powers), trial).run()
+            return not trial.faults
+        return False
+
+    return "**" not in code.text.value or is_valid(True) or not is_valid(False)
 
 
 class _Assignments:

@@ -10,11 +10,13 @@ from pathlib import Path
 import onnx
 import onnxruntime
 
-from opgen.models import runtime_schemas
+from opgen.models import plain_sessions, runtime_schemas
 from opgen.models.files import weight_files, weight_locations
+from opgen.models.fixer import lower_shared_imports
 from opgen.models.known_ops import KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS, one_line
-from opgen.models.survey import FIX, Problem, Survey, every_node, imported
+from opgen.models.survey import FIX, Problem, Survey, imported
+from opgen.runtime.python.protos import every_node
 from opgen.spec.op_reader import NEWEST_OPSET
 
 
@@ -46,8 +48,10 @@ def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
         ]
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
+    warnings += plain_sessions.warnings(model, known)
+    lower_shared_imports(copy, known)
     survey = Survey(copy, known)
-    problems = _version_problems(model) + survey.problems
+    problems = _version_problems(copy) + survey.problems
     advised = [each for each in known.shared_domains() if survey.from_specs and each not in imported(model)]
     # It would only repeat the first of the others, in vaguer words.
     return Findings(problems or _onnx_problems(copy), warnings, survey.runtime_only, survey.from_specs, advised)

@@ -17,8 +17,9 @@ from onnx import AttributeProto
 
 from opgen.models import value_types
 from opgen.models.known_ops import KnownOps, plain_domain, qualified
-from opgen.models.survey import Survey, UnknownUse, every_node
+from opgen.models.survey import Survey, UnknownUse
 from opgen.models.value_types import Size
+from opgen.runtime.python.protos import every_node
 from opgen.spec import limits
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.names import PACKAGE_NAMES, RESERVED, code_name, snake_case

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import onnx
 
-from opgen.models import runtime_schemas, value_types
+from opgen.models import plain_sessions, runtime_schemas, value_types
 from opgen.models.known_ops import ANY_OPSET, KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS
-from opgen.models.survey import Survey, every_node, imported
-from opgen.runtime.python.onnx_nodes import all_nodes, subgraphs
+from opgen.models.survey import Survey, imported
+from opgen.runtime.python.inlining import inline
+from opgen.runtime.python.protos import all_nodes, every_node, subgraphs
 
 Holder = onnx.ModelProto | onnx.FunctionProto
 
@@ -24,11 +25,27 @@ def fix(model: onnx.ModelProto, known: KnownOps) -> list[str]:
         done += _move_custom_nodes(holder, model, known)
     for holder in holders:
         done += _add_imports(holder, model, known)
+    done += lower_shared_imports(model, known)
+    if plain_sessions.untyped_calls(model, known) and not _has_problems(model, known):
+        done += [f"wrote out the calls of function `{name}`" for name in inline(model, known.is_custom)]
     before = _stated_types(model)
     _store_shapes(model, known)
     if stored := len(_stated_types(model) - before):
         done.append(f"stored the inferred types and shapes of {stored} value{'s' * (stored != 1)}")
     return done
+
+
+def lower_shared_imports(model: onnx.ModelProto, known: KnownOps) -> list[str]:
+    """The runtime's own domains have one opset, though the library lets a model import any."""
+    entries = [entry for holder in [model, *model.functions] for entry in holder.opset_import]
+    entries = [entry for entry in entries if entry.domain in known.shared_domains() and entry.version > 1]
+    for entry in entries:
+        entry.version = 1
+    return sorted({f"lowered the import of {show_domain(entry.domain)} to opset 1" for entry in entries})
+
+
+def _has_problems(model: onnx.ModelProto, known: KnownOps) -> bool:
+    return bool(Survey(model, known).problems)
 
 
 def _nodes(holder: Holder) -> list[onnx.NodeProto]:
@@ -98,7 +115,7 @@ def _stated_types(model: onnx.ModelProto) -> set[tuple[str, str]]:
 def _store_shapes(model: onnx.ModelProto, known: KnownOps) -> None:
     """Only onnx follows sizes through `Shape` into `Reshape`, and only the survey knows the specs. They take turns."""
     for _ in range(_INFERENCE_ROUNDS):
-        if Survey(model, known).problems:
+        if _has_problems(model, known):
             return
         try:
             inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)

@@ -15,6 +15,7 @@ from onnx import defs
 from opgen.errors import nearest
 from opgen.loading import import_package
 from opgen.models import runtime_schemas
+from opgen.runtime.python.definition import RUNTIME_DOMAINS
 from opgen.toolchain.cache import cached_package
 
 ANY_OPSET = 2**31 - 1
@@ -82,13 +83,18 @@ class KnownOps:
         found = self.spec_named(name)
         return found if found and found.definition.domain == domain else None
 
+    def is_custom(self, node: onnx.NodeProto) -> bool:
+        """Whether a library supplies the node's kernel, as opposed to the runtime."""
+        spec = self.spec(node.domain, node.op_type)
+        return spec is not None and (spec.definition.form != "external" or node.domain not in RUNTIME_DOMAINS)
+
     def shared_domains(self) -> list[str]:
         """ONNX Runtime's own domains to which the library adds a kernel.
 
         With the library loaded, the runtime finds none of its fused ops in one that the model does not import.
         """
         domains = {op.definition.domain for op in self._specs.values() if op.definition.form != "external"}
-        return sorted(filter(runtime_schemas.has_domain, domains))
+        return sorted(domains.intersection(RUNTIME_DOMAINS))
 
     def schema(self, domain: str, name: str, opset: int = ANY_OPSET) -> defs.OpSchema | None:
         """Of onnx or ONNX Runtime. None if the op does not exist at that opset, or no longer does."""

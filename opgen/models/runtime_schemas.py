@@ -38,7 +38,7 @@ def register() -> None:
                 _added.add(key)
 
 
-def has_domain(domain: str) -> bool:
+def _has_domain(domain: str) -> bool:
     return any(key[0] == domain for key in _schemas())
 
 
@@ -117,6 +117,6 @@ def newest_ir(at_most: int) -> int:
 
 def newest_opset(domain: str, at_most: int = _SEARCH_FROM) -> int:
     """`at_most` itself, for a domain that the runtime does not have."""
-    if not has_domain(domain):
+    if not _has_domain(domain):
         return at_most
     return next((each for each in range(min(at_most, _SEARCH_FROM), 0, -1) if _loads(7, domain, each)), at_most)

@@ -16,7 +16,8 @@ from opgen.errors import suggest
 from opgen.models import node_rules, runtime_schemas, value_types
 from opgen.models.known_ops import ANY_OPSET, KnownOps, plain_domain, qualified, show_domain
 from opgen.models.node_rules import Complaint, Verdict
-from opgen.runtime.python.onnx_nodes import all_nodes, subgraphs
+from opgen.runtime.python.inlining import bind_attributes
+from opgen.runtime.python.protos import all_nodes, subgraphs
 
 FIX = "`opgen check --fix -o OUT`"
 # Inference reads only constants such as shapes and axes, which are short.
@@ -56,10 +57,6 @@ class _Scope:
 
 def imported(holder: onnx.ModelProto | FunctionProto) -> dict[str, int]:
     return {plain_domain(entry.domain): entry.version for entry in holder.opset_import}
-
-
-def every_node(model: onnx.ModelProto) -> list[NodeProto]:
-    return list(all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]))
 
 
 def _label(node: NodeProto, position: int) -> str:
@@ -279,12 +276,7 @@ def _bind(body: FunctionProto, call: NodeProto) -> None:
     omitted = {name for position, name in enumerate(body.input) if not any(call.input[position : position + 1])}
     for node in list(all_nodes(body.node)):
         node.input[:] = ["" if name in omitted else name for name in node.input]
-        for position, attribute in reversed(list(enumerate(node.attribute))):
-            if (name := attribute.name) and attribute.ref_attr_name in values:
-                attribute.CopyFrom(values[attribute.ref_attr_name])
-                attribute.name = name
-            elif attribute.ref_attr_name:
-                del node.attribute[position]
+        bind_attributes(node, values)
 
 
 def _usable(value: TypeProto | None) -> TypeProto | None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
-from collections.abc import Iterable
+import operator as operators
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from opgen.errors import suggest
 from opgen.spec import limits
@@ -170,3 +172,34 @@ class FormulaReader:
 
 def _chain(operator: str, parts: list[Formula]) -> Formula:
     return functools.reduce(lambda left, right: Formula(operator, "bool", (left, right)), parts)
+
+
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "+": operators.add,
+    "-": operators.sub,
+    "*": operators.mul,
+    "//": operators.floordiv,
+    "%": operators.mod,
+    "neg": operators.neg,
+    "minimum": min,
+    "maximum": max,
+    "==": operators.eq,
+    "!=": operators.ne,
+    "<": operators.lt,
+    "<=": operators.le,
+    ">": operators.gt,
+    ">=": operators.ge,
+    "not": operators.not_,
+    "and": operators.and_,
+    "or": operators.or_,
+}
+
+
+def constant_of(formula: Formula) -> Any:
+    """The value of a formula of literals alone. None for any other, and for one that divides by zero."""
+    if formula.op == "literal":
+        return formula.value
+    operands = [constant_of(arg) for arg in formula.args]
+    if formula.op not in _FOLDS or None in operands or (formula.op in ("//", "%") and operands[1] == 0):
+        return None
+    return _FOLDS[formula.op](*operands)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from opgen.errors import Fault, Report, Span, suggest
+from opgen.runtime.python.definition import RUNTIME_DOMAINS
+from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
 from opgen.spec import limits, values
 from opgen.spec.attributes import read_attribute, read_element
 from opgen.spec.dtypes import DTYPES, DType, find_dtype, read_dtype
 from opgen.spec.examples import read_example
-from opgen.spec.formulas import FormulaReader
+from opgen.spec.formulas import FormulaReader, constant_of
 from opgen.spec.headers import read_headers
 from opgen.spec.keys import OP_KEYS, TENSOR_KEYS, TORCH_KEYS
 from opgen.spec.model import ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
@@ -53,8 +55,9 @@ class OpReader:
     def read(self) -> Op:
         # These come first, since a section that cannot be read at all ends the reading of this op.
         name, domain = self._attempt(self._name, ""), self._attempt(self._domain, "")
-        version = self._attempt(self._version, 1)
+        version = self._attempt(lambda: self._version(domain), 1)
         self.form = self._form()
+        self._warn_of_name(name, domain)
         self.types = self._declarations("types", "a type variable", self._type_variable)
         self.attributes = self._declarations(
             "attributes", "an attribute", lambda key, node: read_attribute(key, node, self.form, self.report)
@@ -131,9 +134,22 @@ class OpReader:
             raise Fault("this op has no `name`", self.body.span, "add its ONNX op type, as in `name: RmsNorm`")
         return check_identifier(values.text(node, "`name`"), "an op", node.span)
 
-    def _version(self) -> int:
-        node = self.body.get("version")
-        return values.integer(node, "`version`", 1, NEWEST_OPSET) if node else 1
+    def _warn_of_name(self, name: str, domain: str) -> None:
+        # An external op in one of the runtime's domains is the runtime's own.
+        is_built_in = self.form == "external" and domain in RUNTIME_DOMAINS
+        if name in MISTAKEN_NAMES and not is_built_in and (node := self.body.get("name")):
+            message = f"ONNX Runtime can take this op for its own `{name}`, and {MISTAKEN_NAMES[name]}"
+            self.report.warn(message, node.span, f"rename it, as in `My{name}`; only `ops.session` works around this")
+
+    def _version(self, domain: str) -> int:
+        if (node := self.body.get("version")) is None:
+            return 1
+        version = values.integer(node, "`version`", 1, NEWEST_OPSET)
+        if version > 1 and domain in RUNTIME_DOMAINS:
+            message = f"this op gets version 1: ONNX Runtime finds its own ops of `{domain}` at no other opset"
+            self.report.warn(message, node.span, "remove `version`, or use a domain of your own")
+            return 1
+        return version
 
     def _domain(self) -> str:
         if node := self.body.get("domain"):
@@ -262,6 +278,8 @@ class OpReader:
                 value = None if name in dynamic else self.formulas.read(formula.text, f"the size `{name}`", "int")
                 if value and value.op == "literal" and value.value < 0:
                     raise Fault(f"the size `{name}` is negative", formula.span)
+                if value and (constant_of(value) or 0) < 0:
+                    self.report.warn(f"the size `{name}` is negative, so every call fails", formula.span)
                 dims[name] = Dim(name, value, key.span)
         self.broken.update(written.keys() - dims.keys())
         return tuple(dims.values())
@@ -284,6 +302,8 @@ class OpReader:
         for node in values.items(self.body.get("require"), "`require`"):
             with self.report.collect(), suppress(AlreadyReported):
                 conditions.append(self.formulas.read(values.scalar(node, "a condition").text, "the condition", "bool"))
+                if constant_of(conditions[-1]) is False:
+                    self.report.warn("this condition never holds, so every call fails", node.span)
         return tuple(conditions)
 
     def _headers(self) -> tuple[Header, ...]:

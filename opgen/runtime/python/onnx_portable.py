@@ -15,15 +15,14 @@ from . import onnx_schemas
 from .definition import Op, Package, Signature
 from .onnx_form import OPSET, OnnxForm
 from .onnx_nodes import (
-    all_nodes,
     describe,
     dtype_of,
     element_type,
     import_domains,
     import_shared_domain,
     read_attributes,
-    subgraphs,
 )
+from .protos import all_nodes, subgraphs
 
 _IR_WITH_OVERLOADS = 10
 

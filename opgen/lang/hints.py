@@ -1,0 +1,93 @@
+"""What to say of a function that `compute` lacks. A near name is often other math: `tan` is no misspelt `tanh`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+MATRIX_PRODUCT = "axes line up by name, so a matrix product is `sum(a * b, K)`"
+_VARIANCE = "mean((x - mean(x, D)) ** 2, D)"
+
+# Functions of NumPy and torch, as `compute` says them.
+RECIPES = {
+    "absolute fabs": "abs(x)",
+    "acos arccos": "atan2(sqrt((1 - x) * (1 + x)), x)",
+    "acosh arccosh": "log(x + sqrt((x - 1) * (x + 1)))",
+    "amax": "max(x, D)",
+    "amin": "min(x, D)",
+    "arctan2": "atan2(a, b)",
+    "asin arcsin": "atan2(x, sqrt((1 - x) * (1 + x)))",
+    "asinh arcsinh": "sign(x) * log1p(abs(x) + x * x / (1 + sqrt(x * x + 1)))",
+    "atan arctan": "atan2(x, 1)",
+    "atanh arctanh": "(log1p(x) - log1p(-x)) / 2",
+    "clamp": "clip(x, low, high)",
+    "cosh": "(exp(x) + exp(-x)) / 2",
+    "cumprod": "scan(x, 0, D, initial=1)",
+    "elu": "where(x > 0, x, expm1(x))",
+    "erfc": "1 - erf(x)",
+    "exp2": "2.0 ** x",
+    "expit": "sigmoid(x)",
+    "gelu": "x * (1 + erf(x / sqrt(2))) / 2",
+    "hypot": "sqrt(a * a + b * b)",
+    "isfinite": "abs(x) < inf",
+    "isinf": "abs(x) == inf",
+    "log10": "log(x) / log(10)",
+    "log2": "log(x) / log(2)",
+    "log_softmax": "x - max(x, D) - log(sum(exp(x - max(x, D)), D))",
+    "logit": "log(x / (1 - x))",
+    "logsigmoid": "-softplus(-x)",
+    "logsumexp": "max(x, D) + log(sum(exp(x - max(x, D)), D))",
+    "mish": "x * tanh(softplus(x))",
+    "norm": "sqrt(sum(x * x, D))",
+    "pow power": "a ** b",
+    "reciprocal": "1 / x",
+    "relu": "maximum(x, 0)",
+    "rint": "round(x)",
+    "sgn": "sign(x)",
+    "silu": "x * sigmoid(x)",
+    "sinh": "(expm1(x) - expm1(-x)) / 2",
+    "softmax": "exp(x - max(x, D)) / sum(exp(x - max(x, D)), D)",
+    "softmin": "exp(min(x, D) - x) / sum(exp(min(x, D) - x), D)",
+    "softsign": "x / (1 + abs(x))",
+    "square": "x ** 2",
+    "std": f"sqrt({_VARIANCE})",
+    "tan": "sin(x) / cos(x)",
+    "trunc fix": "sign(x) * floor(abs(x))",
+    "var": _VARIANCE,
+}
+_ADVICE = {
+    "cat concat concatenate": "to join two values along `D`, store `stack(a, b)` in an output with the axis `2*D`",
+    "chunk split": "give the input an axis `2*D`, and write `a, b = unstack(x, 2)`",
+    "matmul dot einsum mm bmm": MATRIX_PRODUCT,
+    "transpose permute reshape unsqueeze": "axes line up by name, and an output is laid out as its type says",
+    "arange": "write `index(D)`",
+    "gather index_select take_along_axis": "write `take(x, D=i)`",
+    **{names: f"write `{recipe}`" for names, recipe in RECIPES.items()},
+}
+_HELP = {name: help for names, help in _ADVICE.items() for name in names.split()}
+# Those that NumPy lacks, and that lie within a slip of the finger of a function here.
+_ONLY_IN_TORCH = frozenset(["erfcx", "expm", "smm", "sub"])
+
+
+def help_for_unknown(function: str, known: Iterable[str]) -> str:
+    import numpy
+
+    known = list(known)
+    if function in _HELP:
+        return _HELP[function]
+    is_other_math = function in _ONLY_IN_TORCH or function in dir(numpy)
+    if not is_other_math and (meant := _misspelt(function, known)):
+        return f"did you mean `{meant}`?"
+    return f"`compute` has no such function, so write it out or use a `cpp` body; it has {', '.join(known)}"
+
+
+def _misspelt(word: str, known: list[str]) -> str | None:
+    near = [name for name in known if _is_one_slip(word.lower(), name)]
+    return next(iter(difflib.get_close_matches(word.lower(), near, n=1, cutoff=0)), None)
+
+
+def _is_one_slip(word: str, name: str) -> bool:
+    """The same but for one letter that is added, dropped, changed, or swapped with its neighbour."""
+    while word and name and word[0] == name[0]:
+        word, name = word[1:], name[1:]
+    return word[1:] in (name, name[1:]) or word == name[1:] or word[1::-1] + word[2:] == name

@@ -1,0 +1,81 @@
+"""Finds the run-time errors that no input can avoid."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from opgen.lang.graph import Node
+
+# A sum of sizes and positions, each with its factor. The key is ("size", name), ("index", axis) or `_ONE`.
+Linear = Counter[tuple[str, str]]
+_ONE = ("one", "")
+_DEEPEST = 8
+
+
+def sure_fault(node: Node) -> tuple[str, str] | None:
+    """What goes wrong whenever `node` is computed on axes that are not empty, and how to mend it."""
+    if node.kind == "int" and node.is_call("floor_divide", "modulo") and _constant(node.args[1]) == 0:
+        return "this divides an integer by zero", "change the divisor"
+    if node.kind == "int" and node.is_call("power") and (_constant(node.args[1]) or 0) < 0:
+        return "this raises an integer to a negative power", "write the exponent as a float, as in `-1.0`"
+    if node.op == "take" and len(node.args) == 1 + len(node.data):
+        for axis, index in zip(node.data, node.args[1:], strict=True):
+            if (position := _linear(index)) is not None and _leaves(position, axis):
+                return f"this reads outside the axis `{axis}`", "give `take` a `fill`, or `clip` the position"
+    if node.op == "reduce" and node.data[0] in ("max", "min", "argmax", "argmin") and "0" in node.data[1]:
+        return f"this is the `{node.data[0]}` of an empty axis", "reduce an axis that has elements"
+    return None
+
+
+def _constant(node: Node) -> int | None:
+    terms = _linear(node)
+    return terms[_ONE] if terms is not None and not any(terms[key] for key in terms if key != _ONE) else None
+
+
+def _linear(node: Node, depth: int = 0) -> Linear | None:
+    if node.op == "const":
+        return Counter({_ONE: int(node.data)})
+    if node.op == "index":
+        return Counter({("index", node.data): 1})
+    if node.op == "formula" and node.data.op == "size":
+        return Counter({("size", node.data.value): 1})
+    if depth > _DEEPEST or not node.is_call("add", "subtract", "negate", "multiply"):
+        return None
+    operands = [_linear(arg, depth + 1) for arg in node.args]
+    left, right = operands[0], operands[-1]
+    if left is None or right is None:
+        return None
+    if node.data == "negate":
+        return _sum((left, -1))
+    if node.data != "multiply":
+        return _sum((left, 1), (right, 1 if node.data == "add" else -1))
+    for terms, factor in ((left, right), (right, left)):
+        if set(factor) <= {_ONE}:
+            return _sum((terms, factor[_ONE]))
+    return None
+
+
+def _sum(*scaled: tuple[Linear, int]) -> Linear:
+    total: Linear = Counter()
+    for terms, factor in scaled:
+        total.update({key: value * factor for key, value in terms.items()})
+    return total
+
+
+def _leaves(position: Linear, axis: str) -> bool:
+    below = _sum((position, -1), (Counter({_ONE: 1}), -1))
+    above = _sum((position, 1), (Counter({("size", axis): 1}), -1))
+    return _always_reaches_zero(below) or _always_reaches_zero(above)
+
+
+def _always_reaches_zero(terms: Linear) -> bool:
+    """Whether the sum is 0 or more at some position, whatever the sizes are from 1 up."""
+    highest: Linear = Counter()
+    for (role, name), factor in terms.items():
+        if role != "index":
+            highest[role, name] += factor
+        elif factor > 0 and name.isdigit():
+            highest[_ONE] += factor * (int(name) - 1)
+        elif factor > 0:
+            highest.update({("size", name): factor, _ONE: -factor})
+    return sum(highest.values()) >= 0 and all(factor >= 0 for key, factor in highest.items() if key != _ONE)
