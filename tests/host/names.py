@@ -27,8 +27,12 @@ _NEUTRAL = "Neutral"
 _HEADER = f'<ir_version: 8, opset_import: ["": 13, "{_DOMAIN}": 1]> pattern '
 # Known only to builds for training, but the executor of every build looks for it.
 _UNLISTED_NAMES = {"YieldOp"}
-# Relu is left out of the table, since only a quantized model trips on it: the runtime drops it before QuantizeLinear.
-_KNOWN_FAULTS = {("Relu", "quantized conv, after b = Conv"), ("Relu", "float weights, after b = Gemm")}
+# The table leaves Relu out. From 1.21 it is mistaken in one place: between a quantized op and its QuantizeLinear.
+_KNOWN_FAULTS = {
+    ("Relu", "quantized conv, after b = Conv"),
+    ("Relu", "float weights, after b = Gemm"),
+    ("Relu", "quantized choice, after b = Where"),
+}
 _SECONDS_FOR_A_TRIAL = 60
 _MOST_SHOWN = 3
 

@@ -3,7 +3,7 @@
 # Each clause completes "ONNX Runtime can take it for its own `Name`, and ...".
 MISTAKEN_NAMES: dict[str, str] = {
     "Add": "delete the node, or crash",
-    "Cast": "delete the node, or crash",
+    "Cast": "delete the node, or fail to load the model",
     "Clip": "crash on a quantized model",
     "Constant": "fail to load the model",
     "Conv": "give a wrong result, or crash",
