@@ -143,14 +143,15 @@ def _check_nothing_is_lost(root: Path, at_risk: list[str], recorded: Digests, fo
         )
 
 
-def write_tree(root: Path, files: Mapping[str, str], force: bool = False) -> Changes:
-    """Writes only what differs, so that a build redoes only that."""
+def write_tree(root: Path, files: Mapping[str, str], force: bool = False, is_own: bool = False) -> Changes:
+    """Writes only what differs, so that a build redoes only that. `is_own` says that opgen wrote all these paths."""
     if root.exists() and not root.is_dir():
         raise Fault(f"{root} is a file, so the generated tree cannot go there")
     with locked(root):
         _check_room(root, files)
         changes, recorded, wanted = compare(root, files), read_manifest(root), _wanted(files)
-        _check_nothing_is_lost(root, changes.at_risk, recorded, force)
+        if not is_own:
+            _check_nothing_is_lost(root, changes.at_risk, recorded, force)
         if not changes:
             with contextlib.suppress(OSError):
                 _partial(root / MANIFEST).unlink()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from opgen.errors import Fault
 from opgen.toolchain.cmake import compile_library
-from opgen.workspace import MANIFEST, locked, read_manifest, replace_file, write_tree
+from opgen.toolchain.seals import restore_file
+from opgen.workspace import MANIFEST, locked, read_manifest, write_tree
 
 _LOAD_SECONDS = 120
 _DEFINED_OP = re.compile(r'_definition = \{\s*"(\w+)",\s*"([^"]+)"')
@@ -30,15 +32,22 @@ def build(generated: Path, folder: Path, options: Mapping[str, str] | None = Non
         sources = {path.removeprefix("python/"): text for path, text in files.items() if path.startswith("python/")}
         [name] = _packages(sources)
         compile_library(generated, folder, lock, options or {}, generated.parent / "specs")
-        built, installed = folder / f"lib{name}.so", folder / "python" / name / f"lib{name}.so"
+        built = folder / f"lib{name}.so"
         check_loads(built, files)
-        for former in _packages(read_manifest(folder / "python")) - {name}:
-            (folder / "python" / former / f"lib{former}.so").unlink(missing_ok=True)
-        installed.parent.mkdir(parents=True, exist_ok=True)
-        if not installed.is_file() or installed.read_bytes() != built.read_bytes():
-            replace_file(installed, built.read_bytes(), mode=0o755)
-        write_tree(folder / "python", sources, force=True)
-    return installed.resolve()
+        return _install(folder / "python", name, sources, built).resolve()
+
+
+def _install(root: Path, name: str, sources: Mapping[str, str], built: Path) -> Path:
+    installed = root / name / built.name
+    for former in _packages(read_manifest(root)) - {name}:
+        (root / former / f"lib{former}.so").unlink(missing_ok=True)
+    # The library shows that the package is opgen's, even where the manifest is too damaged to.
+    write_tree(root, sources, force=True, is_own=installed.exists())
+    restore_file(installed, built.read_bytes(), mode=0o755)
+    # Python trusts bytecode that is damaged, or that is stale by less than a second.
+    for bytecode in list(installed.parent.rglob("__pycache__")):
+        shutil.rmtree(bytecode, ignore_errors=True)
+    return installed
 
 
 def _packages(paths: Iterable[str]) -> set[str]:

@@ -1,6 +1,6 @@
 """Packages built from specs, kept in the cache by content.
 
-packages/<name>_<hash>/    a finished package, never changed again
+packages/<name>_<hash>/    a package with its bytecode, under a seal; it is changed only to mend it
 inputs/<hash>.json         which package some spec files gave, so that an unchanged project is not even parsed
 work/<hash>/               one tree and build folder for all projects, so that they share the compiled runtime
 """
@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib.util
 import json
+import marshal
 import os
 import platform
-import shutil
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +22,12 @@ from pathlib import Path
 from opgen.resources import PACKAGE, TEMPLATES
 from opgen.spec.files import find_files
 from opgen.toolchain.places import cache_folder
-from opgen.workspace import locked, replace_file
+from opgen.toolchain.seals import is_intact, read_record, restore, restore_file, write_record
+from opgen.workspace import locked
 
 _TOOLCHAIN_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS")
+# Bytecode is sealed with its package, so each kind of interpreter has a package of its own.
+_INTERPRETER = f"{sys.implementation.cache_tag} {importlib.util.MAGIC_NUMBER.hex()} {sys.flags.optimize}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ def cached_package(
         return _digest(
             [
                 _own_digest(),
+                _INTERPRETER,
                 *toolchain,
                 *(part for path in files for part in (os.path.relpath(path, found.root), _contents(path))),
             ]
@@ -88,13 +94,11 @@ def cached_package(
 
     before = inputs_digest()
     memo = cache_folder() / "inputs" / f"{before}.json"
-    try:
-        name, module, headers = json.loads(memo.read_text())
-        if headers == headers_digest(headers) and (folder := cache_folder() / "packages" / module).is_dir():
+    if remembered := read_record(memo):
+        name, module, headers = remembered
+        if headers == headers_digest(headers) and is_intact(folder := cache_folder() / "packages" / module):
             accept_name(name)
             return CachedPackage(name, folder)
-    except (OSError, ValueError):
-        pass
 
     from opgen.analysis import analyse
     from opgen.emit.python.package import python_files
@@ -105,49 +109,59 @@ def cached_package(
     headers = headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)
     files = generated_files(library) if with_library else python_files(library)
-    digest = _digest([*toolchain, *(part for path, text in files.items() for part in (path, text))])
+    digest = _digest([_INTERPRETER, *toolchain, *(part for path, text in files.items() for part in (path, text))])
     package = CachedPackage(name, cache_folder() / "packages" / f"{name}_{digest}")
     work = cache_folder() / "work" / _digest(toolchain)
-    if not package.folder.is_dir():
+    if not is_intact(package.folder):
         with locked(work) as lock:
-            if not package.folder.is_dir():
-                _make(package, files, work, lock, options if with_library else None, found.root)
+            if not is_intact(package.folder):
+                contents = _python_contents(package, files)
+                if with_library:
+                    contents[f"lib{package.folder.name}.so"] = _build(name, files, work, lock, options, found.root)
+                restore(package.folder, contents)
     # A file that was saved meanwhile may or may not be in this package.
     if inputs_digest() == before:
         with locked(memo.parent):
-            replace_file(memo, json.dumps([name, package.folder.name, headers]).encode())
+            write_record(memo, [name, package.folder.name, headers])
     return package
 
 
-def _make(
-    package: CachedPackage,
-    files: Mapping[str, str],
-    work: Path,
-    lock: int,
-    options: Mapping[str, str] | None,
-    specs: Path,
-) -> None:
+def _python_contents(package: CachedPackage, files: Mapping[str, str]) -> dict[str, bytes]:
+    """Python would trust bytecode of its own making, however damaged. So it is made here, to go under the seal."""
+    prefix = f"python/{package.name}/"
+    contents = {path.removeprefix(prefix): text.encode() for path, text in files.items() if path.startswith(prefix)}
+    level = f".opt-{sys.flags.optimize}" if sys.flags.optimize else ""
+    for path in [Path(each) for each in contents if each.endswith(".py")]:
+        cached = path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}{level}.pyc"
+        contents[cached.as_posix()] = _bytecode(contents[path.as_posix()], package.folder / path)
+    return contents
+
+
+def _bytecode(source: bytes, path: Path) -> bytes:
+    """PEP 552's form that is checked by hash, which Python does not write again when only a file's time changes."""
+    heading = importlib.util.MAGIC_NUMBER + (0b11).to_bytes(4, "little") + importlib.util.source_hash(source)
+    return heading + marshal.dumps(compile(source, path, "exec", dont_inherit=True))
+
+
+def _build(
+    name: str, files: Mapping[str, str], work: Path, lock: int, options: Mapping[str, str], specs: Path
+) -> bytes:
     from opgen.emit.cpp.sources import HEADERS_FOLDER
     from opgen.toolchain.build import check_loads
     from opgen.toolchain.cmake import compile_library
 
-    draft, tree = work / "draft", work / "tree"
-    shutil.rmtree(draft, ignore_errors=True)
+    tree = work / "tree"
     # Other projects' kernels stay, so that going back to one rebuilds nothing. Their headers could hide a missing one.
     for header in (tree / HEADERS_FOLDER).rglob("*"):
         if header.is_file() and header.relative_to(tree).as_posix() not in files:
             header.unlink()
-    prefix = f"python/{package.name}/"
     for path, text in files.items():
-        file = draft / path.removeprefix(prefix) if path.startswith(prefix) else tree / path
-        if not path.startswith("docs/") and not (file.is_file() and file.read_bytes() == text.encode()):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(file, text.encode())
-    if options is not None:
-        compile_library(tree, work / "build", lock, options, specs)
-        built = work / "build" / f"lib{package.name}.so"
-        if options.get("OPGEN_SANITIZE") != "ON":
-            check_loads(built, files)
-        built.rename(draft / f"lib{package.folder.name}.so")
-    package.folder.parent.mkdir(parents=True, exist_ok=True)
-    draft.rename(package.folder)
+        if not path.startswith(("docs/", "python/")):
+            restore_file(tree / path, text.encode())
+    compile_library(tree, work / "build", lock, options, specs)
+    built = work / "build" / f"lib{name}.so"
+    if options.get("OPGEN_SANITIZE") != "ON":
+        check_loads(built, files)
+    library = built.read_bytes()
+    built.unlink()
+    return library

@@ -13,10 +13,12 @@ from pathlib import Path
 
 from opgen.errors import Fault, OpgenError
 from opgen.progress import progress
+from opgen.toolchain import build_folder
 from opgen.toolchain.compiler_output import condense
 from opgen.toolchain.headers import HEADER_SETS, include_folder
 from opgen.toolchain.places import check_room
 from opgen.toolchain.programs import build_tool, compiler
+from opgen.toolchain.seals import SEAL, restore_file
 
 DEBUG = {"CMAKE_BUILD_TYPE": "Debug"}
 
@@ -37,30 +39,38 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
     }
     command = [build_tool("cmake"), "-G", "Ninja", "-S", str(source.resolve()), "-B", str(folder.resolve())]
     command += [f"-D{name}={value}" for name, value in definitions.items()]
-    configuration = json.dumps([command, [os.environ.get(name) for name in _FLAG_VARIABLES]])
+    configuration = json.dumps([command, [os.environ.get(name) for name in _FLAG_VARIABLES]]).encode()
+    _check_not_foreign(source, folder)
     stamp = folder / _STAMP
-    if not (stamp.is_file() and stamp.read_text() == configuration and (folder / "build.ninja").is_file()):
-        _check_not_foreign(source, folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        stamp.write_text("")
-        result = subprocess.run(
-            [*command, "--fresh"], capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False
-        )
-        if result.returncode:
-            check_room(folder)
-            help = "check that the compiler works and supports C++17, or set CXX to one that does"
-            raise Fault(f"CMake could not set up the build:\n{result.stderr.strip()}", help=help)
-        stamp.write_text(configuration)
-    _run_ninja(folder, lock, specs)
+    with build_folder.guarded(folder):
+        if not (stamp.is_file() and stamp.read_bytes() == configuration and (folder / "build.ninja").is_file()):
+            restore_file(stamp, b"")
+            build_folder.clear(folder)
+            _run_cmake(command, folder, lock)
+            restore_file(stamp, configuration)
+        _run_ninja(folder, lock, specs)
+
+
+def _run_cmake(command: list[str], folder: Path, lock: int) -> None:
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", pass_fds=[lock], check=False)
+    if result.returncode:
+        check_room(folder)
+        help = "check that the compiler works and supports C++17, or set CXX to one that does"
+        raise Fault(f"CMake could not set up the build:\n{result.stderr.strip()}", help=help + _flags_in_use())
+
+
+def _flags_in_use() -> str:
+    given = [f"{name}={os.environ[name]}" for name in _FLAG_VARIABLES if os.environ.get(name)]
+    return f"; it was given {' and '.join(given)}" if given else ""
 
 
 def _check_not_foreign(source: Path, folder: Path) -> None:
     """Setting up afresh would discard another project's build."""
-    cache = folder / "CMakeCache.txt"
-    if cache.is_file() and not (folder / _STAMP).exists():
-        home = re.search("^CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", cache.read_text(errors="replace"), re.MULTILINE)
-        if home and Path(home[1]).resolve() != source.resolve():
-            raise Fault(f"{folder} holds the CMake build of {home[1]}", help="give -B a folder of its own")
+    if (folder / _STAMP).exists() or (folder / SEAL).exists():
+        return
+    home = build_folder.cmake_setting(folder, "CMAKE_HOME_DIRECTORY")
+    if home and Path(home).resolve() != source.resolve():
+        raise Fault(f"{folder} holds the CMake build of {home}", help="give -B a folder of its own")
 
 
 def _job_count() -> int:
@@ -105,7 +115,7 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
     errors, warnings = condense(output, specs)
     if ninja.returncode:
         if "'build.ninja'" in output or "ninja: error: build.ninja" in output:
-            # CMake's own files are damaged, so the next build sets them up afresh.
+            # CMake failed to renew its files, so the next build sets them up afresh.
             (folder / _STAMP).write_text("")
         check_room(folder, output)
         log = folder / "opgen-build.log"
@@ -114,7 +124,7 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
         rest = "".join(line for line in lines if len(line) < 400)[-3000:]
         raise OpgenError(
             "\n\n".join(errors or [f"error: the build failed:\n{rest}"])
-            + f"\nhelp: the compiler's whole output is in {log}"
+            + f"\nhelp: the compiler's whole output is in {log}{_flags_in_use()}"
         )
     for warning in warnings:
         print(warning, file=sys.stderr)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from opgen.errors import Fault
 from opgen.toolchain.places import cache_folder, check_room
+from opgen.toolchain.seals import SEAL, is_intact, restore
 from opgen.workspace import locked
 
 _FETCH_SECONDS = 300
@@ -24,6 +26,8 @@ class HeaderSet:
     package: str
     """Its file on conda-forge. Headers from the linux-64 build serve every platform."""
     sha256: str
+    kept_sha256: str
+    """The `_fingerprint` of the files that are kept from it."""
     marker: str
     subfolders: tuple[str, ...]
     """Where, under a folder that a user may reasonably name, the marker can be."""
@@ -42,6 +46,7 @@ ONNX_RUNTIME = HeaderSet(
     "OPGEN_ORT_INCLUDE",
     "onnxruntime-cpp-1.20.1-h641f3bf_0_cpu.conda",
     "7f922be30f5aa09c14ca836f69dc31114d20fbcc44271eb7b4ee4a73c3693541",
+    "2b29d6b6bbbc345ec5eb6c5a1da5a0d7f001577f60dc58bd29a3901aea74f142",
     "onnxruntime_lite_custom_op.h",
     tuple(
         os.path.join(above, below)
@@ -54,6 +59,7 @@ XSIMD = HeaderSet(
     "OPGEN_XSIMD_INCLUDE",
     "xsimd-14.2.0-h171cf75_0.conda",
     "6eadb2d1dcf732e9f3fd1a21a41d8524f0a712f603a32861efc5efdcd97da3c9",
+    "3ecbe5b992f1565b1ea7b9f2c4bf25b57ef2dcccfe2af80d8c68daed5ead29d1",
     "xsimd/xsimd.hpp",
     ("", "include"),
 )
@@ -70,13 +76,25 @@ def include_folder(headers: HeaderSet) -> Path:
             return found
         help = f"point it at the headers of {headers.title}, or unset it to have them fetched"
         raise Fault(f"{headers.variable} is {chosen}, which has no {headers.marker}", help=help)
-    if not _locate(headers, headers.cached):
+    if not is_intact(headers.cached):
         with locked(headers.cached.parent):
-            if not _locate(headers, headers.cached):
-                _fetch(headers)
+            if not is_intact(headers.cached):
+                # Sound headers may have no seal, as those that release 0.1.0 fetched. They need no network.
+                files = _read_files(headers.cached)
+                restore(headers.cached, files if _fingerprint(files) == headers.kept_sha256 else _fetch(headers))
     found = _locate(headers, headers.cached)
     assert found
     return found
+
+
+def _read_files(root: Path) -> dict[str, bytes]:
+    paths = [path for path in root.rglob("*") if path.is_file() and path.name != SEAL and os.access(path, os.R_OK)]
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+
+
+def _fingerprint(files: dict[str, bytes]) -> str:
+    listing = "".join(f"{hashlib.sha256(files[path]).hexdigest()}  {path}\n" for path in sorted(files))
+    return hashlib.sha256(os.fsencode(listing)).hexdigest()
 
 
 def _download(headers: HeaderSet, destination: Path) -> bytes:
@@ -105,7 +123,8 @@ def _download(headers: HeaderSet, destination: Path) -> bytes:
     return result.result()
 
 
-def _fetch(headers: HeaderSet) -> None:
+def _fetch(headers: HeaderSet) -> dict[str, bytes]:
+    """The files to keep."""
     print(f"Fetching the headers of {headers.title}", file=sys.stderr)
     partial = headers.cached.with_name(f"{headers.cached.name}.partial")
     offline = (
@@ -123,10 +142,7 @@ def _fetch(headers: HeaderSet) -> None:
             ) from None
         if digest.hex() != headers.sha256:
             raise Fault(f"{headers.package} came with the SHA-256 {digest.hex()}, not {headers.sha256}", help=offline)
-        (partial / "kept").mkdir()
-        (partial / "package/include").rename(partial / "kept/include")
-        (partial / "package/info/licenses/LICENSE").rename(partial / "kept/LICENSE")
-        shutil.rmtree(headers.cached, ignore_errors=True)
-        (partial / "kept").rename(headers.cached)
+        files = {f"include/{path}": content for path, content in _read_files(partial / "package/include").items()}
+        return {**files, "LICENSE": (partial / "package/info/licenses/LICENSE").read_bytes()}
     finally:
         shutil.rmtree(partial, ignore_errors=True)

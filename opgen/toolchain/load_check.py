@@ -35,6 +35,8 @@ def main(library: str) -> None:
         onnxruntime.InferenceSession(_smallest_model(), options, providers=["CPUExecutionProvider"])
     except Exception as error:
         sys.exit(str(error))
+    if sys.float_info.min / 2 == 0:
+        sys.exit("it makes the process flush subnormal numbers to zero; look for fast-math flags in CXX and LDFLAGS")
     print(json.dumps(own))
 
 

@@ -1,4 +1,7 @@
-"""Checks the catalogue's values when it is built by clang, built for aarch64, and run as an older x86 CPU."""
+"""Checks the catalogue's values when it is built by clang, built for aarch64, and run as an older x86 CPU.
+
+Also checks a small project under more flags and linkers than the tests do.
+"""
 
 import argparse
 import os
@@ -11,6 +14,7 @@ from isas import cpu_has
 from support import ISAS, SPECS
 
 import opgen
+from host import flags
 from host.running import build_host, run_trials, runtime_library, work_folder
 from host.trials import catalogue_trials
 from opgen.toolchain.headers import HEADER_SETS, include_folder
@@ -33,34 +37,45 @@ def build_with_plain_cmake(folder, cxx, *definitions):
     return next(build.glob("lib*.so"))
 
 
-def clang(trials):
-    folder = work_folder("clang")
+def clang():
+    folder, trials = work_folder("clang"), catalogue_trials()
     command = [build_host(folder, ["clang++"]), build_with_plain_cmake(folder, "clang++")]
     for isa in filter(cpu_has, ISAS):
         yield run_trials("clang", command, trials, isa, env={"OPGEN_ISA": isa})
     yield run_trials("clang, ONNX Runtime", [*command, runtime_library(onnxruntime.__path__[0])], trials)
 
 
-def aarch64(trials):
+def aarch64():
     folder = work_folder("aarch64")
     library = build_with_plain_cmake(
         folder, _CROSS_COMPILER, "CMAKE_SYSTEM_NAME=Linux", "CMAKE_SYSTEM_PROCESSOR=aarch64"
     )
     command = ["qemu-aarch64", "-L", _CROSS_ROOT, build_host(folder, [_CROSS_COMPILER]), library]
-    yield run_trials("aarch64 under qemu", command, trials, "baseline")
+    yield run_trials("aarch64 under qemu", command, catalogue_trials(), "baseline")
 
 
-def older_x86(trials):
+def older_x86():
+    trials = catalogue_trials()
     command = [build_host(work_folder("x86"), compiler()), opgen.load(SPECS).library_path()]
-    # SSE3 only; AVX but not AVX2; AVX2 but not AVX-512.
-    for cpu, isa in (("qemu64", "baseline"), ("SandyBridge", "baseline"), ("Haswell", "avx2")):
+    for cpu, isa in flags.OLDER_CPUS.items():
         yield run_trials(f"{cpu} under qemu", ["qemu-x86_64", "-cpu", cpu, *command], trials, isa)
+
+
+def users_flags():
+    host = build_host(work_folder("x86"), compiler())
+    for name, settings in (flags.IN_CI | flags.OTHERS).items():
+        library = flags.build(settings, work_folder(f"flags-{name}"))
+        flags.check_on_this_cpu(host, library)
+        flags.check_on_older_cpus(host, library)
+        print(f"{' '.join(settings)}: no problems", flush=True)
+        yield True
 
 
 PLATFORMS = {
     "clang": (clang, ["clang++"]),
     "aarch64": (aarch64, [_CROSS_COMPILER, "qemu-aarch64"]),
     "older-x86": (older_x86, ["qemu-x86_64"]),
+    "flags": (users_flags, ["clang++", "ld.gold", "ld.lld", "qemu-x86_64"]),
 }
 
 
@@ -69,9 +84,9 @@ def main():
     parser.add_argument("--only", choices=PLATFORMS, action="append")
     chosen = [PLATFORMS[name] for name in parser.parse_args().only or PLATFORMS]
     if missing := [program for _, programs in chosen for program in programs if not shutil.which(program)]:
-        sys.exit(f"error: {', '.join(missing)} not found; on Debian: apt install clang qemu-user g++-aarch64-linux-gnu")
-    trials = catalogue_trials()
-    passed = [outcome for check, _ in chosen for outcome in check(trials)]
+        packages = "clang lld qemu-user g++-aarch64-linux-gnu"
+        sys.exit(f"error: {', '.join(missing)} not found; on Debian: apt install {packages}")
+    passed = [outcome for check, _ in chosen for outcome in check()]
     return all(passed)
 
 

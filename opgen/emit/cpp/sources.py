@@ -12,7 +12,7 @@ HEADERS_FOLDER = "cpp/include"
 
 
 def cpp_files(library: Library) -> Files:
-    runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map", ".ld")
+    runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map", ".cmake")
     programs = [program for program in library.programs if program.op.form != "external"]
     ops = [program.op for program in programs]
     files = dict(runtime)
@@ -23,6 +23,8 @@ def cpp_files(library: Library) -> Files:
         files |= {f"{HEADERS_FOLDER}/{header.path}": header.text for header in op.headers}
     name = library.project.name
     files["cpp/registry.cc"] = render("cpp/registry.cc", name=name, ops=ops)
+    bodies = [op for op in ops if op.form == "cpp"]
+    files["cpp/globals.cc"] = render("cpp/globals.cc", ops=bodies, isas=("avx2", "avx512"))
     host = [path for path in runtime if path.endswith(".cc")]
     files["CMakeLists.txt"] = render("cmake/CMakeLists.txt", name=name, ops=ops, host=host)
     return files

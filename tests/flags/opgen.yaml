@@ -1,0 +1,2 @@
+name: flag_ops
+domain: test.flag_ops
