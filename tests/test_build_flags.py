@@ -8,7 +8,9 @@ from host import flags
 from host.running import build_host
 from support import run
 
+from opgen import OpgenError
 from opgen.resources import RUNTIME
+from opgen.toolchain.build import check_loads
 from opgen.toolchain.programs import build_tool, compiler
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several instruction sets")
@@ -28,6 +30,14 @@ def test_values_and_globals_are_right_on_every_cpu(name, host, tmp_path):
     if not shutil.which("qemu-x86_64"):
         pytest.skip("qemu-x86_64 is not installed; everything but the older CPUs was checked")
     flags.check_on_older_cpus(host, library)
+
+
+def test_a_library_that_flushes_subnormals_is_refused(tmp_path):
+    (tmp_path / "a.cc").write_text('extern "C" void* RegisterCustomOps() { return nullptr; }')
+    start_up = run([*compiler(), "-print-file-name=crtfastmath.o"]).stdout.strip()
+    assert run([*compiler(), "-shared", "-fPIC", "a.cc", start_up, "-o", "liba.so"], cwd=tmp_path).returncode == 0
+    with pytest.raises(OpgenError, match="flush subnormal numbers to zero"):
+        check_loads(tmp_path / "liba.so", {})
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,9 @@ def test_a_damaged_build_folder_is_mended(tmp_path):
     project.check(BUILD)
     (tmp_path / "build/libusers.so").write_text("the user's")
     for how in DAMAGES:
-        damage(how, tmp_path / "build", "libdamaged.so", "python/**/*.py*", "python/.opgen-manifest", "python/*/lib*.so")
+        damage(
+            how, tmp_path / "build", "libdamaged.so", "python/**/*.py*", "python/.opgen-manifest", "python/*/lib*.so"
+        )
         assert len(project.check(BUILD)) == 1
     damage("truncated", tmp_path / "build", "python/**/*.pyc")
     assert project.check(BUILD) == []

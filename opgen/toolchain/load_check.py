@@ -32,11 +32,12 @@ def main(library: str) -> None:
     options = onnxruntime.SessionOptions()
     try:
         options.register_custom_ops_library(library)
+        # Before there is a session, which resets this for its own thread.
+        if sys.float_info.min / 2 == 0:
+            sys.exit("it makes the process flush subnormal numbers to zero; remove the fast-math flags from CXX")
         onnxruntime.InferenceSession(_smallest_model(), options, providers=["CPUExecutionProvider"])
     except Exception as error:
         sys.exit(str(error))
-    if sys.float_info.min / 2 == 0:
-        sys.exit("it makes the process flush subnormal numbers to zero; look for fast-math flags in CXX and LDFLAGS")
     print(json.dumps(own))
 
 
