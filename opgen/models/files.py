@@ -1,20 +1,24 @@
-"""Reads and writes model files. Weights that lie in other files are never loaded."""
+"""Reads and writes model files. Weights are never loaded, whether they lie in the file or in others."""
 
 from __future__ import annotations
 
+import contextlib
 import filecmp
+import io
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import onnx
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped,unused-ignore]
 
 from opgen.errors import Fault
-from opgen.workspace import replace_file
+from opgen.models import light_model, stand_ins
 
 _LARGEST_PROTOBUF = 2**31 - 1
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def _parts(message: Message) -> Iterator[Message]:
@@ -38,31 +42,42 @@ def _has_garbled_name(message: Message) -> bool:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Each failure is one line."""
+    """Weights get stand-ins, which only `write_copy` turns back into data. Each failure is one line."""
     try:
         if path.stat().st_size > _LARGEST_PROTOBUF:
             raise Fault(f"{path} is not an ONNX model: it is over protobuf's limit of 2 GB")
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+            if start == _LFS_POINTER:
+                raise Fault(f"{path} is not an ONNX model but a Git LFS pointer; run `git lfs pull`")
+            # A pipe cannot be read again for its weights.
+            model = light_model.parse(file) if path.is_file() else onnx.ModelProto.FromString(start + file.read())
     except OSError as error:
         raise Fault(f"cannot read {path}: {error.strerror}") from None
-    if content.startswith(b"version https://git-lfs"):
-        raise Fault(f"{path} is not an ONNX model but a Git LFS pointer; run `git lfs pull`")
-    try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):
         raise Fault(f"{path} is not an ONNX model, or is truncated") from None
     if not model.HasField("graph"):
-        raise Fault(f"{path} is not an ONNX model: {'it has no graph' if content else 'it is empty'}")
+        raise Fault(f"{path} is not an ONNX model: {'it has no graph' if start else 'it is empty'}")
     if any(map(_has_garbled_name, _parts(model))):
         raise Fault(f"{path} is damaged: it has a name that is not UTF-8")
     return model
 
 
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    return (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
+
+
+def short_weights(model: onnx.ModelProto) -> list[str]:
+    """A message for each weight that was not read, and that has too little data."""
+    found = ((tensor.name, stand_ins.shortfall(tensor)) for tensor in _tensors(model))
+    return [f"TensorProto (tensor name: {name}) {shortfall}" for name, shortfall in found if shortfall]
+
+
 def weight_locations(model: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
-    """The entry that names the file, of each tensor whose data is external."""
-    tensors = (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
-    external = (tensor for tensor in tensors if tensor.data_location == tensor.EXTERNAL)
-    return [entry for tensor in external for entry in tensor.external_data if entry.key == "location"]
+    """The entry that names the file, of each tensor whose data is in another file."""
+    external = (tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL)
+    entries = (entry for tensor in external for entry in tensor.external_data)
+    return [entry for entry in entries if entry.key == "location" and entry.value != stand_ins.PLACE]
 
 
 def weight_files(model: onnx.ModelProto) -> list[str]:
@@ -86,12 +101,28 @@ def write_copy(model: onnx.ModelProto, original: Path, output: Path) -> list[Pat
             raise Fault(f"the model's weights cannot be copied to {target}", help="write the copy beside the original")
         copies[target] = source
     for target, source in copies.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{os.getpid()}")
+        with _replacing(target) as file, source.open("rb") as weights:
+            shutil.copyfileobj(weights, file)
+    with _replacing(output) as file, original.open("rb") if original.is_file() else io.BytesIO() as weights:
         try:
-            os.replace(shutil.copyfile(source, partial), target)
-        finally:
-            partial.unlink(missing_ok=True)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(output, model.SerializeToString())
+            file.writelines(light_model.serialise(model, weights))
+        except DecodeError:
+            raise Fault(f"{original} changed while it was being copied") from None
     return list(copies)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """The file appears only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        os.replace(partial, path)
+    except OSError as error:
+        if error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
