@@ -12,7 +12,7 @@ from opgen.lang.program import Program
 from opgen.verify.bench_shapes import memory_size
 from opgen.verify.compare import Judge
 from opgen.verify.data import Plan
-from opgen.verify.subject import Case, Subject
+from opgen.verify.subject import Case, RuntimeGap, Subject
 from opgen.verify.timing import best_times, bound_call
 
 _SECONDS = 0.6
@@ -41,8 +41,11 @@ def _standard_session(subject: Subject, program: Program, plan: Plan, case: Case
         return None, "the standard ops would not fit in memory"
     try:
         return subject.session(subject.model(case, with_shapes=True), threads, portable=True), ""
-    except ValueError:
-        return None, "ONNX Runtime cannot run this math as standard ops"
+    except RuntimeGap as gap:
+        return None, str(gap)
+    except Exception as error:
+        name = subject.op.name
+        raise Fault(f"the portable form of {name} fails: {error}", help=f"run `opgen test -k {name}`") from None
 
 
 def measure(subject: Subject, program: Program, plan: Plan, case: Case, threads: int) -> Measurement:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import importlib.util
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-import onnx
 
 from opgen.emit.python.package import has_torch_form
 from opgen.errors import OpgenError
@@ -18,15 +18,18 @@ from opgen.spec.model import Array, Combination
 from opgen.verify.cases import Cases
 from opgen.verify.compare import Judge
 from opgen.verify.data import example_case
+from opgen.verify.inference import inference_problems
 from opgen.verify.oracle import Oracle
 from opgen.verify.refusals import misattributed, misshapen
-from opgen.verify.subject import Case, Subject
+from opgen.verify.subject import Case, RuntimeGap, Subject
 
 # The other forms are slower to set up, and have no vector tails to get wrong.
 _OTHER_FORMS_EVERY = 4
-_INFERRED_CASES = 6
-# What a debug build says. It is never a rightful refusal.
-_STRAY_INDEX = re.compile(r"index \[.*\] is outside '|an index is outside its list")
+# What the library says of a body that is at fault, the first two in a debug build. None is a rightful refusal.
+_FAULTY_BODY = re.compile(
+    r"index \[.*\] is outside '|an index is outside its list|index -?\d+ is outside '.*', which has \d+ tensors"
+    r"|the body indexed '|has a dynamic size, but the body|' is allocated (twice|with shape)|so it is allocated already"
+)
 
 Result = TypeVar("Result")
 
@@ -49,9 +52,14 @@ class Checker:
         self.with_other_forms, self.announce = with_other_forms, announce
         self.outcome = Outcome()
         self.oracle: Oracle | None = None
-        self._oracle_answers = self._kernel_answers = 0
-        self._oracle_error = self._kernel_error = self._case = ""
-        self._not_portable: set[int] = set()
+        self._kernel_error = self._case = ""
+        # By the position of the type combination.
+        self._kernel_answers: Counter[int] = Counter()
+        self._oracle_answers: Counter[int] = Counter()
+        self._oracle_errors: dict[int, str] = {}
+        self._fullest: dict[int, Case] = {}
+        """The answered call that has the most axes to get wrong."""
+        self._inferred_kinds: set[str] = set()
 
     def run(self) -> Outcome:
         try:
@@ -69,7 +77,11 @@ class Checker:
         return self.outcome
 
     def _note(self, text: str) -> None:
-        self.outcome.notes += [text] * (text not in self.outcome.notes)
+        if text not in self.outcome.notes:
+            self.outcome.notes.append(text)
+
+    def _position(self, case: Case) -> int:
+        return self.op.combinations.index(case.combination)
 
     def _start(self, case: Case) -> None:
         self._case = str(case)
@@ -81,12 +93,17 @@ class Checker:
             raise _Mismatch(f"{against}: {problem}")
 
     def _conclude(self) -> None:
-        if self.oracle and not self._oracle_answers and self._oracle_error:
-            if not self._oracle_error.startswith("ModuleNotFoundError"):
-                raise _Mismatch(f"the oracle failed on every call, last with {self._oracle_error}")
-            self._note(f"skipped the oracle: {self._oracle_error}")
-        elif self._oracle_error:
-            self._note(f"skipped the oracle on calls where it raised, such as {self._oracle_error}")
+        """Each type combination has a kernel of its own, so each must have been tested."""
+        for position, error in self._oracle_errors.items():
+            if not self._oracle_answers[position] and not error.startswith("ModuleNotFoundError"):
+                dtypes = _dtypes(self.op.combinations[position])
+                raise _Mismatch(f"the oracle failed on every call in {dtypes}, last with {error}")
+        if self._oracle_errors:
+            *_, error = self._oracle_errors.values()
+            where = " on calls where it raised, such as" if self._oracle_answers else ":"
+            self._note(f"skipped the oracle{where} {error}")
+        elif self.oracle and not self._oracle_answers:
+            self._note("skipped the oracle, since the kernel answered no call with random data")
         if not self.oracle:
             self._note(
                 "no independent oracle"
@@ -97,8 +114,9 @@ class Checker:
             self._note(
                 f"refused some random data, which `range` or a `_inputs` function would avoid: {self._kernel_error}"
             )
-        if not self._kernel_answers:
-            raise _Mismatch("no call succeeded, so nothing was tested; add an example")
+        for position, combination in enumerate(self.op.combinations):
+            if not self._kernel_answers[position]:
+                raise _Mismatch(f"no call succeeded in {_dtypes(combination)}, so nothing was tested; add an example")
 
     def _examples(self) -> None:
         for example in self.op.examples:
@@ -108,13 +126,13 @@ class Checker:
             for case in cases:
                 self._start(case)
                 got = self.subject.run(case)
-                self._kernel_answers += 1
                 pairs = zip(self.op.outputs, got, strict=True)
                 wanted = [_expected(example.outputs.get(tensor.name), result) for tensor, result in pairs]
                 self._expect(
                     Judge(self.subject, case).difference(got, wanted, is_example=True),
                     f"against the example at {example.span}",
                 )
+                self._answered(case, got)
 
     def _generated(self, combination: Combination) -> None:
         cases = Cases(self.subject, combination, self.oracle, self.seed)
@@ -125,9 +143,7 @@ class Checker:
             is_special = not all(array is not None and array.size and array.ndim for array in case.inputs) or bool(
                 case.omitted_outputs
             )
-            got = self._check(case, self.oracle, other_forms=is_special or number % _OTHER_FORMS_EVERY == 0)
-            if got is not None and self.with_other_forms and number < _INFERRED_CASES:
-                self._inference(case, got)
+            self._check(case, self.oracle, other_forms=is_special or number % _OTHER_FORMS_EVERY == 0)
         for number, case in enumerate(cases.with_other_numbers()):
             self._check(case, self.oracle, other_forms=number % 3 == 0, may_refuse=True)
         for case in cases.non_finite() if self.op.form == "compute" else ():
@@ -135,12 +151,29 @@ class Checker:
             self._check(case, None, other_forms=True)
         for case in cases.large():
             if (got := self._check(case, None, other_forms=False)) is not None:
-                self._expect(
-                    Judge(self.subject, case).difference(self.subject.run(case, threads=2), got),
-                    "on two threads, against one",
-                )
-        for case in ordinary[:1]:
-            self._refusals(case)
+                self._threads(case, got)
+        if valid := self._fullest.get(self.op.combinations.index(combination)):
+            self._refusals(valid)
+
+    def _threads(self, case: Case, got: list[Any]) -> None:
+        shared = self.subject.run(case, threads=2)
+        problem = Judge(self.subject, case).difference(shared, got)
+        is_same = all(one.tobytes() == other.tobytes() for one, other in zip(shared, got, strict=True))
+        # Math is cut into tasks by its sizes alone.
+        if not problem and self.op.form == "compute" and not is_same:
+            problem = "the results differ in their last bits"
+        self._expect(problem, "on two threads, against one")
+
+    def _answered(self, case: Case, got: list[Any]) -> None:
+        position = self._position(case)
+        self._kernel_answers[position] += 1
+        self._fullest[position] = max(self._fullest.get(position, case), case, key=_axes_to_get_wrong)
+        ranks = [None if each is None else (each.ndim, each.size > 0) for each in case.inputs]
+        kind = repr((position, ranks, case.attributes, sorted(case.omitted_outputs)))
+        if self.with_other_forms and kind not in self._inferred_kinds:
+            self._inferred_kinds.add(kind)
+            for source, problem in inference_problems(self.subject, case, got):
+                self._expect(problem, f"shape inference in {source}")
 
     def _check(
         self, case: Case, oracle: Oracle | None, other_forms: bool, may_refuse: bool = False
@@ -149,7 +182,10 @@ class Checker:
         self._start(case)
         subject, judge = self.subject, Judge(self.subject, case)
         got, refusal = _attempt(lambda: subject.run(case))
-        if self.op.form == "cpp" and _STRAY_INDEX.search(refusal):
+        if self.op.form == "cpp" and _FAULTY_BODY.search(refusal):
+            raise _Mismatch(refusal)
+        # The op puts its name to whatever it refuses. Anything else, such as a model that does not load, is a fault.
+        if got is None and f"{self.op.name}: " not in refusal:
             raise _Mismatch(refusal)
         if self.op.form == "compute":
             wanted, form_refusal = _attempt(lambda: subject.numpy_form(case))
@@ -157,28 +193,29 @@ class Checker:
                 raise _Mismatch(
                     f"only the {'kernel' if refusal else 'NumPy form'} refuses the call: {refusal or form_refusal}"
                 )
-            self._expect(got and wanted and judge.difference(got, wanted) or None, "against the NumPy form")
+            if got is not None and wanted is not None:
+                self._expect(judge.difference(got, wanted), "against the NumPy form")
         if oracle:
             wanted, error = _attempt(lambda: oracle(case))
             if wanted is not None and got is None and self.op.form == "cpp" and not may_refuse:
                 raise _Mismatch(f"the kernel refuses a call that the oracle answers: {refusal}")
             if wanted is not None and got is not None:
-                self._oracle_answers += 1
+                self._oracle_answers[self._position(case)] += 1
                 self._expect(judge.difference(got, wanted), "against the oracle")
             if error and got is not None:
-                self._oracle_error = f"{error}, {oracle.last_place}with {case}"
+                self._oracle_errors[self._position(case)] = f"{error}, {oracle.last_place}with {case}"
         if got is None:
             # An empty axis is a rightful cause, and says nothing about the data.
             if not may_refuse and all(each is None or each.size for each in case.inputs):
                 self._kernel_error = refusal
             return None
-        self._kernel_answers += 1
+        self._answered(case, got)
         if other_forms and self.with_other_forms:
             self._other_forms(case, got, judge)
         return got
 
     def _other_forms(self, case: Case, got: list[Any], judge: Judge) -> None:
-        subject, combination = self.subject, self.op.combinations.index(case.combination)
+        subject = self.subject
         if importlib.util.find_spec("torch") is None:
             self._note("skipped torch, which is not installed")
         elif (
@@ -194,42 +231,15 @@ class Checker:
                     judge.difference(subject.torch_form(case, as_math=True), got),
                     "the math in torch, against the kernel",
                 )
-        if self.op.form == "compute" and combination not in self._not_portable:
+        if self.op.form == "compute":
             try:
-                subject.session(subject.model(case), portable=True)
-            except ValueError:
-                self._not_portable.add(combination)
-                dtypes = ", ".join(each.name for each in case.combination.values()) or "its dtypes"
-                self._note(f"skipped the portable form in {dtypes}, which ONNX Runtime cannot run")
+                portable = subject.run(case, portable=True)
+            except RuntimeGap as gap:
+                self._note(f"skipped the portable form in {_dtypes(case.combination)}: {gap}")
+            except Exception as error:
+                raise _Mismatch(f"the portable form fails: {error}") from None
             else:
-                self._expect(
-                    judge.difference(subject.run(case, portable=True), got), "the portable form, against the kernel"
-                )
-
-    def _inference(self, case: Case, got: list[Any]) -> None:
-        model = self.subject.model(case, with_shapes=True)
-        by_runtime = [output.shape or None for output in self.subject.session(model).get_outputs()]
-        self.subject.package.register_schemas()
-        outputs = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.output
-        by_onnx = [
-            [dim.dim_value if dim.HasField("dim_value") else None for dim in each.type.tensor_type.shape.dim]
-            if each.type.tensor_type.HasField("shape")
-            else None
-            for each in outputs
-        ]
-        for source, shapes in (("onnx", by_onnx), ("ONNX Runtime", by_runtime)):
-            for tensor, shape, result in zip(self.subject.produced(case), shapes, got, strict=True):
-                fits = shape is None or (
-                    len(shape) == result.ndim
-                    and all(
-                        size == real or not isinstance(size, int)
-                        for size, real in zip(shape, result.shape, strict=True)
-                    )
-                )
-                self._expect(
-                    None if fits else f"`{tensor.name}` is inferred as {shape}, but is {list(result.shape)}",
-                    f"shape inference in {source}",
-                )
+                self._expect(judge.difference(portable, got), "the portable form, against the kernel")
 
     def _refusals(self, valid: Case) -> None:
         for case in misshapen(self.subject, valid):
@@ -242,6 +252,14 @@ class Checker:
         for name, value, model in misattributed(self.subject, valid):
             error = _attempt(functools.partial(self.subject.session, model))[1]
             self._expect(None if f"'{name}'" in error else error or "it was accepted", f"a node with {name}={value!r}")
+
+
+def _dtypes(combination: Combination) -> str:
+    return ", ".join(each.name for each in combination.values()) or "its dtypes"
+
+
+def _axes_to_get_wrong(case: Case) -> int:
+    return sum(each.ndim + 1 for each in case.inputs if each is not None and each.size)
 
 
 def _expected(written: Array | None, result: Any) -> Any:

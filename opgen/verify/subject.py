@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import re
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 from opgen.runtime.python.attributes import numpy_dtype
 from opgen.runtime.python.onnx_nodes import element_type
@@ -38,6 +40,17 @@ class Case:
     @property
     def feed(self) -> dict[str, Any]:
         return {f"input{position}": array for position, array in enumerate(self.inputs) if array is not None}
+
+
+class RuntimeGap(Exception):
+    """ONNX Runtime has a kernel for a standard op, but not in a dtype that the op's schema allows."""
+
+
+def _op_lacking_a_dtype(error: Exception) -> str | None:
+    """Of an error that says that a kernel is missing. None if the op has no kernel in any dtype."""
+    named = re.search(r"implementation for (\w+)\(", str(error))
+    kernels = (each for each in get_all_opkernel_def() if each.provider == "CPUExecutionProvider" and not each.domain)
+    return named[1] if named and any(each.op_name == named[1] for each in kernels) else None
 
 
 def session_options(threads: int = 1) -> Any:
@@ -120,13 +133,22 @@ class Subject:
         }
 
     def session(self, model: onnx.ModelProto, threads: int = 1, portable: bool = False) -> Any:
+        """Raises RuntimeGap if that is why the portable form cannot run."""
         key = (model.SerializeToString(), threads, portable)
         if key not in self._sessions:
             if portable:
-                self._sessions[key] = plain_session(self.package.portable(model), session_options(threads))
+                self._sessions[key] = plain_session(self._portable(model), session_options(threads))
             else:
                 self._sessions[key] = self.package.session(key[0], session_options(threads))
         return self._sessions[key]
+
+    def _portable(self, model: onnx.ModelProto) -> Any:
+        try:
+            return self.package.portable(model)
+        except self.runtime("onnx_portable").MissingKernelError as error:
+            if name := _op_lacking_a_dtype(error):
+                raise RuntimeGap(f"ONNX Runtime has no kernel for {name} in the dtype that it needs") from None
+            raise
 
     def run(self, case: Case, threads: int = 1, portable: bool = False) -> list[Any]:
         feed = {
