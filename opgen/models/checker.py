@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 
 from opgen.models import runtime_schemas
-from opgen.models.files import weight_files, weight_locations
+from opgen.models.files import short_weights, weight_files, weight_locations
 from opgen.models.known_ops import KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS, one_line
 from opgen.models.survey import FIX, Problem, Survey, every_node, imported
@@ -74,6 +74,8 @@ def _version_problems(model: onnx.ModelProto) -> list[Problem]:
 
 def _onnx_problems(model: onnx.ModelProto) -> list[Problem]:
     """What only onnx's checker looks at, such as the data in tensors. What has been judged already is masked."""
+    if short := short_weights(model):
+        return [Problem("", message) for message in short]
     for entry in weight_locations(model):
         # onnx looks for no file under such a name.
         entry.value = "#external"
