@@ -2,9 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The slower checks are modules under tests/.
 CHECK := PYTHONPATH=tests $(BIN)/python
+# The oldest torch that the extra `torch` admits. It gets an environment of its own, of several GB.
+TORCH_FLOOR ?= $(shell sed -n 's/^torch = ."torch>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
-.PHONY: opcheck bench bench-tool
+.PHONY: opcheck torch-floor bench bench-tool
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -46,6 +49,11 @@ platforms: .venv/dev
 
 opcheck: .venv/dev
 	$(BIN)/pytest tests/slow_torch_opcheck.py
+
+torch-floor:
+	$(PYTHON) -m venv $(FLOOR_VENV)
+	$(FLOOR_VENV)/bin/python -m pip install --quiet -e ".[torch]" torch==$(TORCH_FLOOR) mypy pytest ruff
+	$(FLOOR_VENV)/bin/pytest tests/test_torch_*.py tests/test_export_*.py
 
 sixteen-lanes: .venv/dev
 	$(CHECK) tests/sixteen_lanes.py specs

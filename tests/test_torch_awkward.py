@@ -182,8 +182,9 @@ def test_replacing_leaves_other_overloads_to_torch(awkward, tmp_path, dynamo):
     model = export(awkward, Calling(calls), inputs, tmp_path / "model.onnx", dynamo)
     assert [node.op_type for node in model.graph.node if node.domain] == ["Floor", "Shrink", "Shrink"]
     assert_equal(run(awkward.session(model), inputs), calls(*inputs))
-    with pytest.raises(RuntimeError, match="Shrink: input 'x' must be float32, but is float64"):
-        export(awkward, Calling(F.hardshrink), [inputs[0].double()], tmp_path / "model.onnx", dynamo)
+    with pytest.warns(UserWarning, match="Shrink: input 'x' must be float32, but is float64"):
+        model = export(awkward, Calling(F.hardshrink), [inputs[0].double()], tmp_path / "model.onnx", dynamo)
+    assert_equal(run(plain_session(model), [inputs[0].double()]), F.hardshrink(inputs[0].double()))
 
 
 @both_exporters
