@@ -36,6 +36,8 @@ SPECS = [
     spec("Total", "aten::sum", "y = sum(x, N)", "{x: 'int32[N]'}", "int32[]"),
     spec("Flat", "aten::t", "y = x", "{x: 'float32[...]'}"),
     spec("Shrinker", "aten::hardshrink", "y = where(abs(x) > 0.5, x, 0)"),
+    spec("Piece", "aten::split.Tensor", "y = x"),
+    spec("Composed", "composite::weighted", "y = x * (index(N) + 1)", "{x: 'float32[N]'}", "float32[N]"),
     spec("Absent", "not_installed::roi_pool", "y = x"),
     spec("Later", "defined_later::double", "y = 2 * x"),
     spec("Misspelt", "aten::relu.Tensor", "y = x"),
@@ -91,6 +93,7 @@ def test_each_call_gets_the_translation_that_can_serve_it(replacing, tmp_path, r
             row * row[:1],  # Sizes that differ.
             row[:3].tanh(),  # A requirement.
             integers.sum(),  # The result's dtype.
+            *row.split(2),  # A list of results.
             table.t(),  # The result's shape.
         )
 
@@ -122,6 +125,18 @@ def test_an_op_that_torch_decomposes(replacing, tmp_path, route):
         names, session = exported(replacing, route, calls, [values(9)], tmp_path)
     assert names == ["Shrinker"]
     assert_like_eager(session, calls, [values(9)])
+
+
+def test_a_composite_op_with_a_constant_and_a_write(replacing, tmp_path):
+    def calls(x):
+        return torch.ops.composite.weighted(x), torch.ops.composite.weighted(x.double())
+
+    with torch.library._scoped_library("composite", "FRAGMENT") as library:
+        library.define("weighted(Tensor x) -> Tensor")
+        library.impl("weighted", lambda x: x.clone().mul_(torch.tensor([1.0, 2, 3])), "CompositeImplicitAutograd")
+        names, session = exported(replacing, "export-dynamo", calls, [values(3)], tmp_path)
+        assert names == ["Composed"]
+        assert_like_eager(session, calls, [values(3)])
 
 
 def test_export_while_registered_falls_back_past_both_translations(replacing, tmp_path):

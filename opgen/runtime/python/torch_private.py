@@ -296,7 +296,7 @@ class Lowering:
     def __init__(self) -> None:
         from torch.onnx._internal.exporter import _core
 
-        self._lower = _core._handle_call_function_node_with_lowering
+        self._lower: Any = _core._handle_call_function_node_with_lowering
         frame = inspect.currentframe()
         while frame and frame.f_code is not self._lower.__code__:
             frame = frame.f_back
@@ -326,6 +326,7 @@ class Lowering:
         return self._decomposed(registry)
 
     def _decomposed(self, registry: Any) -> Any:
+        import onnx_ir
         from torch.fx.experimental.proxy_tensor import make_fx
         from torch.onnx._internal.exporter import _core, _decomp, _fx_passes
 
@@ -336,9 +337,11 @@ class Lowering:
             arguments, keywords = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
             return node.target(*arguments, **keywords)
 
-        table = _decomp.create_onnx_friendly_decomposition_table(set(_decomp.get_onnx_implemented_overloads(registry)))
+        translated = set(_decomp.get_onnx_implemented_overloads(registry))
+        table: Any = _decomp.create_onnx_friendly_decomposition_table(translated)
         fakes = [source.meta["val"] for source in sources]
-        with torch._guards.detect_fake_mode([*fakes, node.meta["val"]]), torch.no_grad():
+        fake_mode: Any = torch._guards.detect_fake_mode([*fakes, node.meta["val"]])
+        with fake_mode, torch.no_grad():
             module = make_fx(call, table)(*fakes)
             # A decomposition may work in place, which ONNX cannot.
             module = make_fx(torch.func.functionalize(module), table)(*fakes)
@@ -352,9 +355,10 @@ class Lowering:
             if step.op == "placeholder":
                 values[step.name] = next(inputs)
             elif step.op == "get_attr":
-                constant = self._state["opset"].Constant(value=_core.TorchTensor(getattr(module, step.target)))
-                self._state["graph_like"].append(_core.current_tracer.nodes.pop())
-                values[step.name] = constant
+                constant = onnx_ir.node("Constant", [], {"value": _core.TorchTensor(getattr(module, step.target))})
+                self._state["graph_like"].append(constant)
+                values[step.name] = constant.outputs[0]
+                _core._set_shape_type(values[step.name], step.meta["val"], complex_to_float=True)
             else:
                 self._lower(**self._state | {"node": step, "node_name_to_values": values, "registry": registry})
         # The exporter renames what it is given, which may be an input here.

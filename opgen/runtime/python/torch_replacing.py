@@ -101,9 +101,9 @@ def match(
         raise OpError(f"torch gives {len(results)} results, and the op has {len(op.outputs)} outputs")
     sizes, rule = _WarySizes(), None
     with as_op_error():
-        signature = op.signature_for(each and each.dtype for each in types)
+        signature = op.signature_for(each.dtype if each else None for each in types)
         if all(each.shape is not None for each in types if each):
-            rule = ShapeRule(op, [each and each.shape for each in types], values, sizes)
+            rule = ShapeRule(op, [each.shape if each else None for each in types], values, sizes)
     has_dtypes = all(each.dtype for each in types if each)
     for tensor, result in zip(op.outputs, results, strict=True):
         if result is None:

@@ -72,9 +72,9 @@ def _node(g: Any, op: Op, inputs: list[Any], values: Mapping[str, Any]) -> Any:
     inputs, type_of = without_trailing_gaps(inputs), _types(g)
     types = [type_of(each) for each in inputs]
     with as_op_error():
-        signature = op.signature_for(each and each.dtype for each in types)
+        signature = op.signature_for(each.dtype if each else None for each in types)
         is_ranked = all(each.shape is not None for each in types if each)
-        rule = ShapeRule(op, [each and each.shape for each in types], values) if is_ranked else None
+        rule = ShapeRule(op, [each.shape if each else None for each in types], values) if is_ranked else None
 
     def gap() -> Any:
         return g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
@@ -118,17 +118,17 @@ def _match(g: Any, op: Op, schema: Any, values: Sequence[Any]) -> torch_replacin
 
 
 def replacing_symbolic(op: Op, previous: Any) -> Callable[..., Any]:
-    def symbolic(g: Any, *values: Any) -> Any:
+    def symbolic(g: Any, *values: Any, **hints: Any) -> Any:
         overload = torch_replacing.replaced(op)
         schema = overload and torch_private.schema_of(overload)
         # One symbolic serves all the overloads of a name, and the others are not ours.
         if not schema or not torch_private.fits(schema, values):
             if previous:
-                return previous(g, *values)
+                return previous(g, *values, **hints)
             raise OpError(f"{op.name} replaces {op.replaces} only, and torch cannot export its other overloads")
         tensors = [value for each, value in zip(schema.arguments, values, strict=True) if str(each.type) == "Tensor"]
         if previous and any(map(torch_private.may_be_number, tensors)):
-            return previous(g, *values)
+            return previous(g, *values, **hints)
         try:
             match = _match(g, op, schema, values)
             reason = match.doubt
@@ -136,7 +136,7 @@ def replacing_symbolic(op: Op, previous: Any) -> Callable[..., Any]:
             match, reason = None, str(error)
         if reason and previous:
             torch_replacing.warn_of_fallback(op, reason)
-            return previous(g, *values)
+            return previous(g, *values, **hints)
         if match is None:
             raise torch_replacing.refusal(op, reason)
         return _node(g, op, match.inputs, match.attributes)
