@@ -3,6 +3,7 @@
 import base64
 import csv
 import hashlib
+import os
 import re
 import sys
 import venv
@@ -15,8 +16,9 @@ import pytest
 from onnx import helper
 from packaging import tags
 from packaging.metadata import Metadata
+from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
-from support import declared, opgen_command, run, write_specs
+from support import ROOT, declared, opgen_command, run, write_specs
 
 from opgen.packaging.notices import notices
 from opgen.packaging.platform_needs import Needs, read_needs
@@ -95,14 +97,82 @@ def test_the_tag_covers_both_system_libraries(glibc, libstdcxx, tag):
     assert tag == "linux" or f"glibc 2.{tag[-2:]} or later" in str(needs)
 
 
-def test_the_wheel_runs_a_model_without_opgen_or_onnx(wheel, tmp_path):
+def environment_with(folder, wheel, requirements):
+    """The wheel, beside only these distributions and what they require. Links spare it the network."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    waiting, linked = list(requirements), set()
+    while waiting:
+        distribution = metadata.distribution(waiting.pop())
+        if distribution.name not in linked:
+            linked.add(distribution.name)
+            waiting += required(distribution.requires or [], "")
+            for top in {file.parts[0] for file in distribution.files} - {"..", *os.listdir(site)}:
+                (site / top).symlink_to(distribution.locate_file(top))
+    zipfile.ZipFile(wheel).extractall(site)
+    return folder / "bin/python"
+
+
+def required(lines, extra):
+    return [each.name for each in map(Requirement, lines) if not each.marker or each.marker.evaluate({"extra": extra})]
+
+
+def requirements_of(wheel):
+    return metadata.PathDistribution(zipfile.Path(wheel, "shipped_ops-1.2.0rc1.dist-info/")).requires
+
+
+USES = {
+    "onnxruntime": "assert ops.session('model.onnx').run(None, {'x': x})[0].tolist() == [2, 4]",
+    "onnx": """
+import onnx.reference
+ops.register_schemas()
+assert ops.nodes.twice(["x"], ["y"]).domain == ops.opset_imports()[0].domain
+assert ops.reference.twice(x).tolist() == [2, 4] and ops.reference.evaluators()
+assert onnx.reference.ReferenceEvaluator(ops.portable("model.onnx")).run(None, {"x": x})[0].tolist() == [2, 4]
+""",
+    "torch": """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return ops.torch.twice(x)
+assert Model()(torch.tensor(x)).tolist() == [2, 4]
+for dynamo in (True, False):
+    ops.torch.export(Model().eval(), (torch.tensor(x),), "exported.onnx", dynamo=dynamo)
+""",
+}
+
+
+@pytest.mark.parametrize("extra", USES)
+def test_each_extra_is_enough_for_its_uses(wheel, tmp_path, extra):
+    names = required(requirements_of(wheel), extra)
+    interpreter = environment_with(tmp_path / "env", wheel, names)
+    save_model(tmp_path / "model.onnx")
+    # The CPU build would overwrite a user's onnxruntime-gpu.
+    start = f"""
+import importlib.util, numpy, Shipped_ops as ops
+assert bool(importlib.util.find_spec("onnxruntime")) == {extra == "onnxruntime"}
+x = numpy.float32([1, 2])
+"""
+    result = run([interpreter, "-I", "-c", start + USES[extra]], cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_wheel_and_opgen_have_one_floor_for_torch(wheel):
+    (floor,) = re.findall(r'^torch = \["(torch>=[\d.]+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
+    assert f'{floor}; extra == "torch"' in requirements_of(wheel)
+
+
+def save_model(path):
     values = [declared(name, "float32", [2]) for name in "xy"]
     graph = helper.make_graph(
         [helper.make_node("Twice", "x", "y", domain="test.Shipped_ops")], "g", values[:1], values[1:]
     )
-    imports = [helper.make_opsetid("", 17), helper.make_opsetid("test.Shipped_ops", 1)]
-    onnx.save(helper.make_model(graph, opset_imports=imports, ir_version=10), tmp_path / "model.onnx")
+    imports = [helper.make_opsetid("", 18), helper.make_opsetid("test.Shipped_ops", 1)]
+    onnx.save(helper.make_model(graph, opset_imports=imports, ir_version=10), path)
 
+
+def test_the_wheel_runs_a_model_without_opgen_or_onnx(wheel, tmp_path):
+    save_model(tmp_path / "model.onnx")
     venv.create(tmp_path / "env", symlinks=True)
     interpreter, (site,) = tmp_path / "env/bin/python", tmp_path.glob("env/lib/python*/site-packages")
     # Linked, so that the test needs no network.

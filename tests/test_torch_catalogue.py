@@ -88,7 +88,9 @@ def test_a_cpp_body_says_that_it_needs_the_cpu(ops, monkeypatch):
         ops.torch.segment_sum(*CASES["segment_sum"].inputs())
 
 
-def test_compile_traces_every_op_once_for_all_sizes(ops):
+def test_compile_traces_every_op_once_for_all_sizes(ops, monkeypatch):
+    if torch.__version__ < "2.10":
+        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
     module = Calls(ops, CASES)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")
     for stance, sizes in (("default", {"b": 11, "n": 13}), ("fail_on_recompile", {"b": 17, "n": 10})):

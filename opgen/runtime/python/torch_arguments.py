@@ -50,7 +50,8 @@ def tensor_attribute(value: Any) -> tuple[Any, Any]:
     if hasattr(value, "tolist"):
         return value.reshape(-1).tolist(), [int(size) for size in value.shape]
     shape, items = [], [value]
-    while items and all(isinstance(row, list | tuple) and len(row) == len(items[0]) for row in items):
+    # Torch 2.9 cannot compile `all` of a generator here.
+    while items and not [row for row in items if not isinstance(row, list | tuple) or len(row) != len(items[0])]:
         shape.append(len(items[0]))
         items = [item for row in items for item in row]
     return items, shape

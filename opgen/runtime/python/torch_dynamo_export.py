@@ -42,6 +42,7 @@ def _node(op: Op, inputs: list[Any], values: Mapping[str, Any]) -> Any:
 
 
 def own_translation(torch_op: TorchOp) -> Callable[..., Any]:
+    @torch_private.matching_every_call
     def translate(*arguments: Any, **keywords: Any) -> Any:
         op, given = torch_op.op, list(by_name(torch_op.overload, arguments, keywords).values())
         return _node(op, flat_inputs(op, given), attribute_values(op, given))
@@ -59,6 +60,7 @@ def _type_of(value: Any) -> TensorType | None:
 
 
 def replacing_translation(op: Op) -> Callable[..., Any]:
+    @torch_private.matching_every_call
     def translate(*arguments: Any, **keywords: Any) -> Any:
         lowering = torch_private.Lowering()
         call, results = lowering.node, lowering.node.meta["val"]

@@ -6,8 +6,10 @@ from __future__ import annotations
 
 import copy
 import functools
+import importlib
 import inspect
 import operator
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -210,8 +212,13 @@ def add_symbolic(name: str, make: Callable[[Any], Callable[..., Any]], opsets: I
     The public way to unregister would drop a symbolic that someone else had registered, and leaves an empty entry
     that breaks later error messages.
     """
+    from torch.onnx._internal import torchscript_exporter
     from torch.onnx._internal.torchscript_exporter.registration import registry
 
+    # Torch registers the symbolics of later opsets only at its first export, and one of them may be the previous.
+    for module in pkgutil.iter_modules(torchscript_exporter.__path__):
+        if module.name.startswith("symbolic_opset"):
+            importlib.import_module(f"{torchscript_exporter.__name__}.{module.name}")
     # The exporter takes a trailing `_` for an in-place form, and drops it.
     name = name.removesuffix("_")
     group = registry.get_function_group(name)
@@ -266,6 +273,12 @@ def keep_whole(overload: Any) -> Undo:
         overload._dispatch_cache.clear()
 
     return undo
+
+
+def matching_every_call(translation: Callable[..., Any]) -> Callable[..., Any]:
+    """Torch 2.9 chooses among an op's translations by their parameters, and takes `*arguments` for a missing one."""
+    translation.__signature__ = inspect.Signature()
+    return translation
 
 
 def add_translation(name: str, function: Callable[..., Any]) -> Undo:

@@ -144,7 +144,7 @@ def _bind(
         elif argument.name in names:
             values[names[argument.name]] = value
         elif type_of(value) or not argument.has_default_value() or value != argument.default_value:
-            raise OpError(f"the op has no place for this `{argument.name}`, which must be at its default")
+            raise OpError(f"the op cannot be called with this `{argument.name}`, which must be at its default")
     if len(inputs) > len(op.inputs) and not op.inputs[-1].variadic:
         raise OpError(f"it has {len(inputs)} tensors, and the op takes {len(op.inputs)}")
     inputs += [None] * (len(op.inputs) - len(inputs))
