@@ -119,7 +119,8 @@ def test_registered_symbolics_serve_plain_exports_until_unregistered(ops, tmp_pa
         ops.torch.unregister_symbolics()
     with pytest.raises(RuntimeError, match="(No ONNX function found for|Exporting the operator).*searchsorted"):
         plain_export(search)
-    with pytest.raises(RuntimeError, match="(No ONNX function found for|ONNX export failed on an op).*pie"):
+    # Torch 2.9 prints the placeholder in place of the name.
+    with pytest.raises(RuntimeError, match="(No ONNX function found for|ONNX export failed on an op).*(pie|{op_name})"):
         plain_export(lambda rows, values: ops.torch.pie(values))
 
 
