@@ -12,7 +12,7 @@ from onnx import AttributeProto, helper
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, SPECS, declared, model_of, opgen_command, run_op, single_node_model, write_specs
 from support import run as run_command
-from torch_cases import Calling, assert_equal, dims_of, export, plain_session, run
+from torch_cases import Calling, allow_dynamic_outputs, assert_equal, dims_of, export, plain_session, run
 
 import opgen
 
@@ -74,7 +74,8 @@ def inputs_and_outputs(count):
     return [x, y, torch.tensor(5.0)], outputs
 
 
-def test_eager_and_compiled(everything):
+def test_eager_and_compiled(everything, monkeypatch):
+    allow_dynamic_outputs(monkeypatch)
     inputs, expected = inputs_and_outputs(3)
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(everything(inputs), expected)

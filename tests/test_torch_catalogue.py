@@ -8,6 +8,7 @@ from torch_cases import (
     COMPUTE,
     OTHER_SIZES,
     Calls,
+    allow_dynamic_outputs,
     as_tuple,
     assert_equal,
     dynamic_shapes,
@@ -89,8 +90,7 @@ def test_a_cpp_body_says_that_it_needs_the_cpu(ops, monkeypatch):
 
 
 def test_compile_traces_every_op_once_for_all_sizes(ops, monkeypatch):
-    if torch.__version__ < "2.10":
-        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
+    allow_dynamic_outputs(monkeypatch)
     module = Calls(ops, CASES)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")
     for stance, sizes in (("default", {"b": 11, "n": 13}), ("fail_on_recompile", {"b": 17, "n": 10})):

@@ -78,6 +78,12 @@ CPP = {
 CASES = COMPUTE | CPP
 
 
+def allow_dynamic_outputs(monkeypatch):
+    """Later releases of torch.compile do so by themselves under `fullgraph`."""
+    if torch.__version__ < "2.10":
+        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
+
+
 def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 

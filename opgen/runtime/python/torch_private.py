@@ -372,6 +372,8 @@ class Lowering:
                 self._state["graph_like"].append(constant)
                 values[step.name] = constant.outputs[0]
                 _core._set_shape_type(values[step.name], step.meta["val"], complex_to_float=True)
+                # Torch 2.9 takes every `get_attr` for a subgraph.
+                step.op = "placeholder"
             else:
                 self._lower(**self._state | {"node": step, "node_name_to_values": values, "registry": registry})
         # The exporter renames what it is given, which may be an input here.
