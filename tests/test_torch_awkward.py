@@ -74,8 +74,8 @@ def inputs_and_outputs(count):
     return [x, y, torch.tensor(5.0)], outputs
 
 
-def test_eager_and_compiled(everything, monkeypatch):
-    allow_dynamic_outputs(monkeypatch)
+@allow_dynamic_outputs
+def test_eager_and_compiled(everything):
     inputs, expected = inputs_and_outputs(3)
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(everything(inputs), expected)

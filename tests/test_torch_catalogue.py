@@ -89,8 +89,8 @@ def test_a_cpp_body_says_that_it_needs_the_cpu(ops, monkeypatch):
         ops.torch.segment_sum(*CASES["segment_sum"].inputs())
 
 
-def test_compile_traces_every_op_once_for_all_sizes(ops, monkeypatch):
-    allow_dynamic_outputs(monkeypatch)
+@allow_dynamic_outputs
+def test_compile_traces_every_op_once_for_all_sizes(ops):
     module = Calls(ops, CASES)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")
     for stance, sizes in (("default", {"b": 11, "n": 13}), ("fail_on_recompile", {"b": 17, "n": 10})):

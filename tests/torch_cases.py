@@ -78,10 +78,10 @@ CPP = {
 CASES = COMPUTE | CPP
 
 
-def allow_dynamic_outputs(monkeypatch):
+def allow_dynamic_outputs(test):
     """Later releases of torch.compile do so by themselves under `fullgraph`."""
-    if torch.__version__ < "2.10":
-        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
+    is_old = torch.__version__ < "2.10"
+    return torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)(test) if is_old else test
 
 
 def as_tuple(result):

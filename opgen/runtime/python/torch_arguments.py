@@ -18,6 +18,8 @@ from .torch_errors import OpError, as_op_error
 
 # As a `bool`, 2 would become True unchecked. The TorchScript tracer cannot record a `str[]`.
 _SCHEMA_TYPES = {"bool": "int", "string": "str", "ints": "int[]", "floats": "float[]", "strings": "str"}
+# Torch 2.9 cannot compile `isinstance` with a union of types.
+_LISTS = (list, tuple)
 
 
 def schema(op: Op) -> str:
@@ -39,7 +41,7 @@ def schema(op: Op) -> str:
 
 def tensor_list(tensors: Sequence[Any]) -> list[Any]:
     """A variadic may be given as several tensors, or as one list of them."""
-    return list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors)
+    return list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], _LISTS) else tensors)
 
 
 def tensor_attribute(value: Any) -> tuple[Any, Any]:
@@ -50,8 +52,7 @@ def tensor_attribute(value: Any) -> tuple[Any, Any]:
     if hasattr(value, "tolist"):
         return value.reshape(-1).tolist(), [int(size) for size in value.shape]
     shape, items = [], [value]
-    # Torch 2.9 cannot compile `all` of a generator here.
-    while items and not [row for row in items if not isinstance(row, list | tuple) or len(row) != len(items[0])]:
+    while items and all(isinstance(row, _LISTS) and len(row) == len(items[0]) for row in items):
         shape.append(len(items[0]))
         items = [item for row in items for item in row]
     return items, shape
@@ -65,7 +66,7 @@ def strings_attribute(value: Any) -> str | None:
 
 
 def _is_list(value: Any) -> bool:
-    return not isinstance(value, str | bytes) and hasattr(value, "__iter__")
+    return not isinstance(value, (str, bytes)) and hasattr(value, "__iter__")
 
 
 def flat_inputs(op: Op, arguments: Sequence[Any]) -> list[Any]:
