@@ -12,7 +12,7 @@ from onnx import AttributeProto, helper
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, SPECS, declared, model_of, opgen_command, run_op, single_node_model, write_specs
 from support import run as run_command
-from torch_cases import Calling, assert_equal, dims_of, export, plain_session, run
+from torch_cases import Calling, allow_dynamic_outputs, assert_equal, dims_of, export, plain_session, run
 
 import opgen
 
@@ -74,6 +74,7 @@ def inputs_and_outputs(count):
     return [x, y, torch.tensor(5.0)], outputs
 
 
+@allow_dynamic_outputs
 def test_eager_and_compiled(everything):
     inputs, expected = inputs_and_outputs(3)
     compiled = torch.compile(everything, fullgraph=True, backend="aot_eager")
@@ -182,8 +183,9 @@ def test_replacing_leaves_other_overloads_to_torch(awkward, tmp_path, dynamo):
     model = export(awkward, Calling(calls), inputs, tmp_path / "model.onnx", dynamo)
     assert [node.op_type for node in model.graph.node if node.domain] == ["Floor", "Shrink", "Shrink"]
     assert_equal(run(awkward.session(model), inputs), calls(*inputs))
-    with pytest.raises(RuntimeError, match="Shrink: input 'x' must be float32, but is float64"):
-        export(awkward, Calling(F.hardshrink), [inputs[0].double()], tmp_path / "model.onnx", dynamo)
+    with pytest.warns(UserWarning, match="Shrink: input 'x' must be float32, but is float64"):
+        model = export(awkward, Calling(F.hardshrink), [inputs[0].double()], tmp_path / "model.onnx", dynamo)
+    assert_equal(run(plain_session(model), [inputs[0].double()]), F.hardshrink(inputs[0].double()))
 
 
 @both_exporters

@@ -8,6 +8,7 @@ from torch_cases import (
     COMPUTE,
     OTHER_SIZES,
     Calls,
+    allow_dynamic_outputs,
     as_tuple,
     assert_equal,
     dynamic_shapes,
@@ -88,6 +89,7 @@ def test_a_cpp_body_says_that_it_needs_the_cpu(ops, monkeypatch):
         ops.torch.segment_sum(*CASES["segment_sum"].inputs())
 
 
+@allow_dynamic_outputs
 def test_compile_traces_every_op_once_for_all_sizes(ops):
     module = Calls(ops, CASES)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")

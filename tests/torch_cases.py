@@ -78,6 +78,12 @@ CPP = {
 CASES = COMPUTE | CPP
 
 
+def allow_dynamic_outputs(test):
+    """Later releases of torch.compile do so by themselves under `fullgraph`."""
+    is_old = torch.__version__ < "2.10"
+    return torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)(test) if is_old else test
+
+
 def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 
