@@ -7,7 +7,7 @@ TORCH_FLOOR ?= $(shell sed -n 's/^torch = ."torch>=\([0-9.]*\)".*/\1/p' pyprojec
 FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
-.PHONY: opcheck torch-floor bench bench-tool
+.PHONY: names opcheck torch-floor bench bench-tool
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -46,6 +46,9 @@ compat-ends: .venv/dev
 
 platforms: .venv/dev
 	$(CHECK) -m host.platforms
+
+names: .venv/dev
+	$(CHECK) -m host.names
 
 opcheck: .venv/dev
 	$(BIN)/pytest tests/slow_torch_opcheck.py

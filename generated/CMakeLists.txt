@@ -2,6 +2,8 @@
 #
 #   cmake -S . -B build -DOPGEN_ORT_INCLUDE=<dir> -DOPGEN_XSIMD_INCLUDE=<dir> && cmake --build build
 cmake_minimum_required(VERSION 3.21)
+# For CMake's own trial of the compiler, since not every linker reads every compiler's LTO objects.
+set(ENV{CXXFLAGS} "$ENV{CXXFLAGS} -fno-lto")
 project(opgen_ops LANGUAGES CXX)
 
 set(OPGEN_ORT_INCLUDE "$ENV{OPGEN_ORT_INCLUDE}" CACHE PATH "The folder with ONNX Runtime 1.20's headers")
@@ -36,6 +38,24 @@ endif()
 
 include_directories(cpp)
 include_directories(SYSTEM "${ort_headers}" "${OPGEN_XSIMD_INCLUDE}")
+
+# These come after the user's flags, and undo those that would change a value or shut out a CPU.
+# LTO would choose freely among the instruction sets' copies of an inline function.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
+add_compile_options(-fno-lto -fno-fast-math -fexceptions -fthreadsafe-statics)
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fno-cx-limited-range;-fno-single-precision-constant>")
+# Linking with -Ofast or its like adds code that makes the whole process flush subnormals to zero.
+add_link_options(-fno-lto -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(is_x86 ON)
+  # -march does not undo a flag such as -mavx2. Every later vector set falls with SSE3.
+  add_compile_options(-march=x86-64 -mfpmath=sse -mno-sse3 -mno-gfni)
+  add_compile_options(-mno-popcnt -mno-lzcnt -mno-bmi -mno-bmi2 -mno-tbm -mno-movbe -mno-adx)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-march=armv8-a)
+endif()
+
 # Integer overflow wraps. The generator alone fuses multiplies and adds, so that a value is the same in every loop.
 add_compile_options(-Wall -Wextra -fwrapv -ffp-contract=off -fno-math-errno)
 # Otherwise GCC copies a value of several registers through the stack.
@@ -83,6 +103,7 @@ add_library(host OBJECT
   cpp/opgen/host/ort_register.cc
   cpp/opgen/host/shape_rule.cc
   cpp/opgen/host/sharing.cc
+  cpp/globals.cc
   cpp/registry.cc
   cpp/ops/add_layer_norm/definition.cc
   cpp/ops/block_quantize/definition.cc
@@ -109,7 +130,7 @@ add_library(host OBJECT
 )
 set(objects $<TARGET_OBJECTS:host>)
 
-set(avx2_options -mavx2 -mfma -mf16c)
+set(avx2_options -mavx2 -mfma -mf16c -mpopcnt)
 set(avx512_options ${avx2_options} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
   # Its own intrinsics set these off, and a precompiled header forgets the pragma that silences them.
@@ -138,6 +159,13 @@ foreach(isa baseline avx2 avx512)
     # Hand-written loops rely on the compiler's vectoriser.
     target_compile_options(body_${isa} PRIVATE $<$<CONFIG:Release>:-O3>)
   endif()
+  if(body_kernels AND NOT isa STREQUAL "baseline")
+    set(script "${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/defer_globals.cmake")
+    set_property(TARGET body_${isa} PROPERTY CXX_COMPILER_LAUNCHER
+                 "${CMAKE_COMMAND}" -P "${script}" -- ${CMAKE_CXX_COMPILER_LAUNCHER})
+    set_property(SOURCE ${body_kernels} PROPERTY OBJECT_DEPENDS "${script}")
+    target_compile_definitions(body_${isa} PRIVATE OPGEN_DEFER_GLOBALS)
+  endif()
   list(LENGTH math_kernels count)
   if(count GREATER 2)
     target_precompile_headers(math_${isa} PRIVATE cpp/opgen/compute.h)
@@ -146,7 +174,7 @@ foreach(isa baseline avx2 avx512)
     # Unoptimised, a math kernel is thousands of inlined calls, each with its own stack slots.
     target_compile_options(math_${isa} PRIVATE $<$<CONFIG:Debug>:-O1 -g1>)
   endif()
-  if(isa STREQUAL OPGEN_HIGHEST_ISA OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  if(isa STREQUAL OPGEN_HIGHEST_ISA OR NOT is_x86)
     break()
   endif()
 endforeach()
@@ -159,7 +187,4 @@ if(NOT APPLE)
   target_link_options(library PRIVATE LINKER:-z,nodelete $<$<NOT:$<BOOL:${OPGEN_SANITIZE}>>:LINKER:-z,defs>)
   # Not through LINKER:, which would cut a path at its commas.
   target_link_options(library PRIVATE -Xlinker "--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/exports.map")
-endif()
-if(TARGET body_avx2 AND NOT APPLE)
-  target_link_options(library PRIVATE -T "${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/host/initializers.ld")
 endif()

@@ -187,6 +187,20 @@ def test_an_op_with_a_name_that_the_runtime_mistakes_gives_its_own_result(named,
     python("import sys, test_sessions; test_sessions.run_named(sys.argv[1])", named_specs)
 
 
+def test_relu_keeps_its_own_math_in_a_quantized_model(named, named_specs, tmp_path):
+    """The runtime drops a Relu before a QuantizeLinear whose zero point is the lowest value."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18, "test.named": 1]>
+        g (uint8[1,1,1,2] x) => (uint8[1,1,1,2] y) <float s = {1}, uint8 z = {0}, uint8[1,1,1,1] W = {3}> {
+            a = DequantizeLinear(x, s, z)  w = DequantizeLinear(W, s, z)  b = Conv(a, w)
+            c = test.named.Relu(b)  y = QuantizeLinear(c, s, z) }""")
+    (found,) = named.session(model).run(None, {"x": np.uint8([[[[1, 2]]]])})
+    assert found.ravel().tolist() == [6, 12]
+    onnx.save(model, tmp_path / "m.onnx")
+    checked = opgen_command("check", tmp_path / "m.onnx", "--specs", named_specs)
+    assert "`test.named::Relu` for ONNX Runtime's own" in checked.stderr
+
+
 def test_such_a_name_is_warned_of_and_a_harmless_one_is_not(named_specs, tmp_path):
     assert set(NAMES) <= set(MISTAKEN_NAMES)
     warnings = opgen_command("generate", named_specs, "-o", tmp_path / "generated").stderr

@@ -9,7 +9,7 @@ import onnx
 from opgen.models.known_ops import KnownOps, qualified
 from opgen.models.survey import FIX, imported
 from opgen.runtime.python.inlining import called_key, functions_with_custom_ops
-from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.mistaken_names import mistaken_among
 from opgen.runtime.python.protos import all_graphs, all_nodes, every_node
 
 
@@ -26,11 +26,12 @@ def warnings(model: onnx.ModelProto, known: KnownOps) -> Iterator[str]:
                 f"`ops.session` and {FIX} import opset 1"
             )
     custom = ((node.domain, node.op_type) for node in every_node(model) if known.is_custom(node))
+    mistaken = mistaken_among(node.op_type for node in every_node(model))
     for domain, name in dict.fromkeys(custom):
-        if name in MISTAKEN_NAMES:
+        if name in mistaken:
             yield (
                 f"a plain session can take `{qualified(domain, name)}` for ONNX Runtime's own `{name}`, and "
-                f"{MISTAKEN_NAMES[name]}; rename the op, or open the model with `ops.session`"
+                f"{mistaken[name]}; rename the op, or open the model with `ops.session`"
             )
 
 

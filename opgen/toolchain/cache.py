@@ -105,6 +105,7 @@ def cached_package(
     from opgen.emit.tree import generated_files
 
     library = analyse(specs)
+    library.print_warnings()
     name = library.project.name
     headers = headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)

@@ -20,9 +20,11 @@ _TESTS = {
         "tests/test_runtime_inference.py",
         "tests/test_runtime_library.py",
         "tests/test_cpp_bodies.py",
+        "tests/test_sessions.py",
     ],
     "onnx": ["tests/test_runtime_faults.py", "tests/host/check_onnx.py"],
 }
+_TOO_OLD = ["1.17.3", "1.18.1"]
 _PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 
 
@@ -68,12 +70,21 @@ def run_tests(name, version, folder):
     return not result.returncode
 
 
+def is_refused(host, library, version):
+    runtime = runtime_library(installed("onnxruntime", version) / "onnxruntime")
+    result = subprocess.run([host, library, runtime], input=b"", capture_output=True, timeout=120, check=False)
+    refused = f"needs ONNX Runtime 1.19 or later, but this is {version}".encode() in result.stderr
+    print(f"onnxruntime {version}: {'refused' if refused else result.stderr or 'accepted'}", flush=True)
+    return refused
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ends", action="store_true", help="only the oldest and the newest ONNX Runtime")
     only_ends = parser.parse_args().ends
     library, _ = (opgen.load(specs).library_path() for specs in (SPECS, BODIES))
     host, trials, passed = build_host(work_folder("x86"), compiler()), catalogue_trials(), []
+    passed += [is_refused(host, library, version) for version in _TOO_OLD]
     for name in _OLDEST:
         versions = releases(name)
         for version in [versions[0], versions[-1]] if only_ends or name == "onnx" else versions:

@@ -27,7 +27,7 @@ _NEUTRAL = "Neutral"
 _HEADER = f'<ir_version: 8, opset_import: ["": 13, "{_DOMAIN}": 1]> pattern '
 # Known only to builds for training, but the executor of every build looks for it.
 _UNLISTED_NAMES = {"YieldOp"}
-# The table leaves Relu out. From 1.21 it is mistaken in one place: between a quantized op and its QuantizeLinear.
+# Relu gets no warning at its spec. From 1.21 it is mistaken only between a quantized op and its QuantizeLinear.
 _KNOWN_FAULTS = {
     ("Relu", "quantized conv, after b = Conv"),
     ("Relu", "float weights, after b = Gemm"),

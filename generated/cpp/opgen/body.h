@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "opgen/formula.h"
+#include "opgen/globals.h"
 #include "opgen/message.h"
 
 // Fails the call, with the op's name and the parts joined.

@@ -77,6 +77,8 @@ struct Definition {
   const char* name;
   const char* domain;
   int version;
+  // A second name, if ONNX Runtime can take the first for one of its own ops.
+  const char* alias;
   List<TensorType> inputs;
   List<TensorType> outputs;
   List<AttributeType> attributes;

@@ -55,7 +55,9 @@ def session(
     providers: Sequence[Any] | None = None,
 ) -> Any:
     """An `onnxruntime.InferenceSession` that has these ops. The library is registered on `options`."""
-    return _library.session(_PACKAGE, model, options, providers)
+    from ._runtime import sessions
+
+    return sessions.session(_PACKAGE, model, options, providers)
 
 
 @_library.naming_extras(_PACKAGE)
@@ -84,7 +86,11 @@ def unregister_schemas() -> None:
 
 @_library.naming_extras(_PACKAGE)
 def portable(model: str | PathLike[str] | bytes | ModelProto) -> ModelProto:
-    """A copy that also runs without the library: each `compute` op is carried as a function of standard ops."""
+    """A copy that also runs without the library: each `compute` op is carried as a function of standard ops.
+
+    Given a path, it loads the external weights if the result then fits in protobuf's 2 GB. Otherwise, and given bytes
+    or a `ModelProto`, they stay external: save the result in the original's folder, and open it by its path.
+    """
     from ._runtime import onnx_portable
 
     return onnx_portable.portable(_PACKAGE, model)

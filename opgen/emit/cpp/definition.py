@@ -10,7 +10,7 @@ from opgen.emit.formula_text import formula_text
 from opgen.emit.limits_text import expectation
 from opgen.emit.naming import Namer
 from opgen.emit.rendering import render
-from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.mistaken_names import ALIASED_NAMES
 from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, Op, Tensor
 
 
@@ -19,7 +19,7 @@ def definition_source(op: Op) -> str:
     return render(
         "cpp/definition.cc",
         op=op,
-        has_alias=op.name in MISTAKEN_NAMES,
+        has_alias=op.name in ALIASED_NAMES,
         string=spelling.string,
         inputs=[tables.tensor(tensor) for tensor in op.inputs],
         outputs=[tables.tensor(tensor) for tensor in op.outputs],

@@ -1,5 +1,7 @@
 """The op names that ONNX Runtime acts on without looking at the node's domain. `make names` tries every name."""
 
+from collections.abc import Iterable
+
 # Each clause completes "ONNX Runtime can take it for its own `Name`, and ...".
 MISTAKEN_NAMES: dict[str, str] = {
     "Add": "delete the node, or crash",
@@ -35,3 +37,11 @@ MISTAKEN_NAMES: dict[str, str] = {
     # Found in the runtime's source: GatherSliceToSplitFusion takes a fourth input for an axis.
     "Slice": "crash",
 }
+# Mistaken only between a quantized op and its QuantizeLinear, so a spec may take these with no warning.
+_MISTAKEN_IF_QUANTIZED = {"Relu": "delete the node"}
+ALIASED_NAMES = frozenset([*MISTAKEN_NAMES, *_MISTAKEN_IF_QUANTIZED])
+
+
+def mistaken_among(op_types: Iterable[str]) -> dict[str, str]:
+    """The names that can be mistaken in a model that has these ops."""
+    return MISTAKEN_NAMES | _MISTAKEN_IF_QUANTIZED if "QuantizeLinear" in op_types else MISTAKEN_NAMES

@@ -18,7 +18,7 @@ from . import protos
 from .definition import RUNTIME_DOMAINS, Package
 from .inlining import inline
 from .library import library_path
-from .mistaken_names import MISTAKEN_NAMES
+from .mistaken_names import ALIASED_NAMES, mistaken_among
 from .staging import Stage
 
 _LONGEST_KEY = 128
@@ -108,7 +108,7 @@ def _adapted(package: Package, content: Any, options: Any) -> Any:
         is_shared, opset = _is_marked(options, f"opgen.has.{domain}"), outline.imports.get(domain.encode())
         if (is_shared and opset != 1) or (domain in package.shared_domains and opset not in (None, 1)):
             repinned.append(domain)
-    has_mistaken_names = _is_marked(options, "opgen.aliases") or any(op.name in MISTAKEN_NAMES for op in package.ops)
+    has_mistaken_names = _is_marked(options, "opgen.aliases") or any(op.name in ALIASED_NAMES for op in package.ops)
     if not (repinned or outline.has_functions or has_mistaken_names):
         return None
     if (model := protos.parse_model(content)) is None:
@@ -122,29 +122,32 @@ def _adapted(package: Package, content: Any, options: Any) -> Any:
         return op is not None or not (node.domain in ("", *RUNTIME_DOMAINS) or node.domain.startswith("ai.onnx"))
 
     inlined = inline(model, is_custom)
-    renamed = _use_aliases(model, options)
-    _refuse_mistaken(package, model, options, local)
+    mistaken = mistaken_among(node.op_type for node in protos.every_node(model))
+    renamed = _use_aliases(model, options, mistaken)
+    _refuse_mistaken(package, model, options, mistaken, local)
     for domain in repinned:
         _import_first_opset(model, domain)
     return model if inlined or renamed or repinned else None
 
 
-def _use_aliases(model: Any, options: Any) -> bool:
-    nodes = [node for node in protos.every_node(model) if node.domain and node.op_type in MISTAKEN_NAMES]
+def _use_aliases(model: Any, options: Any, mistaken: dict[str, str]) -> bool:
+    nodes = [node for node in protos.every_node(model) if node.domain and node.op_type in mistaken]
     nodes = [node for node in nodes if _is_marked(options, f"opgen.alias.{node.op_type}.{node.domain}")]
     for node in nodes:
         node.op_type = f"_{node.op_type}"
     return bool(nodes)
 
 
-def _refuse_mistaken(package: Package, model: Any, options: Any, functions: set[tuple[str, str]]) -> None:
+def _refuse_mistaken(
+    package: Package, model: Any, options: Any, mistaken: dict[str, str], functions: set[tuple[str, str]]
+) -> None:
     """An external op's kernel is not ours to give a second name."""
     if options.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL:
         return
     for domain, name in {(node.domain, node.op_type) for node in protos.every_node(model)} - functions:
-        if name in MISTAKEN_NAMES and domain not in RUNTIME_DOMAINS and package.find(domain, name):
+        if name in mistaken and domain not in RUNTIME_DOMAINS and package.find(domain, name):
             raise ValueError(
-                f"ONNX Runtime can take {domain}::{name} for its own `{name}`, and {MISTAKEN_NAMES[name]}; "
+                f"ONNX Runtime can take {domain}::{name} for its own `{name}`, and {mistaken[name]}; "
                 "rename the op, or turn graph optimisation off"
             )
 

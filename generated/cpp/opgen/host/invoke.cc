@@ -13,15 +13,11 @@
 #include <cpuid.h>
 #endif
 
+#include "opgen/globals.h"
 #include "opgen/host/attributes.h"
 #include "opgen/message.h"
 
 namespace opgen {
-
-// Set by initializers.ld, in the libraries that are linked with it.
-using Initializer = void (*)();
-extern "C" __attribute__((weak)) const Initializer initializers_avx2[], initializers_avx2_end[], initializers_avx512[],
-    initializers_avx512_end[];
 
 namespace {
 
@@ -75,12 +71,6 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-// A header's globals are constructed by code of their own instruction set, so only once that set has been chosen.
-void construct_globals(Isa isa) {
-  if (isa == Isa::avx2) std::for_each(initializers_avx2, initializers_avx2_end, [](Initializer each) { each(); });
-  if (isa == Isa::avx512) std::for_each(initializers_avx512, initializers_avx512_end, [](Initializer each) { each(); });
-}
-
 void* allocate_output(Host& host, const TensorType& type, int output, Shape shape) {
   try {
     return host.allocate(output, shape);
@@ -112,6 +102,11 @@ std::string current_error(const char* subject) {
 const char* name_of(Isa isa) {
   constexpr const char* kNames[] = {"baseline", "avx2", "avx512"};
   return kNames[static_cast<int>(isa)];
+}
+
+void construct(const DeferredGlobals& globals) {
+  for (const Hook* each = globals.destructors; *each; ++each) std::atexit(*each);
+  for (const Hook* each = globals.constructors; *each; ++each) (*each)();
 }
 
 Isa active_isa() {

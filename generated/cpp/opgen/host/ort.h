@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "opgen/host/invoke.h"
+#include "opgen/host/ort_newer.h"
 
 namespace opgen::ort {
 
@@ -13,10 +14,7 @@ constexpr uint32_t kApiVersion = 17;
 
 // Set before any op is made.
 extern const OrtApi* api;
-
-// GetTensorElementTypeAndShapeDataReference, which gives a tensor's shape without allocating. Null on older runtimes.
-using ShapeGetter = OrtStatus*(ORT_API_CALL*)(const OrtValue*, ONNXTensorElementDataType*, const int64_t**, size_t*);
-extern ShapeGetter borrow_shape;
+extern NewerApi newer_api;
 
 [[noreturn]] void fail_status(OrtStatus* status);
 

@@ -11,7 +11,7 @@
 namespace opgen::ort {
 
 const OrtApi* api = nullptr;
-ShapeGetter borrow_shape = nullptr;
+NewerApi newer_api;
 
 void fail_status(OrtStatus* status) {
   const std::string message = api->GetErrorMessage(status);
@@ -47,6 +47,7 @@ Shape copy_shape(const OrtValue* value, ONNXTensorElementDataType& dtype, Arena&
 
 // It may last no longer than the value. Its data is never null, which would mean that it is unknown.
 OPGEN_INLINE Shape read_shape(const OrtValue* value, ONNXTensorElementDataType& dtype, Arena& arena) {
+  const auto borrow_shape = newer_api.GetTensorElementTypeAndShapeDataReference;
   if (!borrow_shape) return copy_shape(value, dtype, arena);
   const int64_t* sizes = nullptr;
   size_t rank = 0;

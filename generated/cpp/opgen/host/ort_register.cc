@@ -3,8 +3,6 @@
 #include <onnxruntime_lite_custom_op.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstring>
 #include <map>
 
 #include "opgen/host/ort.h"
@@ -34,7 +32,7 @@ struct Domains {
   std::map<const OrtCustomOp*, Entry> entries;
 };
 
-const Domains& domains(const char* runtime_version = nullptr);
+const Domains& domains(const OrtApiBase* base = nullptr);
 
 const Entry& entry(const OrtCustomOp* op) { return domains().entries.at(op); }
 
@@ -43,30 +41,15 @@ OrtCustomOpInputOutputCharacteristic characteristic(const TensorType& type) {
   return type.presence == Presence::optional ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
 }
 
-bool is_at_least(const char* runtime_version, int least_minor) {
-  int major = 0, minor = 0;
-  std::sscanf(runtime_version, "%d.%d", &major, &minor);
-  return major > 1 || minor >= least_minor;
-}
-
-// The headers are older than this function, but the table only ever grows at its end, so its place there is fixed.
-ShapeGetter find_shape_getter(const OrtApiBase* base) {
-  constexpr int kSureSince = 25, kPlace = 414;
-  const OrtApi* const newer = is_at_least(base->GetVersionString(), kSureSince) ? base->GetApi(kSureSince) : nullptr;
-  ShapeGetter getter = nullptr;
-  if (newer) std::memcpy(&getter, reinterpret_cast<const char*>(newer) + kPlace * sizeof getter, sizeof getter);
-  return getter;
-}
-
 // Before 1.24, an op with a shape function crashes the runtime on an input named "".
-bool can_infer(const Definition& op, const char* runtime_version) {
+bool can_infer(const Definition& op, const OrtApiBase* base) {
   const auto is_optional = [](const TensorType& type) { return type.presence == Presence::optional; };
-  return is_at_least(runtime_version, 24) || std::none_of(op.inputs.begin(), op.inputs.end(), is_optional);
+  return is_at_least(base, 24) || std::none_of(op.inputs.begin(), op.inputs.end(), is_optional);
 }
 
-void add_op(Domains& domains, const Definition& op, int signature, const char* runtime_version) {
+void add_op(Domains& domains, const Definition& op, const char* name, int signature, const OrtApiBase* base) {
   Ort::Custom::OrtLiteCustomOp* const lite =
-      Ort::Custom::CreateLiteCustomOp<LiteKernel>(op.name, "CPUExecutionProvider", op.version);
+      Ort::Custom::CreateLiteCustomOp<LiteKernel>(name, "CPUExecutionProvider", op.version);
   domains.entries[lite] = {&op, signature, lite->CreateKernel};
   lite->version = kApiVersion;
   for (const DType dtype : nth(op.signatures, signature)) {
@@ -88,7 +71,7 @@ void add_op(Domains& domains, const Definition& op, int signature, const char* r
     made->custom_op_->kernel.bind(*found.op, found.signature, info);
     return made.release();
   };
-  if (can_infer(op, runtime_version)) {
+  if (can_infer(op, base)) {
     lite->InferOutputShapeFn = [](const OrtCustomOp* self, OrtShapeInferContext* context) -> OrtStatusPtr {
       infer_shapes(*entry(self).op, context);
       return nullptr;
@@ -99,35 +82,51 @@ void add_op(Domains& domains, const Definition& op, int signature, const char* r
 
 // ONNX Runtime borrows the domains and their ops for as long as any session lives, which may be past static
 // destruction. So they are made once and never freed, and the library is linked to stay loaded.
-const Domains& domains(const char* runtime_version) {
+const Domains& domains(const OrtApiBase* base) {
   static const Domains* const made = [&] {
     auto* const all = new Domains;
     for (const Definition* op : registry.ops) {
-      for (int signature = 0; signature < count(op->signatures); ++signature)
-        add_op(*all, *op, signature, runtime_version);
+      for (int signature = 0; signature < count(op->signatures); ++signature) {
+        add_op(*all, *op, op->name, signature, base);
+        if (op->alias) add_op(*all, *op, op->alias, signature, base);
+      }
     }
     return all;
   }();
   return *made;
 }
 
-// A domain can be added to options once. A mark in the options says which library added it.
-void register_domains(OrtSessionOptions* raw_options, const char* runtime_version) {
+// Tells `session`, in the generated package, what a model needs on these options.
+void mark(Ort::UnownedSessionOptions options, const std::string& key) {
+  constexpr size_t kLongestKey = 128;
+  const std::string cut = key.substr(0, kLongestKey);
+  if (!options.HasConfigEntry(cut.c_str())) options.AddConfigEntry(cut.c_str(), "1");
+}
+
+// A domain can be added to options once. An entry in the options says which library added it.
+void register_domains(OrtSessionOptions* raw_options, const OrtApiBase* base) {
   active_isa();
   Ort::UnownedSessionOptions options(raw_options);
-  const std::string mark = joined(registry.name, " at ", static_cast<const void*>(&registry));
+  const std::string self = joined(registry.name, " at ", static_cast<const void*>(&registry));
   const auto key = [](const std::string& domain) { return joined("opgen.domain.", std::hash<std::string>()(domain)); };
-  for (const auto& [name, domain] : domains(runtime_version).by_name) {
+  for (const auto& [name, domain] : domains(base).by_name) {
     const std::string owner = options.GetConfigEntryOrDefault(key(name).c_str(), "");
-    if (owner == mark) return;
+    if (owner == self) return;
     if (!owner.empty()) {
       fail("these session options already have the domain '", name, "', from another library (", owner,
            "). Build the ops of one domain into one library, or use fresh options");
     }
   }
   for (const auto& [name, domain] : domains().by_name) {
+    if (options.HasConfigEntry(("opgen.skip." + name).c_str())) continue;
     options.Add(domain);
-    options.AddConfigEntry(key(name).c_str(), mark.c_str());
+    options.AddConfigEntry(key(name).c_str(), self.c_str());
+    mark(options, "opgen.has." + name);
+  }
+  for (const Definition* op : registry.ops) {
+    if (!op->alias) continue;
+    mark(options, "opgen.aliases");
+    mark(options, joined("opgen.alias.", op->name, ".", op->domain));
   }
 }
 
@@ -139,13 +138,15 @@ extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL Regist
   using namespace opgen;
   static const OrtApi* const api = [&] {
     ort::api = base->GetApi(ort::kApiVersion);
-    ort::borrow_shape = ort::find_shape_getter(base);
+    ort::newer_api.find(base);
     Ort::InitApi(ort::api);
     return ort::api;
   }();
   try {
-    if (!api) fail("needs ONNX Runtime 1.19 or later, but this is ", base->GetVersionString());
-    ort::register_domains(options, base->GetVersionString());
+    if (!api || !ort::is_at_least(base, 19)) {
+      fail("needs ONNX Runtime 1.19 or later, but this is ", base->GetVersionString());
+    }
+    ort::register_domains(options, base);
     return nullptr;
   } catch (...) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, current_error(registry.name).c_str());

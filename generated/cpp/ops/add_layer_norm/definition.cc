@@ -10,6 +10,7 @@ extern const Definition add_layer_norm_definition = {
     "AddLayerNorm",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},

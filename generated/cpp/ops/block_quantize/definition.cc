@@ -10,6 +10,7 @@ extern const Definition block_quantize_definition = {
     "BlockQuantize",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., B*block_size]", Presence::required, {{"...", {}, 0}, {"B*block_size", {{1}, {2}}}}},

@@ -10,6 +10,7 @@ extern const Definition box_iou_definition = {
     "BoxIou",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"a", "T[N, 4]", Presence::required, {{"N", {{0}}}, {"4", {{kNone, 4}}}}},

@@ -10,6 +10,7 @@ extern const Definition causal_softmax_definition = {
     "CausalSoftmax",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., Q, K]", Presence::required, {{"...", {}, 0}, {"Q", {{1}}}, {"K", {{2}}}}},

@@ -10,6 +10,7 @@ extern const Definition deformable_attention_definition = {
     "DeformableAttention",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"value", "T[B, S, M, D]", Presence::required, {{"B", {{0}}}, {"S", {{1}}}, {"M", {{2}}}, {"D", {{3}}}}},

@@ -10,6 +10,7 @@ extern const Definition embedding_bag_definition = {
     "EmbeddingBag",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"table", "T[V, D]", Presence::required, {{"V", {{0}}}, {"D", {{1}}}}},

@@ -10,6 +10,7 @@ extern const Definition farthest_point_sampling_definition = {
     "FarthestPointSampling",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"points", "T[B, N, D]", Presence::required, {{"B", {{0}}}, {"N", {{1}}}, {"D", {{2}}}}},

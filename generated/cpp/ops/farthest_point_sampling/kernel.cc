@@ -39,6 +39,10 @@ extern const Kernel farthest_point_sampling_kernels[] = {
     _body<double>,
 };
 
+#ifdef OPGEN_DEFER_GLOBALS
+extern const DeferredGlobals farthest_point_sampling_globals = {deferred_constructors, deferred_destructors};
+#endif
+
 }  // namespace opgen::OPGEN_ISA
 
 template <class T>

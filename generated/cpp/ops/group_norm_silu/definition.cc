@@ -10,6 +10,7 @@ extern const Definition group_norm_silu_definition = {
     "GroupNormSilu",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[N, groups*C, ...]", Presence::required, {{"N", {{0}}}, {"groups*C", {{1}, {2}}}, {"...", {}, 3}}},

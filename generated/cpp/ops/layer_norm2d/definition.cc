@@ -10,6 +10,7 @@ extern const Definition layer_norm2d_definition = {
     "LayerNorm2d",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[N, C, H, W]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"H", {{2}}}, {"W", {{3}}}}},

@@ -10,6 +10,7 @@ extern const Definition nms_rotated_definition = {
     "NmsRotated",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"boxes", "T[N, 5]", Presence::required, {{"N", {{0}}}, {"5", {{kNone, 5}}}}},

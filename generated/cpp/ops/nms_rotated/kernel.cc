@@ -30,6 +30,10 @@ extern const Kernel nms_rotated_kernels[] = {
     _body<double>,
 };
 
+#ifdef OPGEN_DEFER_GLOBALS
+extern const DeferredGlobals nms_rotated_globals = {deferred_constructors, deferred_destructors};
+#endif
+
 }  // namespace opgen::OPGEN_ISA
 
 template <class T>

@@ -10,6 +10,7 @@ extern const Definition pairwise_distance_definition = {
     "PairwiseDistance",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"a", "T[N, D]", Presence::required, {{"N", {{0}}}, {"D", {{1}}}}},

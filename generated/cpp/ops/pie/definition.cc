@@ -10,6 +10,7 @@ extern const Definition pie_definition = {
     "Pie",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[...]", Presence::required, {{"...", {}, 0}}},

@@ -10,6 +10,7 @@ extern const Definition rms_norm_definition = {
     "RmsNorm",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},

@@ -10,6 +10,7 @@ extern const Definition rotary_definition = {
     "Rotary",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., S, 2*H]", Presence::required, {{"...", {}, 0}, {"S", {{1}}}, {"2*H", {{kNone, 2}, {2}}}}},

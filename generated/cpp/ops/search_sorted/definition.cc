@@ -10,6 +10,7 @@ extern const Definition search_sorted_definition = {
     "SearchSorted",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"sorted_rows", "T[*Rows, N]", Presence::required, {{"*Rows", {}, 0}, {"N", {{1}}}}},

@@ -26,6 +26,10 @@ extern const Kernel search_sorted_kernels[] = {
     _body<int64_t>,
 };
 
+#ifdef OPGEN_DEFER_GLOBALS
+extern const DeferredGlobals search_sorted_globals = {deferred_constructors, deferred_destructors};
+#endif
+
 }  // namespace opgen::OPGEN_ISA
 
 template <class T>

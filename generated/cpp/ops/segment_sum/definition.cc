@@ -10,6 +10,7 @@ extern const Definition segment_sum_definition = {
     "SegmentSum",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"data", "T[N, *Row]", Presence::required, {{"N", {{0}}}, {"*Row", {}, 1}}},

@@ -16,6 +16,10 @@ extern const Kernel segment_sum_kernels[] = {
     _body<double, int32_t>,
 };
 
+#ifdef OPGEN_DEFER_GLOBALS
+extern const DeferredGlobals segment_sum_globals = {deferred_constructors, deferred_destructors};
+#endif
+
 }  // namespace opgen::OPGEN_ISA
 
 template <class T, class I>

@@ -10,6 +10,7 @@ extern const Definition selective_scan_definition = {
     "SelectiveScan",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"u", "T[N, L, C]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"C", {{2}}}}},

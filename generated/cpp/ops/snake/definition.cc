@@ -10,6 +10,7 @@ extern const Definition snake_definition = {
     "Snake",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[N, C, ...]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"...", {}, 2}}},

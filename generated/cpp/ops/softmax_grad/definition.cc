@@ -10,6 +10,7 @@ extern const Definition softmax_grad_definition = {
     "SoftmaxGrad",
     "com.microsoft",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"dY", "T[*A, *B@axis]", Presence::required, {{"*A", {}, 0}, {"*B", {}, 1, 0}}},

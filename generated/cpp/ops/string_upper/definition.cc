@@ -10,6 +10,7 @@ extern const Definition string_upper_definition = {
     "StringUpper",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"text", "string[...]", Presence::required, {{"...", {}, 0}}},

@@ -12,6 +12,10 @@ extern const Kernel string_upper_kernels[] = {
     _body,
 };
 
+#ifdef OPGEN_DEFER_GLOBALS
+extern const DeferredGlobals string_upper_globals = {deferred_constructors, deferred_destructors};
+#endif
+
 }  // namespace opgen::OPGEN_ISA
 
 static void _body(const opgen::Call& _call) {

@@ -10,6 +10,7 @@ extern const Definition swi_glu_definition = {
     "SwiGlu",
     "ai.opgen",
     1,
+    /* alias */ nullptr,
     // Inputs
     {
         {"x", "T[..., 2*H]", Presence::required, {{"...", {}, 0}, {"2*H", {{kNone, 2}, {1}}}}},

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from .graph import Builder, Node
 
 BATCH = "..."
-RUNTIME_DOMAIN = "com.microsoft"
+# ONNX Runtime's own domains. Each has one opset.
+RUNTIME_DOMAINS = ("com.microsoft", "com.microsoft.nchwc", "com.microsoft.experimental", "org.pytorch.aten")
 
 
 @dataclass(frozen=True)
@@ -162,12 +163,12 @@ class Package:
         return {domain: max(op.version for op in self.ops if op.domain == domain) for domain in domains}
 
     @property
-    def shares_runtime_domain(self) -> bool:
-        """Whether the library adds kernels to ONNX Runtime's own domain, which every model must then import.
+    def shared_domains(self) -> list[str]:
+        """ONNX Runtime's own domains to which the library adds kernels. Every model must import them at opset 1.
 
         Otherwise the runtime assumes opset 1000 of that domain, and cannot find the ops that its optimiser adds.
         """
-        return any(op.domain == RUNTIME_DOMAIN and op.form != "external" for op in self.ops)
+        return sorted({op.domain for op in self.ops if op.form != "external"}.intersection(RUNTIME_DOMAINS))
 
     def find(self, domain: str, name: str) -> Op | None:
         return next((op for op in self.ops if (op.domain, op.name) == (domain, name)), None)

@@ -1,20 +1,14 @@
-"""The compiled library: where it is, and loading it into ONNX Runtime or into this process."""
+"""The compiled library: where it is, and loading it into this process."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import functools
-import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from .definition import RUNTIME_DOMAIN, Package
+from .definition import Package
 
-# A serialised ModelProto that holds only the import of that domain at opset 1. Joining two messages merges them.
-_RUNTIME_IMPORT = b"\x42\x11\x0a\x0d" + RUNTIME_DOMAIN.encode() + b"\x10\x01"
 _EXTRAS = {"onnxruntime": "onnxruntime", "onnx": "onnx", "ml_dtypes": "onnx", "torch": "torch", "onnxscript": "torch"}
 
 
@@ -54,34 +48,3 @@ def isa(package: Package) -> str:
     if error := handle(package).opgen_isa(ctypes.byref(name)):
         raise ValueError(error.decode())
     return (name.value or b"").decode()
-
-
-def session(package: Package, model: Any, options: Any, providers: Any) -> Any:
-    import onnxruntime  # type: ignore[import-untyped, unused-ignore]
-
-    if hasattr(model, "SerializeToString"):
-        model = model.SerializeToString()
-    elif isinstance(model, bytearray | memoryview):
-        model = bytes(model)
-    elif isinstance(model, str | os.PathLike):
-        model = os.fspath(model)
-    elif not isinstance(model, bytes):
-        raise TypeError(f"the model must be a path, bytes or a ModelProto, but is a {type(model).__name__}")
-    if options is None:
-        options = onnxruntime.SessionOptions()
-    options.register_custom_ops_library(library_path(package))
-    settings: dict[str, Any] = {"providers": providers or ["CPUExecutionProvider"]}
-    has_string_tensor = any(attribute.dtype == "string" for op in package.ops for attribute in op.attributes)
-    if has_string_tensor and onnxruntime.__version__.startswith(("1.25.", "1.26.")):
-        # In these releases, this pass fails on an attribute that is a tensor of strings.
-        settings["disabled_optimizers"] = ["CommonSubexpressionElimination"]
-    try:
-        return onnxruntime.InferenceSession(model, options, **settings)
-    except Exception as error:
-        if not (package.shares_runtime_domain and re.search(rf"{RUNTIME_DOMAIN}:\w+\(-1\) is not a", str(error))):
-            raise
-    if isinstance(model, str):
-        folder = os.path.dirname(os.path.abspath(model))
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-        model = Path(model).read_bytes()
-    return onnxruntime.InferenceSession(_RUNTIME_IMPORT + model, options, **settings)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from . import attributes
-from .definition import RUNTIME_DOMAIN, Attribute, Op, Package, Tensor
+from .definition import Attribute, Op, Package, Tensor
+from .protos import all_nodes
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 
@@ -106,19 +107,6 @@ def opset_imports(package: Package) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(domain, version) for domain, version in package.opsets.items()]
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
-
-
-def all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Those of subgraphs too."""
-    for node in nodes:
-        yield node
-        for graph in subgraphs(node):
-            yield from all_nodes(graph.node)
-
-
 def import_domains(holder: onnx.ModelProto | onnx.FunctionProto, package: Package) -> None:
     """Imports each of the package's domains that a model or function uses, at an opset that has its ops."""
     for node in all_nodes(holder.graph.node if isinstance(holder, onnx.ModelProto) else holder.node):
@@ -129,9 +117,10 @@ def import_domains(holder: onnx.ModelProto | onnx.FunctionProto, package: Packag
 
 
 def import_shared_domain(model: onnx.ModelProto, package: Package) -> None:
-    """See `Package.shares_runtime_domain`."""
-    if package.shares_runtime_domain and all(each.domain != RUNTIME_DOMAIN for each in model.opset_import):
-        model.opset_import.add(domain=RUNTIME_DOMAIN, version=1)
+    """See `Package.shared_domains`."""
+    for domain in package.shared_domains:
+        if all(each.domain != domain for each in model.opset_import):
+            model.opset_import.add(domain=domain, version=1)
 
 
 def describe(node: onnx.NodeProto) -> str:

@@ -11,38 +11,43 @@ import onnx
 import onnx.inliner
 from onnx import helper
 
-from . import onnx_schemas
+from . import onnx_schemas, onnx_weights
 from .definition import Op, Package, Signature
 from .onnx_form import OPSET, OnnxForm
 from .onnx_nodes import (
-    all_nodes,
     describe,
     dtype_of,
     element_type,
     import_domains,
     import_shared_domain,
     read_attributes,
-    subgraphs,
 )
+from .protos import all_nodes, subgraphs
 
 _IR_WITH_OVERLOADS = 10
 
 
-def as_model(model: Any) -> onnx.ModelProto:
-    """A copy, from a ModelProto, its bytes or a path."""
-    if isinstance(model, str | os.PathLike):
-        return onnx.load(model)
-    if isinstance(model, bytes):
-        return onnx.load_from_string(model)
-    if not isinstance(model, onnx.ModelProto):
-        raise TypeError(f"the model must be a path, bytes or a ModelProto, but is a {type(model).__name__}")
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    return copy
+class MissingKernelError(ValueError):
+    """ONNX Runtime has no kernel, in some dtype, for a standard op that the math needs."""
 
 
 def portable(package: Package, original: Any) -> onnx.ModelProto:
-    model = as_model(original)
+    folder = None
+    if isinstance(original, str | os.PathLike):
+        folder = os.path.dirname(os.path.abspath(original))
+        original = onnx.load(original, load_external_data=False)
+    elif isinstance(original, bytes):
+        original = onnx.load_from_string(original)
+    elif not isinstance(original, onnx.ModelProto):
+        raise TypeError(f"the model must be a path, bytes or a ModelProto, but is a {type(original).__name__}")
+    model = _with_functions(package, onnx_weights.set_aside(original, folder))
+    onnx_weights.put_back(model, original)
+    if folder is not None:
+        onnx_weights.load_if_they_fit(model, folder)
+    return model
+
+
+def _with_functions(package: Package, model: onnx.ModelProto) -> onnx.ModelProto:
     kept = [function for function in model.functions if not package.find(function.domain, function.name)]
     del model.functions[:]
     model.functions.extend(kept)
@@ -77,7 +82,7 @@ def portable(package: Package, original: Any) -> onnx.ModelProto:
 
 
 def _infer(package: Package, model: onnx.ModelProto) -> onnx.GraphProto:
-    """The graph with types on its values. Weights are left out, so that a model of any size can be passed to onnx."""
+    """The graph with types on its values. A weight without its data counts as an input."""
     light = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
     graph = model.graph
     light.graph.CopyFrom(
@@ -85,7 +90,7 @@ def _infer(package: Package, model: onnx.ModelProto) -> onnx.GraphProto:
     )
     inputs = {value.name for value in graph.input}
     for tensor in graph.initializer:
-        if len(tensor.dims) <= 1 and tensor.ByteSize() < 1024:
+        if tensor.data_location != tensor.EXTERNAL:
             light.graph.initializer.append(tensor)
         elif tensor.name not in inputs:
             light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -125,7 +130,8 @@ def _carry(
             if function.overload not in functions:
                 _check_runs(op, signature, function)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"cannot make {describe(node)} portable: {error}") from None
+            kind = MissingKernelError if isinstance(error, MissingKernelError) else ValueError
+            raise kind(f"cannot make {describe(node)} portable: {error}") from None
         node.overload = functions.setdefault(function.overload, function).overload
         for tensor, name in zip(op.outputs, node.output, strict=False):
             if name and name not in declared:
@@ -193,7 +199,11 @@ def _live(nodes: list[onnx.NodeProto], outputs: list[str]) -> list[onnx.NodeProt
 
 
 def _check_runs(op: Op, signature: Signature, function: onnx.FunctionProto) -> None:
-    import onnxruntime  # type: ignore[import-untyped, unused-ignore]
+    """Where ONNX Runtime is not installed, the model is for another machine or runtime, and nothing can be said."""
+    try:
+        import onnxruntime  # type: ignore[import-untyped, unused-ignore]
+    except ModuleNotFoundError:
+        return
 
     def declared(tensors: Sequence[Any], names: Sequence[str]) -> list[onnx.ValueInfoProto]:
         return [
@@ -211,4 +221,6 @@ def _check_runs(op: Op, signature: Signature, function: onnx.FunctionProto) -> N
         onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
     except Exception as error:
         dtypes = ", ".join(dict.fromkeys(signature.dtype(tensor) for tensor in op.inputs + op.outputs))
-        raise ValueError(f"ONNX Runtime cannot run its math in {dtypes}: {error}") from None
+        is_missing = isinstance(error, onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented)
+        kind = MissingKernelError if is_missing else ValueError
+        raise kind(f"ONNX Runtime cannot run its math in {dtypes}: {error}") from None

@@ -7,25 +7,19 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from . import attributes
+from . import attributes, torch_memory, torch_private
 from .definition import Op
-from .torch_kernel import OpError
+from .torch_errors import OpError, as_op_error
 
 # As a `bool`, 2 would become True unchecked. The TorchScript tracer cannot record a `str[]`.
 _SCHEMA_TYPES = {"bool": "int", "string": "str", "ints": "int[]", "floats": "float[]", "strings": "str"}
-
-
-@contextlib.contextmanager
-def as_op_error() -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise OpError(str(error)) from None
+# Torch 2.9 cannot compile `isinstance` with a union of types.
+_LISTS = (list, tuple)
 
 
 def schema(op: Op) -> str:
@@ -47,17 +41,18 @@ def schema(op: Op) -> str:
 
 def tensor_list(tensors: Sequence[Any]) -> list[Any]:
     """A variadic may be given as several tensors, or as one list of them."""
-    return list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors)
+    return list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], _LISTS) else tensors)
 
 
 def tensor_attribute(value: Any) -> tuple[Any, Any]:
     """A schema cannot hold a constant tensor, so one travels as its elements and its shape."""
-    if value is None:
-        return None, None
+    if value is None or torch_memory.fault(value):
+        # The op refuses it, by name.
+        return value, None
     if hasattr(value, "tolist"):
         return value.reshape(-1).tolist(), [int(size) for size in value.shape]
     shape, items = [], [value]
-    while items and all(isinstance(row, list | tuple) and len(row) == len(items[0]) for row in items):
+    while items and all(isinstance(row, _LISTS) and len(row) == len(items[0]) for row in items):
         shape.append(len(items[0]))
         items = [item for row in items for item in row]
     return items, shape
@@ -71,7 +66,7 @@ def strings_attribute(value: Any) -> str | None:
 
 
 def _is_list(value: Any) -> bool:
-    return not isinstance(value, str | bytes) and hasattr(value, "__iter__")
+    return not isinstance(value, (str, bytes)) and hasattr(value, "__iter__")
 
 
 def flat_inputs(op: Op, arguments: Sequence[Any]) -> list[Any]:
@@ -82,8 +77,19 @@ def flat_inputs(op: Op, arguments: Sequence[Any]) -> list[Any]:
     return inputs + [None] * (len(op.inputs) - len(inputs))
 
 
+def check_attribute_memory(op: Op, arguments: Sequence[Any]) -> None:
+    """Before anything reads a tensor that was given as an attribute."""
+    packed = iter(arguments[len(op.inputs) :])
+    for attribute in op.attributes:
+        if isinstance(value := next(packed, None), (torch.Tensor, list, tuple)):
+            torch_memory.check(op, f"attribute '{attribute.name}'", value)
+        if attribute.type == "tensor":
+            next(packed, None)
+
+
 def attribute_values(op: Op, arguments: Sequence[Any]) -> dict[str, Any]:
     """Checked, from all of a call's arguments."""
+    check_attribute_memory(op, arguments)
     packed, given = iter(arguments[len(op.inputs) :]), {}
     for attribute in op.attributes:
         value = next(packed, None)
@@ -106,4 +112,17 @@ def explain(op: Op, arguments: Sequence[Any]) -> None:
         if given is not None and not isinstance(given, torch.Tensor):
             name = op.input_at(position).name
             raise OpError(f"{op.name}: input '{name}' must be a tensor, but is a {type(given).__name__}") from None
+    torch_memory.check_inputs(op, flat_inputs(op, arguments))
     attribute_values(op, arguments)
+
+
+def by_name(overload: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Every argument of the overload's schema, in order."""
+    defaults = {each.name: each.default_value for each in torch_private.schema_of(overload).arguments}
+    return {**defaults, **dict(zip(defaults, arguments, strict=False)), **keywords}
+
+
+def without_trailing_gaps(inputs: list[Any]) -> list[Any]:
+    while inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
+    return inputs

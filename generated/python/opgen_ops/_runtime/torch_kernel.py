@@ -14,14 +14,12 @@ import torch
 
 from . import library
 from .definition import Op, Package, Signature
+from .torch_errors import OpError
+from .torch_memory import for_kernel, plain_address
 
 _ABSENT = _REFUSED = -1
 _CPU = torch.device("cpu")
 _ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "float": "f", "floats": "f"}
-
-
-class OpError(RuntimeError, ValueError, TypeError):
-    """A faulty call. It is a RuntimeError as torch's own are, and also what the other forms raise."""
 
 
 def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
@@ -74,19 +72,21 @@ class Kernel:
         if error := handle.opgen_make_node(op.name.encode(), op.signatures.index(signature), words, ctypes.byref(node)):
             raise OpError(error.decode())
         weakref.finalize(self, handle.opgen_free_node, node).atexit = False
-        self._node, self._run = node.value, handle.opgen_run
+        self._op, self._node, self._run = op, node.value, handle.opgen_run
         self._dtypes = [getattr(torch, signature.dtype(tensor)) for tensor in op.outputs]
 
     def __call__(self, inputs: Sequence[torch.Tensor | None]) -> list[Any]:
         packed = [torch.get_num_threads(), len(inputs)]
         held = []
-        for tensor in inputs:
+        for position, tensor in enumerate(inputs):
             if tensor is None:
                 packed.append(_ABSENT)
-            else:
-                held.append(tensor := tensor.contiguous())
-                shape = tensor.shape
-                packed += (len(shape), tensor.data_ptr(), *shape)
+                continue
+            if not (address := plain_address(tensor)):
+                held.append(tensor := for_kernel(self._op, position, tensor))
+                address = tensor.data_ptr()
+            shape = tensor.shape
+            packed += (len(shape), address, *shape)
         words, outputs = array.array("q", packed), self._dtypes.copy()
         if error := self._run(self._node, words.buffer_info()[0], _ALLOCATOR, outputs):
             if not isinstance(outputs[-1], Exception) and isinstance(outputs[-1], BaseException):

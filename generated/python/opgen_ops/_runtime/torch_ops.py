@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 
-from . import torch_form, torch_gradients, torch_private
+from . import torch_form, torch_gradients, torch_memory, torch_private
 from .definition import Op, Package, Signature
 from .shapes import ShapeRule, Sizes
-from .torch_arguments import as_op_error, attribute_values, explain, flat_inputs, schema
-from .torch_kernel import Kernel, OpError
+from .torch_arguments import attribute_values, check_attribute_memory, explain, flat_inputs, schema
+from .torch_errors import OpError, as_op_error
+from .torch_kernel import Kernel
 from .torch_recurrence import define_recurrence
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU", "AutocastMPS")
@@ -46,7 +47,10 @@ class TorchOp:
         self.overload = torch_private.define(library, schema(op), self._run, self._fake)
         torch_private.add_autograd(library, self.overload, self._save, self._backward)
         for key in _AUTOCAST_KEYS:
-            torch_private.add_autocast(library, self.overload, key, self._promoted)
+            torch_private.add_conversion(library, self.overload, key, self._promoted)
+        # Torch's own way to resolve a lazy view would read its memory before the op has checked it.
+        for key in ("Negative", "Conjugate"):
+            torch_private.add_conversion(library, self.overload, key, self._resolved)
 
     def _signature(self, inputs: Sequence[Any]) -> Signature:
         with as_op_error():
@@ -57,8 +61,10 @@ class TorchOp:
         return arguments[: self._count] if is_flat else flat_inputs(self.op, arguments)
 
     def call(self, arguments: tuple[Any, ...]) -> Any:
-        if not torch.compiler.is_compiling() and torch_private.needs_no_dispatch(inputs := self._inputs(arguments)):
-            return self._run_on(inputs, arguments)
+        if not torch.compiler.is_compiling():
+            if torch_private.needs_no_dispatch(inputs := self._inputs(arguments)):
+                return self._run_on(inputs, arguments)
+            check_attribute_memory(self.op, arguments)
         try:
             return self.overload(*arguments)
         except RuntimeError:
@@ -93,6 +99,7 @@ class TorchOp:
         if (device := self._device(inputs)).type != "cpu":
             if op.form != "compute":
                 raise OpError(f"{op.name} has a C++ body, which runs on the CPU only, but its inputs are on {device}")
+            torch_memory.check_inputs(op, inputs)
             with as_op_error():
                 return torch_form.compute(op, signature, inputs, values)
         if len(self._kernels) >= _MOST_KERNELS:
@@ -139,6 +146,9 @@ class TorchOp:
                 f"{op.name} has no gradient, since only a `compute` op's math can be differentiated; detach its inputs"
             )
         inputs = ctx.saved_tensors
+        torch_memory.check_inputs(op, inputs, ", saved for the backward pass,")
+        for tensor, gradient in zip(op.outputs, upstream, strict=True):
+            torch_memory.check(op, f"the gradient of output '{tensor.name}'", gradient)
         values = attribute_values(op, inputs + ctx.attributes)
         form = torch_gradients.GradientForm(op, self._signature(inputs), inputs, values, self._recurrence)
         gradients = torch_gradients.gradients(form, upstream, needed)
@@ -147,6 +157,7 @@ class TorchOp:
     def _promoted(self, arguments: Sequence[Any]) -> list[Any]:
         """Brings the floats of each type variable to the narrowest dtype that holds them all and has a kernel."""
         op, inputs = self.op, flat_inputs(self.op, arguments)
+        torch_memory.check_inputs(op, inputs)
         floats = {
             position: (op.input_at(position), tensor.dtype)
             for position, tensor in enumerate(inputs)
@@ -160,6 +171,16 @@ class TorchOp:
             wide_enough = [dtype for dtype in allowed if torch.promote_types(dtype, needed) == dtype]
             if choices := wide_enough or allowed[::-1]:
                 inputs[position] = inputs[position].to(choices[0])
+        return self._with_inputs(arguments, inputs)
+
+    def _resolved(self, arguments: Sequence[Any]) -> list[Any]:
+        inputs = flat_inputs(self.op, arguments)
+        torch_memory.check_inputs(self.op, inputs)
+        return self._with_inputs(
+            arguments, [each if each is None else each.resolve_conj().resolve_neg() for each in inputs]
+        )
+
+    def _with_inputs(self, arguments: Sequence[Any], inputs: list[Any]) -> list[Any]:
         if self._is_variadic:
             inputs = [*inputs[: self._count - 1], [each for each in inputs[self._count - 1 :] if each is not None]]
         return [*inputs, *arguments[self._count :]]
@@ -220,6 +241,11 @@ class Registration:
             del vars(self.namespace)["_registration"]
 
 
+def _copy(value: Any) -> Any:
+    """What cannot be copied is left for the op to refuse by name."""
+    return value.clone() if isinstance(value, torch.Tensor) and not torch_memory.fault(value) else value
+
+
 def in_place(name: str, function: Callable[..., Any], inputs: Sequence[Any], keywords: dict[str, Any]) -> torch.Tensor:
     if torch_private.is_tracing():
         raise OpError(
@@ -229,7 +255,7 @@ def in_place(name: str, function: Callable[..., Any], inputs: Sequence[Any], key
     tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         # The gradient needs what is about to be overwritten, of which any input may be a view.
-        inputs = [each.clone() if isinstance(each, torch.Tensor) else each for each in inputs]
+        inputs = [_copy(each) for each in inputs]
     result = function(*inputs, **keywords)
     if result.dim() != target.dim() or (not torch.compiler.is_compiling() and result.shape != target.shape):
         raise OpError(

@@ -4,8 +4,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import importlib
+import inspect
 import operator
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -57,6 +61,22 @@ def needs_no_dispatch(inputs: Iterable[Any]) -> bool:
     return forward_ad._current_level < 0 and not profiler._is_profiler_enabled
 
 
+_HOLDS_NO_VALUES = _bits("Python", "Functionalize", "ZeroTensor")
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor inside those that `torch.vmap` and its kin make."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def reads_own_storage(tensor: torch.Tensor) -> bool:
+    """False for the fake, functional and wrapper tensors, whose values are elsewhere or nowhere."""
+    is_in_memory = tensor.is_cpu or tensor.is_cuda or tensor.is_xpu or tensor.is_mps
+    return is_in_memory and torch._C._has_storage(tensor) and not _tensor_keys(tensor).raw_repr() & _HOLDS_NO_VALUES
+
+
 def add_autograd(
     library: torch.library.Library, overload: Any, save: Callable[..., Any], backward: Callable[..., Any]
 ) -> None:
@@ -77,15 +97,16 @@ def _has_tangent(argument: Any) -> bool:
     return isinstance(argument, torch.Tensor) and forward_ad.unpack_dual(argument).tangent is not None
 
 
-def add_autocast(
+def add_conversion(
     library: torch.library.Library, overload: Any, key: str, convert: Callable[[Sequence[Any]], Sequence[Any]]
 ) -> None:
-    """`torch.library.register_autocast` can only cast to one fixed dtype."""
+    """Converts the arguments at a dispatch key. `torch.library.register_autocast` can only cast to one fixed dtype."""
     keyset = _keyset(key)
 
     def dispatch(*arguments: Any) -> Any:
+        converted = convert(arguments)
         with torch._C._ExcludeDispatchKeyGuard(keyset):
-            return overload(*convert(arguments))
+            return overload(*converted)
 
     library.impl(overload, dispatch, key)
 
@@ -137,8 +158,34 @@ def may_be_number(value: Any) -> bool:
 
 
 def traced_list(value: Any) -> list[Any]:
-    """The tensors of a list in a TorchScript graph."""
+    """The tensors of a list in a TorchScript graph. Raises ValueError if their number is not fixed."""
+    if value.node().kind() != "prim::ListConstruct":
+        raise ValueError("the list is built while the model runs, and a node's inputs must be written out")
     return list(value.node().inputs())
+
+
+def traced_source(g: Any, value: Any) -> Any:
+    """The input of the TorchScript node being exported that became this ONNX value, or None."""
+    for given in g.original_node.inputs():
+        for source in given.node().inputs() if given.node().kind() == "prim::ListConstruct" else [given]:
+            if source in g.env and g.env[source].unique() == value.unique():
+                return source
+    return None
+
+
+def is_in_loop(node: Any) -> bool:
+    owner = node.owningBlock().owningNode()
+    return owner is not None and (owner.kind() == "prim::Loop" or is_in_loop(owner))
+
+
+def symbolic_sizes(tensor_type: Any) -> list[int] | None:
+    """A dynamic size is negative, and equal to those that are known to be the same."""
+    return tensor_type.symbolic_sizes()
+
+
+def tensor_type(dtype: torch.dtype | None, sizes: list[int | None] | None) -> Any:
+    found = torch._C.TensorType.get().with_sizes(sizes)
+    return found if dtype is None else found.with_dtype(dtype)
 
 
 def traced_constant(value: Any) -> Any:
@@ -165,8 +212,13 @@ def add_symbolic(name: str, make: Callable[[Any], Callable[..., Any]], opsets: I
     The public way to unregister would drop a symbolic that someone else had registered, and leaves an empty entry
     that breaks later error messages.
     """
+    from torch.onnx._internal import torchscript_exporter
     from torch.onnx._internal.torchscript_exporter.registration import registry
 
+    # Torch registers the symbolics of later opsets only at its first export, and one of them may be the previous.
+    for module in pkgutil.iter_modules(torchscript_exporter.__path__):
+        if module.name.startswith("symbolic_opset"):
+            importlib.import_module(f"{torchscript_exporter.__name__}.{module.name}")
     # The exporter takes a trailing `_` for an in-place form, and drops it.
     name = name.removesuffix("_")
     group = registry.get_function_group(name)
@@ -223,6 +275,12 @@ def keep_whole(overload: Any) -> Undo:
     return undo
 
 
+def matching_every_call(translation: Callable[..., Any]) -> Callable[..., Any]:
+    """Torch 2.9 chooses among an op's translations by their parameters, and takes `*arguments` for a missing one."""
+    translation.__signature__ = inspect.Signature()
+    return translation
+
+
 def add_translation(name: str, function: Callable[..., Any]) -> Undo:
     """Registers a translation with the dynamo exporter for every later export, which torch has no call for."""
     from onnxscript.function_libs.torch_lib import ops, registration  # noqa: F401
@@ -239,3 +297,84 @@ def add_translation(name: str, function: Callable[..., Any]) -> Undo:
             del entries[name]
 
     return undo
+
+
+class Lowering:
+    """The dynamo exporter's work on the call that is being translated.
+
+    Torch tells a translation neither the call's FX node nor the other translations, and gives it no way to decline.
+    So they are read from the frame that called it.
+    """
+
+    def __init__(self) -> None:
+        from torch.onnx._internal.exporter import _core
+
+        self._lower: Any = _core._handle_call_function_node_with_lowering
+        frame = inspect.currentframe()
+        while frame and frame.f_code is not self._lower.__code__:
+            frame = frame.f_back
+        if frame is None:
+            raise RuntimeError("a translation can be called only by torch.onnx.export")
+        self._state = {name: frame.f_locals[name] for name in inspect.signature(self._lower).parameters}
+        self.node = self._state["node"]
+
+    def value_of(self, argument: Any) -> Any:
+        from torch.onnx._internal.exporter import _core
+
+        return _core._convert_fx_arg_to_onnx_arg(argument, self._state["node_name_to_values"], {})
+
+    def without(self, translation: Callable[..., Any]) -> Any:
+        """The call's outputs as torch would export it without this translation, or None if it could not."""
+        registry, name = copy.copy(self._state["registry"]), self.node.target.name()
+        others = [
+            each
+            for each in registry.functions[name]
+            if getattr(each.onnx_function, "func", each.onnx_function) is not translation
+        ]
+        registry.functions = {key: found for key, found in (registry.functions | {name: others}).items() if found}
+        if any(not each.is_complex for each in others):
+            values = self._state["node_name_to_values"]
+            self._lower(**self._state | {"registry": registry})
+            return values[self.node.name]
+        return self._decomposed(registry)
+
+    def _decomposed(self, registry: Any) -> Any:
+        import onnx_ir
+        from torch.fx.experimental.proxy_tensor import make_fx
+        from torch.onnx._internal.exporter import _core, _decomp, _fx_passes
+
+        node, sources = self.node, self.node.all_input_nodes
+
+        def call(*fakes: Any) -> Any:
+            given = dict(zip(sources, fakes, strict=True))
+            arguments, keywords = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
+            return node.target(*arguments, **keywords)
+
+        translated = set(_decomp.get_onnx_implemented_overloads(registry))
+        table: Any = _decomp.create_onnx_friendly_decomposition_table(translated)
+        fakes = [source.meta["val"] for source in sources]
+        fake_mode: Any = torch._guards.detect_fake_mode([*fakes, node.meta["val"]])
+        with fake_mode, torch.no_grad():
+            module = make_fx(call, table)(*fakes)
+            # A decomposition may work in place, which ONNX cannot.
+            module = make_fx(torch.func.functionalize(module), table)(*fakes)
+        if any(each.target is node.target for each in module.graph.nodes):
+            return None
+        _fx_passes.insert_type_promotion_nodes(module)
+        *steps, output = _fx_passes.remove_assertion_nodes(module).graph.nodes
+        inputs, values = map(self.value_of, sources), {}
+        for step in steps:
+            step.name, step.meta = f"{node.name}_{step.name}", node.meta | step.meta
+            if step.op == "placeholder":
+                values[step.name] = next(inputs)
+            elif step.op == "get_attr":
+                constant = onnx_ir.node("Constant", [], {"value": _core.TorchTensor(getattr(module, step.target))})
+                self._state["graph_like"].append(constant)
+                values[step.name] = constant.outputs[0]
+                _core._set_shape_type(values[step.name], step.meta["val"], complex_to_float=True)
+                # Torch 2.9 takes every `get_attr` for a subgraph.
+                step.op = "placeholder"
+            else:
+                self._lower(**self._state | {"node": step, "node_name_to_values": values, "registry": registry})
+        # The exporter renames what it is given, which may be an input here.
+        return torch.fx.node.map_arg(output.args[0], lambda each: self._state["opset"].Identity(values[each.name]))
