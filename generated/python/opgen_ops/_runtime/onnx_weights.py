@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 from onnx import TensorProto, external_data_helper
 
-from .onnx_nodes import all_nodes, subgraphs
+from .protos import all_graphs, every_node
 
 _LARGEST_PROTOBUF = 2**31 - 1
 # Inference reads only constants such as shapes and axes, which are short.
@@ -21,11 +21,10 @@ _LABEL = "the weight that was set aside as number "
 
 def _tensors(model: onnx.ModelProto) -> Iterator[tuple[TensorProto, onnx.NodeProto | None]]:
     """Each with the node whose attribute it is."""
-    nodes = list(all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]))
-    for graph in [model.graph, *(graph for node in nodes for graph in subgraphs(node))]:
+    for graph in all_graphs(model):
         for tensor in [*graph.initializer, *_parts(graph.sparse_initializer)]:
             yield tensor, None
-    attributes = [(each, node) for node in nodes for each in node.attribute]
+    attributes = [(each, node) for node in every_node(model) for each in node.attribute]
     # A default belongs to the calls.
     attributes += [(each, onnx.NodeProto()) for function in model.functions for each in function.attribute_proto]
     for attribute, owner in attributes:
