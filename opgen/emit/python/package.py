@@ -7,7 +7,8 @@ from typing import Any
 
 from opgen.analysis import Library
 from opgen.emit.python import spelling
-from opgen.emit.python.definition import definition_source, primitives_of
+from opgen.emit.python.definition import definition_source
+from opgen.emit.python.math import primitives_of
 from opgen.emit.rendering import Files, render, runtime_files
 from opgen.lang.primitives import PRIMITIVES
 from opgen.spec.model import Op
