@@ -70,10 +70,14 @@ def run_tests(name, version, folder):
     return not result.returncode
 
 
-def is_refused(host, library, version):
-    runtime = runtime_library(installed("onnxruntime", version) / "onnxruntime")
-    result = subprocess.run([host, library, runtime], input=b"", capture_output=True, timeout=120, check=False)
-    refused = f"needs ONNX Runtime 1.19 or later, but this is {version}".encode() in result.stderr
+def is_refused(library, version):
+    """These wheels have no C library, and need NumPy 1."""
+    folders = [installed("onnxruntime", version), installed("numpy", "1.26.4")]
+    code = "import sys, onnxruntime; onnxruntime.SessionOptions().register_custom_ops_library(sys.argv[1])"
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}
+    command = [sys.executable, "-c", code, library]
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False)
+    refused = f"needs ONNX Runtime 1.19 or later, but this is {version}" in result.stderr
     print(f"onnxruntime {version}: {'refused' if refused else result.stderr or 'accepted'}", flush=True)
     return refused
 
@@ -84,7 +88,7 @@ def main():
     only_ends = parser.parse_args().ends
     library, _ = (opgen.load(specs).library_path() for specs in (SPECS, BODIES))
     host, trials, passed = build_host(work_folder("x86"), compiler()), catalogue_trials(), []
-    passed += [is_refused(host, library, version) for version in _TOO_OLD]
+    passed += [is_refused(library, version) for version in _TOO_OLD]
     for name in _OLDEST:
         versions = releases(name)
         for version in [versions[0], versions[-1]] if only_ends or name == "onnx" else versions:
