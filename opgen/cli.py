@@ -73,6 +73,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     )
     it.add_argument("--debug", action="store_true", help="symbols, no optimisation, and bounds checks in C++ bodies")
 
+    it = command("explain", "show how an op is compiled, and what will be slow", takes_specs=True)
+    it.add_argument("-k", dest="op", metavar="OP", required=True, help="the op, or those whose names contain this")
+    it.add_argument("--passes", action="store_true", help="also show the text after each pass")
+
     it = command("test", "compare each kernel with its examples, its oracle and its other forms", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
     it.add_argument("--seed", type=int, default=0, help="for the random data (default: 0)")

@@ -107,10 +107,10 @@ def test_weights_are_found_in_a_read_only_folder(contrib, tmp_path, monkeypatch)
 def test_options_serve_several_packages_and_a_clash_names_both(contrib, named, ops):
     options = session_options()
     contrib.session(parsed("y = Neg(x)"), options)
-    both = "a = test.contrib.Twofold(x) b = test.named.Identity(a) s = Sigmoid(b) y = Mul(b, s)"
+    both = "a = test.contrib.Twofold(x) b = test.named.Identity(a) c = Abs(b) s = Sigmoid(c) y = Mul(c, s)"
     for package in (named, contrib):
         session = package.session(parsed(both, ', "test.contrib": 1, "test.named": 1'), options)
-        np.testing.assert_allclose(result(session), silu(4 * X), rtol=1e-4)
+        np.testing.assert_allclose(result(session), silu(4 * abs(X)), rtol=1e-4)
     with pytest.raises(Exception, match=r"opgen_ops: .* 'com.microsoft', from another library \(contrib"):
         ops.session(parsed("y = Neg(x)"), options)
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Hashable, Iterator
 
 from opgen.compatibility.changes import Change
-from opgen.lang.graph import Node, walk
+from opgen.lang import nodes
+from opgen.lang.graph import assert_never, walk
 from opgen.lang.program import Program
 from opgen.spec.model import ELLIPSIS, Axis, Combination, Formula, Op
 
@@ -60,32 +61,35 @@ def _output_keys(program: Program, types: Combination, names: Names, numbers: di
     def axis(name: str) -> str:
         return names.get(name, name)
 
-    keys: dict[Node, int] = {}
+    def detail(node: nodes.Math, args: list[int]) -> Hashable:
+        match node:
+            case nodes.Input(name, _, stored):
+                return inputs[name], tuple(map(axis, stored))
+            case nodes.Const(value):
+                return repr(value)
+            case nodes.Scalar(formula):
+                return formula_key(formula, names)
+            case nodes.Pointwise(function):
+                return function, tuple(sorted(args) if function in _COMMUTATIVE else args)
+            case nodes.Cast(_, dtype):
+                return types[dtype].name if dtype in types else dtype, *args
+            case nodes.Index() | nodes.Scan():
+                return axis(node.axis), *args
+            case nodes.Part():
+                return axis(node.axis), node.position, *args
+            case nodes.Reduce(how, over):
+                return how, frozenset(map(axis, over)), *args
+            case nodes.Take(_, along):
+                return frozenset(zip(map(axis, along), args[1:], strict=False)), args[0], *args[1 + len(along) :]
+            case nodes.Convert() | nodes.Choice() | nodes.Stack():
+                return tuple(args)
+            case _:
+                assert_never(node)
+
+    keys: dict[nodes.Math, int] = {}
     for node in walk(outputs.values()):
-        args = [keys[arg] for arg in node.args]
-        data: Hashable = node.data
-        match node.op:
-            case "input":
-                data = inputs[node.data], tuple(map(axis, op.tensor(node.data).axes))
-            case "const":
-                data = repr(node.data)
-            case "formula":
-                data = formula_key(node.data, names)
-            case "cast":
-                data = types[node.data].name if node.data in types else node.data
-            case "index" | "stack" | "scan":
-                data = axis(node.data)
-            case "part":
-                data = axis(node.data[0]), node.data[1]
-            case "reduce":
-                data = node.data[0], frozenset(map(axis, node.data[1]))
-            case "take":
-                count = len(node.data)
-                data = frozenset(zip(map(axis, node.data), args[1 : 1 + count], strict=True))
-                args = [args[0], *args[1 + count :]]
-            case "pointwise" if node.data in _COMMUTATIVE:
-                args.sort()
-        keys[node] = numbers.setdefault((node.op, node.kind, data, tuple(args)), len(numbers))
+        key = type(node), node.kind, detail(node, [keys[arg] for arg in node.args])
+        keys[node] = numbers.setdefault(key, len(numbers))
     return [(keys[outputs[tensor.name]], tuple(map(axis, tensor.axes))) for tensor in op.outputs]
 
 

@@ -7,10 +7,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from opgen.errors import suggest
-from opgen.lang.graph import Node
+from opgen.lang import rules
 from opgen.lang.hints import MATRIX_PRODUCT, help_for_unknown
+from opgen.lang.labels import Labels
+from opgen.lang.nodes import Cast, Const, How, Index, Input, Math, Part, Scalar
 from opgen.lang.primitives import FUNCTIONS, OPERATORS
-from opgen.lang.rules import REDUCTIONS, TypedGraph, Violation
+from opgen.lang.rules import REDUCTIONS, Violation
 from opgen.spec.dtypes import read_dtype
 from opgen.spec.formulas import COMPARISONS, FormulaReader, spellings
 from opgen.spec.model import ELLIPSIS, Combination, Formula, Op
@@ -41,14 +43,12 @@ class Expressions:
     def __init__(self, op: Op, code: Code, combination: Combination, has_float_powers: bool = True) -> None:
         """With `has_float_powers`, `10 ** -6` is a float, as in Python."""
         self.has_float_powers = has_float_powers
-        self.places: dict[Node, ast.expr] = {}
+        self.places: dict[Math, ast.expr] = {}
+        """Where each node is first written."""
         self.op, self.code, self.combination = op, code, combination
-        self.graph = TypedGraph()
-        self.values = {
-            tensor.name: self.graph.node(
-                "input", (), tensor.dtype_in(combination).kind, tensor.name, frozenset(tensor.axes)
-            )
-            for tensor in op.inputs
+        self.labels = Labels()
+        self.values: dict[str, Math] = {
+            tensor.name: Input(tensor.name, tensor.dtype_in(combination).kind, tensor.axes) for tensor in op.inputs
         }
         self.poisoned = set(op.broken)
         """Names whose own fault has been reported."""
@@ -71,12 +71,17 @@ class Expressions:
         order = list(dict.fromkeys([*(axis for tensor in self.op.tensors for axis in tensor.axes), *sorted(axes)]))
         return ", ".join(code_name(axis) for axis in sorted(axes, key=order.index))
 
-    def value(self, node: ast.expr) -> Node:
+    def value(self, node: ast.expr) -> Math:
+        result = self._meaning(node)
+        self.places.setdefault(result, node)
+        return result
+
+    def _meaning(self, node: ast.expr) -> Math:
         if integer_literal(node) is not None or self._reads_attributes_only(node):
             return self._scalar(self._scalars.formula(self.code, node))
         match node:
             case ast.Constant(value=bool(constant) | float(constant)):
-                return self.graph.const(constant)
+                return Const(constant)
             case ast.Name():
                 return self._name(node)
             case ast.BinOp() if type(node.op) in _BINARY:
@@ -88,7 +93,7 @@ class Expressions:
             case ast.Compare() if all(type(operator) in COMPARISONS for operator in node.ops):
                 return self._comparison(node)
             case ast.IfExp():
-                return self.graph.choice(self._test(node.test), self.value(node.body), self.value(node.orelse))
+                return rules.choice(self._test(node.test), self.value(node.body), self.value(node.orelse))
             case ast.Call(func=ast.Name(id=function)):
                 return self._call(node, function)
             case ast.Call():
@@ -107,17 +112,17 @@ class Expressions:
             return any(attribute_type(operand) == "string" for operand in [node.left, *node.comparators])
         return isinstance(node, ast.Subscript) and attribute_type(node.value) is not None
 
-    def _scalar(self, formula: Formula) -> Node:
+    def _scalar(self, formula: Formula) -> Math:
         if formula.op == "literal":
-            return self.graph.const(formula.value)
-        return self.graph.node("formula", (), formula.type, formula)
+            return Const(formula.value)
+        return Scalar(formula)
 
-    def _name(self, node: ast.Name) -> Node:
+    def _name(self, node: ast.Name) -> Math:
         name = self.resolve(node)
         if name in self.values:
             return self.values[name]
         if name in _CONSTANTS:
-            return self.graph.const(_CONSTANTS[name])
+            return Const(_CONSTANTS[name])
         if name in self.op.sizes or self.op.attribute(name):
             formula = self._scalars.formula(self.code, node)
             if formula.type == "string":
@@ -136,43 +141,41 @@ class Expressions:
         known = dict.fromkeys([*map(code_name, self.declared.values()), *self.values, *_CONSTANTS])
         raise self.code.fault(node, f"unknown name `{node.id}`", suggest(node.id, known))
 
-    def _test(self, node: ast.expr) -> Node:
+    def _test(self, node: ast.expr) -> Math:
         reason = "is not an attribute, and a choice tests attributes only"
         reason += "; choose element by element with `where(test, a, b)`"
         others = [name for name in [*self.values, *self.op.sizes] if not self.op.attribute(name)]
         reader = FormulaReader(self.op.attributes, (), dict.fromkeys(others, reason), frozenset(self.poisoned))
         return self._scalar(reader.typed(self.code, node, "bool"))
 
-    def _apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Node]], Node]) -> Node:
+    def _apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Math]], Math]) -> Math:
         """Runs a typing rule on the operands, and points its complaint at the right one."""
         values = [self.value(operand) for operand in operands]
         try:
-            result = rule(values)
+            return rule(values)
         except Violation as violation:
             place = node if violation.operand is None else operands[violation.operand]
             raise self.code.fault(place, violation.message, violation.help) from None
-        self.places.setdefault(result, node)
-        return result
 
-    def _operator(self, node: ast.expr, symbol: str, operands: list[ast.expr]) -> Node:
-        def rule(args: list[Node]) -> Node:
-            is_literal_power = symbol == "**" and all(arg.op == "const" and arg.kind == "int" for arg in args)
-            if is_literal_power and self.has_float_powers and args[0].data != 0 and args[1].data < 0:
-                return self.graph.const(float(args[0].data) ** args[1].data)
-            return self.graph.pointwise(OPERATORS[symbol], args)
+    def _operator(self, node: ast.expr, symbol: str, operands: list[ast.expr]) -> Math:
+        def rule(args: list[Math]) -> Math:
+            literals = [arg.value for arg in args if isinstance(arg, Const) and arg.kind == "int"]
+            if symbol == "**" and self.has_float_powers and len(literals) == 2 and literals[0] and literals[1] < 0:
+                return Const(float(literals[0]) ** literals[1])
+            return rules.pointwise(OPERATORS[symbol], args)
 
         return self._apply(node, operands, rule)
 
-    def _comparison(self, node: ast.Compare) -> Node:
+    def _comparison(self, node: ast.Compare) -> Math:
         operands = [self.value(operand) for operand in [node.left, *node.comparators]]
         result = None
         for operator, left, right in zip(node.ops, operands, operands[1:], strict=False):
-            link = self.graph.pointwise(OPERATORS[COMPARISONS[type(operator)]], [left, right])
-            result = self.graph.pointwise(OPERATORS["&"], [result, link]) if result else link
+            link = rules.pointwise(OPERATORS[COMPARISONS[type(operator)]], [left, right])
+            result = rules.pointwise(OPERATORS["&"], [result, link]) if result else link
         assert result
         return result
 
-    def _axis(self, node: ast.expr, of: Node | None = None, may_be_ellipsis: bool = False) -> str:
+    def _axis(self, node: ast.expr, of: Math | None = None, may_be_ellipsis: bool = False) -> str:
         """The axis that `node` names, which the value `of` must have."""
         number = integer_literal(node)
         if isinstance(node, ast.Constant) and node.value is Ellipsis:
@@ -199,7 +202,7 @@ class Expressions:
             raise self.code.fault(node, f"this value has no axis `{axis}`", self._named_axes(of))
         return axis
 
-    def _named_axes(self, value: Node | None) -> str:
+    def _named_axes(self, value: Math | None) -> str:
         rule = "axes are named, not numbered, as in `sum(x, D)` for `x: T[N, D]`"
         return f"{rule}; this value has [{self.show_axes(value.axes)}]" if value else rule
 
@@ -210,28 +213,28 @@ class Expressions:
             if keyword.arg not in keywords:
                 raise self.code.fault(keyword, f"unexpected keyword `{keyword.arg or '**'}`", f"the form is `{usage}`")
         if not least <= len(node.args) <= most:
-            wanted = f"{'at least ' if most == math.inf else ''}{least} argument{'s' * (least != 1)}"
+            wanted = f"{'at least ' if most == math.inf else ''}{least} {'argument' if least == 1 else 'arguments'}"
             message = f"`{usage.partition('(')[0]}` takes {wanted}, but got {len(node.args)}"
             raise self.code.fault(node, message, f"the form is `{usage}`")
 
-    def _call(self, node: ast.Call, function: str) -> Node:
+    def _call(self, node: ast.Call, function: str) -> Math:
         if primitive := FUNCTIONS.get(function):
             self._check_call(
                 node, f"{function}({', '.join('abc'[: primitive.arity])})", primitive.arity, primitive.arity
             )
-            return self._apply(node, node.args, lambda args: self.graph.pointwise(primitive, args))
-        if function in REDUCTIONS:
-            return self._reduction(node, function)
+            return self._apply(node, node.args, lambda args: rules.pointwise(primitive, args))
+        if how := next((how for how in REDUCTIONS if how == function), None):
+            return self._reduction(node, how)
         match function:
             case "cast":
                 return self._cast(node)
             case "index":
                 self._check_call(node, "index(D)", 1, 1)
                 axis = self._axis(node.args[0])
-                return self.graph.const(0) if axis == "1" else self.graph.index(axis)
+                return Const(0) if axis == "1" else Index(axis)
             case "stack":
                 self._check_call(node, "stack(a, b)", 2, math.inf)
-                return self._apply(node, node.args, self.graph.stack)
+                return self._apply(node, node.args, rules.stack)
             case "unstack":
                 raise self.code.fault(node, "`unstack` gives several values", "name each: `a, b = unstack(x, 2)`")
             case "take":
@@ -241,11 +244,11 @@ class Expressions:
         help = help_for_unknown(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
         raise self.code.fault(node.func, f"unknown function `{function}`", help)
 
-    def _reduction(self, node: ast.Call, how: str) -> Node:
+    def _reduction(self, node: ast.Call, how: How) -> Math:
         is_search = how.startswith("arg")
         self._check_call(node, f"{how}(x, D)", 2, 2 if is_search else math.inf)
 
-        def rule(args: list[Node]) -> Node:
+        def rule(args: list[Math]) -> Math:
             axes: list[str] = []
             for written in node.args[1:]:
                 if how in ("max", "min") and self._is_value(written, args[0]):
@@ -256,11 +259,11 @@ class Expressions:
                 axes.append(self._axis(written, args[0], may_be_ellipsis=True))
                 if axes[-1] in axes[:-1]:
                     raise self.code.fault(written, f"the axis `{axes[-1]}` is reduced twice")
-            return self.graph.reduce(how, args[0], tuple(sorted(axes)))
+            return rules.reduce(how, args[0], axes)
 
         return self._apply(node, node.args[:1], rule)
 
-    def _is_value(self, node: ast.expr, reduced: Node) -> bool:
+    def _is_value(self, node: ast.expr, reduced: Math) -> bool:
         """Whether the second argument of `max` or `min` looks meant for `maximum` or `minimum`."""
         if isinstance(node, ast.Name):
             return self.resolve(node) in self.values
@@ -270,7 +273,7 @@ class Expressions:
             and str(node.value) not in reduced.axes
         )
 
-    def _cast(self, node: ast.Call) -> Node:
+    def _cast(self, node: ast.Call) -> Math:
         self._check_call(node, "cast(x, int8)", 2, 2)
         value, target = self.value(node.args[0]), node.args[1]
         if not isinstance(target, ast.Name):
@@ -283,9 +286,9 @@ class Expressions:
         if dtype.name in ("uint64", "string"):
             raise self.code.fault(target, f"`compute` has no {dtype.name} values")
         self.casts.add(name)
-        return self.graph.node("cast", [value], dtype.kind, name)
+        return Cast(value, name, dtype.kind)
 
-    def unstack(self, node: ast.Call) -> list[Node]:
+    def unstack(self, node: ast.Call) -> list[Math]:
         self._check_call(node, "unstack(x, 2)", 2, 2)
         value = self.value(node.args[0])
         if integer_literal(node.args[1]) is None:
@@ -295,9 +298,9 @@ class Expressions:
         axis = self._axis(node.args[1], value)
         if int(axis) > len(self.code.text.value):
             raise self.code.fault(node.args[1], f"`unstack` gives {axis} values, which is more than are named")
-        return [self.graph.part(value, axis, position) for position in range(int(axis))]
+        return [Part(value, axis, position) for position in range(int(axis))]
 
-    def _take(self, node: ast.Call) -> Node:
+    def _take(self, node: ast.Call) -> Math:
         indexed = [keyword for keyword in node.keywords if keyword.arg != "fill"]
         fills = [keyword.value for keyword in node.keywords if keyword.arg == "fill"]
         if len(node.args) != 1 or not indexed or len(fills) > 1 or any(keyword.arg is None for keyword in indexed):
@@ -307,26 +310,25 @@ class Expressions:
                 "as in `take(x, H=i, W=j, fill=0)`",
             )
 
-        def rule(args: list[Node]) -> Node:
-            indices: dict[str, Node] = {}
+        def rule(args: list[Math]) -> Math:
+            indices: dict[str, Math] = {}
             for keyword, index in zip(indexed, args[1:], strict=False):
                 name = ast.copy_location(ast.Name(keyword.arg or ""), keyword)
                 name.end_lineno, name.end_col_offset = keyword.lineno, keyword.col_offset + len(name.id)
                 if (axis := self._axis(name, args[0])) in indices:
                     raise self.code.fault(name, f"the axis `{axis}` is indexed twice")
                 indices[axis] = index
-            return self.graph.take(args[0], indices, args[-1] if fills else None)
+            return rules.take(args[0], indices, args[-1] if fills else None)
 
         return self._apply(node, [node.args[0], *(keyword.value for keyword in indexed), *fills], rule)
 
-    def _scan(self, node: ast.Call, function: str) -> Node:
-        zero, one = self.graph.const(0), self.graph.const(1)
+    def _scan(self, node: ast.Call, function: str) -> Math:
         if function == "cumsum":
             self._check_call(node, "cumsum(x, L)", 2, 2)
             value = self.value(node.args[0])
-            return self.graph.scan(one, value, zero, self._axis(node.args[1], value))
+            return rules.scan(self._axis(node.args[1], value), Const(1), value)
         self._check_call(node, "scan(a, b, L, initial=0)", 3, 4 - len(node.keywords), ("initial",))
         if (axis := self._axis(node.args[2])) == "1":
             raise self.code.fault(node.args[2], "a size of 1 is no axis", self._named_axes(None))
         operands = [*node.args[:2], *node.args[3:], *(keyword.value for keyword in node.keywords)]
-        return self._apply(node, operands, lambda args: self.graph.scan(args[0], args[1], [*args, zero][2], axis))
+        return self._apply(node, operands, lambda args: rules.scan(axis, *args))

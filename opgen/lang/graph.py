@@ -1,99 +1,117 @@
-"""Graphs of values over named axes. Equal nodes are one node.
-
-The typed graph has these operations; `data` is shown in brackets.
-
-    input [name]            const [value]           formula [Formula]       index [axis]
-    pointwise [name]        convert                 cast [dtype or variable]
-    choice: test, a, b      reduce [how, axes]: x   part [axis, position]: x    stack [axis]: parts
-    take [axes]: x, one index for each axis, then the fill if there is one
-    scan [axis]: a, b, initial
-"""
+"""Graphs of values over named axes: what every kind of node shares, and the walks over them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
+from weakref import WeakValueDictionary
 
-from opgen.spec.dtypes import Kind
-
+Kind = Literal["bool", "int32", "int", "float", "string"]
+"""`int` has 64 bits. Math has no `int32`: it is an `int` that a pass has shown to fit."""
 NO_AXES: frozenset[str] = frozenset()
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Node:
-    id: int
-    """Above the ids of its arguments."""
-    op: str
-    args: tuple[Node, ...]
-    kind: Kind
-    axes: frozenset[str]
-    data: Any
-
-    def __hash__(self) -> int:
-        return self.id
-
-    def __repr__(self) -> str:
-        return f"%{self.id} = {self.op}[{self.data}]({', '.join(f'%{arg.id}' for arg in self.args)})"
-
-    def is_call(self, *primitives: str) -> bool:
-        return self.op == "pointwise" and self.data in primitives
+_NODES: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 
 
-class Graph:
-    def __init__(self) -> None:
-        self._nodes: dict[tuple[Any, ...], Node] = {}
-        self.labels: dict[Node, str] = {}
-        """The names that the spec gave to nodes."""
-
-    def __len__(self) -> int:
-        return len(self._nodes)
-
-    def node(
-        self, op: str, args: Iterable[Node], kind: Kind, data: Any = None, axes: frozenset[str] | None = None
-    ) -> Node:
-        """The node, which has the union of its arguments' axes unless `axes` is given."""
-        args = tuple(args)
-        if axes is None:
-            axes = NO_AXES.union(*(arg.axes for arg in args))
-        # By repr, 0.0 differs from -0.0, and NaN equals itself.
-        key = (op, args, kind, axes, repr(data) if op == "const" else data)
-        if key not in self._nodes:
-            self._nodes[key] = Node(len(self._nodes), op, args, kind, axes, data)
-        return self._nodes[key]
-
-    def const(self, value: bool | int | float) -> Node:
-        kind: Kind = "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
-        return self.node("const", (), kind, value)
-
-    def index(self, axis: str) -> Node:
-        return self.node("index", (), "int", axis, frozenset([axis]))
-
-    def convert(self, value: Node, kind: Kind) -> Node:
-        """The value widened from bool to int, or from either to float."""
-        if value.kind == kind:
-            return value
-        if value.op == "const":
-            return self.const(float(value.data) if kind == "float" else int(value.data))
-        return self.node("convert", [value], kind)
+def assert_never(unhandled: NoReturn) -> NoReturn:
+    """Ends a `match`, so that mypy names each kind that it lacks. `typing` has it from Python 3.11."""
+    raise AssertionError(f"unhandled: {type(unhandled).__name__}")
 
 
-def walk(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]] = lambda node: node.args) -> list[Node]:
-    """Everything reachable from `roots`, arguments before their users."""
-    seen: set[Node] = set()
-    stack = list(roots)
+class _Interning(type):
+    def __call__(cls, *fields: Any, **named: Any) -> Any:
+        node = super().__call__(*fields, **named)
+        identity = cls, node.identity()
+        if (known := _NODES.get(identity)) is not None:
+            return known
+        # Worked out now, from the operands' own, so that no question about a deep graph recurses.
+        vars(node)["args"] = tuple(nodes_in(node.fields()))
+        vars(node).update(axes=node.find_axes(), kind=node.find_kind())
+        _NODES[identity] = node
+        return node
+
+
+class Node(metaclass=_Interning):
+    """Each kind of node is a frozen dataclass. Making an equal node gives the same object, so `is` compares graphs."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def args(self) -> tuple[Any, ...]:
+            """The nodes among its fields, in order."""
+
+        @property
+        def axes(self) -> frozenset[str]:
+            """The axes along which it can vary."""
+
+        @property
+        def kind(self) -> Kind: ...
+
+    def fields(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in getattr(self, "__match_args__", ()))
+
+    def identity(self) -> Hashable:
+        return self.fields()
+
+    def find_axes(self) -> frozenset[str]:
+        return axes_of(self.args)
+
+    def find_kind(self) -> Kind:
+        """For a node that has no field `kind`."""
+        return self.kind
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.fields()
+
+
+N = TypeVar("N", bound=Node)
+T = TypeVar("T")
+
+
+def axes_of(nodes: Iterable[Node]) -> frozenset[str]:
+    return NO_AXES.union(*[node.axes for node in nodes])
+
+
+def nodes_in(items: Iterable[object]) -> Iterator[Any]:
+    """Those in tuples too."""
+    for item in items:
+        if isinstance(item, Node):
+            yield item
+        elif isinstance(item, tuple):
+            yield from nodes_in(item)
+
+
+def with_nodes(item: T, change: Callable[[Any], Any]) -> T:
+    """A node, a tuple or any other field, with `change` applied to what `nodes_in` finds there."""
+    changed: Any = item
+    if isinstance(item, Node):
+        changed = change(item)
+    elif isinstance(item, tuple):
+        changed = getattr(item, "_make", tuple)([with_nodes(each, change) for each in item])
+    return changed  # type: ignore[no-any-return]
+
+
+def with_args(node: N, change: Callable[[Any], Any]) -> N:
+    """The same operation on other operands."""
+    if all(change(arg) is arg for arg in node.args):
+        return node
+    return type(node)(*with_nodes(node.fields(), change))
+
+
+def walk(roots: Iterable[N], children: Callable[[N], Iterable[N]] = lambda node: node.args) -> list[N]:
+    """Everything reachable from `roots`, operands before their users."""
+    order: list[N] = []
+    seen: set[N] = set()
+    stack: list[tuple[N | None, Iterator[N]]] = [(None, iter(roots))]
     while stack:
-        if (node := stack.pop()) not in seen:
-            seen.add(node)
-            stack.extend(children(node))
-    return sorted(seen, key=lambda node: node.id)
-
-
-def is_fallible(node: Node) -> bool:
-    """Whether computing this node of a typed graph can be a run-time error."""
-    if node.is_call("floor_divide", "modulo", "power") and node.kind == "int":
-        right = node.args[1]
-        return right.op != "const" or bool(right.data < 0 if node.data == "power" else right.data == 0)
-    if node.op == "take":
-        return len(node.args) == 1 + len(node.data)
-    return node.op == "reduce" and node.data[0] in ("max", "min", "argmax", "argmin")
+        user, rest = stack[-1]
+        for node in rest:
+            if node not in seen:
+                seen.add(node)
+                stack.append((node, iter(children(node))))
+                break
+        else:
+            stack.pop()
+            if user is not None:
+                order.append(user)
+    return order

@@ -41,6 +41,10 @@ class Primitive:
     def arity(self) -> int:
         return len(self.partials)
 
+    @property
+    def gives_bool(self) -> bool:
+        return self.rule in ("comparison", "test", "logic")
+
 
 def _operator(name: str, symbol: str, rule: Rule, onnx: str, *partials: str | None, cost: int = 1) -> Primitive:
     """An operator that C++, NumPy and torch all spell as `compute` does."""

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 
 from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
-from opgen.lang.graph import Graph, Node, walk
+from opgen.lang.graph import walk
+from opgen.lang.labels import Labels
+from opgen.lang.nodes import Math
 from opgen.lang.rules import KIND_NAMES
 from opgen.lang.sure_faults import sure_fault
 from opgen.spec import limits
@@ -22,8 +24,8 @@ class Typing:
     """The math, for the type combinations whose variables have the same kinds."""
 
     combinations: tuple[Combination, ...]
-    graph: Graph
-    outputs: dict[str, Node]
+    outputs: dict[str, Math]
+    labels: Labels
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def check_program(op: Op, report: Report) -> Program:
         for node in walk(outputs.values()):
             if node in scope.places and (fault := sure_fault(node)):
                 report.warn(f"{fault[0]}, so every call that needs it fails", code.span(scope.places[node]), fault[1])
-        typings.append(Typing(tuple(combinations), scope.graph, outputs))
+        typings.append(Typing(tuple(combinations), outputs, scope.labels))
         casts |= scope.casts
         attribute_axes |= scope.attribute_axes
     return Program(replace(op, body_sizes=tuple(attribute_axes)), tuple(typings), frozenset(casts))
@@ -92,14 +94,15 @@ class _Assignments:
         )
         return {self.scope.declared.get(node.id, node.id) for node in stored}
 
-    def run(self) -> dict[str, Node]:
+    def run(self) -> dict[str, Math]:
         assert isinstance(self.code.tree, ast.Module)
         self.scope.assigned_later = self._targets(self.code.tree)
         for statement in self.code.tree.body:
             with self.report.collect(), suppress(AlreadyReported):
                 self._statement(statement)
+                self._label(statement)
             self.scope.poisoned |= self._targets(statement) - self.scope.values.keys() - {*self.op.sizes, *RESERVED}
-            if len(self.scope.graph) > limits.GRAPH_NODES:
+            if len(self.scope.places) > limits.GRAPH_NODES:
                 raise self.code.fault(statement, f"`compute` is over the limit of {limits.GRAPH_NODES:,} operations")
         for tensor in self.op.outputs:
             if tensor.name not in self.scope.assigned_later:
@@ -129,7 +132,17 @@ class _Assignments:
             case _:
                 raise self.code.fault(statement, "each line of `compute` assigns a name", "as in `y = x * 2`")
 
-    def _several(self, node: ast.expr, count: int) -> list[Node]:
+    def _label(self, statement: ast.stmt) -> None:
+        labels, text = self.scope.labels, self.code.source_of(statement)
+        names = sorted(self._targets(statement) & self.scope.values.keys())
+        labels.assignments.update(dict.fromkeys(names, text))
+        for node in walk(
+            map(self.scope.values.__getitem__, names), lambda node: () if node in labels.lines else node.args
+        ):
+            if node.args:
+                labels.lines.setdefault(node, text)
+
+    def _several(self, node: ast.expr, count: int) -> list[Math]:
         match node:
             case ast.Call(func=ast.Name(id="unstack")):
                 values = self.scope.unstack(node)
@@ -143,7 +156,7 @@ class _Assignments:
             raise self.code.fault(node, f"this gives {len(values)} values, but {count} names are assigned")
         return values
 
-    def _bind(self, target: ast.Name, value: Node, written: ast.expr) -> None:
+    def _bind(self, target: ast.Name, value: Math, written: ast.expr) -> None:
         if target.id == "_":
             return
         name = self.scope.resolve(target)
@@ -158,12 +171,12 @@ class _Assignments:
             )
         self.lines[name] = self.code.span(target).line
         self.scope.values[name] = value
-        if value.op not in ("input", "const", "formula", "index"):
-            self.scope.graph.labels.setdefault(value, name)
+        if value.args:
+            self.scope.labels.names.setdefault(value, name)
         if output:
             self._check_store(output, value, written)
 
-    def _check_store(self, output: Tensor, value: Node, written: ast.expr) -> None:
+    def _check_store(self, output: Tensor, value: Math, written: ast.expr) -> None:
         if extra := self.scope.show_axes(value.axes.difference(output.axes)):
             noun = "axes" if "," in extra else "axis"
             message = f"this value has the {noun} `{extra}`, which `{output.name}: {output.type_text}` lacks"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from opgen.lang.graph import Node
+from opgen.lang.nodes import Const, Index, Math, Pointwise, Reduce, Scalar, Take
 
 # A sum of sizes and positions, each with its factor. The key is ("size", name), ("index", axis) or `_ONE`.
 Linear = Counter[tuple[str, str]]
@@ -12,43 +12,49 @@ _ONE = ("one", "")
 _DEEPEST = 8
 
 
-def sure_fault(node: Node) -> tuple[str, str] | None:
+def sure_fault(node: Math) -> tuple[str, str] | None:
     """What goes wrong whenever `node` is computed on axes that are not empty, and how to mend it."""
-    if node.kind == "int" and node.is_call("floor_divide", "modulo") and _constant(node.args[1]) == 0:
-        return "this divides an integer by zero", "change the divisor"
-    if node.kind == "int" and node.is_call("power") and (_constant(node.args[1]) or 0) < 0:
-        return "this raises an integer to a negative power", "write the exponent as a float, as in `-1.0`"
-    if node.op == "take" and len(node.args) == 1 + len(node.data):
-        for axis, index in zip(node.data, node.args[1:], strict=True):
-            if (position := _linear(index)) is not None and _leaves(position, axis):
-                return f"this reads outside the axis `{axis}`", "give `take` a `fill`, or `clip` the position"
-    if node.op == "reduce" and node.data[0] in ("max", "min", "argmax", "argmin") and "0" in node.data[1]:
-        return f"this is the `{node.data[0]}` of an empty axis", "reduce an axis that has elements"
+    match node:
+        case Pointwise("floor_divide" | "modulo", (_, divisor), "int") if _constant(divisor) == 0:
+            return "this divides an integer by zero", "change the divisor"
+        case Pointwise("power", (_, exponent), "int") if (_constant(exponent) or 0) < 0:
+            return "this raises an integer to a negative power", "write the exponent as a float, as in `-1.0`"
+        case Take(_, along, indices, None):
+            for axis, index in zip(along, indices, strict=True):
+                if (position := _linear(index)) is not None and _leaves(position, axis):
+                    return f"this reads outside the axis `{axis}`", "give `take` a `fill`, or `clip` the position"
+        case Reduce("max" | "min" | "argmax" | "argmin" as how, over) if "0" in over:
+            return f"this is the `{how}` of an empty axis", "reduce an axis that has elements"
     return None
 
 
-def _constant(node: Node) -> int | None:
+def _constant(node: Math) -> int | None:
     terms = _linear(node)
     return terms[_ONE] if terms is not None and not any(terms[key] for key in terms if key != _ONE) else None
 
 
-def _linear(node: Node, depth: int = 0) -> Linear | None:
-    if node.op == "const":
-        return Counter({_ONE: int(node.data)})
-    if node.op == "index":
-        return Counter({("index", node.data): 1})
-    if node.op == "formula" and node.data.op == "size":
-        return Counter({("size", node.data.value): 1})
-    if depth > _DEEPEST or not node.is_call("add", "subtract", "negate", "multiply"):
-        return None
+def _linear(node: Math, depth: int = 0) -> Linear | None:
+    match node:
+        case Const(value):
+            return Counter({_ONE: int(value)})
+        case Index(axis):
+            return Counter({("index", axis): 1})
+        case Scalar(formula) if formula.op == "size":
+            return Counter({("size", formula.value): 1})
+        case Pointwise("add" | "subtract" | "negate" | "multiply") if depth <= _DEEPEST:
+            return _combined(node, depth)
+    return None
+
+
+def _combined(node: Pointwise[Math], depth: int) -> Linear | None:
     operands = [_linear(arg, depth + 1) for arg in node.args]
     left, right = operands[0], operands[-1]
     if left is None or right is None:
         return None
-    if node.data == "negate":
+    if node.function == "negate":
         return _sum((left, -1))
-    if node.data != "multiply":
-        return _sum((left, 1), (right, 1 if node.data == "add" else -1))
+    if node.function != "multiply":
+        return _sum((left, 1), (right, 1 if node.function == "add" else -1))
     for terms, factor in ((left, right), (right, left)):
         if set(factor) <= {_ONE}:
             return _sum((terms, factor[_ONE]))

@@ -51,7 +51,7 @@ def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
     warnings += plain_sessions.warnings(model, known)
     lower_shared_imports(copy, known)
     survey = Survey(copy, known)
-    problems = _version_problems(copy) + survey.problems
+    problems = _version_problems(copy) + _nameless_parameters(copy) + survey.problems
     advised = [each for each in known.shared_domains() if survey.from_specs and each not in imported(model)]
     # It would only repeat the first of the others, in vaguer words.
     return Findings(problems or _onnx_problems(copy), warnings, survey.runtime_only, survey.from_specs, advised)
@@ -59,6 +59,16 @@ def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
 
 def _lacks_shape(value: onnx.ValueInfoProto) -> bool:
     return value.type.WhichOneof("value") in (None, "tensor_type") and not value.type.tensor_type.HasField("shape")
+
+
+def _nameless_parameters(model: onnx.ModelProto) -> list[Problem]:
+    """onnx.checker lets these through, and ONNX Runtime does not."""
+    return [
+        Problem(f"function `{function.name}`", f"one of its {side} has no name", "name it, or remove it")
+        for function in model.functions
+        for side, names in (("inputs", function.input), ("outputs", function.output))
+        if "" in names
+    ]
 
 
 def _version_problems(model: onnx.ModelProto) -> list[Problem]:

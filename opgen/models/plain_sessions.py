@@ -10,7 +10,7 @@ from opgen.models.known_ops import KnownOps, qualified
 from opgen.models.survey import FIX, imported
 from opgen.runtime.python.inlining import called_key, functions_with_custom_ops
 from opgen.runtime.python.mistaken_names import mistaken_among
-from opgen.runtime.python.protos import all_graphs, all_nodes, every_node
+from opgen.runtime.python.protos import all_graphs, all_nodes, every_node, subgraphs
 
 
 def warnings(model: onnx.ModelProto, known: KnownOps) -> Iterator[str]:
@@ -45,6 +45,8 @@ def untyped_calls(model: onnx.ModelProto, known: KnownOps) -> list[str]:
         for node in function.node:
             inner = list(all_nodes([node]))
             reads_untyped = any(name in names for each in inner for name in each.input) and node.op_type != "Cast"
+            if _declares_its_results(node):
+                continue
             if reads_untyped or any(known.is_custom(each) or untyped.get(called_key(each)) for each in inner):
                 names.update(node.output)
         untyped[key] = {position for position, name in enumerate(function.output) if name in names}
@@ -67,3 +69,8 @@ def untyped_calls(model: onnx.ModelProto, known: KnownOps) -> list[str]:
             and not known.is_custom(node)
         }
     )
+
+
+def _declares_its_results(node: onnx.NodeProto) -> bool:
+    results = [value for graph in subgraphs(node) for value in graph.output]
+    return bool(results) and all(value.type.WhichOneof("value") for value in results)

@@ -77,6 +77,10 @@ class Code:
         start, end = self._extent(node)
         return self.text.span(start, end - start)
 
+    def source_of(self, node: ast.expr | ast.stmt) -> str:
+        start, end = self._extent(node)
+        return self.text.value[start:end]
+
     def replaced(self, words: Iterable[tuple[ast.expr, str]]) -> Text:
         """The text, with a word in the place of each node."""
         value = self.text.value

@@ -29,6 +29,7 @@ class Run:
     def fail(self, program, problems):
         self.failed.append(program.seed)
         print(f"\nFAILED seed {program.seed}; to run it again: python -m fuzz --count 1 --seed {program.seed}")
+        problems = [*problems, f"passes off: {', '.join(library.skipped_passes(program.seed)) or 'none'}"]
         print(program.spec() + "\n".join(f"# {problem}" for problem in problems), flush=True)
 
     def build(self, programs, folder):

@@ -1,18 +1,21 @@
 """Builds many programs into one library, as fast as it can be done."""
 
 import os
+import random
 import re
 import shutil
 
 from opgen.analysis import analyse
+from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.emit.tree import generated_files
+from opgen.targets.cpu import CPU
 from opgen.toolchain.cmake import compile_library
 from opgen.workspace import locked
 
 NAME = "fuzzed"
 _OP_SOURCE = re.compile(r"^  cpp/ops/\w+/(kernel|definition)\.cc\n", re.MULTILINE)
-_KERNEL_FUNCTION = re.compile(r"\brun(?=(_\d+)?(_case_\d+)?[<(])")
-_WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=, \[=\])")
+_KERNEL_FUNCTION = re.compile(r"\brun(?=(_\w+)?[<(])")
+_WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=,\s+\[=\])", re.DOTALL)
 
 
 def generate(programs, folder):
@@ -20,7 +23,21 @@ def generate(programs, folder):
     specs.mkdir(parents=True, exist_ok=True)
     (specs / "opgen.yaml").write_text(f"name: {NAME}\n")
     (specs / "ops.yaml").write_text("---\n".join(program.spec() for program in programs))
-    return generated_files(analyse(specs))
+    library = analyse(specs)
+    files = generated_files(library)
+    checked = {each.op.snake_name: each for each in library.programs}
+    for program in programs:
+        if skipped := skipped_passes(program.seed):
+            source = math_kernel_source(checked[program.function], CPU.without(skipped))
+            files[f"cpp/ops/{program.function}/kernel.cc"] = source
+    return files
+
+
+def skipped_passes(seed):
+    """One program in three runs with a few passes off, or with most."""
+    rng = random.Random(seed)
+    chance = rng.choice([0.1, 0.3, 0.8]) if rng.random() < 1 / 3 else 0
+    return [each.name for each in CPU.passes if not each.is_required and rng.random() < chance]
 
 
 def _joined(files, programs):

@@ -8,8 +8,8 @@ from typing import Any
 from opgen.emit.cpp import spelling
 from opgen.emit.formula_text import formula_text
 from opgen.emit.limits_text import expectation
-from opgen.emit.naming import Namer
 from opgen.emit.rendering import render
+from opgen.naming import Namer
 from opgen.runtime.python.mistaken_names import ALIASED_NAMES
 from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, Op, Tensor
 

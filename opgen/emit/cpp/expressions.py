@@ -1,235 +1,194 @@
-"""Spells lowered values, and the addresses of tensors and buffers, as C++ expressions."""
+"""Spells values as C++ expressions."""
 
 from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from opgen.emit.cpp import spelling
+from opgen.emit.cpp.addresses import Address, offset_text
 from opgen.emit.cpp.frame import Frame
-from opgen.emit.naming import Namer
-from opgen.lang.graph import Node
+from opgen.emit.cpp.text import ATOM, COMPARISON, LOGIC, PRODUCT, UNARY, Text, call, infix
+from opgen.lang.graph import Kind, assert_never
+from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
 from opgen.lang.primitives import PRIMITIVES
-from opgen.schedule.ir import BLOCK, Buffer, Loop
-from opgen.schedule.values import Values, indices_of, is_const, stride_along
+from opgen.lang.verifier import InvalidGraph
+from opgen.loops import values as v
+from opgen.loops.algebra import ONE
+from opgen.loops.naming import index_name
+from opgen.loops.statements import Loop
+from opgen.naming import Namer
 
-_COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(5)
-_PRECEDENCE = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
-
-
-class Text(NamedTuple):
-    code: str
-    precedence: int = _ATOM
-
-    def at(self, least: int) -> str:
-        return self.code if self.precedence >= least else f"({self.code})"
+ELEMENTS: dict[Kind, str] = {"float": "F", "bool": "bool", "int": "int64_t", "int32": "int32_t"}
 
 
-class Address(NamedTuple):
-    offset: str
-    """Of the first lane. Empty for 0."""
-    stride: str | None
-    """From lane to lane; None if all lanes are the same element."""
-
-    def within(self, pointer: str) -> str:
-        return f"{pointer} + {self.offset}" if self.offset else pointer
-
-    @property
-    def stride_argument(self) -> list[str]:
-        return [] if self.stride == "Stride<1>{}" else [self.stride or "Stride<0>{}"]
-
-
-@dataclass
+@dataclass(frozen=True)
 class Block:
     """What is in scope at one place in a kernel."""
 
     namer: Namer
-    texts: ChainMap[Node, Text] = field(default_factory=ChainMap)
-    indices: dict[str, str] = field(default_factory=dict)
+    variables: ChainMap[object, str] = field(default_factory=ChainMap)
+    """The name of each value, buffer, carry, row and tile."""
     vector: Loop | None = None
-    rereads: dict[Node, str] = field(default_factory=dict)
+
+    def nested(self) -> Block:
+        return Block(self.namer.child(), self.variables.new_child(), self.vector)
 
     def inside(self, loop: Loop) -> Block:
-        namer = self.namer.child()
-        wanted = (
-            "i" if loop.axis.isdigit() or not any(map(str.isalpha, loop.axis)) else loop.axis.lower().partition("/")[0]
-        )
-        indices = {**self.indices, loop.axis: namer.fresh(wanted if wanted != loop.axis.strip(".") else f"{wanted}_i")}
-        return Block(namer, self.texts.new_child(), indices, loop if loop.vectors else self.vector, {**self.rereads})
+        block = replace(self.nested(), vector=loop if loop.vectors else self.vector)
+        block.declare(Index(loop.axis), index_name(loop.axis))
+        return block
+
+    def declare(self, thing: object, wanted: str) -> str:
+        name = self.variables[thing] = self.namer.fresh(wanted)
+        return name
+
+    @property
+    def lanes(self) -> str:
+        assert self.vector
+        return self.variables[Index(self.vector.axis)]
 
     def lanes_of(self, axes: Iterable[str]) -> list[str]:
         """The vector loop's variable, as a first argument, if it is among the axes."""
-        return [self.indices[self.vector.axis]] if self.vector and self.vector.axis in axes else []
-
-
-def call(function: str, *arguments: str) -> Text:
-    return Text(f"{function}({', '.join(arguments)})")
+        return [self.lanes] if self.vector and self.vector.axis in axes else []
 
 
 class Speller:
-    def __init__(self, frame: Frame, values: Values, narrow: set[Node]) -> None:
-        self.frame, self.values, self.narrow = frame, values, narrow
-        self.buffers: dict[Buffer, str] = {}
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
 
-    def element(self, node: Node) -> str:
-        return {"float": "F", "bool": "bool"}.get(node.kind) or ("int32_t" if node in self.narrow else "int64_t")
+    def code(self, value: v.Value, block: Block) -> str:
+        return self.text(value, block).code
 
-    def code(self, node: Node, block: Block) -> str:
-        return self.text(node, block).code
-
-    def extent(self, axis: str, block: Block) -> Text:
-        return self.text(self.values.extent(axis), block)
-
-    def text(self, node: Node, block: Block, table: Buffer | None = None) -> Text:
-        if node in block.texts:
-            return block.texts[node]
-        match node.op:
-            case "const":
-                code = spelling.literal(node.data, "F")
-                return Text(code, _UNARY if code.startswith("-") else _ATOM)
-            case "formula":
-                code = spelling.formula(node.data, self.frame.scalar, is_operand=True)
-                return call("F", code) if node.kind == "float" else Text(code)
-            case "index":
-                return Text(block.indices[node.data] + (".index()" if block.lanes_of(node.axes) else ""))
-            case "present":
-                return Text(self.frame.presence(node.data))
-            case "extent":
-                return Text(self.frame.broadcast_extent(node.data))
-            case "moves":
-                return Text(self.frame.moves(node.data))
-            case "locate":
-                return Text(self.frame.locate(node.data, self.code(node.args[0], block)))
-            case "load":
-                return self._load(node, block)
-            case "gather" | "lookup":
-                return self._gather(node, block, table)
-        args = self._operands(node, block)
-        codes = [arg.code for arg in args]
-        match node.op:
-            case "convert":
-                return call(f"to<{self.element(node)}>", *codes)
-            case "cast":
-                return call(f"cast<{self.frame.element(node.data)}, {self.element(node)}>", *codes)
-            case "fused":
-                return call(node.data, *codes)
-            case "check":
-                size = [spelling.string(node.data.axis), codes[2]] if node.data.axis else []
-                return call(
-                    f"checked_{node.data.fault}", *block.lanes_of(node.axes) or ["NoLanes{}"], *codes[:2], *size
-                )
-            case "pick":
-                result = args[-1]
-                for position in reversed(range(len(args) - 2)):
-                    result = call("where", f"{args[0].at(_SUM)} == {position}", codes[1 + position], result.code)
+    def text(self, value: v.Value, block: Block) -> Text:
+        if value in block.variables:
+            is_lanes = isinstance(value, Index) and block.lanes_of(value.axes)
+            return Text(block.variables[value] + (".index()" if is_lanes else ""))
+        match value:
+            case Const(number):
+                code = spelling.literal(number, "F").replace("opgen::", "")
+                return Text(code, UNARY if code.startswith("-") else ATOM)
+            case Scalar(formula):
+                code = spelling.formula(formula, self.frame.scalar)
+                is_atom = formula.op in ("size", "attribute", "item", "minimum", "maximum")
+                return call("F", code) if value.kind == "float" else Text(code, ATOM if is_atom else LOGIC)
+            case v.Present(tensor):
+                return Text(self.frame.presence(tensor))
+            case v.Broadcast(fact, tensor):
+                return Text(self.frame.broadcast(fact, tensor))
+            case v.Locate(tensor, index):
+                return Text(self.frame.locate(tensor, self.code(index, block)))
+            case v.Named(name, number):
+                return Text(self.frame.constant(name, number))
+            case Pointwise(function, operands):
+                return _applied(function, self._operands(value, operands, block), bool(block.lanes_of(value.axes)))
+            case Choice():
+                return call("where", *self._operands(value, value.args, block))
+            case Convert(source, kind):
+                return call(f"to<{ELEMENTS[kind]}>", self.text(source, block))
+            case Cast(source, dtype, kind):
+                return call(f"cast<{self.frame.element(dtype)}, {ELEMENTS[kind]}>", self.text(source, block))
+            case v.Fused(form, operands):
+                return call(form, *(self.text(operand, block) for operand in operands))
+            case v.Checked():
+                return self._checked(value, block)
+            case v.Pick(position, parts):
+                *others, result = self._operands(value, parts, block)
+                for number, part in reversed(list(enumerate(others))):
+                    result = call("where", infix(self.text(position, block), "==", Text(str(number))), part, result)
                 return result
-        return _apply(PRIMITIVES[node.data].cpp, args)
+            case v.Load(place, kind):
+                return self._load(place, kind, block)
+            case v.Reread(place, row):
+                return self._load(place, "float", block, through=block.variables[row])
+            case v.FromTile(place):
+                return call(f"{block.variables[place]}.get", block.variables["step in tile"])
+            case v.Gather():
+                return self._gather(value, block)
+            case v.Carried(carry, _, home):
+                if home:
+                    return self._load(home, carry.kind, block)
+                return Text(block.variables[carry] + (".result()" if carry.merge else ""))
+            case v.IsApart(row):
+                return Text(block.variables["is apart", row], COMPARISON)
+            case Index() | v.Share() | v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup():
+                raise InvalidGraph(f"no statement gives a `{type(value).__name__}` its value")
+            case _:
+                assert_never(value)
 
-    def _operands(self, node: Node, block: Block) -> list[Text]:
-        """The arguments, with one widened if a 64-bit result would otherwise be computed in 32."""
-        args = [self.text(arg, block) for arg in node.args]
-        if node.kind == "int" and node not in self.narrow and node.op not in ("cast", "convert"):
-            span = {"check": range(1), "pick": range(1, len(args))}.get(node.op, range(len(args)))
-            integers = [position for position in span if node.args[position].kind == "int"]
-            if all(
-                node.args[position] in self.narrow or self._is_short_literal(node.args[position])
-                for position in integers
-            ):
-                args[integers[0]] = call("to<int64_t>", args[integers[0]].code)
-        return args
+    def _operands(self, value: v.Value, operands: tuple[v.Value, ...], block: Block) -> list[Text]:
+        """With one widened, if C++ would otherwise compute a 64-bit result in 32."""
+        texts = [self.text(operand, block) for operand in operands]
+        integers = [position for position, operand in enumerate(operands) if operand.kind != "bool"]
+        if value.kind == "int" and all(_has_32_bits(operands[position]) for position in integers):
+            texts[integers[0]] = call("to<int64_t>", texts[integers[0]])
+        return texts
 
-    @staticmethod
-    def _is_short_literal(node: Node) -> bool:
-        return node.op == "const" and abs(node.data) < 2**31
+    def _checked(self, check: v.Checked, block: Block) -> Text:
+        [value], needed = self._operands(check, (check.value,), block), self.text(check.needed, block)
+        size = [spelling.string(check.axis), self.code(check.size, block)] if check.size else []
+        return call(f"checked_{check.fault}", *block.lanes_of(check.axes) or ["NoLanes{}"], value, needed, *size)
 
-    def address(self, indices: Iterable[Node], strides: Iterable[Node], block: Block, scale: str = "") -> Address:
-        """`scale` multiplies every stride."""
-        indices, strides = list(indices), list(strides)
-        terms = []
-        for index, stride in zip(indices, strides, strict=True):
-            if is_const(index, 0):
-                continue
-            is_lane = index.op == "index" and block.lanes_of(index.axes)
-            first = [block.indices[index.data] + ".first"] if is_lane else self._factor(index, block)
-            factors = [*first, *self._factor(stride, block), *filter(None, [scale])]
-            if index.op == stride.op == "const" and abs(index.data * stride.data) >= 2**31:
-                factors[0] = f"int64_t{{{factors[0]}}}"
-            terms.append(" * ".join(factors) or "1")
-        along = stride_along(block.vector.axis, indices, strides) if block.vector else None
-        return Address(" + ".join(terms), self._stride(along, block, scale) if along else None)
+    def step(self, axis: str, vectors: int) -> str:
+        """The lanes in a whole step of a vector loop."""
+        return f"kStep<F, {self.frame.vectors(axis, vectors)}>"
 
-    def _factor(self, node: Node, block: Block) -> list[str]:
-        return [] if is_const(node, 1) else [self.text(node, block).at(_PRODUCT)]
+    def pointer(self, place: v.Place, block: Block) -> str:
+        return self.frame.tensor(place.memory) if isinstance(place.memory, str) else block.variables[place.memory]
 
-    def _stride(self, node: Node, block: Block, scale: str = "") -> str:
-        if node.op == "const" and not scale:
-            return f"Stride<{node.data}>{{}}"
-        return " * ".join([*self._factor(node, block), *filter(None, [scale])])
+    def address(self, place: v.Place, block: Block) -> Address:
+        def first_lane(value: v.Value) -> Text:
+            is_lanes = isinstance(value, Index) and block.lanes_of(value.axes)
+            return Text(f"{block.lanes}.first") if is_lanes else self.text(value, block)
 
-    def buffer_axes(self, buffer: Buffer) -> list[str]:
-        return [axis for part in buffer.layout for axis in (buffer.block if part == BLOCK else [part])]
+        offset = offset_text(place, first_lane)
+        if lanes := isinstance(place.memory, v.Buffer) and place.memory.lanes:
+            return Address(offset and infix(offset, "*", Text(self.step(*lanes))), "Stride<1>{}")
+        along = block.vector and place.stride_along(block.vector.axis)
+        return Address(offset, self._stride(along, block) if along else None)
 
-    def lane_count(self, buffer: Buffer) -> str:
-        return f"kStep<F, {buffer.lanes.vectors}>" if buffer.lanes else ""
+    def _stride(self, stride: v.Value, block: Block) -> str:
+        return f"Stride<{stride.value}>{{}}" if isinstance(stride, Const) else self.code(stride, block)
 
-    def buffer_address(self, buffer: Buffer, block: Block, without: tuple[str, ...] = ()) -> Address:
-        axes = self.buffer_axes(buffer)
-        strides = {
-            axis: self.values.volume(axes[position + 1 :]) for position, axis in enumerate(axes) if axis not in without
-        }
-        address = self.address(map(self.values.index, strides), strides.values(), block, self.lane_count(buffer))
-        return address._replace(stride="Stride<1>{}") if buffer.lanes else address
-
-    def fetch(self, buffer: Buffer, block: Block) -> Text:
-        address = self.buffer_address(buffer, block)
-        return self._read(f"load<{self.element(buffer.value)}>", [address.within(self.buffers[buffer])], address, block)
-
-    @staticmethod
-    def _read(function: str, where: list[str], address: Address, block: Block, *before: str) -> Text:
-        if address.stride is None or block.vector is None:
-            return call(function, *before, *where)
-        return call(function, *before, block.indices[block.vector.axis], *where, *address.stride_argument)
-
-    def _load(self, node: Node, block: Block) -> Text:
-        tensor = self.frame.op.tensor(node.data.tensor)
-        pointer, address = self.frame.tensor(tensor.name), self.address(node.args, node.data.strides, block)
-        reread = f"{block.rereads[node]}.at" if node in block.rereads else None
-        if tensor.default is None:
-            return self._read(reread or f"load<{self.element(node)}>", [address.within(pointer)], address, block)
-        default = self.code(self.values.default_of(tensor.name, node.kind), block)
-        return self._read(
-            reread or f"load_or<{self.element(node)}>", [pointer, address.offset or "0"], address, block, default
-        )
-
-    def _gather(self, node: Node, block: Block, table: Buffer | None) -> Text:
-        offset, fill, slide = (self.code(arg, block) for arg in node.args[:3])
-        if node.data.window:
-            offset = call("window", offset, slide, self.code(node.data.window, block)).code
-        if table:
-            axes = self.buffer_axes(table)
-            pointer, address = self.buffers[table], self.buffer_address(table, block, without=table.block)
-            unit = self._stride(
-                self.values.volume(axes[axes.index(table.block[-1]) + 1 :]), block, self.lane_count(table)
+    def _load(self, place: v.Place, kind: Kind, block: Block, through: str | None = None) -> Text:
+        pointer, address = self.pointer(place, block), self.address(place, block)
+        lanes, stride = ([block.lanes], address.stride_argument) if address.stride else ([], [])
+        default = self.frame.op.tensor(place.memory).default if isinstance(place.memory, str) else None
+        if default is None:
+            return call(
+                f"{through}.at" if through else f"load<{ELEMENTS[kind]}>", *lanes, address.within(pointer), *stride
             )
-        else:
-            pointer, address = (
-                self.frame.tensor(node.data.tensor),
-                self.address(indices_of(node), node.data.strides, block),
-            )
-            unit = "Stride<1>{}"
-        lanes = block.lanes_of(node.axes)
+        absent = self.text(Const({"bool": bool, "float": float}.get(kind, int)(default)), block)
+        function = f"{through}.at" if through else f"load_or<{ELEMENTS[kind]}>"
+        return call(function, absent, *lanes, pointer, address.offset or "0", *stride)
+
+    def _gather(self, gather: v.Gather, block: Block) -> Text:
+        offset, memory = self.text(gather.offset, block), gather.place.memory
+        if gather.slide:
+            offset = call("window", offset, *(self.text(part, block) for part in gather.slide))
+        unit = self._stride(gather.unit, block)
+        if isinstance(memory, v.Buffer) and memory.lanes:
+            step = self.step(*memory.lanes)
+            unit = step if gather.unit is ONE else f"{self.text(gather.unit, block).at(PRODUCT)} * {step}"
+        address, lanes = self.address(gather.place, block), block.lanes_of(gather.axes)
         stride = [address.stride or "Stride<0>{}"] if lanes else []
+        start = self.pointer(gather.place, block), address.offset or "0"
         return call(
-            f"gather<{self.element(node)}>", *lanes, pointer, address.offset or "0", *stride, unit, offset, fill
+            f"gather<{ELEMENTS[gather.kind]}>", *lanes, *start, *stride, unit, offset, self.text(gather.fill, block)
         )
 
 
-def _apply(spelt: str, args: list[Text]) -> Text:
+def _has_32_bits(value: v.Value) -> bool:
+    return value.kind == "int32" or (isinstance(value, Const) and abs(value.value) < 2**31)
+
+
+def _applied(function: str, operands: list[Text], has_lanes: bool) -> Text:
+    spelt = PRIMITIVES[function].cpp
+    if function in ("both", "either") and not has_lanes:
+        return infix(operands[0], "&&" if function == "both" else "||", operands[1])
     if spelt[0].isalpha():
-        return call(spelt, *(arg.code for arg in args))
-    if len(args) == 1:
-        return Text(spelt + args[0].at(_ATOM), _UNARY)
-    level = _PRECEDENCE.get(spelt, _COMPARISON)
-    return Text(f"{args[0].at(max(level, _SUM))} {spelt} {args[1].at(level + 1)}", level)
+        return call(spelt, *operands)
+    if len(operands) == 1:
+        return Text(spelt + operands[0].at(ATOM), UNARY)
+    return infix(operands[0], spelt, operands[1])

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from opgen.emit.cpp import spelling
-from opgen.emit.naming import Namer
-from opgen.schedule.layout import INNER, OUTER
+from opgen.loops.naming import axis_name
+from opgen.naming import Namer
 from opgen.spec.model import ELLIPSIS, Op
 
 
 class Frame:
-    def __init__(self, op: Op, broadcast_inputs: list[str]) -> None:
-        self.op, self._broadcast_inputs = op, broadcast_inputs
+    def __init__(self, op: Op) -> None:
+        self.op = op
         self.namer = Namer(spelling.is_reserved)
         declared = [
             *op.types,
@@ -48,9 +50,8 @@ class Frame:
     def tensor(self, name: str) -> str:
         side, index = self._position(name)
         element = self.element(self.op.tensor(name).dtype)
-        return self._declare(
-            name, f"{'const ' * (side == 'input')}{element}* const", f"call.{side}<{element}>({index})"
-        )
+        pointer = f"const {element}*" if side == "input" else f"{element}*"
+        return self._declare(name, f"{pointer} const", f"call.{side}<{element}>({index})")
 
     def scalar(self, name: str) -> str:
         """A size or an attribute."""
@@ -62,26 +63,33 @@ class Frame:
     def _derived(self, key: str, wanted: str, cpp_type: str, value: str) -> str:
         if key not in self._names:
             self._names[key] = self.namer.fresh(wanted)
-        return self._declare(key, f"const {cpp_type}", value)
+        return self._declare(key, cpp_type, value)
 
     def presence(self, tensor: str) -> str:
         side, index = self._position(tensor)
-        return self._derived(f"{tensor}?", f"has_{tensor}", "bool", f"call.{side}s[{index}].present")
+        return self._derived(f"{tensor}?", f"has_{tensor}", "const bool", f"call.{side}s[{index}].present")
 
-    def _broadcast(self, method: str, tensor: str | None = None) -> str:
-        operands = ", ".join(str(self._position(name)[1]) for name in self._broadcast_inputs)
-        self._declarations["broadcast"] = f"const Broadcast* const broadcast = Broadcast::of(call, {{{operands}}});"
-        return f"broadcast->{method}" + (f"({self._position(tensor)[1]}" if tensor else "")
+    def constant(self, words: str, value: int) -> str:
+        name = "".join(word[:1].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", words))
+        return self._derived(f"{words}={value}", f"k{name}", "constexpr int64_t", str(value))
 
-    def broadcast_extent(self, axis: str) -> str:
-        if axis in (OUTER, INNER):
-            part = axis.removeprefix(ELLIPSIS)
-            return self._derived(axis, part, "int64_t", self._broadcast(part))
-        tensor = axis.removesuffix(ELLIPSIS)
-        return self._derived(axis, f"{tensor}_batch", "int64_t", self._broadcast("size", tensor) + ")")
+    def vectors(self, axis: str, count: int) -> str:
+        """How many of them a step along the axis covers."""
+        return self.constant(f"vectors of {axis_name(axis)}", count)
 
-    def moves(self, tensor: str) -> str:
-        return self._derived(f"{tensor}>", f"{tensor}_moves", "bool", self._broadcast("moves", tensor) + ")")
+    def _broadcast(self) -> str:
+        inputs = ", ".join(str(index) for index, tensor in enumerate(self.op.inputs) if ELLIPSIS in tensor.groups)
+        self._declarations["broadcast"] = f"const Broadcast* const broadcast = Broadcast::of(call, {{{inputs}}});"
+        return "broadcast"
+
+    def broadcast(self, fact: str, tensor: str) -> str:
+        if not tensor:
+            return self._derived(f"...{fact}", fact, "const int64_t", f"{self._broadcast()}->{fact}")
+        wanted, cpp_type = (
+            (f"{tensor}_moves", "const bool") if fact == "moves" else (f"{tensor}_batch", "const int64_t")
+        )
+        value = f"{self._broadcast()}->{fact}({self._position(tensor)[1]})"
+        return self._derived(f"{tensor}...{fact}", wanted, cpp_type, value)
 
     def locate(self, tensor: str, index: str) -> str:
-        return f"{self._broadcast('locate', tensor)}, {index})"
+        return f"{self._broadcast()}->locate({self._position(tensor)[1]}, {index})"

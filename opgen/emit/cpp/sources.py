@@ -7,6 +7,7 @@ from opgen.emit.cpp.body_kernel import body_kernel_source
 from opgen.emit.cpp.definition import definition_source
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.emit.rendering import Files, render, runtime_files
+from opgen.targets.cpu import CPU
 
 HEADERS_FOLDER = "cpp/include"
 
@@ -18,9 +19,10 @@ def cpp_files(library: Library) -> Files:
     files = dict(runtime)
     for program, op in zip(programs, ops, strict=True):
         files[f"cpp/ops/{op.snake_name}/definition.cc"] = definition_source(op)
-        kernel = math_kernel_source(program) if op.form == "compute" else body_kernel_source(op)
+        kernel = math_kernel_source(program, CPU) if op.form == "compute" else body_kernel_source(op)
         files[f"cpp/ops/{op.snake_name}/kernel.cc"] = kernel
         files |= {f"{HEADERS_FOLDER}/{header.path}": header.text for header in op.headers}
+    files["cpp/opgen/target.h"] = render("cpp/target.h", target=CPU)
     name = library.project.name
     files["cpp/registry.cc"] = render("cpp/registry.cc", name=name, ops=ops)
     bodies = [op for op in ops if op.form == "cpp"]

@@ -25,12 +25,12 @@ ATTRIBUTES = {
 # What generated kernels and definitions use without qualification.
 _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
-    Reread Scratch Stride Sum Tile attributes broadcast call carry_at cast checked_divisor checked_exponent
-    checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan kStep lesser load
-    load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row reduce_in_parallel scratch sizes std store
-    store_pair subtract_product to window""".split()
+    Reread RoomToReread Scratch Stride Sum Tile assign attributes broadcast call carry_at cast checked_divisor
+    checked_exponent checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan
+    kStep kWidth lesser load load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row
+    reduce_in_parallel scratch sizes spread std store store_pair subtract_product to window""".split()
 ) | {primitive.cpp for primitive in PRIMITIVES.values()}
-_INTEGER_TYPE = re.compile(r"u?int\d+_t")
+_INTEGER_TYPE_OR_VERSION = re.compile(r"u?int\d+_t|run(_\w*[^_])?")
 _LIKE_A_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]+[A-Z0-9]|M_[A-Z0-9]\w*[a-z0-9]|[LP]_(tmp[a-z]+|ctermid|cuserid)|(PRI|SCN)\w+\d|(si|sa|st)_[a-z]+"
     r"|SHT_\w+[a-z]|alloca|assert|builtin_shuffle|errno|i386|linux|math_errhandling|offsetof"
@@ -43,7 +43,7 @@ def may_be_macro(name: str) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return name in _RUNTIME_NAMES or may_be_macro(name) or bool(_INTEGER_TYPE.fullmatch(name))
+    return name in _RUNTIME_NAMES or may_be_macro(name) or bool(_INTEGER_TYPE_OR_VERSION.fullmatch(name))
 
 
 def element_type(dtype: str, qualified: bool = False) -> str:
@@ -74,19 +74,16 @@ def literal(value: bool | int | float | str, float_type: str = "double") -> str:
     if isinstance(value, int):
         if value == INT64_MIN:
             return "INT64_MIN"
-        return (
-            str(value) if abs(value) < 2**31 else f"{'u' * (value >= 2**63)}int64_t{{{value}{'u' * (value >= 2**63)}}}"
-        )
+        if abs(value) < 2**31:
+            return str(value)
+        return f"uint64_t{{{value}u}}" if value >= 2**63 else f"int64_t{{{value}}}"
     if math.isfinite(value):
-        return (
-            repr(value)
-            if float_type == "double"
-            else f"{value!r}f"
-            if float_type == "float"
-            else f"{float_type}({value!r})"
-        )
-    name = "opgen::kNan" if math.isnan(value) else f"{'-' * (value < 0)}opgen::kInfinity"
-    return name if float_type == "double" else f"{float_type}({name})"
+        code = repr(value)
+        if float_type == "float":
+            return f"{code}f"
+    else:
+        code = "opgen::kNan" if math.isnan(value) else "-opgen::kInfinity" if value < 0 else "opgen::kInfinity"
+    return code if float_type == "double" else f"{float_type}({code})"
 
 
 def attribute_value(attribute: Attribute, holder: str) -> str:

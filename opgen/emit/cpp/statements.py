@@ -1,20 +1,22 @@
-"""Turns a loop nest into the tree of blocks and lines that the kernel template lays out."""
+"""Turns statements into the tree of blocks and lines that the kernel template lays out."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from opgen.emit.cpp import spelling
-from opgen.emit.cpp.expressions import Address, Block, Speller, Text, call
-from opgen.lang.graph import Node
-from opgen.schedule import ir
-from opgen.schedule.costs import alternating_stores
-from opgen.schedule.threads import Work, reused_rows, shared_loops, work_of
+from opgen.emit.cpp.expressions import ELEMENTS, Block, Speller
+from opgen.emit.cpp.text import PRODUCT, SUM, Text, call, infix
+from opgen.lang.graph import assert_never
+from opgen.lang.nodes import Index
+from opgen.loops import statements as s
+from opgen.loops import values as v
+from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.space import Space
 
-_LONGEST_INLINED = 56
 _ACCUMULATORS = {"argmax": "ArgMax", "argmin": "ArgMin"}
+_SIDES: tuple[Literal["begin"], Literal["end"]] = ("begin", "end")
 
 
 @dataclass
@@ -26,243 +28,183 @@ class Piece:
     body: list[Piece] = field(default_factory=list)
 
 
-def _line(code: str) -> Piece:
-    return Piece("line", {"code": code})
+def _line(code: str | Text) -> Piece:
+    return Piece("line", {"code": code if isinstance(code, str) else code.code})
 
 
 class Writer:
-    def __init__(self, speller: Speller) -> None:
-        self.speller, self.values = speller, speller.values
-        self._accumulators: dict[Node, str] = {}
-        self._bounds: dict[ir.Loop, tuple[str, str]] = {}
-        """Of the loops that threads share."""
-        self._homeless: dict[ir.Store, str] = {}
-        """The test of whether a kept row is somewhere other than in this store's output."""
-        self._tiles: dict[Node | ir.Store, tuple[str, str]] = {}
-        """The tile that an access goes through, and the step within it."""
+    def __init__(self, speller: Speller, space: Space) -> None:
+        self._speller, self._frame, self._space = speller, speller.frame, space
 
-    def kernel(self, version: ir.Version, block: Block) -> list[Piece]:
-        refusals = [
-            Piece("refusal", {"condition": self.speller.code(condition, block), "message": spelling.string(message)})
-            for condition, message in version.refusals
-        ]
-        buffers = [each.buffer for each in version.body if isinstance(each, ir.Declare)]
-        return [*refusals, *self._allocations(buffers, block), *self._body(version.body, block, is_root=True)]
-
-    def _allocations(self, buffers: list[ir.Buffer], block: Block) -> list[Piece]:
-        """Buffers are made before the loops that they are used in, and reused by every step."""
-        pieces = []
-        for buffer in buffers:
-            label = buffer.value.data.tensor if buffer.value.op == "load" else self.values.labels.get(buffer.value)
-            name = self.speller.buffers[buffer] = block.namer.fresh(f"{label}_buffer" if label else "buffer")
-            sizes = [self.speller.extent(axis, block).code for axis in self.speller.buffer_axes(buffer)]
-            lanes = self.speller.lane_count(buffer)
-            fields = {
-                "type": self.speller.element(buffer.value),
-                "name": name,
-                "sizes": [*sizes, *filter(None, [lanes])],
-            }
-            pieces.append(Piece("buffer" if sizes else "local_buffer", fields))
-        return [_line("Scratch scratch")] * any(piece.kind == "buffer" for piece in pieces) + pieces
-
-    def _body(self, statements: list[ir.Statement], block: Block, is_root: bool = False) -> list[Piece]:
-        uses = Counter(node for statement in statements for node in ir.operands(statement))
-        for loop in statements:
-            if isinstance(loop, ir.Loop):
-                uses.update(node for inner in ir.descend(loop.body) for node in ir.operands(inner) * 2)
+    def body(self, body: s.Body, block: Block) -> list[Piece]:
         pieces: list[Piece] = []
-        pairs = alternating_stores(statements, block.vector.axis) if block.vector else {}
-        evens = {odd: even for even, odd in pairs.items()}
-
-        def bind(node: Node, text: Text, may_inline: bool = True) -> None:
-            label = self.values.labels.get(node)
-            if may_inline and uses[node] == 1 and not label and len(text.code) <= _LONGEST_INLINED:
-                block.texts[node] = text
-            elif uses[node]:
-                wanted = label or (node.data.tensor if node.op in ("load", "gather") else "")
-                name = block.namer.fresh(f"{wanted}_value" if wanted in self.values.layout.tensors else wanted)
-                pieces.append(Piece("let", {"name": name, "code": text.code}))
-                block.texts[node] = Text(name)
-
-        for statement in statements:
-            match statement:
-                case ir.Let(node) if node in self._tiles:
-                    tile, step = self._tiles.pop(node)
-                    bind(node, call(f"{tile}.get", step))
-                case ir.Let(node, table):
-                    bind(node, self.speller.text(node, block, table))
-                case ir.Fetch(node, buffer):
-                    bind(node, self.speller.fetch(buffer, block))
-                case ir.Keep(node, buffer):
-                    pieces.append(self._keep(buffer, self.speller.code(node, block), block))
-                case ir.Advance(scan, state):
-                    uses[scan] += 1
-                    bind(scan, self._advanced(scan, state, block), may_inline=False)
-                    pieces.append(self._keep(state, block.texts[scan].code, block))
-                case ir.Accumulate(reduction):
-                    pieces.append(self._accumulate(reduction, block))
-                case ir.Store() if statement in self._tiles:
-                    tile, step = self._tiles.pop(statement)
-                    pieces.append(_line(call(f"{tile}.set", step, self.speller.code(statement.value, block)).code))
-                case ir.Store() if statement not in pairs:
-                    pieces.append(self._store(statement, evens.get(statement), block))
-                case ir.Prefetch():
-                    pieces.append(self._prefetch(statement, block))
-                case ir.Loop():
-                    pieces += self._declare_accumulators(statement, block)
-                    pieces += self._nest(statement, block) if is_root else self._loop(statement, block)
-                    for reduction in statement.reductions:
-                        bind(reduction, Text(f"{self._accumulators[reduction]}.result()"), may_inline=not is_root)
+        first_buffer = next((each for each in body if isinstance(each, s.Declare)), None)
+        for statement in body:
+            if statement is first_buffer:
+                pieces.append(_line("Scratch scratch"))
+            pieces += self._statement(statement, block)
         return pieces
 
-    def _write(self, pointer: str, address: Address, value: str, block: Block) -> str:
-        if address.stride is None or block.vector is None:
-            return call("store", address.within(pointer), value).code
-        return call(
-            "store", block.indices[block.vector.axis], address.within(pointer), value, *address.stride_argument
-        ).code
+    def _statement(self, statement: s.Statement, block: Block) -> list[Piece]:
+        def code(value: v.Value) -> str:
+            return self._speller.code(value, block)
 
-    def _keep(self, buffer: ir.Buffer, value: str, block: Block) -> Piece:
-        return _line(
-            self._write(self.speller.buffers[buffer], self.speller.buffer_address(buffer, block), value, block)
+        match statement:
+            case s.Store(place, value, guard):
+                return [self._guarded(self._store(place, block, code(value)), guard, block)]
+            case s.StorePair(place, even, odd, guard):
+                start = self._speller.address(place, block).within(self._speller.pointer(place, block))
+                return [self._guarded(call("store_pair", block.lanes, start, code(even), code(odd)), guard, block)]
+            case s.ToTile(place, value):
+                return [_line(call(f"{block.variables[place]}.set", block.variables["step in tile"], code(value)))]
+            case s.Refuse(condition, message):
+                return [self._guarded(call("fail_with", spelling.string(message)), condition, block)]
+            case s.Declare(buffer):
+                sizes = [code(self._space.extent(axis)) for axis in buffer.axes]
+                sizes += [self._speller.step(*buffer.lanes)] if buffer.lanes else []
+                name = block.declare(buffer, f"{buffer.name}_buffer")
+                return [Piece("buffer", {"type": ELEMENTS[buffer.kind], "name": name, "sizes": sizes})]
+            case s.Let(name, value):
+                return [Piece("let", {"code": code(value), "name": block.declare(value, name)})]
+            case s.Start(carry, value):
+                first = call(f"spread<{ELEMENTS[carry.kind]}>", *block.lanes_of(carry.axes), code(value))
+                return [_line(f"auto {block.declare(carry, f'running_{carry.name}')} = {first.code}")]
+            case s.Update():
+                return [_line(self._update(statement, block))]
+            case s.Remark(text):
+                return [Piece("remark", {"text": spelling.comment(line)}) for line in text.split("\n")]
+            case s.Loop():
+                return [*self._accumulators(statement, block), self._loop(statement, block)]
+            case s.Threads():
+                return self._threads(statement, block)
+            case s.InTiles((s.Loop() as loop,)):
+                return [*self._accumulators(loop, block), self._tiles(loop, block)]
+            case s.InTiles():
+                raise AssertionError("the verifier lets only one loop stand in tiles")
+            case s.PrefetchRow(place, ahead, length):
+                return [self._prefetch("prefetch_row", place, ahead, block, code(length))]
+            case s.PrefetchPanel(place):
+                return [self._prefetch("prefetch_panel", place, ZERO, block)]
+            case s.Remember(row):
+                types = f"F, {self._frame.element(self._frame.op.tensor(row.tensor).dtype)}"
+                room, name = block.namer.fresh(f"{row.tensor}_room"), block.declare(row, f"{row.tensor}_row")
+                return [_line(f"RoomToReread<{types}> {room}"), _line(f"Reread<{types}> {name}({room})")]
+            case s.Borrow(row, place, spare):
+                output, offset = self._speller.pointer(place, block), self._speller.address(place, block).offset
+                home = call("home_of_row", output, offset or "0", block.variables[spare])
+                name = block.declare(row, f"{row.name}_row")
+                block.variables["is apart", row] = f"{name} == {block.variables[spare]}"
+                return [_line(f"F* const {name} = {home.code}")]
+            case _:
+                assert_never(statement)
+
+    def _guarded(self, action: Text, guard: v.Value, block: Block) -> Piece:
+        return _line(action if guard is TRUE else f"if ({self._speller.code(guard, block)}) {action.code}")
+
+    def _store(self, place: v.Place, block: Block, value: str) -> Text:
+        address = self._speller.address(place, block)
+        start = address.within(self._speller.pointer(place, block))
+        if address.stride is None:
+            return call("store", start, value)
+        return call("store", block.lanes, start, value, *address.stride_argument)
+
+    def _update(self, update: s.Update, block: Block) -> Text:
+        carry, terms = update.carry, [self._speller.code(term, block) for term in update.terms]
+        if update.home:
+            return self._store(update.home, block, *terms)
+        if carry.merge is None:
+            return call("assign", block.variables[carry], *terms)
+        if carry.merge in _ACCUMULATORS:
+            terms.append(self._speller.code(Index(carry.axis), block))
+        return call(f"{block.variables[carry]}.add", *block.lanes_of([carry.axis]), *terms)
+
+    def _prefetch(self, function: str, place: v.Place, ahead: v.Value, block: Block, *more: str) -> Piece:
+        offset = self._speller.address(place, block).offset or Text("0")
+        if ahead is not ZERO:
+            offset = infix(offset, "+", self._speller.text(ahead, block))
+        hint = call(function, block.lanes, self._speller.pointer(place, block), offset, *more)
+        return self._guarded(
+            hint, v.Present(place.name) if self._frame.op.tensor(place.name).omittable else TRUE, block
         )
 
-    def _store(self, store: ir.Store, even: ir.Store | None, block: Block) -> Piece:
-        """`even` is an earlier store, held back, whose elements alternate with this one's."""
-        pointer, value = self.speller.frame.tensor(store.tensor), self.speller.code(store.value, block)
-        address = self.speller.address((even or store).indices, store.strides, block)
-        if even and block.vector:
-            lanes = block.indices[block.vector.axis]
-            code = call("store_pair", lanes, address.within(pointer), self.speller.code(even.value, block), value).code
-        else:
-            code = self._write(pointer, address, value, block)
-        tests = [pointer] * store.may_be_absent + ([self._homeless[store]] if store.home_of else [])
-        return _line(f"if ({' && '.join(tests)}) {code}" if tests else code)
-
-    def _prefetch(self, hint: ir.Prefetch, block: Block) -> Piece:
-        assert block.vector
-        pointer, axis = self.speller.frame.tensor(hint.tensor), block.vector.axis
-        offset = self.speller.address(hint.indices, hint.strides, block).offset
-        if hint.ahead:
-            offset += f" + {self.speller.text(hint.ahead, block).at(2)}"
-        if hint.is_panel:
-            code = call("prefetch_panel", block.indices[axis], pointer, offset).code
-        else:
-            code = call(
-                "prefetch_row", block.indices[axis], pointer, offset, self.speller.extent(axis, block).code
-            ).code
-        return _line(f"if ({pointer}) {code}" if self.values.op.tensor(hint.tensor).omittable else code)
-
-    def _advanced(self, scan: Node, state: ir.Buffer, block: Block) -> Text:
-        factor, term = (self.speller.text(arg, block) for arg in scan.args[:2])
-        previous = self.speller.fetch(state, block).code
-        if scan.args[0].op == "const" and scan.args[0].data == 1:
-            return Text(f"{previous} + {term.at(2)}", 1)
-        if scan.kind == "float":
-            return call("multiply_add", factor.code, previous, term.code)
-        return Text(f"{previous} * {factor.at(3)} + {term.at(2)}", 1)
-
-    def _declare_accumulators(self, loop: ir.Loop, block: Block) -> list[Piece]:
+    def _accumulators(self, loop: s.Loop, block: Block) -> list[Piece]:
         pieces = []
-        for reduction in loop.reductions:
-            how = reduction.data[0]
-            name = self._accumulators[reduction] = block.namer.fresh(how)
-            element = {"float": "F", "int": "int64_t", "bool": "bool"}[reduction.args[0].kind]
-            arguments = [_ACCUMULATORS.get(how, how.capitalize()), element]
+        for carry in loop.carries:
+            if carry.merge is None or carry in block.variables:
+                continue
+            arguments = [_ACCUMULATORS.get(carry.merge, carry.merge.capitalize()), ELEMENTS[carry.kind]]
             if loop.vectors:
-                pieces.append(_line(f"Across<{', '.join(arguments)}, F, {loop.vectors}> {name}"))
+                arguments += ["F", self._frame.vectors(loop.axis, loop.vectors)]
             else:
-                lanes = [f"decltype({each})::kLanes" for each in block.lanes_of(reduction.axes)]
-                pieces.append(_line(f"Along<{', '.join(arguments + lanes)}> {name}"))
+                arguments += [f"decltype({lanes})::kLanes" for lanes in block.lanes_of(carry.axes)]
+            name = block.variables[carry] = block.namer.first_free(f"running_{carry.merge}", f"running_{carry.name}")
+            pieces.append(_line(f"{'Across' if loop.vectors else 'Along'}<{', '.join(arguments)}> {name}"))
         return pieces
 
-    def _accumulate(self, reduction: Node, block: Block) -> Piece:
-        how, axis = reduction.data
-        operands = [*reduction.args, *([self.values.index(axis)] if how in _ACCUMULATORS else [])]
-        codes = (self.speller.code(operand, block) for operand in operands)
-        return _line(call(f"{self._accumulators[reduction]}.add", *block.lanes_of([axis]), *codes).code)
-
-    def _nest(self, root: ir.Loop, block: Block) -> list[Piece]:
-        """A loop outside all others, shared between threads where it can be."""
-        inner = Block(block.namer.child(), block.texts)
-        chain = shared_loops(root)
-        fields: dict[str, Any] = {"work": self._work(work_of(root), block)}
-        body = self._allocations([each.buffer for each in ir.descend(root.body) if isinstance(each, ir.Declare)], inner)
-        if chain:
-            share = inner.namer.fresh("share")
-            for level, loop in enumerate(chain):
-                self._bounds[loop] = f"{share}[{level}].begin", f"{share}[{level}].end"
-            fields |= {"share": share, "extents": [self._extent(chain, level, block) for level in range(len(chain))]}
-            return [Piece("parallel", fields, [*body, *self._loop(root, inner)])]
-        if root.is_sequential:
-            return [Piece("scope", {}, [*body, *self._loop(root, inner)])] if body else self._loop(root, inner)
-        begin, end = self._bounds[root] = inner.namer.fresh("begin"), inner.namer.fresh("end")
-        accumulators = [self._accumulators[reduction] for reduction in root.reductions]
-        fields |= {"begin": begin, "end": end, "extent": self._extent([root], 0, block), "accumulators": accumulators}
-        return [Piece("parallel_reduce", fields, [*body, *self._loop(root, inner)])]
-
-    def _extent(self, chain: list[ir.Loop], level: int, block: Block) -> str:
-        loop = chain[level]
-        rest = f", kStep<F, {loop.vectors}>" if loop.vectors else ""
-        if rows := reused_rows(chain, level):
-            rest = f", 1, /* reused */ {rows} * {self.speller.extent(chain[-1].axis, block).at(3)}"
-        return f"{{{self.speller.extent(loop.axis, block).code}{rest}}}"
-
-    def _work(self, work: Work, block: Block) -> str:
-        terms = [f"{max(work.each, 0.01):.2f}", *(self._work(inner, block) for inner in work.inner)]
-        each = terms[0] if len(terms) == 1 else f"({' + '.join(terms)})"
-        return f"{self.speller.extent(work.axis, block).at(2)} * {each}"
-
-    def _loop(self, loop: ir.Loop, block: Block) -> list[Piece]:
-        before = [piece for load in loop.rereads for piece in self._reread(load, block)]
-        before += [self._home(each, loop, block) for each in loop.body if isinstance(each, ir.Store) and each.home_of]
+    def _loop(self, loop: s.Loop, block: Block, bounds: tuple[str, str] | None = None) -> Piece:
+        begin, end = bounds or (self._speller.code(loop.begin, block), self._speller.text(loop.end, block).at(SUM))
         inner = block.inside(loop)
-        begin, end = self._bounds.get(loop) or ("0", self.speller.extent(loop.axis, block).code)
-        if loop.tiled:
-            return [*before, self._tiled_steps(loop, inner, begin, end)]
-        return [*before, self._steps(loop, inner, begin, end)]
+        sums = [block.variables[carry] for carry in loop.carries if carry.merge == "sum" and carry.kind == "float"]
+        fields = {"index": inner.variables[Index(loop.axis)], "begin": begin, "end": end, "sums": sums}
+        if loop.vectors:
+            vectors = self._frame.vectors(loop.axis, loop.vectors)
+            return Piece("vector_loop", {**fields, "vectors": vectors}, self.body(loop.body, inner))
+        return Piece("loop", fields, self.body(loop.body, inner))
 
-    def _steps(self, loop: ir.Loop, inner: Block, begin: str, end: str) -> Piece:
-        body = self._body(loop.body, inner)
-        sums = [self._accumulators[each] for each in loop.reductions if each.data[0] == "sum" and each.kind == "float"]
-        fields = {"index": inner.indices[loop.axis], "begin": begin, "end": end, "vectors": loop.vectors, "sums": sums}
-        return Piece("vector_loop" if loop.vectors else "loop", fields, body)
+    def _tiles(self, loop: s.Loop, outer: Block) -> Piece:
+        block = outer.nested()
+        begin, end = self._speller.code(loop.begin, block), self._speller.text(loop.end, block).at(SUM)
+        index = block.inside(loop).variables[Index(loop.axis)]
+        first, count = block.namer.fresh(f"first_{index}"), block.namer.fresh("steps")
+        at_first = block.nested()
+        at_first.variables[Index(loop.axis)] = first
 
-    def _tiled_steps(self, loop: ir.Loop, inner: Block, begin: str, end: str) -> Piece:
-        assert inner.vector
-        index, lanes = inner.indices[loop.axis], inner.indices[inner.vector.axis]
-        first, count = (inner.namer.fresh(f"{index}_{part}") for part in ("first", "count"))
-        at_first = replace(inner, indices={**inner.indices, loop.axis: first})
+        def tile(place: v.Place, method: str) -> tuple[Piece, Text]:
+            name, address = block.declare(place, f"{place.name}_tile"), self._speller.address(place, at_first)
+            start = address.within(self._speller.pointer(place, block))
+            transfer = call(f"{name}.{method}", block.lanes, start, count, *address.stride_argument)
+            return _line(f"Tile<F, decltype({block.lanes})::kLanes> {name}"), transfer
+
         before, after = [], []
-        for access in loop.tiled:
-            tensor, indices, strides = ir.place_of(access)
-            pointer, address = self.speller.frame.tensor(tensor), self.speller.address(indices, strides, at_first)
-            tile = inner.namer.fresh(f"{tensor}_tile")
-            self._tiles[access] = tile, f"{index} - {first}"
-            arguments = lanes, address.within(pointer), count, *address.stride_argument
-            before.append(_line(f"Tile<F, decltype({lanes})::kLanes> {tile}"))
-            if isinstance(access, ir.Store):
-                after.append(_line(f"if ({pointer}) " * access.may_be_absent + call(f"{tile}.flush", *arguments).code))
-            else:
-                before.append(_line(call(f"{tile}.fill", *arguments).code))
-        steps = self._steps(loop, inner, first, f"{first} + {count}")
+        for statement in loop.body:
+            match statement:
+                case s.Let(_, v.FromTile(place)):
+                    declaration, fill = tile(place, "fill")
+                    before += [declaration, _line(fill)]
+                case s.ToTile(place, _, guard):
+                    declaration, flush = tile(place, "flush")
+                    before.append(declaration)
+                    after.append(self._guarded(flush, guard, block))
+        block.variables["step in tile"] = f"{block.inside(loop).variables[Index(loop.axis)]} - {first}"
+        steps = self._loop(loop, block, (first, f"{first} + {count}"))
         return Piece("tiles", {"first": first, "count": count, "begin": begin, "end": end}, [*before, steps, *after])
 
-    def _reread(self, load: Node, block: Block) -> list[Piece]:
-        tensor = self.values.op.tensor(load.data.tensor)
-        reader, room = (
-            f"Reread<F, {self.speller.frame.element(tensor.dtype)}>",
-            block.namer.fresh(f"{tensor.name}_room"),
-        )
-        name = block.rereads[load] = block.namer.fresh(f"{tensor.name}_row")
-        return [_line(f"typename {reader}::Room {room}"), _line(f"{reader} {name}({room})")]
+    def _threads(self, threads: s.Threads, outer: Block) -> list[Piece]:
+        root = next(s.nests(threads.body))[0]
+        accumulators = self._accumulators(root, outer)
+        extents = [self._extent(loop, outer) for loop in threads.loops]
+        fields: dict[str, Any] = {"work": self._work(threads.work, outer), "extents": extents}
+        block = outer.nested()
+        if root.carries:
+            fields |= {side: block.declare(v.Share(0, side), side) for side in _SIDES}
+            fields["accumulators"] = [outer.variables[carry] for carry in root.carries]
+            return [*accumulators, Piece("parallel_reduce", fields, self.body(threads.body, block))]
+        share = fields["share"] = block.namer.fresh("share")
+        for level in range(len(threads.loops)):
+            block.variables.update({v.Share(level, side): f"{share}[{level}].{side}" for side in _SIDES})
+        return [Piece("parallel", fields, self.body(threads.body, block))]
 
-    def _home(self, store: ir.Store, loop: ir.Loop, block: Block) -> Piece:
-        """From here on, the kept row is reached through a pointer that may lead into the output."""
-        assert store.home_of
-        buffer = self.speller.buffers[store.home_of]
-        row = self.speller.buffers[store.home_of] = block.namer.fresh(f"{store.tensor}_row")
-        self._homeless[store] = f"{row} == {buffer}"
-        start = [self.values.const(0) if loop.axis in index.axes else index for index in store.indices]
-        offset = self.speller.address(start, store.strides, block).offset or "0"
-        return _line(f"F* const {row} = home_of_row({self.speller.frame.tensor(store.tensor)}, {offset}, {buffer})")
+    def _extent(self, loop: s.Shared, block: Block) -> str:
+        parts = [self._speller.code(loop.extent, block)]
+        if loop.vectors or loop.reused:
+            parts.append(self._speller.step(loop.axis, loop.vectors) if loop.vectors else "1")
+        if loop.reused:
+            parts.append(f"/* reused */ {self._speller.code(loop.reused, block)}")
+        return f"{{{', '.join(parts)}}}"
+
+    def _work(self, work: s.Work, block: Block) -> str:
+        terms = [self._work(inner, block) for inner in work.inner]
+        if work.each or not terms:
+            terms.insert(0, f"{max(work.each, 0.01):.2f}")
+        each = f"({' + '.join(terms)})" if len(terms) > 1 else terms[0]
+        return f"{self._speller.text(work.steps, block).at(PRODUCT)} * {each}"

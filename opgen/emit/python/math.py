@@ -3,60 +3,62 @@
 from __future__ import annotations
 
 from opgen.emit.formula_text import formula_text
-from opgen.emit.naming import Namer
 from opgen.emit.python.spelling import literal
-from opgen.lang.graph import Node, walk
+from opgen.lang import nodes
+from opgen.lang.graph import assert_never, walk
 from opgen.lang.program import Program, Typing
+from opgen.naming import Namer
 from opgen.spec.model import Op
-
-_LEAVES = ("const", "formula", "index")
 
 
 def primitives_of(program: Program) -> set[str]:
-    return {node.data for typing in program.typings for node in walk(typing.outputs.values()) if node.op == "pointwise"}
+    reached = (node for typing in program.typings for node in walk(typing.outputs.values()))
+    return {node.function for node in reached if isinstance(node, nodes.Pointwise)}
 
 
 def math_lines(op: Op, typing: Typing) -> list[str]:
     """One statement for each node. A leaf is written where it is used."""
     namer = Namer(lambda name: name in ("g", "p", "l", "O", "I"))
-    names: dict[Node, str] = {}
+    names: dict[nodes.Math, str] = {}
     lines = []
-    tests = {node.args[0] for node in walk(typing.outputs.values()) if node.op == "choice"}
     for node in walk(typing.outputs.values()):
-        code = _expression(node, [names[arg] for arg in node.args])
-        if node.op in _LEAVES or node in tests:
-            names[node] = code
-        else:
-            names[node] = namer.fresh(node.data if node.op == "input" else typing.graph.labels.get(node, ""))
+        names[node] = code = _expression(node, [names[arg] for arg in node.args])
+        if node.args or isinstance(node, nodes.Input):
+            names[node] = namer.fresh(node.name if isinstance(node, nodes.Input) else typing.labels.names.get(node, ""))
             lines.append(f"{names[node]} = {code}")
     return [*lines, f"return [{', '.join(names[typing.outputs[tensor.name]] for tensor in op.outputs)}]"]
 
 
-def _expression(node: Node, args: list[str]) -> str:
-    method, data = node.op, node.data
-    match node.op:
-        case "input" | "index":
+def _expression(node: nodes.Math, args: list[str]) -> str:
+    method = type(node).__name__.lower()
+    match node:
+        case nodes.Input(data) | nodes.Index(data):
             args = [literal(data)]
-        case "const" | "formula":
-            args = [literal(data if node.op == "const" else formula_text(data)), literal(node.kind)]
-        case "pointwise":
-            method, args = "call", [f"p.{data}", *args]
-        case "convert":
+        case nodes.Const(value):
+            args = [literal(value), literal(node.kind)]
+        case nodes.Scalar(formula):
+            method, args = "formula", [literal(formula_text(formula)), literal(node.kind)]
+        case nodes.Pointwise(function):
+            method, args = "call", [f"p.{function}", *args]
+        case nodes.Convert():
             args = [*args, literal(node.kind)]
-        case "cast" | "scan":
+        case nodes.Cast(_, data) | nodes.Scan(data):
             args = [*args, literal(data)]
-        case "choice":
-            test = node.args[0]
+        case nodes.Choice(test):
             args = [
-                literal(formula_text(test.data) if test.op == "formula" else repr(test.data)),
+                literal(formula_text(test.formula) if isinstance(test, nodes.Scalar) else repr(test.value)),
                 *args[1:],
                 literal(sorted(node.axes)),
             ]
-        case "reduce":
-            args = [literal(data[0]), *args, literal(data[1])]
-        case "part":
-            args = [*args, *map(literal, data)]
-        case "take":
-            indices = ", ".join(f"{literal(axis)}: {index}" for axis, index in zip(data, args[1:], strict=False))
-            args = [args[0], f"{{{indices}}}", *args[1 + len(data) :]]
+        case nodes.Reduce(how, over):
+            args = [literal(how), *args, literal(over)]
+        case nodes.Part(_, axis, position):
+            args = [*args, literal(axis), literal(position)]
+        case nodes.Take(_, along):
+            indices = ", ".join(f"{literal(axis)}: {index}" for axis, index in zip(along, args[1:], strict=False))
+            args = [args[0], f"{{{indices}}}", *args[1 + len(along) :]]
+        case nodes.Stack():
+            pass
+        case _:
+            assert_never(node)
     return f"g.{method}({', '.join(args)})"

@@ -32,6 +32,22 @@ OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accu
   }
 }
 
+// The start of a value that a loop carries: one for each lane, if it is given lanes.
+template <class T, class L, class X>
+OPGEN_INLINE Like<T, L::kLanes> spread(L, X start) {
+  return as<Like<T, L::kLanes>>(start);
+}
+
+template <class T>
+OPGEN_INLINE T spread(T start) {
+  return start;
+}
+
+template <class V, class X>
+OPGEN_INLINE void assign(V& carried, X next) {
+  carried = as<V>(next);
+}
+
 // For the end of each step of a loop over single indices.
 template <class... Accumulators>
 OPGEN_INLINE void carry_at(int64_t index, Accumulators&... accumulators) {
@@ -98,6 +114,13 @@ OPGEN_INLINE void reduce_in_parallel(const Call& call, Extent extent, double nan
 }
 
 // Small buffers cost no allocation.
-using Scratch = LocalArena<16384>;
+struct Scratch : LocalArena<16384> {
+  OPGEN_INLINE Scratch() {}
+
+  template <class T, class... Sizes>
+  OPGEN_INLINE T* buffer(Sizes... sizes) {
+    return take<T, kCacheLine>(sizes...);
+  }
+};
 
 }  // namespace opgen::OPGEN_ISA

@@ -9,8 +9,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with D < 64 and D < inner.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_D(const Call& call) {
   const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
   const T* const x = call.input<T>(0);
   const T* const residual = call.input<T>(1);
@@ -20,63 +21,75 @@ void run_case_1(const Call& call) {
   T* const total = call.output<T>(1);
   const float epsilon = call.attributes[0].real;
   const int64_t D = call.sizes[1];
-  const int64_t inner = broadcast->inner;
   const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  constexpr int64_t kVectorsOfInner = 4;
   const bool x_moves = broadcast->moves(0);
   const bool residual_moves = broadcast->moves(1);
-  const auto t1 = to<F>(D);
-  in_parallel<2>(call, {{outer}, {inner, kStep<F, 4>}},
-      /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.23 + D * 0.10 + D * 0.23)), [=](const Range* share) {
+  const bool has_total = call.outputs[1].present;
+  in_parallel<2>(call, {{outer}, {inner, kStep<F, kVectorsOfInner>}},
+      /* nanoseconds */ outer * (1.33 + inner * (0.56 + D * 0.56)), [=](const Range* share) {
     Scratch scratch;
-    F* const total_buffer = scratch.take<F, 64>(D, kStep<F, 4>);
-    for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
-      const auto t2 = broadcast->locate(0, outer2);
-      const auto t3 = broadcast->locate(1, outer2);
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto inner2) {
-        Along<Sum, F, decltype(inner2)::kLanes> sum;
-        for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-          const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
-          Tile<F, decltype(inner2)::kLanes> x_tile;
-          x_tile.fill(inner2, x + t2 * D + inner2.first * D * x_moves + d_first, d_count, D * x_moves);
-          Tile<F, decltype(inner2)::kLanes> residual_tile;
-          residual_tile.fill(inner2, residual + t3 * D + inner2.first * D * residual_moves + d_first, d_count, D * residual_moves);
-          Tile<F, decltype(inner2)::kLanes> total_tile;
-          for (int64_t d = d_first; d < d_first + d_count; ++d) {
-            const auto total_value = x_tile.get(d - d_first) + residual_tile.get(d - d_first);
-            store(inner2, total_buffer + d * kStep<F, 4>, total_value);
-            sum.add(total_value);
-            total_tile.set(d - d_first, total_value);
-            carry_at(d, sum);
+    F* const total_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfInner>);
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      const auto x_start = broadcast->locate(0, outer_i);
+      const auto residual_start = broadcast->locate(1, outer_i);
+      each_vector<F, kVectorsOfInner>(share[1].begin, share[1].end, [&](auto inner_i) {
+        Along<Sum, F, decltype(inner_i)::kLanes> running_sum;
+        for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
+          Tile<F, decltype(inner_i)::kLanes> x_tile;
+          x_tile.fill(inner_i, x + x_start * D + (inner_i.first * D * x_moves + first_d), steps, D * x_moves);
+          Tile<F, decltype(inner_i)::kLanes> residual_tile;
+          residual_tile.fill(inner_i, residual + residual_start * D + (inner_i.first * D * residual_moves + first_d),
+              steps, D * residual_moves);
+          Tile<F, decltype(inner_i)::kLanes> total_tile;
+          for (int64_t d = first_d; d < first_d + steps; ++d) {
+            // total = x + residual
+            const auto x_d = x_tile.get(d - first_d);
+            const auto residual_d = residual_tile.get(d - first_d);
+            const auto total_d = x_d + residual_d;
+            store(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>, total_d);
+            // centred = total - mean(total, D)
+            running_sum.add(total_d);
+            total_tile.set(d - first_d, total_d);
+            carry_at(d, running_sum);
           }
-          if (total) total_tile.flush(inner2, total + outer2 * D * inner + inner2.first * D + d_first, d_count, D);
+          if (has_total) total_tile.flush(inner_i, total + (outer_i * inner + inner_i.first) * D + first_d, steps, D);
         }
-        const auto t4 = sum.result() / t1;
-        Along<Sum, F, decltype(inner2)::kLanes> sum2;
+        // centred = total - mean(total, D)
+        const auto mean_total = running_sum.result() / to<F>(D);
+        Along<Sum, F, decltype(inner_i)::kLanes> running_sum_centred_squared;
         for (int64_t d = 0; d < D; ++d) {
-          const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 4>);
-          const auto centred = total_value - t4;
-          sum2.add(centred, centred);
-          carry_at(d, sum2);
+          const auto total_d = load<F>(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>);
+          const auto centred = total_d - mean_total;
+          // y = centred * rsqrt(mean(centred * centred, D) + epsilon) * weight + bias
+          running_sum_centred_squared.add(centred, centred);
+          carry_at(d, running_sum_centred_squared);
         }
-        const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
-        for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-          const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
-          Tile<F, decltype(inner2)::kLanes> y_tile;
-          for (int64_t d = d_first; d < d_first + d_count; ++d) {
-            const auto total_value = load<F>(inner2, total_buffer + d * kStep<F, 4>);
-            const auto centred = total_value - t4;
-            const auto y_value = multiply_add(centred * t5, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
-            y_tile.set(d - d_first, y_value);
+        // y = centred * rsqrt(mean(centred * centred, D) + epsilon) * weight + bias
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(D) + F(epsilon));
+        // centred = total - mean(total, D)
+        for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
+          Tile<F, decltype(inner_i)::kLanes> y_tile;
+          for (int64_t d = first_d; d < first_d + steps; ++d) {
+            const auto total_d = load<F>(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>);
+            const auto centred = total_d - mean_total;
+            const auto weight_d = load<F>(weight + d);
+            const auto bias_d = load_or<F>(F(0.0), bias, d);
+            y_tile.set(d - first_d, multiply_add(centred * rsqrt_result, weight_d, bias_d));
           }
-          y_tile.flush(inner2, y + outer2 * D * inner + inner2.first * D + d_first, d_count, D);
+          y_tile.flush(inner_i, y + (outer_i * inner + inner_i.first) * D + first_d, steps, D);
         }
       });
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
   const T* const x = call.input<T>(0);
   const T* const residual = call.input<T>(1);
@@ -86,49 +99,61 @@ void run_case_2(const Call& call) {
   T* const total = call.output<T>(1);
   const float epsilon = call.attributes[0].real;
   const int64_t D = call.sizes[1];
-  const int64_t inner = broadcast->inner;
   const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  const bool has_total = call.outputs[1].present;
+  constexpr int64_t kVectorsOfD = 4;
   const bool x_moves = broadcast->moves(0);
   const bool residual_moves = broadcast->moves(1);
-  const auto t1 = to<F>(D);
   in_parallel<2>(call, {{outer}, {inner}},
-      /* nanoseconds */ outer * (1.33 + inner * (4.50 + D * 0.23 + D * 0.10 + D * 0.23)), [=](const Range* share) {
+      /* nanoseconds */ outer * (1.33 + inner * (4.50 + D * 0.56)), [=](const Range* share) {
     Scratch scratch;
-    F* const total_buffer = scratch.take<F, 64>(D);
-    for (int64_t outer2 = share[0].begin; outer2 < share[0].end; ++outer2) {
-      const auto t2 = broadcast->locate(0, outer2);
-      const auto t3 = broadcast->locate(1, outer2);
-      typename Reread<F, T>::Room weight_room;
+    F* const total_buffer = scratch.buffer<F>(D);
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      RoomToReread<F, T> weight_room;
       Reread<F, T> weight_row(weight_room);
-      typename Reread<F, T>::Room bias_room;
+      RoomToReread<F, T> bias_room;
       Reread<F, T> bias_row(bias_room);
-      for (int64_t inner2 = share[1].begin; inner2 < share[1].end; ++inner2) {
-        Across<Sum, F, F, 4> sum;
-        F* const total_row = home_of_row(total, outer2 * D * inner + inner2 * D, total_buffer);
-        each_vector<F, 4>(0, D, [&](auto d) {
-          const auto residual_value = load<F>(d, residual + t3 * D + inner2 * D * residual_moves + d.first);
-          const auto total_value = load<F>(d, x + t2 * D + inner2 * D * x_moves + d.first) + residual_value;
-          store(d, total_row + d.first, total_value);
-          sum.add(d, total_value);
-          if (total && total_row == total_buffer) store(d, total + outer2 * D * inner + inner2 * D + d.first, total_value);
-          prefetch_row(d, y, outer2 * D * inner + inner2 * D + d.first, D);
-        }, sum);
-        const auto t4 = sum.result() / t1;
-        Across<Sum, F, F, 4> sum2;
-        each_vector<F, 4>(0, D, [&](auto d) {
-          const auto total_value = load<F>(d, total_row + d.first);
-          const auto centred = total_value - t4;
-          sum2.add(d, centred, centred);
-          prefetch_row(d, x, t2 * D + inner2 * D * x_moves + d.first + D * x_moves, D);
-          if (total) prefetch_row(d, total, outer2 * D * inner + inner2 * D + d.first + D, D);
-        }, sum2);
-        const auto t5 = rsqrt(sum2.result() / t1 + F(epsilon));
-        each_vector<F, 4>(0, D, [&](auto d) {
-          const auto total_value = load<F>(d, total_row + d.first);
-          const auto centred = total_value - t4;
-          const auto y_value = multiply_add(centred * t5, weight_row.at(d, weight + d.first), bias_row.at(F(0.0), d, bias, d.first));
-          store(d, y + outer2 * D * inner + inner2 * D + d.first, y_value);
-          prefetch_row(d, residual, t3 * D + inner2 * D * residual_moves + d.first + D * residual_moves, D);
+      const auto x_start = broadcast->locate(0, outer_i);
+      const auto residual_start = broadcast->locate(1, outer_i);
+      for (int64_t inner_i = share[1].begin; inner_i < share[1].end; ++inner_i) {
+        F* const total_row = home_of_row(total, (outer_i * inner + inner_i) * D, total_buffer);
+        const auto has_total_and_size = has_total && total_row == total_buffer;
+        Across<Sum, F, F, kVectorsOfD> running_sum;
+        each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          // total = x + residual
+          const auto x_d = load<F>(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+          const auto residual_d = load<F>(d, residual + residual_start * D + (inner_i * D * residual_moves + d.first));
+          const auto total_d = x_d + residual_d;
+          store(d, total_row + d.first, total_d);
+          // centred = total - mean(total, D)
+          running_sum.add(d, total_d);
+          if (has_total_and_size) store(d, total + (outer_i * inner + inner_i) * D + d.first, total_d);
+          prefetch_row(d, y, (outer_i * inner + inner_i) * D + d.first, D);
+        }, running_sum);
+        // centred = total - mean(total, D)
+        const auto mean_total = running_sum.result() / to<F>(D);
+        Across<Sum, F, F, kVectorsOfD> running_sum_centred_squared;
+        each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          const auto total_d = load<F>(d, total_row + d.first);
+          const auto centred = total_d - mean_total;
+          // y = centred * rsqrt(mean(centred * centred, D) + epsilon) * weight + bias
+          running_sum_centred_squared.add(d, centred, centred);
+          prefetch_row(d, x, x_start * D + (inner_i * D * x_moves + d.first) + D * x_moves, D);
+          if (has_total) prefetch_row(d, total, (outer_i * inner + inner_i) * D + d.first + D, D);
+        }, running_sum_centred_squared);
+        // y = centred * rsqrt(mean(centred * centred, D) + epsilon) * weight + bias
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(D) + F(epsilon));
+        // centred = total - mean(total, D)
+        each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          const auto total_d = load<F>(d, total_row + d.first);
+          const auto centred = total_d - mean_total;
+          const auto weight_d = weight_row.at(d, weight + d.first);
+          const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+          store(d, y + (outer_i * inner + inner_i) * D + d.first,
+              multiply_add(centred * rsqrt_result, weight_d, bias_d));
+          prefetch_row(d, residual, residual_start * D + (inner_i * D * residual_moves + d.first) + D * residual_moves,
+              D);
         });
       }
     }
@@ -139,9 +164,10 @@ template <class F, class T>
 void run(const Call& call) {
   const Broadcast* const broadcast = Broadcast::of(call, {0, 1});
   const int64_t D = call.sizes[1];
+  constexpr int64_t kShortRow = 64;
   const int64_t inner = broadcast->inner;
-  if (D < 64 && D < inner) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  if (D < kShortRow && D < inner) return run_short_D<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

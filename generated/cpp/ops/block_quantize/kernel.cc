@@ -9,71 +9,79 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with block_size < 8 and block_size < batch * B.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_block_size(const Call& call) {
   const T* const x = call.input<T>(0);
   int8_t* const values = call.output<int8_t>(0);
   T* const scale = call.output<T>(1);
   const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
+  constexpr int64_t kVectorsOfBatchB = 1;
   if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
-  in_parallel<1>(call, {{batch * B, kStep<F, 1>}},
-      /* nanoseconds */ batch * B * (0.23 + block_size * 0.15 + block_size * 0.38), [=](const Range* share) {
+  in_parallel<1>(call, {{batch * B, kStep<F, kVectorsOfBatchB>}},
+      /* nanoseconds */ batch * B * (0.23 + block_size * 0.52), [=](const Range* share) {
     Scratch scratch;
-    F* const x_buffer = scratch.take<F, 64>(block_size, kStep<F, 1>);
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto b) {
-      Along<Max, F, decltype(b)::kLanes> max;
-      for (int64_t block_size_i_first = 0; block_size_i_first < block_size; block_size_i_first += kStep<F, 1>) {
-        const int64_t block_size_i_count = lesser<int64_t>(block_size - block_size_i_first, kStep<F, 1>);
-        Tile<F, decltype(b)::kLanes> x_tile;
-        x_tile.fill(b, x + b.first * block_size + block_size_i_first, block_size_i_count, block_size);
-        for (int64_t block_size_i = block_size_i_first; block_size_i < block_size_i_first + block_size_i_count; ++block_size_i) {
-          const auto x_value = x_tile.get(block_size_i - block_size_i_first);
-          store(b, x_buffer + block_size_i * kStep<F, 1>, x_value);
-          max.add(abs(x_value));
+    F* const x_buffer = scratch.buffer<F>(block_size, kStep<F, kVectorsOfBatchB>);
+    each_vector<F, kVectorsOfBatchB>(share[0].begin, share[0].end, [&](auto batch_b) {
+      // scale = max(abs(x), block_size) / 127
+      Along<Max, F, decltype(batch_b)::kLanes> running_max;
+      for (int64_t first_block_size_i = 0; first_block_size_i < block_size; first_block_size_i += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(block_size - first_block_size_i, kWidth<F>);
+        Tile<F, decltype(batch_b)::kLanes> x_tile;
+        x_tile.fill(batch_b, x + batch_b.first * block_size + first_block_size_i, steps, block_size);
+        for (int64_t block_size_i = first_block_size_i; block_size_i < first_block_size_i + steps; ++block_size_i) {
+          const auto x_block_size_i = x_tile.get(block_size_i - first_block_size_i);
+          store(batch_b, x_buffer + block_size_i * kStep<F, kVectorsOfBatchB>, x_block_size_i);
+          running_max.add(abs(x_block_size_i));
         }
       }
-      const auto scale_value = max.result() / F(127.0);
-      store(b, scale + b.first, scale_value);
-      const auto t1 = cast<T, F>(scale_value);
+      const auto scale_value = running_max.result() / F(127.0);
+      store(batch_b, scale + batch_b.first, scale_value);
+      // values = cast(round(clip(x / cast(scale, T), -127, 127)), int8)
+      const auto scale_value2 = cast<T, F>(scale_value);
       for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
-        const auto t2 = clip(load<F>(b, x_buffer + block_size_i * kStep<F, 1>) / t1, F(-127.0), F(127.0));
-        const auto values_value = cast<int8_t, int32_t>(round(t2));
-        store(b, values + b.first * block_size + block_size_i, values_value, block_size);
+        const auto x_block_size_i = load<F>(batch_b, x_buffer + block_size_i * kStep<F, kVectorsOfBatchB>);
+        store(batch_b, values + batch_b.first * block_size + block_size_i, cast<int8_t,
+            int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))), block_size);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   int8_t* const values = call.output<int8_t>(0);
   T* const scale = call.output<T>(1);
   const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
+  constexpr int64_t kVectorsOfBlockSize = 4;
   if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B}},
-      /* nanoseconds */ batch * B * (1.83 + block_size * 0.10 + block_size * 0.38), [=](const Range* share) {
-    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      Across<Max, F, F, 4> max;
-      typename Reread<F, T>::Room x_room;
+      /* nanoseconds */ batch * B * (1.83 + block_size * 0.48), [=](const Range* share) {
+    for (int64_t batch_b = share[0].begin; batch_b < share[0].end; ++batch_b) {
+      RoomToReread<F, T> x_room;
       Reread<F, T> x_row(x_room);
-      each_vector<F, 4>(0, block_size, [&](auto block_size_i) {
-        const auto x_value = x_row.at(block_size_i, x + b * block_size + block_size_i.first);
-        max.add(block_size_i, abs(x_value));
-        prefetch_row(block_size_i, values, b * block_size + block_size_i.first, block_size);
+      // scale = max(abs(x), block_size) / 127
+      Across<Max, F, F, kVectorsOfBlockSize> running_max;
+      each_vector<F, kVectorsOfBlockSize>(0, block_size, [&](auto block_size_i) {
+        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+        running_max.add(block_size_i, abs(x_block_size_i));
+        prefetch_row(block_size_i, values, batch_b * block_size + block_size_i.first, block_size);
       });
-      const auto scale_value = max.result() / F(127.0);
-      store(scale + b, scale_value);
-      const auto t1 = cast<T, F>(scale_value);
-      each_vector<F, 4>(0, block_size, [&](auto block_size_i) {
-        const auto x_value = x_row.at(block_size_i, x + b * block_size + block_size_i.first);
-        const auto values_value = cast<int8_t, int32_t>(round(clip(x_value / t1, F(-127.0), F(127.0))));
-        store(block_size_i, values + b * block_size + block_size_i.first, values_value);
-        prefetch_row(block_size_i, x, b * block_size + block_size_i.first + block_size, block_size);
+      const auto scale_value = running_max.result() / F(127.0);
+      store(scale + batch_b, scale_value);
+      // values = cast(round(clip(x / cast(scale, T), -127, 127)), int8)
+      const auto scale_value2 = cast<T, F>(scale_value);
+      each_vector<F, kVectorsOfBlockSize>(0, block_size, [&](auto block_size_i) {
+        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+        store(block_size_i, values + batch_b * block_size + block_size_i.first, cast<int8_t,
+            int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))));
+        prefetch_row(block_size_i, x, batch_b * block_size + block_size_i.first + block_size, block_size);
       });
     }
   });
@@ -84,8 +92,9 @@ void run(const Call& call) {
   const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
-  if (block_size < 8 && block_size < batch * B) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (block_size < kShortRow && block_size < batch * B) return run_short_block_size<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

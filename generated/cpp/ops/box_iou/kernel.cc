@@ -13,100 +13,122 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with M < 8 and M < N.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_M(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const iou = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t M = call.sizes[1];
+  constexpr int64_t kVectorsOfN = 4;
   Scratch scratch;
-  F* const buffer = scratch.take<F, 64>(M);
+  F* const product_buffer = scratch.buffer<F>(M);
   in_parallel<1>(call, {{M}},
       /* nanoseconds */ M * 2.17, [=](const Range* share) {
     for (int64_t m = share[0].begin; m < share[0].end; ++m) {
-      const auto b_left = load<F>(b + m * 4);
-      const auto b_top = load<F>(b + m * 4 + 1);
       const auto b_right = load<F>(b + m * 4 + 2);
+      const auto b_left = load<F>(b + m * 4);
       const auto b_bottom = load<F>(b + m * 4 + 3);
-      store(buffer + m, (b_right - b_left) * (b_bottom - b_top));
+      const auto b_top = load<F>(b + m * 4 + 1);
+      store(product_buffer + m, (b_right - b_left) * (b_bottom - b_top));
     }
   });
-  in_parallel<2>(call, {{N, kStep<F, 4>}, {M}},
+  in_parallel<2>(call, {{N, kStep<F, kVectorsOfN>}, {M}},
       /* nanoseconds */ N * (0.23 + M * 0.77), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto n) {
-      const auto a_left = load<F>(n, a + n.first * 4, Stride<4>{});
-      const auto a_top = load<F>(n, a + n.first * 4 + 1, Stride<4>{});
+    each_vector<F, kVectorsOfN>(share[0].begin, share[0].end, [&](auto n) {
+      // covered = (a_right - a_left) * (a_bottom - a_top) + (b_right - b_left) * (b_bottom - b_top) - overlap
       const auto a_right = load<F>(n, a + n.first * 4 + 2, Stride<4>{});
+      const auto a_left = load<F>(n, a + n.first * 4, Stride<4>{});
       const auto a_bottom = load<F>(n, a + n.first * 4 + 3, Stride<4>{});
-      const auto t1 = (a_right - a_left) * (a_bottom - a_top);
-      for (int64_t m_first = share[1].begin; m_first < share[1].end; m_first += kStep<F, 1>) {
-        const int64_t m_count = lesser<int64_t>(share[1].end - m_first, kStep<F, 1>);
+      const auto a_top = load<F>(n, a + n.first * 4 + 1, Stride<4>{});
+      const auto product = (a_right - a_left) * (a_bottom - a_top);
+      for (int64_t first_m = share[1].begin; first_m < share[1].end; first_m += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_m, kWidth<F>);
         Tile<F, decltype(n)::kLanes> iou_tile;
-        for (int64_t m = m_first; m < m_first + m_count; ++m) {
-          const auto b_left = load<F>(b + m * 4);
-          const auto b_top = load<F>(b + m * 4 + 1);
+        for (int64_t m = first_m; m < first_m + steps; ++m) {
+          // width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), 0)
+          const auto product2 = load<F>(product_buffer + m);
           const auto b_right = load<F>(b + m * 4 + 2);
-          const auto b_bottom = load<F>(b + m * 4 + 3);
+          const auto b_left = load<F>(b + m * 4);
           const auto width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), F(0.0));
+          // height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), 0)
+          const auto b_bottom = load<F>(b + m * 4 + 3);
+          const auto b_top = load<F>(b + m * 4 + 1);
           const auto height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), F(0.0));
+          // overlap = width * height
           const auto overlap = width * height;
-          const auto covered = t1 + load<F>(buffer + m) - overlap;
-          const auto iou_value = where(covered == F(0.0), F(0.0), overlap / covered);
-          iou_tile.set(m - m_first, iou_value);
+          const auto covered = product + product2 - overlap;
+          iou_tile.set(m - first_m, where(covered == F(0.0), F(0.0), overlap / covered));
         }
-        iou_tile.flush(n, iou + n.first * M + m_first, m_count, M);
+        iou_tile.flush(n, iou + n.first * M + first_m, steps, M);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const iou = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t M = call.sizes[1];
+  constexpr int64_t kVectorsOfM = 1;
+  constexpr int64_t kVectorsOfM2 = 4;
   Scratch scratch;
-  F* const b_buffer = scratch.take<F, 64>(M);
-  F* const b_buffer2 = scratch.take<F, 64>(M);
-  F* const b_buffer3 = scratch.take<F, 64>(M);
-  F* const b_buffer4 = scratch.take<F, 64>(M);
-  F* const buffer = scratch.take<F, 64>(M);
-  in_parallel<1>(call, {{M, kStep<F, 1>}},
-      /* nanoseconds */ M * 0.44, [=](const Range* share) {
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto m) {
-      const auto b_left = load<F>(m, b + m.first * 4, Stride<4>{});
-      store(m, b_buffer + m.first, b_left);
-      const auto b_top = load<F>(m, b + m.first * 4 + 1, Stride<4>{});
-      store(m, b_buffer2 + m.first, b_top);
+  F* const product_buffer = scratch.buffer<F>(M);
+  F* const b_right_buffer = scratch.buffer<F>(M);
+  F* const b_left_buffer = scratch.buffer<F>(M);
+  F* const b_bottom_buffer = scratch.buffer<F>(M);
+  F* const b_top_buffer = scratch.buffer<F>(M);
+  in_parallel<1>(call, {{M, kStep<F, kVectorsOfM>}},
+      /* nanoseconds */ M * 0.27, [=](const Range* share) {
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
       const auto b_right = load<F>(m, b + m.first * 4 + 2, Stride<4>{});
-      store(m, b_buffer3 + m.first, b_right);
+      const auto b_left = load<F>(m, b + m.first * 4, Stride<4>{});
       const auto b_bottom = load<F>(m, b + m.first * 4 + 3, Stride<4>{});
-      store(m, b_buffer4 + m.first, b_bottom);
-      store(m, buffer + m.first, (b_right - b_left) * (b_bottom - b_top));
+      const auto b_top = load<F>(m, b + m.first * 4 + 1, Stride<4>{});
+      store(m, product_buffer + m.first, (b_right - b_left) * (b_bottom - b_top));
     });
   });
-  in_parallel<2>(call, {{N}, {M, kStep<F, 4>}},
+  in_parallel<1>(call, {{M, kStep<F, kVectorsOfM>}},
+      /* nanoseconds */ M * 0.33, [=](const Range* share) {
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
+      const auto b_right = load<F>(m, b + m.first * 4 + 2, Stride<4>{});
+      store(m, b_right_buffer + m.first, b_right);
+      const auto b_left = load<F>(m, b + m.first * 4, Stride<4>{});
+      store(m, b_left_buffer + m.first, b_left);
+      const auto b_bottom = load<F>(m, b + m.first * 4 + 3, Stride<4>{});
+      store(m, b_bottom_buffer + m.first, b_bottom);
+      const auto b_top = load<F>(m, b + m.first * 4 + 1, Stride<4>{});
+      store(m, b_top_buffer + m.first, b_top);
+    });
+  });
+  in_parallel<2>(call, {{N}, {M, kStep<F, kVectorsOfM2>}},
       /* nanoseconds */ N * (1.83 + M * 0.77), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      const auto a_left = load<F>(a + n * 4);
-      const auto a_top = load<F>(a + n * 4 + 1);
+      // covered = (a_right - a_left) * (a_bottom - a_top) + (b_right - b_left) * (b_bottom - b_top) - overlap
       const auto a_right = load<F>(a + n * 4 + 2);
+      const auto a_left = load<F>(a + n * 4);
       const auto a_bottom = load<F>(a + n * 4 + 3);
-      const auto t1 = (a_right - a_left) * (a_bottom - a_top);
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto m) {
-        const auto b_left = load<F>(m, b_buffer + m.first);
-        const auto b_top = load<F>(m, b_buffer2 + m.first);
-        const auto b_right = load<F>(m, b_buffer3 + m.first);
-        const auto b_bottom = load<F>(m, b_buffer4 + m.first);
+      const auto a_top = load<F>(a + n * 4 + 1);
+      const auto product = (a_right - a_left) * (a_bottom - a_top);
+      each_vector<F, kVectorsOfM2>(share[1].begin, share[1].end, [&](auto m) {
+        // width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), 0)
+        const auto product2 = load<F>(m, product_buffer + m.first);
+        const auto b_right = load<F>(m, b_right_buffer + m.first);
+        const auto b_left = load<F>(m, b_left_buffer + m.first);
         const auto width = maximum(minimum(a_right, b_right) - maximum(a_left, b_left), F(0.0));
+        // height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), 0)
+        const auto b_bottom = load<F>(m, b_bottom_buffer + m.first);
+        const auto b_top = load<F>(m, b_top_buffer + m.first);
         const auto height = maximum(minimum(a_bottom, b_bottom) - maximum(a_top, b_top), F(0.0));
+        // overlap = width * height
         const auto overlap = width * height;
-        const auto covered = t1 + load<F>(m, buffer + m.first) - overlap;
-        const auto iou_value = where(covered == F(0.0), F(0.0), overlap / covered);
-        store(m, iou + n * M + m.first, iou_value);
+        const auto covered = product + product2 - overlap;
+        store(m, iou + n * M + m.first, where(covered == F(0.0), F(0.0), overlap / covered));
       });
     }
   });
@@ -116,8 +138,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t M = call.sizes[1];
-  if (M < 8 && M < N) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (M < kShortRow && M < N) return run_short_M<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

@@ -9,99 +9,115 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with K < 64 and K < Q.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_K(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const float scale = call.attributes[0].real;
   const int64_t batch = call.sizes[0];
   const int64_t Q = call.sizes[1];
   const int64_t K = call.sizes[2];
+  constexpr int64_t kVectorsOfQ = 4;
   if (K == 0) fail_with("`max` over the empty axis K has no value");
-  const auto t1 = K - Q;
-  in_parallel<2>(call, {{batch}, {Q, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + Q * (0.15 + K * 0.19 + K * 0.44 + K * 0.10)), [=](const Range* share) {
+  // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
+  const auto K_minus_Q = K - Q;
+  in_parallel<2>(call, {{batch}, {Q, kStep<F, kVectorsOfQ>}},
+      /* nanoseconds */ batch * Q * (0.15 + K * 0.73), [=](const Range* share) {
     Scratch scratch;
-    F* const scores_buffer = scratch.take<F, 64>(K, kStep<F, 4>);
-    F* const weights_buffer = scratch.take<F, 64>(K, kStep<F, 4>);
+    F* const scores_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfQ>);
+    F* const weights_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfQ>);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto q) {
-        const auto t2 = q.index() + t1;
-        Along<Max, F, decltype(q)::kLanes> max;
-        for (int64_t k_first = 0; k_first < K; k_first += kStep<F, 1>) {
-          const int64_t k_count = lesser<int64_t>(K - k_first, kStep<F, 1>);
+      each_vector<F, kVectorsOfQ>(share[1].begin, share[1].end, [&](auto q) {
+        const auto q_plus_K_minus_Q = q.index() + K_minus_Q;
+        Along<Max, F, decltype(q)::kLanes> running_max;
+        for (int64_t first_k = 0; first_k < K; first_k += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(K - first_k, kWidth<F>);
           Tile<F, decltype(q)::kLanes> x_tile;
-          x_tile.fill(q, x + i * K * Q + q.first * K + k_first, k_count, K);
-          for (int64_t k = k_first; k < k_first + k_count; ++k) {
-            const auto scores = where(k <= t2, x_tile.get(k - k_first) * F(scale), F(-opgen::kInfinity));
-            store(q, scores_buffer + k * kStep<F, 4>, scores);
-            max.add(scores);
+          x_tile.fill(q, x + (i * Q + q.first) * K + first_k, steps, K);
+          for (int64_t k = first_k; k < first_k + steps; ++k) {
+            const auto x_k = x_tile.get(k - first_k);
+            const auto scores = where(k <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
+            store(q, scores_buffer + k * kStep<F, kVectorsOfQ>, scores);
+            // weights = exp(scores - max(scores, K))
+            running_max.add(scores);
           }
         }
-        const auto t3 = max.result();
-        Along<Sum, F, decltype(q)::kLanes> sum;
+        const auto max_scores = running_max.result();
+        Along<Sum, F, decltype(q)::kLanes> running_sum;
         for (int64_t k = 0; k < K; ++k) {
-          const auto scores = load<F>(q, scores_buffer + k * kStep<F, 4>);
-          const auto weights = exp(scores - t3);
-          store(q, weights_buffer + k * kStep<F, 4>, weights);
-          sum.add(weights);
-          carry_at(k, sum);
+          // weights = exp(scores - max(scores, K))
+          const auto scores = load<F>(q, scores_buffer + k * kStep<F, kVectorsOfQ>);
+          const auto weights = exp(scores - max_scores);
+          store(q, weights_buffer + k * kStep<F, kVectorsOfQ>, weights);
+          // y = weights * (1 / sum(weights, K))
+          running_sum.add(weights);
+          carry_at(k, running_sum);
         }
-        const auto t4 = F(1.0) / sum.result();
-        for (int64_t k_first = 0; k_first < K; k_first += kStep<F, 1>) {
-          const int64_t k_count = lesser<int64_t>(K - k_first, kStep<F, 1>);
+        // y = weights * (1 / sum(weights, K))
+        const auto inverse_sum_weights = F(1.0) / running_sum.result();
+        for (int64_t first_k = 0; first_k < K; first_k += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(K - first_k, kWidth<F>);
           Tile<F, decltype(q)::kLanes> y_tile;
-          for (int64_t k = k_first; k < k_first + k_count; ++k) {
-            const auto weights = load<F>(q, weights_buffer + k * kStep<F, 4>);
-            const auto y_value = weights * t4;
-            y_tile.set(k - k_first, y_value);
+          for (int64_t k = first_k; k < first_k + steps; ++k) {
+            const auto weights = load<F>(q, weights_buffer + k * kStep<F, kVectorsOfQ>);
+            y_tile.set(k - first_k, weights * inverse_sum_weights);
           }
-          y_tile.flush(q, y + i * K * Q + q.first * K + k_first, k_count, K);
+          y_tile.flush(q, y + (i * Q + q.first) * K + first_k, steps, K);
         }
       });
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const float scale = call.attributes[0].real;
   const int64_t batch = call.sizes[0];
   const int64_t Q = call.sizes[1];
   const int64_t K = call.sizes[2];
+  constexpr int64_t kVectorsOfK = 4;
   if (K == 0) fail_with("`max` over the empty axis K has no value");
-  const auto t1 = K - Q;
+  // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
+  const auto K_minus_Q = K - Q;
   in_parallel<2>(call, {{batch}, {Q}},
-      /* nanoseconds */ batch * (0.01 + Q * (1.17 + K * 0.15 + K * 0.50 + K * 0.10)), [=](const Range* share) {
+      /* nanoseconds */ batch * Q * (1.17 + K * 0.75), [=](const Range* share) {
     Scratch scratch;
-    F* const weights_buffer = scratch.take<F, 64>(K);
+    F* const weights_buffer = scratch.buffer<F>(K);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       for (int64_t q = share[1].begin; q < share[1].end; ++q) {
-        const auto t2 = q + t1;
-        Across<Max, F, F, 4> max;
-        typename Reread<F, T>::Room x_room;
+        RoomToReread<F, T> x_room;
         Reread<F, T> x_row(x_room);
-        each_vector<F, 4>(0, K, [&](auto k) {
-          const auto scores = where(k.index() <= t2, x_row.at(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
-          max.add(k, scores);
-          prefetch_row(k, y, i * K * Q + q * K + k.first, K);
+        const auto q_plus_K_minus_Q = q + K_minus_Q;
+        Across<Max, F, F, kVectorsOfK> running_max;
+        each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+          const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+          const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
+          // weights = exp(scores - max(scores, K))
+          running_max.add(k, scores);
+          prefetch_row(k, y, (i * Q + q) * K + k.first, K);
         });
-        const auto t3 = max.result();
-        Across<Sum, F, F, 4> sum;
-        each_vector<F, 4>(0, K, [&](auto k) {
-          const auto scores = where(k.index() <= t2, x_row.at(k, x + i * K * Q + q * K + k.first) * F(scale), F(-opgen::kInfinity));
-          const auto weights = exp(scores - t3);
+        const auto max_scores = running_max.result();
+        Across<Sum, F, F, kVectorsOfK> running_sum;
+        each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+          // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
+          const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+          const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
+          // weights = exp(scores - max(scores, K))
+          const auto weights = exp(scores - max_scores);
           store(k, weights_buffer + k.first, weights);
-          sum.add(k, weights);
-          prefetch_row(k, x, i * K * Q + q * K + k.first + K, K);
-        }, sum);
-        const auto t4 = F(1.0) / sum.result();
-        each_vector<F, 4>(0, K, [&](auto k) {
+          // y = weights * (1 / sum(weights, K))
+          running_sum.add(k, weights);
+          prefetch_row(k, x, (i * Q + q) * K + k.first + K, K);
+        }, running_sum);
+        // y = weights * (1 / sum(weights, K))
+        const auto inverse_sum_weights = F(1.0) / running_sum.result();
+        each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
           const auto weights = load<F>(k, weights_buffer + k.first);
-          const auto y_value = weights * t4;
-          store(k, y + i * K * Q + q * K + k.first, y_value);
+          store(k, y + (i * Q + q) * K + k.first, weights * inverse_sum_weights);
         });
       }
     }
@@ -112,8 +128,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t Q = call.sizes[1];
   const int64_t K = call.sizes[2];
-  if (K < 64 && K < Q) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 64;
+  if (K < kShortRow && K < Q) return run_short_K<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

@@ -32,96 +32,121 @@ void run(const Call& call) {
   const int64_t L = call.sizes[4];
   const int64_t Q = call.sizes[5];
   const int64_t P = call.sizes[6];
-  const auto t1 = D * M;
-  in_parallel<4>(call, {{B}, {Q}, {M}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + Q * (0.01 + M * (0.01 + L * (1.33 + P * 2.21) + D * (0.04 + L * (0.04 + P * 0.81))))), [=](const Range* share) {
+  constexpr int64_t kVectorsOfD = 4;
+  constexpr int64_t kVectorsOfP = 1;
+  in_parallel<4>(call, {{B}, {Q}, {M}, {D, kStep<F, kVectorsOfD>}},
+      /* nanoseconds */ B * Q * M * (L * (1.33 + P * 2.12) + D * (0.04 + L * (0.04 + P * 0.81))),
+          [=](const Range* share) {
     Scratch scratch;
-    int64_t* const buffer = scratch.take<int64_t, 64>(L, P);
-    F* const buffer2 = scratch.take<F, 64>(L, P);
-    int64_t* const buffer3 = scratch.take<int64_t, 64>(L, P);
-    F* const buffer4 = scratch.take<F, 64>(L, P);
-    int64_t* const buffer5 = scratch.take<int64_t, 64>(L, P);
-    F* const buffer6 = scratch.take<F, 64>(L, P);
-    int64_t* const buffer7 = scratch.take<int64_t, 64>(L, P);
-    F* const buffer8 = scratch.take<F, 64>(L, P);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer2 = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer3 = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer4 = scratch.buffer<F>(L, P);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       for (int64_t q = share[1].begin; q < share[1].end; ++q) {
         for (int64_t m = share[2].begin; m < share[2].end; ++m) {
           for (int64_t l = 0; l < L; ++l) {
-            const auto starts_value = load<int64_t>(starts + l);
-            const auto height = load<int64_t>(shapes + l * 2);
+            // column = u * width - 0.5
             const auto width = load<int64_t>(shapes + l * 2 + 1);
-            const auto t2 = to<F>(width);
-            const auto t3 = to<F>(height);
-            each_vector<F, 1>(0, P, [&](auto p) {
-              const auto u = load<F>(p, locations + b * 2 * P * L * M * Q + q * 2 * P * L * M + m * 2 * P * L + l * 2 * P + p.first * 2, Stride<2>{});
-              const auto v = load<F>(p, locations + b * 2 * P * L * M * Q + q * 2 * P * L * M + m * 2 * P * L + l * 2 * P + p.first * 2 + 1, Stride<2>{});
-              const auto column = multiply_subtract(u, t2, F(0.5));
-              const auto row = multiply_subtract(v, t3, F(0.5));
-              const auto t4 = floor(column);
-              const auto t5 = floor(row);
-              const auto corner_row = t5 + F(0.0);
-              const auto t6 = corner_row >= F(0.0);
-              const auto t7 = corner_row < t3;
-              const auto t8 = starts_value + cast<int32_t, int32_t>(corner_row) * width;
-              const auto corner_column = t4 + F(0.0);
-              const auto t9 = both(corner_column >= F(0.0), corner_column < t2);
-              const auto t10 = cast<int32_t, int32_t>(corner_column);
-              const auto inside = both(both(t9, t6), t7);
-              const auto pixel = where(inside, t8 + t10, -1);
-              store(p, buffer + l * P + p.first, where(both(pixel >= 0, pixel < S), pixel * t1, -1));
-              const auto weights_value = load<F>(p, weights + b * P * L * M * Q + q * P * L * M + m * P * L + l * P + p.first);
-              const auto t11 = column - t4;
-              const auto t12 = F(1.0) - t11;
-              const auto t13 = row - t5;
-              const auto t14 = F(1.0) - t13;
-              const auto row_share = where(true, t14, t13);
-              const auto t15 = weights_value * row_share;
-              const auto column_share = where(true, t12, t11);
-              store(p, buffer2 + l * P + p.first, t15 * column_share);
-              const auto corner_row2 = t5 + F(1.0);
-              const auto t16 = corner_row2 >= F(0.0);
-              const auto t17 = corner_row2 < t3;
-              const auto t18 = starts_value + cast<int32_t, int32_t>(corner_row2) * width;
-              const auto inside2 = both(both(t9, t16), t17);
-              const auto pixel2 = where(inside2, t18 + t10, -1);
-              store(p, buffer3 + l * P + p.first, where(both(pixel2 >= 0, pixel2 < S), pixel2 * t1, -1));
-              const auto row_share2 = where(false, t14, t13);
-              const auto t19 = weights_value * row_share2;
-              store(p, buffer4 + l * P + p.first, t19 * column_share);
-              const auto corner_column2 = t4 + F(1.0);
-              const auto t20 = both(corner_column2 >= F(0.0), corner_column2 < t2);
-              const auto t21 = cast<int32_t, int32_t>(corner_column2);
-              const auto inside3 = both(both(t20, t6), t7);
-              const auto pixel3 = where(inside3, t8 + t21, -1);
-              store(p, buffer5 + l * P + p.first, where(both(pixel3 >= 0, pixel3 < S), pixel3 * t1, -1));
-              const auto column_share2 = where(false, t12, t11);
-              store(p, buffer6 + l * P + p.first, t15 * column_share2);
-              const auto inside4 = both(both(t20, t16), t17);
-              const auto pixel4 = where(inside4, t18 + t21, -1);
-              store(p, buffer7 + l * P + p.first, where(both(pixel4 >= 0, pixel4 < S), pixel4 * t1, -1));
-              store(p, buffer8 + l * P + p.first, t19 * column_share2);
+            const auto width2 = to<F>(width);
+            // row = v * height - 0.5
+            const auto height = load<int64_t>(shapes + l * 2);
+            const auto height2 = to<F>(height);
+            const auto starts_l = load<int64_t>(starts + l);
+            each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
+              // column = u * width - 0.5
+              const auto u = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2, Stride<2>{});
+              const auto column = multiply_subtract(u, width2, F(0.5));
+              // corner_column = floor(column) + index(Across)
+              const auto floor_column = floor(column);
+              const auto corner_column = floor_column + F(0.0);
+              // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row < height)
+              const auto all_hold = both(corner_column >= F(0.0), corner_column < width2);
+              const auto v = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2 + 1,
+                  Stride<2>{});
+              const auto row = multiply_subtract(v, height2, F(0.5));
+              // corner_row = floor(row) + index(Down)
+              const auto floor_row = floor(row);
+              const auto corner_row = floor_row + F(1.0);
+              const auto corner_row_from_0 = corner_row >= F(0.0);
+              const auto corner_row_below_height = corner_row < height2;
+              const auto inside = both(both(all_hold, corner_row_from_0), corner_row_below_height);
+              // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
+              const auto total = starts_l + cast<int32_t, int32_t>(corner_row) * width;
+              const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
+              const auto pixel = where(inside, total + corner_column2, -1);
+              const auto chosen = where(both(pixel >= 0, pixel < S), pixel * (M * D), -1);
+              store(p, chosen_buffer + l * P + p.first, chosen);
+              // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
+              const auto weights_p = load<F>(p, weights + (((b * Q + q) * M + m) * L + l) * P + p.first);
+              const auto row_share = row - floor_row;
+              // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
+              const auto weights_times_row_share = weights_p * row_share;
+              // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
+              const auto column_share = column - floor_column;
+              const auto column_share2 = F(1.0) - column_share;
+              store(p, product_buffer + l * P + p.first, weights_times_row_share * column_share2);
+              const auto corner_row2 = floor_row + F(0.0);
+              const auto corner_row_from_02 = corner_row2 >= F(0.0);
+              const auto corner_row_below_height2 = corner_row2 < height2;
+              const auto inside2 = both(both(all_hold, corner_row_from_02), corner_row_below_height2);
+              const auto total2 = starts_l + cast<int32_t, int32_t>(corner_row2) * width;
+              const auto pixel2 = where(inside2, total2 + corner_column2, -1);
+              const auto chosen2 = where(both(pixel2 >= 0, pixel2 < S), pixel2 * (M * D), -1);
+              store(p, chosen_buffer2 + l * P + p.first, chosen2);
+              const auto row_share2 = F(1.0) - row_share;
+              const auto weights_times_row_share2 = weights_p * row_share2;
+              store(p, product_buffer2 + l * P + p.first, weights_times_row_share2 * column_share2);
+              const auto corner_column3 = floor_column + F(1.0);
+              const auto all_hold2 = both(corner_column3 >= F(0.0), corner_column3 < width2);
+              const auto inside3 = both(both(all_hold2, corner_row_from_0), corner_row_below_height);
+              const auto corner_column4 = cast<int32_t, int32_t>(corner_column3);
+              const auto pixel3 = where(inside3, total + corner_column4, -1);
+              const auto chosen3 = where(both(pixel3 >= 0, pixel3 < S), pixel3 * (M * D), -1);
+              store(p, chosen_buffer3 + l * P + p.first, chosen3);
+              store(p, product_buffer3 + l * P + p.first, weights_times_row_share * column_share);
+              const auto inside4 = both(both(all_hold2, corner_row_from_02), corner_row_below_height2);
+              const auto pixel4 = where(inside4, total2 + corner_column4, -1);
+              const auto chosen4 = where(both(pixel4 >= 0, pixel4 < S), pixel4 * (M * D), -1);
+              store(p, chosen_buffer4 + l * P + p.first, chosen4);
+              store(p, product_buffer4 + l * P + p.first, weights_times_row_share2 * column_share);
             });
           }
-          each_vector<F, 4>(share[3].begin, share[3].end, [&](auto d) {
-            Along<Sum, F, decltype(d)::kLanes> sum;
+          // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
+          each_vector<F, kVectorsOfD>(share[3].begin, share[3].end, [&](auto d) {
+            Along<Sum, F, decltype(d)::kLanes> running_sum;
             for (int64_t l = 0; l < L; ++l) {
-              Along<Sum, F, decltype(d)::kLanes> sum2;
+              Along<Sum, F, decltype(d)::kLanes> running_sum_total_plus_total;
               for (int64_t p = 0; p < P; ++p) {
-                const auto value_value = gather<F>(d, value, b * t1 * S + m * D + d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer + l * P + p), F(0.0));
-                const auto value_value2 = gather<F>(d, value, b * t1 * S + m * D + d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer3 + l * P + p), F(0.0));
-                const auto t2 = multiply_add(value_value2, load<F>(buffer4 + l * P + p), value_value * load<F>(buffer2 + l * P + p));
-                const auto value_value3 = gather<F>(d, value, b * t1 * S + m * D + d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer5 + l * P + p), F(0.0));
-                const auto value_value4 = gather<F>(d, value, b * t1 * S + m * D + d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer7 + l * P + p), F(0.0));
-                const auto t3 = multiply_add(value_value4, load<F>(buffer8 + l * P + p), value_value3 * load<F>(buffer6 + l * P + p));
-                sum2.add(t2 + t3);
-                carry_at(p, sum2);
+                const auto chosen = load<int64_t>(chosen_buffer + l * P + p);
+                const auto value_value = gather<F>(d, value, (b * S * M + m) * D + d.first, Stride<1>{}, Stride<1>{},
+                    chosen, F(0.0));
+                const auto product = load<F>(product_buffer + l * P + p);
+                const auto chosen2 = load<int64_t>(chosen_buffer2 + l * P + p);
+                const auto value_value2 = gather<F>(d, value, (b * S * M + m) * D + d.first, Stride<1>{}, Stride<1>{},
+                    chosen2, F(0.0));
+                const auto product2 = load<F>(product_buffer2 + l * P + p);
+                const auto chosen3 = load<int64_t>(chosen_buffer3 + l * P + p);
+                const auto value_value3 = gather<F>(d, value, (b * S * M + m) * D + d.first, Stride<1>{}, Stride<1>{},
+                    chosen3, F(0.0));
+                const auto product3 = load<F>(product_buffer3 + l * P + p);
+                const auto chosen4 = load<int64_t>(chosen_buffer4 + l * P + p);
+                const auto value_value4 = gather<F>(d, value, (b * S * M + m) * D + d.first, Stride<1>{}, Stride<1>{},
+                    chosen4, F(0.0));
+                const auto product4 = load<F>(product_buffer4 + l * P + p);
+                const auto total_plus_total = multiply_add(value_value, product,
+                    value_value2 * product2) + multiply_add(value_value3, product3, value_value4 * product4);
+                running_sum_total_plus_total.add(total_plus_total);
+                carry_at(p, running_sum_total_plus_total);
               }
-              sum.add(sum2.result());
-              carry_at(l, sum);
+              running_sum.add(running_sum_total_plus_total.result());
+              carry_at(l, running_sum);
             }
-            const auto y_value = sum.result();
-            store(d, y + b * t1 * Q + q * t1 + m * D + d.first, y_value);
+            store(d, y + ((b * Q + q) * M + m) * D + d.first, running_sum.result());
           });
         }
       }

@@ -8,8 +8,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with mode == "mean" and D < 8 and D < K.
 template <class F, class T, class I>
-void run_case_1(const Call& call) {
+void run_mode_is_mean_short_D(const Call& call) {
   const T* const table = call.input<T>(0);
   const I* const ids = call.input<I>(1);
   const T* const weights = call.input<T>(2);
@@ -18,35 +19,43 @@ void run_case_1(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t B = call.sizes[2];
   const int64_t K = call.sizes[3];
-  const auto t1 = K > 0;
-  const auto t2 = to<F>(maximum(K, 1));
+  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kVectorsOfK2 = 1;
+  // y = total / maximum(K, 1) if mode == "mean" else total
+  const auto K_above_0 = K > 0;
+  const auto K_at_least_1 = to<F>(maximum(K, 1));
+  // total = sum(take(table, V=ids) * weights, K)
   in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (1.33 + K * 0.21)), [=](const Range* share) {
+      /* nanoseconds */ B * (K * 0.27 + D * (1.33 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 4>(0, K, [&](auto k) {
-        const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
-        store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, chosen_buffer + k.first, chosen);
       });
-      typename Reread<F, T>::Room weights_room;
+      RoomToReread<F, T> weights_room;
       Reread<F, T> weights_row(weights_room);
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        Across<Sum, F, F, 1> sum;
-        each_vector<F, 1>(0, K, [&](auto k) {
-          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
-          sum.add(k, table_value, weights_row.at(F(1.0), k, weights, b * K + k.first));
-        }, sum);
-        const auto total = sum.result();
-        const auto y_value = total / t2;
-        store(y + b * D + d, y_value);
+        Across<Sum, F, F, kVectorsOfK2> running_sum;
+        each_vector<F, kVectorsOfK2>(0, K, [&](auto k) {
+          const auto chosen = load<int64_t>(k, chosen_buffer + k.first);
+          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, chosen, F(0.0));
+          const auto weights_k = weights_row.at(F(1.0), k, weights, b * K + k.first);
+          running_sum.add(k, table_value, weights_k);
+        }, running_sum);
+        const auto total = running_sum.result();
+        store(y + b * D + d, total / K_at_least_1);
       }
     }
   });
 }
 
+// For calls with mode == "mean".
 template <class F, class T, class I>
-void run_case_2(const Call& call) {
+void run_mode_is_mean(const Call& call) {
   const T* const table = call.input<T>(0);
   const I* const ids = call.input<I>(1);
   const T* const weights = call.input<T>(2);
@@ -55,34 +64,42 @@ void run_case_2(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t B = call.sizes[2];
   const int64_t K = call.sizes[3];
-  const auto t1 = K > 0;
-  const auto t2 = to<F>(maximum(K, 1));
-  in_parallel<2>(call, {{B}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.17 + K * 0.21)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfD = 4;
+  constexpr int64_t kVectorsOfK = 4;
+  // y = total / maximum(K, 1) if mode == "mean" else total
+  const auto K_above_0 = K > 0;
+  const auto K_at_least_1 = to<F>(maximum(K, 1));
+  // total = sum(take(table, V=ids) * weights, K)
+  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>}},
+      /* nanoseconds */ B * (K * 0.27 + D * (0.17 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 4>(0, K, [&](auto k) {
-        const auto t3 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
-        store(k, buffer + k.first, where(both(t3 >= 0, t3 < V), t3 * D, -1));
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, chosen_buffer + k.first, chosen);
       });
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        Along<Sum, F, decltype(d)::kLanes> sum;
+      each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
+        Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t k = 0; k < K; ++k) {
-          const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer + k), F(0.0));
-          sum.add(table_value, load_or<F>(F(1.0), weights, b * K + k));
-          carry_at(k, sum);
+          const auto chosen = load<int64_t>(chosen_buffer + k);
+          const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, chosen, F(0.0));
+          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
+          running_sum.add(table_value, weights_k);
+          carry_at(k, running_sum);
         }
-        const auto total = sum.result();
-        const auto y_value = total / t2;
-        store(d, y + b * D + d.first, y_value);
+        const auto total = running_sum.result();
+        store(d, y + b * D + d.first, total / K_at_least_1);
       });
     }
   });
 }
 
+// For calls with ~(mode == "mean") and D < 8 and D < K.
 template <class F, class T, class I>
-void run_case_3(const Call& call) {
+void run_mode_is_not_mean_short_D(const Call& call) {
   const T* const table = call.input<T>(0);
   const I* const ids = call.input<I>(1);
   const T* const weights = call.input<T>(2);
@@ -91,33 +108,42 @@ void run_case_3(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t B = call.sizes[2];
   const int64_t K = call.sizes[3];
-  const auto t1 = K > 0;
+  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kVectorsOfK2 = 1;
+  const auto K_above_0 = K > 0;
   in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.33 + K * 0.21)), [=](const Range* share) {
+      /* nanoseconds */ B * (K * 0.27 + D * (0.33 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 4>(0, K, [&](auto k) {
-        const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
-        store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, chosen_buffer + k.first, chosen);
       });
-      typename Reread<F, T>::Room weights_room;
+      RoomToReread<F, T> weights_room;
       Reread<F, T> weights_row(weights_room);
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        Across<Sum, F, F, 1> sum;
-        each_vector<F, 1>(0, K, [&](auto k) {
-          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, load<int64_t>(k, buffer + k.first), F(0.0));
-          sum.add(k, table_value, weights_row.at(F(1.0), k, weights, b * K + k.first));
-        }, sum);
-        const auto total = sum.result();
+        // total = sum(take(table, V=ids) * weights, K)
+        Across<Sum, F, F, kVectorsOfK2> running_sum;
+        each_vector<F, kVectorsOfK2>(0, K, [&](auto k) {
+          const auto chosen = load<int64_t>(k, chosen_buffer + k.first);
+          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, chosen, F(0.0));
+          const auto weights_k = weights_row.at(F(1.0), k, weights, b * K + k.first);
+          running_sum.add(k, table_value, weights_k);
+        }, running_sum);
+        // y = total / maximum(K, 1) if mode == "mean" else total
+        const auto total = running_sum.result();
         store(y + b * D + d, total);
       }
     }
   });
 }
 
+// For every other call.
 template <class F, class T, class I>
-void run_case_4(const Call& call) {
+void run_mode_is_not_mean(const Call& call) {
   const T* const table = call.input<T>(0);
   const I* const ids = call.input<I>(1);
   const T* const weights = call.input<T>(2);
@@ -126,24 +152,32 @@ void run_case_4(const Call& call) {
   const int64_t D = call.sizes[1];
   const int64_t B = call.sizes[2];
   const int64_t K = call.sizes[3];
-  const auto t1 = K > 0;
-  in_parallel<2>(call, {{B}, {D, kStep<F, 4>}},
-      /* nanoseconds */ B * (0.01 + K * 0.27 + D * (0.04 + K * 0.21)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfD = 4;
+  constexpr int64_t kVectorsOfK = 4;
+  const auto K_above_0 = K > 0;
+  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>}},
+      /* nanoseconds */ B * (K * 0.27 + D * (0.04 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const buffer = scratch.take<int64_t, 64>(K);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, 4>(0, K, [&](auto k) {
-        const auto t2 = checked_index(k, load<int64_t>(k, ids + b * K + k.first), t1, "V", V);
-        store(k, buffer + k.first, where(both(t2 >= 0, t2 < V), t2 * D, -1));
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, chosen_buffer + k.first, chosen);
       });
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        Along<Sum, F, decltype(d)::kLanes> sum;
+      each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
+        // total = sum(take(table, V=ids) * weights, K)
+        Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t k = 0; k < K; ++k) {
-          const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, load<int64_t>(buffer + k), F(0.0));
-          sum.add(table_value, load_or<F>(F(1.0), weights, b * K + k));
-          carry_at(k, sum);
+          const auto chosen = load<int64_t>(chosen_buffer + k);
+          const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, chosen, F(0.0));
+          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
+          running_sum.add(table_value, weights_k);
+          carry_at(k, running_sum);
         }
-        const auto total = sum.result();
+        // y = total / maximum(K, 1) if mode == "mean" else total
+        const auto total = running_sum.result();
         store(d, y + b * D + d.first, total);
       });
     }
@@ -155,10 +189,12 @@ void run(const Call& call) {
   const std::string_view mode = call.attributes[0].text;
   const int64_t D = call.sizes[1];
   const int64_t K = call.sizes[3];
-  if ((mode == std::string_view("mean", 4)) && D < 8 && D < K) return run_case_1<F, T, I>(call);
-  if ((mode == std::string_view("mean", 4))) return run_case_2<F, T, I>(call);
-  if (!(mode == std::string_view("mean", 4)) && D < 8 && D < K) return run_case_3<F, T, I>(call);
-  return run_case_4<F, T, I>(call);
+  constexpr int64_t kShortRow = 8;
+  if ((mode == std::string_view("mean", 4)) && D < kShortRow && D < K) return run_mode_is_mean_short_D<F, T, I>(call);
+  if (mode == std::string_view("mean", 4)) return run_mode_is_mean<F, T, I>(call);
+  if (!(mode == std::string_view("mean", 4)) && D < kShortRow && D < K) return run_mode_is_not_mean_short_D<F, T,
+      I>(call);
+  return run_mode_is_not_mean<F, T, I>(call);
 }
 
 }  // namespace

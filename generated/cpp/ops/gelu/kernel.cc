@@ -11,100 +11,128 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with approximate == "tanh" and D < 8 and D < batch.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_approximate_is_tanh_short_D(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
-  const auto t2 = t1 * F(0.044715);
-  in_parallel<2>(call, {{batch, kStep<F, 4>}, {D}},
-      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t d_first = share[1].begin; d_first < share[1].end; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(share[1].end - d_first, kStep<F, 1>);
+  constexpr int64_t kVectorsOfBatch = 4;
+  // fast = h * sigmoid(h * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (h * h)))
+  const auto sqrt_ratio = sqrt(F(8.0) / F(3.141592653589793));
+  const auto product = sqrt_ratio * F(0.044715);
+  in_parallel<2>(call, {{batch, kStep<F, kVectorsOfBatch>}, {D}},
+      /* nanoseconds */ batch * D * 0.69, [=](const Range* share) {
+    each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> x_tile;
-        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
+        x_tile.fill(i, x + i.first * D + first_d, steps, D);
         Tile<F, decltype(i)::kLanes> y_tile;
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          const auto h = x_tile.get(d - d_first) + load_or<F>(F(0.0), bias, d);
-          const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
-          y_tile.set(d - d_first, fast);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          // h = x + bias
+          const auto x_d = x_tile.get(d - first_d);
+          const auto bias_d = load_or<F>(F(0.0), bias, d);
+          const auto h = x_d + bias_d;
+          const auto fast = h * sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+          // y = fast if approximate == "tanh" else exact
+          y_tile.set(d - first_d, fast);
         }
-        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
+        y_tile.flush(i, y + i.first * D + first_d, steps, D);
       }
     });
   });
 }
 
+// For calls with approximate == "tanh".
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_approximate_is_tanh(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = sqrt(F(8.0) / F(3.141592653589793));
-  const auto t2 = t1 * F(0.044715);
-  in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + D * 0.69), [=](const Range* share) {
-    typename Reread<F, T>::Room bias_room;
+  constexpr int64_t kVectorsOfD = 4;
+  // fast = h * sigmoid(h * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (h * h)))
+  const auto sqrt_ratio = sqrt(F(8.0) / F(3.141592653589793));
+  const auto product = sqrt_ratio * F(0.044715);
+  in_parallel<2>(call, {{batch}, {D, kStep<F, kVectorsOfD>}},
+      /* nanoseconds */ batch * D * 0.69, [=](const Range* share) {
+    RoomToReread<F, T> bias_room;
     Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        const auto h = load<F>(d, x + i * D + d.first) + bias_row.at(F(0.0), d, bias, d.first);
-        const auto fast = h * sigmoid(h * multiply_add(t2, h * h, t1));
+      each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
+        // h = x + bias
+        const auto x_d = load<F>(d, x + i * D + d.first);
+        const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+        const auto h = x_d + bias_d;
+        const auto fast = h * sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+        // y = fast if approximate == "tanh" else exact
         store(d, y + i * D + d.first, fast);
       });
     }
   });
 }
 
+// For calls with ~(approximate == "tanh") and D < 8 and D < batch.
 template <class F, class T>
-void run_case_3(const Call& call) {
+void run_approximate_is_not_tanh_short_D(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = sqrt(F(0.5));
-  in_parallel<2>(call, {{batch, kStep<F, 4>}, {D}},
-      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t d_first = share[1].begin; d_first < share[1].end; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(share[1].end - d_first, kStep<F, 1>);
+  constexpr int64_t kVectorsOfBatch = 4;
+  // exact = 0.5 * h * (1 + erf(h * sqrt(0.5)))
+  const auto sqrt_0_5 = sqrt(F(0.5));
+  in_parallel<2>(call, {{batch, kStep<F, kVectorsOfBatch>}, {D}},
+      /* nanoseconds */ batch * D * 0.73, [=](const Range* share) {
+    each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> x_tile;
-        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
+        x_tile.fill(i, x + i.first * D + first_d, steps, D);
         Tile<F, decltype(i)::kLanes> y_tile;
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          const auto h = x_tile.get(d - d_first) + load_or<F>(F(0.0), bias, d);
-          const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
-          y_tile.set(d - d_first, exact);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          // h = x + bias
+          const auto x_d = x_tile.get(d - first_d);
+          const auto bias_d = load_or<F>(F(0.0), bias, d);
+          const auto h = x_d + bias_d;
+          const auto exact = F(0.5) * h * (F(1.0) + erf(h * sqrt_0_5));
+          // y = fast if approximate == "tanh" else exact
+          y_tile.set(d - first_d, exact);
         }
-        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
+        y_tile.flush(i, y + i.first * D + first_d, steps, D);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_4(const Call& call) {
+void run_approximate_is_not_tanh(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = sqrt(F(0.5));
-  in_parallel<2>(call, {{batch}, {D, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + D * 0.73), [=](const Range* share) {
-    typename Reread<F, T>::Room bias_room;
+  constexpr int64_t kVectorsOfD = 4;
+  // exact = 0.5 * h * (1 + erf(h * sqrt(0.5)))
+  const auto sqrt_0_5 = sqrt(F(0.5));
+  in_parallel<2>(call, {{batch}, {D, kStep<F, kVectorsOfD>}},
+      /* nanoseconds */ batch * D * 0.73, [=](const Range* share) {
+    RoomToReread<F, T> bias_room;
     Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto d) {
-        const auto h = load<F>(d, x + i * D + d.first) + bias_row.at(F(0.0), d, bias, d.first);
-        const auto exact = F(0.5) * h * (F(1.0) + erf(h * t1));
+      each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
+        // h = x + bias
+        const auto x_d = load<F>(d, x + i * D + d.first);
+        const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+        const auto h = x_d + bias_d;
+        const auto exact = F(0.5) * h * (F(1.0) + erf(h * sqrt_0_5));
+        // y = fast if approximate == "tanh" else exact
         store(d, y + i * D + d.first, exact);
       });
     }
@@ -116,10 +144,13 @@ void run(const Call& call) {
   const std::string_view approximate = call.attributes[0].text;
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  if ((approximate == std::string_view("tanh", 4)) && D < 8 && D < batch) return run_case_1<F, T>(call);
-  if ((approximate == std::string_view("tanh", 4))) return run_case_2<F, T>(call);
-  if (!(approximate == std::string_view("tanh", 4)) && D < 8 && D < batch) return run_case_3<F, T>(call);
-  return run_case_4<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if ((approximate == std::string_view("tanh", 4)) && D < kShortRow && D < batch)
+      return run_approximate_is_tanh_short_D<F, T>(call);
+  if (approximate == std::string_view("tanh", 4)) return run_approximate_is_tanh<F, T>(call);
+  if (!(approximate == std::string_view("tanh", 4)) && D < kShortRow && D < batch)
+      return run_approximate_is_not_tanh_short_D<F, T>(call);
+  return run_approximate_is_not_tanh<F, T>(call);
 }
 
 }  // namespace

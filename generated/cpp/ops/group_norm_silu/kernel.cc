@@ -10,8 +10,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with batch < 64 and batch < C.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -21,88 +22,77 @@ void run_case_1(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[2];
   const int64_t batch = call.sizes[3];
-  Scratch scratch;
-  F* const weight_buffer = scratch.take<F, 64>(C, groups);
-  F* const bias_buffer = scratch.take<F, 64>(C, groups);
-  in_parallel<2>(call, {{groups}, {C, kStep<F, 4>}},
-      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
-    for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
-        store(c, weight_buffer + c.first * groups + groups_i, load<F>(c, weight + groups_i * C + c.first), groups);
-      });
-    }
-  });
-  in_parallel<2>(call, {{groups}, {C, kStep<F, 4>}},
-      /* nanoseconds */ groups * (0.01 + C * 0.08), [=](const Range* share) {
-    for (int64_t groups_i = share[0].begin; groups_i < share[0].end; ++groups_i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
-        store(c, bias_buffer + c.first * groups + groups_i, load_or<F>(F(0.0), c, bias, groups_i * C + c.first), groups);
-      });
-    }
-  });
-  const auto t1 = to<F>(C * batch);
-  in_parallel<2>(call, {{N}, {groups, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + groups * (0.56 + C * (0.04 + batch * 0.08) + C * (0.04 + batch * 0.10) + C * (0.10 + batch * 0.60))), [=](const Range* share) {
+  constexpr int64_t kVectorsOfC = 4;
+  const auto C_times_batch = to<F>(C * batch);
+  in_parallel<2>(call, {{N}, {groups}},
+      /* nanoseconds */ N * groups * (4.50 + C * (0.19 + batch * 0.08 + batch * 0.10 + batch * 0.60)),
+          [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto groups_i) {
-        Along<Sum, F, decltype(groups_i)::kLanes> sum;
-        for (int64_t c = 0; c < C; ++c) {
-          Along<Sum, F, decltype(groups_i)::kLanes> sum2;
-          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
-            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
-            Tile<F, decltype(groups_i)::kLanes> x_tile;
-            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
-            for (int64_t i = i_first; i < i_first + i_count; ++i) {
-              sum2.add(x_tile.get(i - i_first));
-              carry_at(i, sum2);
+      for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
+        // centred = x - mean(x, C, ...)
+        Across<Sum, F, F, kVectorsOfC> running_sum;
+        each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+          Along<Sum, F, decltype(c)::kLanes> running_sum_x;
+          for (int64_t first_i = 0; first_i < batch; first_i += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(batch - first_i, kWidth<F>);
+            Tile<F, decltype(c)::kLanes> x_tile;
+            x_tile.fill(c, x + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
+            for (int64_t i = first_i; i < first_i + steps; ++i) {
+              const auto x_i = x_tile.get(i - first_i);
+              running_sum_x.add(x_i);
+              carry_at(i, running_sum_x);
             }
           }
-          sum.add(sum2.result());
-          carry_at(c, sum);
-        }
-        const auto t2 = sum.result() / t1;
-        Along<Sum, F, decltype(groups_i)::kLanes> sum2;
-        for (int64_t c = 0; c < C; ++c) {
-          Along<Sum, F, decltype(groups_i)::kLanes> sum3;
-          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
-            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
-            Tile<F, decltype(groups_i)::kLanes> x_tile;
-            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
-            for (int64_t i = i_first; i < i_first + i_count; ++i) {
-              const auto centred = x_tile.get(i - i_first) - t2;
-              sum3.add(centred, centred);
-              carry_at(i, sum3);
+          running_sum.add(c, running_sum_x.result());
+        }, running_sum);
+        const auto mean_x = running_sum.result() / C_times_batch;
+        Across<Sum, F, F, kVectorsOfC> running_sum_centred_squared;
+        each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+          Along<Sum, F, decltype(c)::kLanes> running_sum_centred_squared2;
+          for (int64_t first_i = 0; first_i < batch; first_i += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(batch - first_i, kWidth<F>);
+            Tile<F, decltype(c)::kLanes> x_tile;
+            x_tile.fill(c, x + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
+            for (int64_t i = first_i; i < first_i + steps; ++i) {
+              const auto x_i = x_tile.get(i - first_i);
+              const auto centred = x_i - mean_x;
+              running_sum_centred_squared2.add(centred, centred);
+              carry_at(i, running_sum_centred_squared2);
             }
           }
-          sum2.add(sum3.result());
-          carry_at(c, sum2);
-        }
-        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
-        for (int64_t c = 0; c < C; ++c) {
-          const auto weight_value = load<F>(groups_i, weight_buffer + c * groups + groups_i.first);
-          const auto bias_value = load<F>(groups_i, bias_buffer + c * groups + groups_i.first);
-          const auto gain = weight_value * t3;
-          for (int64_t i_first = 0; i_first < batch; i_first += kStep<F, 1>) {
-            const int64_t i_count = lesser<int64_t>(batch - i_first, kStep<F, 1>);
-            Tile<F, decltype(groups_i)::kLanes> x_tile;
-            x_tile.fill(groups_i, x + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
-            Tile<F, decltype(groups_i)::kLanes> y_tile;
-            for (int64_t i = i_first; i < i_first + i_count; ++i) {
-              const auto centred = x_tile.get(i - i_first) - t2;
-              const auto h = multiply_add(centred, gain, bias_value);
-              const auto y_value = h * sigmoid(h);
-              y_tile.set(i - i_first, y_value);
+          // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
+          running_sum_centred_squared.add(c, running_sum_centred_squared2.result());
+        }, running_sum_centred_squared);
+        // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / C_times_batch + F(epsilon));
+        each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+          const auto weight_c = load<F>(c, weight + groups_i * C + c.first);
+          const auto gain = weight_c * rsqrt_result;
+          const auto bias_c = load_or<F>(F(0.0), c, bias, groups_i * C + c.first);
+          for (int64_t first_i = 0; first_i < batch; first_i += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(batch - first_i, kWidth<F>);
+            Tile<F, decltype(c)::kLanes> x_tile;
+            x_tile.fill(c, x + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
+            Tile<F, decltype(c)::kLanes> y_tile;
+            for (int64_t i = first_i; i < first_i + steps; ++i) {
+              // centred = x - mean(x, C, ...)
+              const auto x_i = x_tile.get(i - first_i);
+              const auto centred = x_i - mean_x;
+              // h = centred * gain + bias
+              const auto h = multiply_add(centred, gain, bias_c);
+              y_tile.set(i - first_i, h * sigmoid(h));
             }
-            y_tile.flush(groups_i, y + n * batch * C * groups + groups_i.first * batch * C + c * batch + i_first, i_count, batch * C);
+            y_tile.flush(c, y + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
           }
-        }
-      });
+        });
+      }
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -112,43 +102,50 @@ void run_case_2(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[2];
   const int64_t batch = call.sizes[3];
-  const auto t1 = to<F>(C * batch);
+  constexpr int64_t kVectorsOfBatch = 4;
+  const auto C_times_batch = to<F>(C * batch);
   in_parallel<2>(call, {{N}, {groups}},
-      /* nanoseconds */ N * (0.01 + groups * (4.50 + C * (0.33 + batch * 0.08) + C * (0.33 + batch * 0.10) + C * (0.83 + batch * 0.60))), [=](const Range* share) {
+      /* nanoseconds */ N * groups * (4.50 + C * (1.50 + batch * 0.08 + batch * 0.10 + batch * 0.60)),
+          [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
-        Along<Sum, F> sum;
+        // centred = x - mean(x, C, ...)
+        Along<Sum, F> running_sum;
         for (int64_t c = 0; c < C; ++c) {
-          Across<Sum, F, F, 4> sum2;
-          each_vector<F, 4>(0, batch, [&](auto i) {
-            const auto x_value = load<F>(i, x + n * batch * C * groups + groups_i * batch * C + c * batch + i.first);
-            sum2.add(i, x_value);
-          }, sum2);
-          sum.add(sum2.result());
-          carry_at(c, sum);
+          Across<Sum, F, F, kVectorsOfBatch> running_sum_x;
+          each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
+            const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
+            running_sum_x.add(i, x_i);
+          }, running_sum_x);
+          running_sum.add(running_sum_x.result());
+          carry_at(c, running_sum);
         }
-        const auto t2 = sum.result() / t1;
-        Along<Sum, F> sum2;
+        const auto mean_x = running_sum.result() / C_times_batch;
+        Along<Sum, F> running_sum_centred_squared;
         for (int64_t c = 0; c < C; ++c) {
-          Across<Sum, F, F, 4> sum3;
-          each_vector<F, 4>(0, batch, [&](auto i) {
-            const auto x_value = load<F>(i, x + n * batch * C * groups + groups_i * batch * C + c * batch + i.first);
-            const auto centred = x_value - t2;
-            sum3.add(i, centred, centred);
-          }, sum3);
-          sum2.add(sum3.result());
-          carry_at(c, sum2);
+          Across<Sum, F, F, kVectorsOfBatch> running_sum_centred_squared2;
+          each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
+            const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
+            const auto centred = x_i - mean_x;
+            running_sum_centred_squared2.add(i, centred, centred);
+          }, running_sum_centred_squared2);
+          // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
+          running_sum_centred_squared.add(running_sum_centred_squared2.result());
+          carry_at(c, running_sum_centred_squared);
         }
-        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
+        // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / C_times_batch + F(epsilon));
         for (int64_t c = 0; c < C; ++c) {
-          const auto bias_value = load_or<F>(F(0.0), bias, groups_i * C + c);
-          const auto gain = load<F>(weight + groups_i * C + c) * t3;
-          each_vector<F, 4>(0, batch, [&](auto i) {
-            const auto x_value = load<F>(i, x + n * batch * C * groups + groups_i * batch * C + c * batch + i.first);
-            const auto centred = x_value - t2;
-            const auto h = multiply_add(centred, gain, bias_value);
-            const auto y_value = h * sigmoid(h);
-            store(i, y + n * batch * C * groups + groups_i * batch * C + c * batch + i.first, y_value);
+          const auto weight_c = load<F>(weight + groups_i * C + c);
+          const auto gain = weight_c * rsqrt_result;
+          const auto bias_c = load_or<F>(F(0.0), bias, groups_i * C + c);
+          each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
+            // centred = x - mean(x, C, ...)
+            const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
+            const auto centred = x_i - mean_x;
+            // h = centred * gain + bias
+            const auto h = multiply_add(centred, gain, bias_c);
+            store(i, y + ((n * groups + groups_i) * C + c) * batch + i.first, h * sigmoid(h));
           });
         }
       }
@@ -158,10 +155,11 @@ void run_case_2(const Call& call) {
 
 template <class F, class T>
 void run(const Call& call) {
-  const int64_t groups = call.attributes[0].integer;
+  const int64_t C = call.sizes[2];
   const int64_t batch = call.sizes[3];
-  if (batch < 64 && batch < groups) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 64;
+  if (batch < kShortRow && batch < C) return run_short<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

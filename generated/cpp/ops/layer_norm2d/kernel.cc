@@ -8,8 +8,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with H * W < 8 and H * W < N.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_H_W(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -19,40 +20,49 @@ void run_case_1(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t H = call.sizes[2];
   const int64_t W = call.sizes[3];
-  const auto t1 = to<F>(C);
-  in_parallel<2>(call, {{N, kStep<F, 1>}, {H * W}},
-      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.12 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfN = 1;
+  in_parallel<2>(call, {{N, kStep<F, kVectorsOfN>}, {H * W}},
+      /* nanoseconds */ N * H * W * (0.56 + C * 0.46), [=](const Range* share) {
     Scratch scratch;
-    F* const x_buffer = scratch.take<F, 64>(C, kStep<F, 1>);
-    each_vector<F, 1>(share[0].begin, share[0].end, [&](auto n) {
+    F* const x_buffer = scratch.buffer<F>(C, kStep<F, kVectorsOfN>);
+    each_vector<F, kVectorsOfN>(share[0].begin, share[0].end, [&](auto n) {
       for (int64_t h_w = share[1].begin; h_w < share[1].end; ++h_w) {
-        Along<Sum, F, decltype(n)::kLanes> sum;
+        // centred = x - mean(x, C)
+        Along<Sum, F, decltype(n)::kLanes> running_sum;
         for (int64_t c = 0; c < C; ++c) {
-          const auto x_value = load<F>(n, x + n.first * H * W * C + c * H * W + h_w, H * W * C);
-          store(n, x_buffer + c * kStep<F, 1>, x_value);
-          sum.add(x_value);
-          carry_at(c, sum);
+          const auto x_c = load<F>(n, x + (n.first * C + c) * H * W + h_w, C * (H * W));
+          store(n, x_buffer + c * kStep<F, kVectorsOfN>, x_c);
+          running_sum.add(x_c);
+          carry_at(c, running_sum);
         }
-        const auto t2 = sum.result() / t1;
-        Along<Sum, F, decltype(n)::kLanes> sum2;
+        const auto mean_x = running_sum.result() / to<F>(C);
+        Along<Sum, F, decltype(n)::kLanes> running_sum_centred_squared;
         for (int64_t c = 0; c < C; ++c) {
-          const auto centred = load<F>(n, x_buffer + c * kStep<F, 1>) - t2;
-          sum2.add(centred, centred);
-          carry_at(c, sum2);
+          const auto x_c = load<F>(n, x_buffer + c * kStep<F, kVectorsOfN>);
+          const auto centred = x_c - mean_x;
+          // y = centred * rsqrt(mean(centred * centred, C) + epsilon) * weight + bias
+          running_sum_centred_squared.add(centred, centred);
+          carry_at(c, running_sum_centred_squared);
         }
-        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
+        // y = centred * rsqrt(mean(centred * centred, C) + epsilon) * weight + bias
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(C) + F(epsilon));
+        // centred = x - mean(x, C)
         for (int64_t c = 0; c < C; ++c) {
-          const auto centred = load<F>(n, x_buffer + c * kStep<F, 1>) - t2;
-          const auto y_value = multiply_add(centred * t3, load<F>(weight + c), load_or<F>(F(0.0), bias, c));
-          store(n, y + n.first * H * W * C + c * H * W + h_w, y_value, H * W * C);
+          const auto x_c = load<F>(n, x_buffer + c * kStep<F, kVectorsOfN>);
+          const auto centred = x_c - mean_x;
+          const auto weight_c = load<F>(weight + c);
+          const auto bias_c = load_or<F>(F(0.0), bias, c);
+          store(n, y + (n.first * C + c) * H * W + h_w, multiply_add(centred * rsqrt_result, weight_c, bias_c),
+              C * (H * W));
         }
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -62,30 +72,38 @@ void run_case_2(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t H = call.sizes[2];
   const int64_t W = call.sizes[3];
-  const auto t1 = to<F>(C);
-  in_parallel<2>(call, {{N}, {H * W, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + H * W * (0.56 + C * 0.08 + C * 0.10 + C * 0.23)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfHW = 4;
+  in_parallel<2>(call, {{N}, {H * W, kStep<F, kVectorsOfHW>}},
+      /* nanoseconds */ N * H * W * (0.56 + C * 0.42), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto h_w) {
-        Along<Sum, F, decltype(h_w)::kLanes> sum;
+      each_vector<F, kVectorsOfHW>(share[1].begin, share[1].end, [&](auto h_w) {
+        // centred = x - mean(x, C)
+        Along<Sum, F, decltype(h_w)::kLanes> running_sum;
         for (int64_t c = 0; c < C; ++c) {
-          sum.add(load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first));
-          carry_at(c, sum);
+          const auto x_c = load<F>(h_w, x + (n * C + c) * H * W + h_w.first);
+          running_sum.add(x_c);
+          carry_at(c, running_sum);
         }
-        const auto t2 = sum.result() / t1;
-        Along<Sum, F, decltype(h_w)::kLanes> sum2;
+        const auto mean_x = running_sum.result() / to<F>(C);
+        Along<Sum, F, decltype(h_w)::kLanes> running_sum_centred_squared;
         for (int64_t c = 0; c < C; ++c) {
-          const auto centred = load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first) - t2;
-          sum2.add(centred, centred);
-          prefetch_panel(h_w, x, n * H * W * C + c * H * W + h_w.first);
-          carry_at(c, sum2);
+          const auto x_c = load<F>(h_w, x + (n * C + c) * H * W + h_w.first);
+          const auto centred = x_c - mean_x;
+          // y = centred * rsqrt(mean(centred * centred, C) + epsilon) * weight + bias
+          running_sum_centred_squared.add(centred, centred);
+          prefetch_panel(h_w, x, (n * C + c) * H * W + h_w.first);
+          carry_at(c, running_sum_centred_squared);
         }
-        const auto t3 = rsqrt(sum2.result() / t1 + F(epsilon));
+        // y = centred * rsqrt(mean(centred * centred, C) + epsilon) * weight + bias
+        const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(C) + F(epsilon));
+        // centred = x - mean(x, C)
         for (int64_t c = 0; c < C; ++c) {
-          const auto centred = load<F>(h_w, x + n * H * W * C + c * H * W + h_w.first) - t2;
-          const auto y_value = multiply_add(centred * t3, load<F>(weight + c), load_or<F>(F(0.0), bias, c));
-          store(h_w, y + n * H * W * C + c * H * W + h_w.first, y_value);
-          prefetch_panel(h_w, y, n * H * W * C + c * H * W + h_w.first);
+          const auto x_c = load<F>(h_w, x + (n * C + c) * H * W + h_w.first);
+          const auto centred = x_c - mean_x;
+          const auto weight_c = load<F>(weight + c);
+          const auto bias_c = load_or<F>(F(0.0), bias, c);
+          store(h_w, y + (n * C + c) * H * W + h_w.first, multiply_add(centred * rsqrt_result, weight_c, bias_c));
+          prefetch_panel(h_w, y, (n * C + c) * H * W + h_w.first);
         }
       });
     }
@@ -97,8 +115,9 @@ void run(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t H = call.sizes[2];
   const int64_t W = call.sizes[3];
-  if (H * W < 8 && H * W < N) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (H * W < kShortRow && H * W < N) return run_short_H_W<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

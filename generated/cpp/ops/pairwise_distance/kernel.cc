@@ -10,166 +10,190 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with p == 1 and (N < 4) | (M < 4).
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_p_is_1_few_N_or_few_M(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
+  constexpr int64_t kVectorsOfD = 4;
   in_parallel<2>(call, {{N}, {M}},
-      /* nanoseconds */ N * (0.01 + M * (0.33 + D * 0.17)), [=](const Range* share) {
+      /* nanoseconds */ N * M * (0.33 + D * 0.17), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t m = share[1].begin; m < share[1].end; ++m) {
-        Across<Sum, F, F, 4> sum;
-        each_vector<F, 4>(0, D, [&](auto d) {
-          const auto difference = load<F>(d, a + n * D + d.first) - load<F>(d, b + m * D + d.first);
-          sum.add(d, abs(difference));
-        }, sum);
-        const auto y_value = sum.result();
-        store(y + n * M + m, y_value);
+        Across<Sum, F, F, kVectorsOfD> running_sum;
+        each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          // difference = a - b
+          const auto a_d = load<F>(d, a + n * D + d.first);
+          const auto b_d = load<F>(d, b + m * D + d.first);
+          const auto difference = a_d - b_d;
+          // y = sum(abs(difference), D) if p == 1 else where(squared == 0, 0, sqrt(squared))
+          running_sum.add(d, abs(difference));
+        }, running_sum);
+        store(y + n * M + m, running_sum.result());
       }
     }
   });
 }
 
+// For calls with p == 1.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_p_is_1(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
-  const auto t1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, 2>}, {floor_divide(N + 3, 4)}},
-      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (0.38 + D * 0.54)), [=](const Range* share) {
+  constexpr int64_t kRowsTogether = 4;
+  constexpr int64_t kVectorsOfM = 2;
+  const auto quotient = floor_divide(N + (kRowsTogether - 1), kRowsTogether);
+  const auto N_minus_1 = N - 1;
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {quotient}},
+      /* nanoseconds */ M * (D * 0.08 + quotient * (0.38 + D * 0.54)), [=](const Range* share) {
     Scratch scratch;
-    F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
-    each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
-      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+    F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
+      for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(m)::kLanes> b_tile;
-        b_tile.fill(m, b + m.first * D + d_first, d_count, D);
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          store(m, b_buffer + d * kStep<F, 2>, b_tile.get(d - d_first));
+        b_tile.fill(m, b + m.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto b_d = b_tile.get(d - first_d);
+          store(m, b_buffer + d * kStep<F, kVectorsOfM>, b_d);
         }
       }
-      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
-        const auto t2 = n * 4;
-        const auto t3 = minimum(t2 + 1, t1);
-        const auto t4 = minimum(t2 + 2, t1);
-        const auto t5 = minimum(t2 + 3, t1);
-        Along<Sum, F, decltype(m)::kLanes> sum;
-        Along<Sum, F, decltype(m)::kLanes> sum2;
-        Along<Sum, F, decltype(m)::kLanes> sum3;
-        Along<Sum, F, decltype(m)::kLanes> sum4;
+      for (int64_t n_group = share[1].begin; n_group < share[1].end; ++n_group) {
+        const auto row_0 = n_group * kRowsTogether;
+        const auto row_1 = minimum(row_0 + 1, N_minus_1);
+        const auto row_2 = minimum(row_0 + 2, N_minus_1);
+        const auto row_3 = minimum(row_0 + 3, N_minus_1);
+        Along<Sum, F, decltype(m)::kLanes> running_sum;
+        Along<Sum, F, decltype(m)::kLanes> running_y;
+        Along<Sum, F, decltype(m)::kLanes> running_y2;
+        Along<Sum, F, decltype(m)::kLanes> running_y3;
         for (int64_t d = 0; d < D; ++d) {
-          const auto b_value = load<F>(m, b_buffer + d * kStep<F, 2>);
-          const auto difference = load<F>(a + t2 * D + d) - b_value;
-          sum.add(abs(difference));
-          const auto difference2 = load<F>(a + t3 * D + d) - b_value;
-          sum2.add(abs(difference2));
-          const auto difference3 = load<F>(a + t4 * D + d) - b_value;
-          sum3.add(abs(difference3));
-          const auto difference4 = load<F>(a + t5 * D + d) - b_value;
-          sum4.add(abs(difference4));
-          carry_at(d, sum, sum2, sum3, sum4);
+          // difference = a - b
+          const auto a_d = load<F>(a + row_0 * D + d);
+          const auto b_d = load<F>(m, b_buffer + d * kStep<F, kVectorsOfM>);
+          const auto difference = a_d - b_d;
+          // y = sum(abs(difference), D) if p == 1 else where(squared == 0, 0, sqrt(squared))
+          running_sum.add(abs(difference));
+          const auto a_d2 = load<F>(a + row_1 * D + d);
+          const auto difference2 = a_d2 - b_d;
+          running_y.add(abs(difference2));
+          const auto a_d3 = load<F>(a + row_2 * D + d);
+          const auto difference3 = a_d3 - b_d;
+          running_y2.add(abs(difference3));
+          const auto a_d4 = load<F>(a + row_3 * D + d);
+          const auto difference4 = a_d4 - b_d;
+          running_y3.add(abs(difference4));
+          carry_at(d, running_sum, running_y, running_y2, running_y3);
         }
-        const auto y_value = sum.result();
-        const auto y_value2 = sum2.result();
-        const auto y_value3 = sum3.result();
-        const auto y_value4 = sum4.result();
-        store(m, y + t2 * M + m.first, y_value);
-        store(m, y + t3 * M + m.first, y_value2);
-        store(m, y + t4 * M + m.first, y_value3);
-        store(m, y + t5 * M + m.first, y_value4);
+        store(m, y + row_0 * M + m.first, running_sum.result());
+        store(m, y + row_1 * M + m.first, running_y.result());
+        store(m, y + row_2 * M + m.first, running_y2.result());
+        store(m, y + row_3 * M + m.first, running_y3.result());
       }
     });
   });
 }
 
+// For calls with ~(p == 1) and (N < 4) | (M < 4).
 template <class F, class T>
-void run_case_3(const Call& call) {
+void run_p_is_not_1_few_N_or_few_M(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
+  constexpr int64_t kVectorsOfD = 4;
   in_parallel<2>(call, {{N}, {M}},
-      /* nanoseconds */ N * (0.01 + M * (2.00 + D * 0.15)), [=](const Range* share) {
+      /* nanoseconds */ N * M * (2.00 + D * 0.15), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t m = share[1].begin; m < share[1].end; ++m) {
-        Across<Sum, F, F, 4> sum;
-        each_vector<F, 4>(0, D, [&](auto d) {
-          const auto difference = load<F>(d, a + n * D + d.first) - load<F>(d, b + m * D + d.first);
-          sum.add(d, difference, difference);
-        }, sum);
-        const auto squared = sum.result();
-        const auto y_value = where(squared == F(0.0), F(0.0), sqrt(squared));
-        store(y + n * M + m, y_value);
+        Across<Sum, F, F, kVectorsOfD> running_sum;
+        each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          // difference = a - b
+          const auto a_d = load<F>(d, a + n * D + d.first);
+          const auto b_d = load<F>(d, b + m * D + d.first);
+          const auto difference = a_d - b_d;
+          // squared = sum(difference * difference, D)
+          running_sum.add(d, difference, difference);
+        }, running_sum);
+        const auto squared = running_sum.result();
+        store(y + n * M + m, where(squared == F(0.0), F(0.0), sqrt(squared)));
       }
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_4(const Call& call) {
+void run_p_is_not_1(const Call& call) {
   const T* const a = call.input<T>(0);
   const T* const b = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
-  const auto t1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, 2>}, {floor_divide(N + 3, 4)}},
-      /* nanoseconds */ M * (0.01 + D * 0.08 + floor_divide(N + 3, 4) * (1.21 + D * 0.46)), [=](const Range* share) {
+  constexpr int64_t kRowsTogether = 4;
+  constexpr int64_t kVectorsOfM = 2;
+  const auto quotient = floor_divide(N + (kRowsTogether - 1), kRowsTogether);
+  const auto N_minus_1 = N - 1;
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {quotient}},
+      /* nanoseconds */ M * (D * 0.08 + quotient * (1.21 + D * 0.46)), [=](const Range* share) {
     Scratch scratch;
-    F* const b_buffer = scratch.take<F, 64>(D, kStep<F, 2>);
-    each_vector<F, 2>(share[0].begin, share[0].end, [&](auto m) {
-      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+    F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
+      for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(m)::kLanes> b_tile;
-        b_tile.fill(m, b + m.first * D + d_first, d_count, D);
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          store(m, b_buffer + d * kStep<F, 2>, b_tile.get(d - d_first));
+        b_tile.fill(m, b + m.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto b_d = b_tile.get(d - first_d);
+          store(m, b_buffer + d * kStep<F, kVectorsOfM>, b_d);
         }
       }
-      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
-        const auto t2 = n * 4;
-        const auto t3 = minimum(t2 + 1, t1);
-        const auto t4 = minimum(t2 + 2, t1);
-        const auto t5 = minimum(t2 + 3, t1);
-        Along<Sum, F, decltype(m)::kLanes> sum;
-        Along<Sum, F, decltype(m)::kLanes> sum2;
-        Along<Sum, F, decltype(m)::kLanes> sum3;
-        Along<Sum, F, decltype(m)::kLanes> sum4;
+      for (int64_t n_group = share[1].begin; n_group < share[1].end; ++n_group) {
+        const auto row_0 = n_group * kRowsTogether;
+        const auto row_1 = minimum(row_0 + 1, N_minus_1);
+        const auto row_2 = minimum(row_0 + 2, N_minus_1);
+        const auto row_3 = minimum(row_0 + 3, N_minus_1);
+        Along<Sum, F, decltype(m)::kLanes> running_sum;
+        Along<Sum, F, decltype(m)::kLanes> running_squared;
+        Along<Sum, F, decltype(m)::kLanes> running_squared2;
+        Along<Sum, F, decltype(m)::kLanes> running_squared3;
         for (int64_t d = 0; d < D; ++d) {
-          const auto b_value = load<F>(m, b_buffer + d * kStep<F, 2>);
-          const auto difference = load<F>(a + t2 * D + d) - b_value;
-          sum.add(difference, difference);
-          const auto difference2 = load<F>(a + t3 * D + d) - b_value;
-          sum2.add(difference2, difference2);
-          const auto difference3 = load<F>(a + t4 * D + d) - b_value;
-          sum3.add(difference3, difference3);
-          const auto difference4 = load<F>(a + t5 * D + d) - b_value;
-          sum4.add(difference4, difference4);
-          carry_at(d, sum, sum2, sum3, sum4);
+          // difference = a - b
+          const auto a_d = load<F>(a + row_0 * D + d);
+          const auto b_d = load<F>(m, b_buffer + d * kStep<F, kVectorsOfM>);
+          const auto difference = a_d - b_d;
+          // squared = sum(difference * difference, D)
+          running_sum.add(difference, difference);
+          const auto a_d2 = load<F>(a + row_1 * D + d);
+          const auto difference2 = a_d2 - b_d;
+          running_squared.add(difference2, difference2);
+          const auto a_d3 = load<F>(a + row_2 * D + d);
+          const auto difference3 = a_d3 - b_d;
+          running_squared2.add(difference3, difference3);
+          const auto a_d4 = load<F>(a + row_3 * D + d);
+          const auto difference4 = a_d4 - b_d;
+          running_squared3.add(difference4, difference4);
+          carry_at(d, running_sum, running_squared, running_squared2, running_squared3);
         }
-        const auto squared = sum.result();
-        const auto squared2 = sum2.result();
-        const auto squared3 = sum3.result();
-        const auto squared4 = sum4.result();
-        const auto y_value = where(squared == F(0.0), F(0.0), sqrt(squared));
-        store(m, y + t2 * M + m.first, y_value);
-        const auto y_value2 = where(squared2 == F(0.0), F(0.0), sqrt(squared2));
-        store(m, y + t3 * M + m.first, y_value2);
-        const auto y_value3 = where(squared3 == F(0.0), F(0.0), sqrt(squared3));
-        store(m, y + t4 * M + m.first, y_value3);
-        const auto y_value4 = where(squared4 == F(0.0), F(0.0), sqrt(squared4));
-        store(m, y + t5 * M + m.first, y_value4);
+        const auto squared = running_sum.result();
+        store(m, y + row_0 * M + m.first, where(squared == F(0.0), F(0.0), sqrt(squared)));
+        const auto squared2 = running_squared.result();
+        store(m, y + row_1 * M + m.first, where(squared2 == F(0.0), F(0.0), sqrt(squared2)));
+        const auto squared3 = running_squared2.result();
+        store(m, y + row_2 * M + m.first, where(squared3 == F(0.0), F(0.0), sqrt(squared3)));
+        const auto squared4 = running_squared3.result();
+        store(m, y + row_3 * M + m.first, where(squared4 == F(0.0), F(0.0), sqrt(squared4)));
       }
     });
   });
@@ -180,10 +204,11 @@ void run(const Call& call) {
   const int64_t p = call.attributes[0].integer;
   const int64_t N = call.sizes[0];
   const int64_t M = call.sizes[2];
-  if ((p == 1) && either(N < 4, M < 4)) return run_case_1<F, T>(call);
-  if ((p == 1)) return run_case_2<F, T>(call);
-  if (!(p == 1) && either(N < 4, M < 4)) return run_case_3<F, T>(call);
-  return run_case_4<F, T>(call);
+  constexpr int64_t kRowsTogether = 4;
+  if ((p == 1) && (N < kRowsTogether || M < kRowsTogether)) return run_p_is_1_few_N_or_few_M<F, T>(call);
+  if (p == 1) return run_p_is_1<F, T>(call);
+  if (!(p == 1) && (N < kRowsTogether || M < kRowsTogether)) return run_p_is_not_1_few_N_or_few_M<F, T>(call);
+  return run_p_is_not_1<F, T>(call);
 }
 
 }  // namespace

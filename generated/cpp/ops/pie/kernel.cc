@@ -11,9 +11,10 @@ template <class F, class T>
 void run(const Call& call) {
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
-  in_parallel<1>(call, {{batch, kStep<F, 4>}},
+  constexpr int64_t kVectorsOfBatch = 4;
+  in_parallel<1>(call, {{batch, kStep<F, kVectorsOfBatch>}},
       /* nanoseconds */ batch * 0.04, [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
+    each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
       store(i, y + i.first, F(3.145));
     });
   });

@@ -7,8 +7,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with D < 32 and D < batch.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_D(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -16,40 +17,43 @@ void run_case_1(const Call& call) {
   const float epsilon = call.attributes[0].real;
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = to<F>(D);
-  in_parallel<1>(call, {{batch, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.44 + D * 0.12 + D * 0.21), [=](const Range* share) {
+  constexpr int64_t kVectorsOfBatch = 4;
+  in_parallel<1>(call, {{batch, kStep<F, kVectorsOfBatch>}},
+      /* nanoseconds */ batch * (0.44 + D * 0.33), [=](const Range* share) {
     Scratch scratch;
-    F* const x_buffer = scratch.take<F, 64>(D, kStep<F, 4>);
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
-      Along<Sum, F, decltype(i)::kLanes> sum;
-      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+    F* const x_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfBatch>);
+    each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
+      Along<Sum, F, decltype(i)::kLanes> running_sum;
+      for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> x_tile;
-        x_tile.fill(i, x + i.first * D + d_first, d_count, D);
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          const auto x_value = x_tile.get(d - d_first);
-          store(i, x_buffer + d * kStep<F, 4>, x_value);
-          sum.add(x_value, x_value);
-          carry_at(d, sum);
+        x_tile.fill(i, x + i.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto x_d = x_tile.get(d - first_d);
+          store(i, x_buffer + d * kStep<F, kVectorsOfBatch>, x_d);
+          running_sum.add(x_d, x_d);
+          carry_at(d, running_sum);
         }
       }
-      const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
-      for (int64_t d_first = 0; d_first < D; d_first += kStep<F, 1>) {
-        const int64_t d_count = lesser<int64_t>(D - d_first, kStep<F, 1>);
+      const auto rsqrt_mean_x_squared = rsqrt(running_sum.result() / to<F>(D) + F(epsilon));
+      for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> y_tile;
-        for (int64_t d = d_first; d < d_first + d_count; ++d) {
-          const auto y_value = multiply_add(load<F>(i, x_buffer + d * kStep<F, 4>) * t2, load<F>(weight + d), load_or<F>(F(0.0), bias, d));
-          y_tile.set(d - d_first, y_value);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto x_d = load<F>(i, x_buffer + d * kStep<F, kVectorsOfBatch>);
+          const auto weight_d = load<F>(weight + d);
+          const auto bias_d = load_or<F>(F(0.0), bias, d);
+          y_tile.set(d - first_d, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
         }
-        y_tile.flush(i, y + i.first * D + d_first, d_count, D);
+        y_tile.flush(i, y + i.first * D + first_d, steps, D);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -57,26 +61,28 @@ void run_case_2(const Call& call) {
   const float epsilon = call.attributes[0].real;
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  const auto t1 = to<F>(D);
+  constexpr int64_t kVectorsOfD = 4;
   in_parallel<1>(call, {{batch}},
-      /* nanoseconds */ batch * (3.50 + D * 0.08 + D * 0.21), [=](const Range* share) {
-    typename Reread<F, T>::Room weight_room;
+      /* nanoseconds */ batch * (3.50 + D * 0.29), [=](const Range* share) {
+    RoomToReread<F, T> weight_room;
     Reread<F, T> weight_row(weight_room);
-    typename Reread<F, T>::Room bias_room;
+    RoomToReread<F, T> bias_room;
     Reread<F, T> bias_row(bias_room);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      Across<Sum, F, F, 4> sum;
-      typename Reread<F, T>::Room x_room;
+      RoomToReread<F, T> x_room;
       Reread<F, T> x_row(x_room);
-      each_vector<F, 4>(0, D, [&](auto d) {
-        const auto x_value = x_row.at(d, x + i * D + d.first);
-        sum.add(d, x_value, x_value);
+      Across<Sum, F, F, kVectorsOfD> running_sum;
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto x_d = x_row.at(d, x + i * D + d.first);
+        running_sum.add(d, x_d, x_d);
         prefetch_row(d, y, i * D + d.first, D);
-      }, sum);
-      const auto t2 = rsqrt(sum.result() / t1 + F(epsilon));
-      each_vector<F, 4>(0, D, [&](auto d) {
-        const auto y_value = multiply_add(x_row.at(d, x + i * D + d.first) * t2, weight_row.at(d, weight + d.first), bias_row.at(F(0.0), d, bias, d.first));
-        store(d, y + i * D + d.first, y_value);
+      }, running_sum);
+      const auto rsqrt_mean_x_squared = rsqrt(running_sum.result() / to<F>(D) + F(epsilon));
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto x_d = x_row.at(d, x + i * D + d.first);
+        const auto weight_d = weight_row.at(d, weight + d.first);
+        const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+        store(d, y + i * D + d.first, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
         prefetch_row(d, x, i * D + d.first + D, D);
       });
     }
@@ -87,8 +93,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t D = call.sizes[1];
-  if (D < 32 && D < batch) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 32;
+  if (D < kShortRow && D < batch) return run_short_D<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

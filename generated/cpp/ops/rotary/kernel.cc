@@ -8,8 +8,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with H < 8 and H < S.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_H(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const cos_ = call.input<T>(1);
   const T* const sin_ = call.input<T>(2);
@@ -17,67 +18,59 @@ void run_case_1(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t S = call.sizes[1];
   const int64_t H = call.sizes[2];
+  constexpr int64_t kVectorsOfS = 4;
   Scratch scratch;
-  F* const cos_buffer = scratch.take<F, 64>(H, S);
-  F* const sin_buffer = scratch.take<F, 64>(H, S);
-  in_parallel<2>(call, {{S, kStep<F, 4>}, {H}},
-      /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto s) {
-      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
-        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
-        Tile<F, decltype(s)::kLanes> cos_tile;
-        cos_tile.fill(s, cos_ + s.first * H + h_first, h_count, H);
-        for (int64_t h = h_first; h < h_first + h_count; ++h) {
-          store(s, cos_buffer + h * S + s.first, cos_tile.get(h - h_first));
-        }
-      }
-    });
-  });
-  in_parallel<2>(call, {{S, kStep<F, 4>}, {H}},
-      /* nanoseconds */ S * (0.01 + H * 0.08), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto s) {
-      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
-        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
+  F* const sin_buffer = scratch.buffer<F>(H, S);
+  F* const cos_buffer = scratch.buffer<F>(H, S);
+  in_parallel<2>(call, {{S, kStep<F, kVectorsOfS>}, {H}},
+      /* nanoseconds */ S * H * 0.17, [=](const Range* share) {
+    each_vector<F, kVectorsOfS>(share[0].begin, share[0].end, [&](auto s) {
+      for (int64_t first_h = share[1].begin; first_h < share[1].end; first_h += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_h, kWidth<F>);
         Tile<F, decltype(s)::kLanes> sin_tile;
-        sin_tile.fill(s, sin_ + s.first * H + h_first, h_count, H);
-        for (int64_t h = h_first; h < h_first + h_count; ++h) {
-          store(s, sin_buffer + h * S + s.first, sin_tile.get(h - h_first));
+        sin_tile.fill(s, sin_ + s.first * H + first_h, steps, H);
+        Tile<F, decltype(s)::kLanes> cos_tile;
+        cos_tile.fill(s, cos_ + s.first * H + first_h, steps, H);
+        for (int64_t h = first_h; h < first_h + steps; ++h) {
+          const auto sin_h = sin_tile.get(h - first_h);
+          store(s, sin_buffer + h * S + s.first, sin_h);
+          const auto cos_h = cos_tile.get(h - first_h);
+          store(s, cos_buffer + h * S + s.first, cos_h);
         }
       }
     });
   });
-  in_parallel<3>(call, {{batch}, {S, kStep<F, 4>}, {H}},
-      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
+  in_parallel<3>(call, {{batch}, {S, kStep<F, kVectorsOfS>}, {H}},
+      /* nanoseconds */ batch * S * H * 0.33, [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto s) {
-        for (int64_t h_first = share[2].begin; h_first < share[2].end; h_first += kStep<F, 1>) {
-          const int64_t h_count = lesser<int64_t>(share[2].end - h_first, kStep<F, 1>);
+      each_vector<F, kVectorsOfS>(share[1].begin, share[1].end, [&](auto s) {
+        for (int64_t first_h = share[2].begin; first_h < share[2].end; first_h += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(share[2].end - first_h, kWidth<F>);
           Tile<F, decltype(s)::kLanes> x_tile;
-          x_tile.fill(s, x + i * H * 2 * S + s.first * H * 2 + h_first, h_count, H * 2);
+          x_tile.fill(s, x + ((i * S + s.first) * 2 + 1) * H + first_h, steps, 2 * H);
           Tile<F, decltype(s)::kLanes> x_tile2;
-          x_tile2.fill(s, x + i * H * 2 * S + s.first * H * 2 + H + h_first, h_count, H * 2);
+          x_tile2.fill(s, x + (i * S + s.first) * H * 2 + first_h, steps, 2 * H);
           Tile<F, decltype(s)::kLanes> y_tile;
           Tile<F, decltype(s)::kLanes> y_tile2;
-          for (int64_t h = h_first; h < h_first + h_count; ++h) {
-            const auto cos_value = load<F>(s, cos_buffer + h * S + s.first);
-            const auto sin_value = load<F>(s, sin_buffer + h * S + s.first);
-            const auto first = x_tile.get(h - h_first);
-            const auto second = x_tile2.get(h - h_first);
-            const auto y_value = subtract_product(second, sin_value, first * cos_value);
-            y_tile.set(h - h_first, y_value);
-            const auto y_value2 = multiply_add(first, sin_value, second * cos_value);
-            y_tile2.set(h - h_first, y_value2);
+          for (int64_t h = first_h; h < first_h + steps; ++h) {
+            const auto x_h = x_tile.get(h - first_h);
+            const auto sin_h = load<F>(s, sin_buffer + h * S + s.first);
+            const auto x_h2 = x_tile2.get(h - first_h);
+            const auto cos_h = load<F>(s, cos_buffer + h * S + s.first);
+            y_tile.set(h - first_h, subtract_product(x_h, sin_h, x_h2 * cos_h));
+            y_tile2.set(h - first_h, multiply_add(x_h2, sin_h, x_h * cos_h));
           }
-          y_tile.flush(s, y + i * H * 2 * S + s.first * H * 2 + h_first, h_count, H * 2);
-          y_tile2.flush(s, y + i * H * 2 * S + s.first * H * 2 + H + h_first, h_count, H * 2);
+          y_tile.flush(s, y + (i * S + s.first) * H * 2 + first_h, steps, 2 * H);
+          y_tile2.flush(s, y + ((i * S + s.first) * 2 + 1) * H + first_h, steps, 2 * H);
         }
       });
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const cos_ = call.input<T>(1);
   const T* const sin_ = call.input<T>(2);
@@ -85,19 +78,18 @@ void run_case_2(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t S = call.sizes[1];
   const int64_t H = call.sizes[2];
-  in_parallel<3>(call, {{batch}, {S, 1, /* reused */ 2 * H}, {H, kStep<F, 2>}},
-      /* nanoseconds */ batch * (0.01 + S * (0.01 + H * 0.33)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfH = 2;
+  in_parallel<3>(call, {{batch}, {S, 1, /* reused */ 2 * H}, {H, kStep<F, kVectorsOfH>}},
+      /* nanoseconds */ batch * S * H * 0.33, [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       for (int64_t s = share[1].begin; s < share[1].end; ++s) {
-        each_vector<F, 2>(share[2].begin, share[2].end, [&](auto h) {
-          const auto cos_value = load<F>(h, cos_ + s * H + h.first);
-          const auto sin_value = load<F>(h, sin_ + s * H + h.first);
-          const auto first = load<F>(h, x + i * H * 2 * S + s * H * 2 + h.first);
-          const auto second = load<F>(h, x + i * H * 2 * S + s * H * 2 + H + h.first);
-          const auto y_value = subtract_product(second, sin_value, first * cos_value);
-          store(h, y + i * H * 2 * S + s * H * 2 + h.first, y_value);
-          const auto y_value2 = multiply_add(first, sin_value, second * cos_value);
-          store(h, y + i * H * 2 * S + s * H * 2 + H + h.first, y_value2);
+        each_vector<F, kVectorsOfH>(share[2].begin, share[2].end, [&](auto h) {
+          const auto second = load<F>(h, x + ((i * S + s) * 2 + 1) * H + h.first);
+          const auto sin_h = load<F>(h, sin_ + s * H + h.first);
+          const auto first = load<F>(h, x + (i * S + s) * H * 2 + h.first);
+          const auto cos_h = load<F>(h, cos_ + s * H + h.first);
+          store(h, y + (i * S + s) * H * 2 + h.first, subtract_product(second, sin_h, first * cos_h));
+          store(h, y + ((i * S + s) * 2 + 1) * H + h.first, multiply_add(first, sin_h, second * cos_h));
         });
       }
     }
@@ -108,8 +100,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t S = call.sizes[1];
   const int64_t H = call.sizes[2];
-  if (H < 8 && H < S) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (H < kShortRow && H < S) return run_short_H<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

@@ -9,8 +9,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with C < 8 and C < S.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_C(const Call& call) {
   const T* const u = call.input<T>(0);
   const T* const delta = call.input<T>(1);
   const T* const A = call.input<T>(2);
@@ -24,41 +25,49 @@ void run_case_1(const Call& call) {
   const int64_t L = call.sizes[1];
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
+  constexpr int64_t kVectorsOfS = 4;
+  const bool has_final_state = call.outputs[1].present;
   in_parallel<2>(call, {{N}, {C}},
-      /* nanoseconds */ N * (0.01 + C * (0.33 + S * 0.08 + L * (1.33 + S * 0.54) + S * 0.08)), [=](const Range* share) {
+      /* nanoseconds */ N * C * (0.33 + S * 0.17 + L * (1.33 + S * 0.60)), [=](const Range* share) {
     Scratch scratch;
-    F* const h_buffer = scratch.take<F, 64>(S);
+    F* const h_buffer = scratch.buffer<F>(S);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        each_vector<F, 4>(0, S, [&](auto s) {
-          const auto state_value = load_or<F>(F(0.0), s, state, n * S * C + c * S + s.first);
-          store(s, h_buffer + s.first, state_value);
+        each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+          const auto state_s = load_or<F>(F(0.0), s, state, (n * C + c) * S + s.first);
+          store(s, h_buffer + s.first, state_s);
         });
-        const auto D_value = load_or<F>(F(0.0), D, c);
+        const auto D_c = load_or<F>(F(0.0), D, c);
         for (int64_t l = 0; l < L; ++l) {
-          const auto u_value = load<F>(u + n * C * L + l * C + c);
-          const auto delta_value = load<F>(delta + n * C * L + l * C + c);
-          const auto t1 = delta_value * u_value;
-          Across<Sum, F, F, 4> sum;
-          each_vector<F, 4>(0, S, [&](auto s) {
-            const auto h = multiply_add(exp(delta_value * load<F>(s, A + c * S + s.first)), load<F>(s, h_buffer + s.first), t1 * load<F>(s, B + n * S * L + l * S + s.first));
+          // h = scan(exp(delta * A), delta * u * B, L, initial=state)
+          const auto delta_c = load<F>(delta + (n * L + l) * C + c);
+          const auto u_c = load<F>(u + (n * L + l) * C + c);
+          const auto delta_times_u = delta_c * u_c;
+          Across<Sum, F, F, kVectorsOfS> running_sum;
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto A_s = load<F>(s, A + c * S + s.first);
+            const auto previous_h = load<F>(s, h_buffer + s.first);
+            const auto B_s = load<F>(s, B + (n * L + l) * S + s.first);
+            const auto h = multiply_add(exp(delta_c * A_s), previous_h, delta_times_u * B_s);
             store(s, h_buffer + s.first, h);
-            sum.add(s, h, load<F>(s, C_out + n * S * L + l * S + s.first));
-          }, sum);
-          const auto y_value = multiply_add(D_value, u_value, sum.result());
-          store(y + n * C * L + l * C + c, y_value);
+            // y = sum(h * C_out, S) + D * u
+            const auto C_out_s = load<F>(s, C_out + (n * L + l) * S + s.first);
+            running_sum.add(s, h, C_out_s);
+          }, running_sum);
+          store(y + (n * L + l) * C + c, multiply_add(D_c, u_c, running_sum.result()));
         }
-        each_vector<F, 4>(0, S, [&](auto s) {
-          const auto final_state_value = load<F>(s, h_buffer + s.first);
-          if (final_state) store(s, final_state + n * S * C + c * S + s.first, final_state_value);
+        each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+          const auto final_state_s = load<F>(s, h_buffer + s.first);
+          if (has_final_state) store(s, final_state + (n * C + c) * S + s.first, final_state_s);
         });
       }
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const u = call.input<T>(0);
   const T* const delta = call.input<T>(1);
   const T* const A = call.input<T>(2);
@@ -72,53 +81,59 @@ void run_case_2(const Call& call) {
   const int64_t L = call.sizes[1];
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
-  Scratch scratch;
-  F* const A_buffer = scratch.take<F, 64>(S, C);
-  in_parallel<2>(call, {{C}, {S, kStep<F, 4>}},
-      /* nanoseconds */ C * (0.01 + S * 0.08), [=](const Range* share) {
-    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto s) {
-        store(s, A_buffer + s.first * C + c, load<F>(s, A + c * S + s.first), C);
-      });
-    }
-  });
-  in_parallel<2>(call, {{N}, {C, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + C * (0.04 + S * 0.08 + L * (0.17 + S * 0.54) + S * 0.08)), [=](const Range* share) {
+  constexpr int64_t kVectorsOfC = 4;
+  const bool has_final_state = call.outputs[1].present;
+  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {N}},
+      /* nanoseconds */ C * (0.04 + S * 0.08 + N * (S * 0.17 + L * (0.17 + S * 0.60))), [=](const Range* share) {
     Scratch scratch;
-    F* const h_buffer = scratch.take<F, 64>(S, kStep<F, 4>);
-    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
+    F* const A_buffer = scratch.buffer<F>(S, kStep<F, kVectorsOfC>);
+    F* const h_buffer = scratch.buffer<F>(S, kStep<F, kVectorsOfC>);
+    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+      for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
+        Tile<F, decltype(c)::kLanes> A_tile;
+        A_tile.fill(c, A + c.first * S + first_s, steps, S);
+        for (int64_t s = first_s; s < first_s + steps; ++s) {
+          const auto A_s = A_tile.get(s - first_s);
+          store(c, A_buffer + s * kStep<F, kVectorsOfC>, A_s);
+        }
+      }
+      const auto D_c = load_or<F>(F(0.0), c, D, c.first);
+      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
         for (int64_t s = 0; s < S; ++s) {
-          const auto state_value = load_or<F>(F(0.0), c, state, n * S * C + c.first * S + s, S);
-          store(c, h_buffer + s * kStep<F, 4>, state_value);
+          const auto state_s = load_or<F>(F(0.0), c, state, (n * C + c.first) * S + s, S);
+          store(c, h_buffer + s * kStep<F, kVectorsOfC>, state_s);
         }
-        const auto D_value = load_or<F>(F(0.0), c, D, c.first);
         for (int64_t l = 0; l < L; ++l) {
-          const auto u_value = load<F>(c, u + n * C * L + l * C + c.first);
-          const auto delta_value = load<F>(c, delta + n * C * L + l * C + c.first);
-          const auto t1 = delta_value * u_value;
-          Along<Sum, F, decltype(c)::kLanes> sum;
+          // h = scan(exp(delta * A), delta * u * B, L, initial=state)
+          const auto delta_c = load<F>(c, delta + (n * L + l) * C + c.first);
+          const auto u_c = load<F>(c, u + (n * L + l) * C + c.first);
+          const auto delta_times_u = delta_c * u_c;
+          Along<Sum, F, decltype(c)::kLanes> running_sum;
           for (int64_t s = 0; s < S; ++s) {
-            const auto t2 = exp(delta_value * load<F>(c, A_buffer + s * C + c.first));
-            const auto h = multiply_add(t2, load<F>(c, h_buffer + s * kStep<F, 4>), t1 * load<F>(B + n * S * L + l * S + s));
-            store(c, h_buffer + s * kStep<F, 4>, h);
-            sum.add(h, load<F>(C_out + n * S * L + l * S + s));
-            carry_at(s, sum);
+            const auto A_s = load<F>(c, A_buffer + s * kStep<F, kVectorsOfC>);
+            const auto previous_h = load<F>(c, h_buffer + s * kStep<F, kVectorsOfC>);
+            const auto B_s = load<F>(B + (n * L + l) * S + s);
+            const auto h = multiply_add(exp(delta_c * A_s), previous_h, delta_times_u * B_s);
+            store(c, h_buffer + s * kStep<F, kVectorsOfC>, h);
+            // y = sum(h * C_out, S) + D * u
+            const auto C_out_s = load<F>(C_out + (n * L + l) * S + s);
+            running_sum.add(h, C_out_s);
+            carry_at(s, running_sum);
           }
-          const auto y_value = multiply_add(D_value, u_value, sum.result());
-          store(c, y + n * C * L + l * C + c.first, y_value);
+          store(c, y + (n * L + l) * C + c.first, multiply_add(D_c, u_c, running_sum.result()));
         }
-        for (int64_t s_first = 0; s_first < S; s_first += kStep<F, 1>) {
-          const int64_t s_count = lesser<int64_t>(S - s_first, kStep<F, 1>);
+        for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
           Tile<F, decltype(c)::kLanes> final_state_tile;
-          for (int64_t s = s_first; s < s_first + s_count; ++s) {
-            const auto final_state_value = load<F>(c, h_buffer + s * kStep<F, 4>);
-            final_state_tile.set(s - s_first, final_state_value);
+          for (int64_t s = first_s; s < first_s + steps; ++s) {
+            const auto final_state_s = load<F>(c, h_buffer + s * kStep<F, kVectorsOfC>);
+            final_state_tile.set(s - first_s, final_state_s);
           }
-          if (final_state) final_state_tile.flush(c, final_state + n * S * C + c.first * S + s_first, s_count, S);
+          if (has_final_state) final_state_tile.flush(c, final_state + (n * C + c.first) * S + first_s, steps, S);
         }
-      });
-    }
+      }
+    });
   });
 }
 
@@ -126,8 +141,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
-  if (C < 8 && C < S) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (C < kShortRow && C < S) return run_short_C<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

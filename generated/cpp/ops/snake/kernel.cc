@@ -8,77 +8,80 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with batch < 8 and batch < C.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const alpha = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[1];
   const int64_t batch = call.sizes[2];
+  constexpr int64_t kVectorsOfC = 4;
   Scratch scratch;
-  F* const buffer = scratch.take<F, 64>(C);
-  in_parallel<1>(call, {{C, kStep<F, 4>}},
+  F* const chosen_buffer = scratch.buffer<F>(C);
+  in_parallel<1>(call, {{C, kStep<F, kVectorsOfC>}},
       /* nanoseconds */ C * 0.25, [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto c) {
-      const auto alpha_value = load<F>(c, alpha + c.first);
-      const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
-      store(c, buffer + c.first, t1);
+    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+      const auto alpha_c = load<F>(c, alpha + c.first);
+      store(c, chosen_buffer + c.first, where(alpha_c == F(0.0), F(0.0), F(1.0) / alpha_c));
     });
   });
-  in_parallel<3>(call, {{N}, {C, kStep<F, 4>}, {batch}},
-      /* nanoseconds */ N * (0.01 + C * (0.08 + batch * 0.52)), [=](const Range* share) {
+  // wave = sin(alpha * x)
+  in_parallel<3>(call, {{N}, {C, kStep<F, kVectorsOfC>}, {batch}},
+      /* nanoseconds */ N * C * (0.08 + batch * 0.52), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto c) {
-        const auto alpha_value = load<F>(c, alpha + c.first);
-        const auto t1 = load<F>(c, buffer + c.first);
-        for (int64_t i_first = share[2].begin; i_first < share[2].end; i_first += kStep<F, 1>) {
-          const int64_t i_count = lesser<int64_t>(share[2].end - i_first, kStep<F, 1>);
+      each_vector<F, kVectorsOfC>(share[1].begin, share[1].end, [&](auto c) {
+        const auto alpha_c = load<F>(c, alpha + c.first);
+        const auto chosen = load<F>(c, chosen_buffer + c.first);
+        for (int64_t first_i = share[2].begin; first_i < share[2].end; first_i += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(share[2].end - first_i, kWidth<F>);
           Tile<F, decltype(c)::kLanes> x_tile;
-          x_tile.fill(c, x + n * batch * C + c.first * batch + i_first, i_count, batch);
+          x_tile.fill(c, x + (n * C + c.first) * batch + first_i, steps, batch);
           Tile<F, decltype(c)::kLanes> y_tile;
-          for (int64_t i = i_first; i < i_first + i_count; ++i) {
-            const auto x_value = x_tile.get(i - i_first);
-            const auto wave = sin(alpha_value * x_value);
-            const auto y_value = multiply_add(wave * wave, t1, x_value);
-            y_tile.set(i - i_first, y_value);
+          for (int64_t i = first_i; i < first_i + steps; ++i) {
+            const auto x_i = x_tile.get(i - first_i);
+            const auto wave = sin(alpha_c * x_i);
+            y_tile.set(i - first_i, multiply_add(wave * wave, chosen, x_i));
           }
-          y_tile.flush(c, y + n * batch * C + c.first * batch + i_first, i_count, batch);
+          y_tile.flush(c, y + (n * C + c.first) * batch + first_i, steps, batch);
         }
       });
     }
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const alpha = call.input<T>(1);
   T* const y = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[1];
   const int64_t batch = call.sizes[2];
+  constexpr int64_t kVectorsOfC = 4;
+  constexpr int64_t kVectorsOfBatch = 4;
   Scratch scratch;
-  F* const buffer = scratch.take<F, 64>(C);
-  in_parallel<1>(call, {{C, kStep<F, 4>}},
+  F* const chosen_buffer = scratch.buffer<F>(C);
+  in_parallel<1>(call, {{C, kStep<F, kVectorsOfC>}},
       /* nanoseconds */ C * 0.25, [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto c) {
-      const auto alpha_value = load<F>(c, alpha + c.first);
-      const auto t1 = where(alpha_value == F(0.0), F(0.0), F(1.0) / alpha_value);
-      store(c, buffer + c.first, t1);
+    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+      const auto alpha_c = load<F>(c, alpha + c.first);
+      store(c, chosen_buffer + c.first, where(alpha_c == F(0.0), F(0.0), F(1.0) / alpha_c));
     });
   });
-  in_parallel<3>(call, {{N}, {C}, {batch, kStep<F, 4>}},
-      /* nanoseconds */ N * (0.01 + C * (0.67 + batch * 0.52)), [=](const Range* share) {
+  // wave = sin(alpha * x)
+  in_parallel<3>(call, {{N}, {C}, {batch, kStep<F, kVectorsOfBatch>}},
+      /* nanoseconds */ N * C * (0.67 + batch * 0.52), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        const auto alpha_value = load<F>(alpha + c);
-        const auto t1 = load<F>(buffer + c);
-        each_vector<F, 4>(share[2].begin, share[2].end, [&](auto i) {
-          const auto x_value = load<F>(i, x + n * batch * C + c * batch + i.first);
-          const auto wave = sin(alpha_value * x_value);
-          const auto y_value = multiply_add(wave * wave, t1, x_value);
-          store(i, y + n * batch * C + c * batch + i.first, y_value);
+        const auto alpha_c = load<F>(alpha + c);
+        const auto chosen = load<F>(chosen_buffer + c);
+        each_vector<F, kVectorsOfBatch>(share[2].begin, share[2].end, [&](auto i) {
+          const auto x_i = load<F>(i, x + (n * C + c) * batch + i.first);
+          const auto wave = sin(alpha_c * x_i);
+          store(i, y + (n * C + c) * batch + i.first, multiply_add(wave * wave, chosen, x_i));
         });
       }
     }
@@ -89,8 +92,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t batch = call.sizes[2];
-  if (batch < 8 && batch < C) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (batch < kShortRow && batch < C) return run_short<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

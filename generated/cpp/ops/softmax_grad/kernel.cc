@@ -7,74 +7,82 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with B < 32 and B < A.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_B(const Call& call) {
   const T* const dY = call.input<T>(0);
   const T* const Y = call.input<T>(1);
   T* const dX = call.output<T>(0);
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
-  in_parallel<1>(call, {{A, kStep<F, 4>}},
-      /* nanoseconds */ A * (0.01 + B * 0.21 + B * 0.17), [=](const Range* share) {
+  constexpr int64_t kVectorsOfA = 4;
+  in_parallel<1>(call, {{A, kStep<F, kVectorsOfA>}},
+      /* nanoseconds */ A * B * 0.38, [=](const Range* share) {
     Scratch scratch;
-    F* const dY_buffer = scratch.take<F, 64>(B, kStep<F, 4>);
-    F* const Y_buffer = scratch.take<F, 64>(B, kStep<F, 4>);
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto a) {
-      Along<Sum, F, decltype(a)::kLanes> sum;
-      for (int64_t b_first = 0; b_first < B; b_first += kStep<F, 1>) {
-        const int64_t b_count = lesser<int64_t>(B - b_first, kStep<F, 1>);
-        Tile<F, decltype(a)::kLanes> dY_tile;
-        dY_tile.fill(a, dY + a.first * B + b_first, b_count, B);
+    F* const Y_buffer = scratch.buffer<F>(B, kStep<F, kVectorsOfA>);
+    F* const dY_buffer = scratch.buffer<F>(B, kStep<F, kVectorsOfA>);
+    each_vector<F, kVectorsOfA>(share[0].begin, share[0].end, [&](auto a) {
+      Along<Sum, F, decltype(a)::kLanes> running_sum;
+      for (int64_t first_b = 0; first_b < B; first_b += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(B - first_b, kWidth<F>);
         Tile<F, decltype(a)::kLanes> Y_tile;
-        Y_tile.fill(a, Y + a.first * B + b_first, b_count, B);
-        for (int64_t b = b_first; b < b_first + b_count; ++b) {
-          const auto dY_value = dY_tile.get(b - b_first);
-          store(a, dY_buffer + b * kStep<F, 4>, dY_value);
-          const auto Y_value = Y_tile.get(b - b_first);
-          store(a, Y_buffer + b * kStep<F, 4>, Y_value);
-          sum.add(Y_value, dY_value);
-          carry_at(b, sum);
+        Y_tile.fill(a, Y + a.first * B + first_b, steps, B);
+        Tile<F, decltype(a)::kLanes> dY_tile;
+        dY_tile.fill(a, dY + a.first * B + first_b, steps, B);
+        for (int64_t b = first_b; b < first_b + steps; ++b) {
+          const auto Y_b = Y_tile.get(b - first_b);
+          store(a, Y_buffer + b * kStep<F, kVectorsOfA>, Y_b);
+          const auto dY_b = dY_tile.get(b - first_b);
+          store(a, dY_buffer + b * kStep<F, kVectorsOfA>, dY_b);
+          running_sum.add(Y_b, dY_b);
+          carry_at(b, running_sum);
         }
       }
-      const auto t1 = sum.result();
-      for (int64_t b_first = 0; b_first < B; b_first += kStep<F, 1>) {
-        const int64_t b_count = lesser<int64_t>(B - b_first, kStep<F, 1>);
+      const auto sum_Y_times_dY = running_sum.result();
+      for (int64_t first_b = 0; first_b < B; first_b += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(B - first_b, kWidth<F>);
         Tile<F, decltype(a)::kLanes> dX_tile;
-        for (int64_t b = b_first; b < b_first + b_count; ++b) {
-          const auto dX_value = load<F>(a, Y_buffer + b * kStep<F, 4>) * (load<F>(a, dY_buffer + b * kStep<F, 4>) - t1);
-          dX_tile.set(b - b_first, dX_value);
+        for (int64_t b = first_b; b < first_b + steps; ++b) {
+          const auto Y_b = load<F>(a, Y_buffer + b * kStep<F, kVectorsOfA>);
+          const auto dY_b = load<F>(a, dY_buffer + b * kStep<F, kVectorsOfA>);
+          dX_tile.set(b - first_b, Y_b * (dY_b - sum_Y_times_dY));
         }
-        dX_tile.flush(a, dX + a.first * B + b_first, b_count, B);
+        dX_tile.flush(a, dX + a.first * B + first_b, steps, B);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const dY = call.input<T>(0);
   const T* const Y = call.input<T>(1);
   T* const dX = call.output<T>(0);
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
+  constexpr int64_t kVectorsOfB = 4;
   in_parallel<1>(call, {{A}},
-      /* nanoseconds */ A * (0.01 + B * 0.12 + B * 0.17), [=](const Range* share) {
+      /* nanoseconds */ A * B * 0.29, [=](const Range* share) {
     for (int64_t a = share[0].begin; a < share[0].end; ++a) {
-      Across<Sum, F, F, 4> sum;
-      typename Reread<F, T>::Room dY_room;
-      Reread<F, T> dY_row(dY_room);
-      typename Reread<F, T>::Room Y_room;
+      RoomToReread<F, T> Y_room;
       Reread<F, T> Y_row(Y_room);
-      each_vector<F, 4>(0, B, [&](auto b) {
-        sum.add(b, Y_row.at(b, Y + a * B + b.first), dY_row.at(b, dY + a * B + b.first));
+      RoomToReread<F, T> dY_room;
+      Reread<F, T> dY_row(dY_room);
+      Across<Sum, F, F, kVectorsOfB> running_sum;
+      each_vector<F, kVectorsOfB>(0, B, [&](auto b) {
+        const auto Y_b = Y_row.at(b, Y + a * B + b.first);
+        const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+        running_sum.add(b, Y_b, dY_b);
         prefetch_row(b, dX, a * B + b.first, B);
-      }, sum);
-      const auto t1 = sum.result();
-      each_vector<F, 4>(0, B, [&](auto b) {
-        const auto dX_value = Y_row.at(b, Y + a * B + b.first) * (dY_row.at(b, dY + a * B + b.first) - t1);
-        store(b, dX + a * B + b.first, dX_value);
-        prefetch_row(b, dY, a * B + b.first + B, B);
+      }, running_sum);
+      const auto sum_Y_times_dY = running_sum.result();
+      each_vector<F, kVectorsOfB>(0, B, [&](auto b) {
+        const auto Y_b = Y_row.at(b, Y + a * B + b.first);
+        const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+        store(b, dX + a * B + b.first, Y_b * (dY_b - sum_Y_times_dY));
         prefetch_row(b, Y, a * B + b.first + B, B);
+        prefetch_row(b, dY, a * B + b.first + B, B);
       });
     }
   });
@@ -84,8 +92,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t A = call.sizes[0];
   const int64_t B = call.sizes[1];
-  if (B < 32 && B < A) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 32;
+  if (B < kShortRow && B < A) return run_short_B<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

@@ -8,48 +8,50 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with H < 8 and H < batch.
 template <class F, class T>
-void run_case_1(const Call& call) {
+void run_short_H(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
-  in_parallel<2>(call, {{batch, kStep<F, 4>}, {H}},
-      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](const Range* share) {
-    each_vector<F, 4>(share[0].begin, share[0].end, [&](auto i) {
-      for (int64_t h_first = share[1].begin; h_first < share[1].end; h_first += kStep<F, 1>) {
-        const int64_t h_count = lesser<int64_t>(share[1].end - h_first, kStep<F, 1>);
+  constexpr int64_t kVectorsOfBatch = 4;
+  in_parallel<2>(call, {{batch, kStep<F, kVectorsOfBatch>}, {H}},
+      /* nanoseconds */ batch * H * 0.62, [=](const Range* share) {
+    each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
+      for (int64_t first_h = share[1].begin; first_h < share[1].end; first_h += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_h, kWidth<F>);
         Tile<F, decltype(i)::kLanes> x_tile;
-        x_tile.fill(i, x + i.first * H * 2 + h_first, h_count, H * 2);
+        x_tile.fill(i, x + i.first * H * 2 + first_h, steps, 2 * H);
         Tile<F, decltype(i)::kLanes> x_tile2;
-        x_tile2.fill(i, x + i.first * H * 2 + H + h_first, h_count, H * 2);
+        x_tile2.fill(i, x + (i.first * 2 + 1) * H + first_h, steps, 2 * H);
         Tile<F, decltype(i)::kLanes> y_tile;
-        for (int64_t h = h_first; h < h_first + h_count; ++h) {
-          const auto gate = x_tile.get(h - h_first);
-          const auto up = x_tile2.get(h - h_first);
-          const auto y_value = gate * sigmoid(gate) * up;
-          y_tile.set(h - h_first, y_value);
+        for (int64_t h = first_h; h < first_h + steps; ++h) {
+          const auto x_h = x_tile.get(h - first_h);
+          const auto x_h2 = x_tile2.get(h - first_h);
+          y_tile.set(h - first_h, x_h * sigmoid(x_h) * x_h2);
         }
-        y_tile.flush(i, y + i.first * H + h_first, h_count, H);
+        y_tile.flush(i, y + i.first * H + first_h, steps, H);
       }
     });
   });
 }
 
+// For every other call.
 template <class F, class T>
-void run_case_2(const Call& call) {
+void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   T* const y = call.output<T>(0);
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
-  in_parallel<2>(call, {{batch}, {H, kStep<F, 4>}},
-      /* nanoseconds */ batch * (0.01 + H * 0.62), [=](const Range* share) {
+  constexpr int64_t kVectorsOfH = 4;
+  in_parallel<2>(call, {{batch}, {H, kStep<F, kVectorsOfH>}},
+      /* nanoseconds */ batch * H * 0.62, [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
-      each_vector<F, 4>(share[1].begin, share[1].end, [&](auto h) {
+      each_vector<F, kVectorsOfH>(share[1].begin, share[1].end, [&](auto h) {
         const auto gate = load<F>(h, x + i * H * 2 + h.first);
-        const auto up = load<F>(h, x + i * H * 2 + H + h.first);
-        const auto y_value = gate * sigmoid(gate) * up;
-        store(h, y + i * H + h.first, y_value);
+        const auto up = load<F>(h, x + (i * 2 + 1) * H + h.first);
+        store(h, y + i * H + h.first, gate * sigmoid(gate) * up);
       });
     }
   });
@@ -59,8 +61,9 @@ template <class F, class T>
 void run(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
-  if (H < 8 && H < batch) return run_case_1<F, T>(call);
-  return run_case_2<F, T>(call);
+  constexpr int64_t kShortRow = 8;
+  if (H < kShortRow && H < batch) return run_short_H<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

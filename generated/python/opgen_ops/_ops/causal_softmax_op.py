@@ -7,10 +7,10 @@ from .._runtime.graph import Builder, Node
 
 
 def _math(g: Builder) -> list[Node]:
-    x = g.input("x")
     t1 = g.call(p.subtract, g.formula("K", "int"), g.formula("Q", "int"))
     t2 = g.call(p.add, g.index("Q"), t1)
     t3 = g.call(p.less_equal, g.index("K"), t2)
+    x = g.input("x")
     t4 = g.call(p.multiply, x, g.formula("scale", "float"))
     scores = g.call(p.where, t3, t4, g.const(float("-inf"), "float"))
     t5 = g.reduce("max", scores, ("K",))

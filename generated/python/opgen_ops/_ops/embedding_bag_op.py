@@ -9,8 +9,8 @@ from .._runtime.graph import Builder, Node
 def _math(g: Builder) -> list[Node]:
     table = g.input("table")
     ids = g.input("ids")
-    weights = g.input("weights")
     t1 = g.take(table, {"V": ids})
+    weights = g.input("weights")
     t2 = g.call(p.multiply, t1, weights)
     total = g.reduce("sum", t2, ("K",))
     t3 = g.call(p.maximum, g.formula("K", "int"), g.const(1, "int"))

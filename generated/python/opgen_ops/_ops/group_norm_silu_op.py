@@ -8,16 +8,16 @@ from .._runtime.graph import Builder, Node
 
 def _math(g: Builder) -> list[Node]:
     x = g.input("x")
-    weight = g.input("weight")
-    bias = g.input("bias")
     t1 = g.reduce("mean", x, ("...", "C"))
     centred = g.call(p.subtract, x, t1)
+    weight = g.input("weight")
     t2 = g.call(p.multiply, centred, centred)
     t3 = g.reduce("mean", t2, ("...", "C"))
     t4 = g.call(p.add, t3, g.formula("epsilon", "float"))
     t5 = g.call(p.rsqrt, t4)
     gain = g.call(p.multiply, weight, t5)
     t6 = g.call(p.multiply, centred, gain)
+    bias = g.input("bias")
     h = g.call(p.add, t6, bias)
     t7 = g.call(p.sigmoid, h)
     y = g.call(p.multiply, h, t7)

@@ -8,8 +8,6 @@ from .._runtime.graph import Builder, Node
 
 def _math(g: Builder) -> list[Node]:
     x = g.input("x")
-    weight = g.input("weight")
-    bias = g.input("bias")
     t1 = g.reduce("mean", x, ("C",))
     centred = g.call(p.subtract, x, t1)
     t2 = g.call(p.multiply, centred, centred)
@@ -17,7 +15,9 @@ def _math(g: Builder) -> list[Node]:
     t4 = g.call(p.add, t3, g.formula("epsilon", "float"))
     t5 = g.call(p.rsqrt, t4)
     t6 = g.call(p.multiply, centred, t5)
+    weight = g.input("weight")
     t7 = g.call(p.multiply, t6, weight)
+    bias = g.input("bias")
     y = g.call(p.add, t7, bias)
     return [y]
 

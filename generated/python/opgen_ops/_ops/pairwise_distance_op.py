@@ -10,14 +10,14 @@ def _math(g: Builder) -> list[Node]:
     a = g.input("a")
     b = g.input("b")
     difference = g.call(p.subtract, a, b)
-    t1 = g.call(p.multiply, difference, difference)
-    squared = g.reduce("sum", t1, ("D",))
-    t2 = g.call(p.abs, difference)
-    t3 = g.reduce("sum", t2, ("D",))
+    t1 = g.call(p.abs, difference)
+    t2 = g.reduce("sum", t1, ("D",))
+    t3 = g.call(p.multiply, difference, difference)
+    squared = g.reduce("sum", t3, ("D",))
     t4 = g.call(p.equal, squared, g.const(0.0, "float"))
     t5 = g.call(p.sqrt, squared)
     t6 = g.call(p.where, t4, g.const(0.0, "float"), t5)
-    y = g.choice("p == 1", t3, t6, ("M", "N"))
+    y = g.choice("p == 1", t2, t6, ("M", "N"))
     return [y]
 
 

@@ -8,14 +8,14 @@ from .._runtime.graph import Builder, Node
 
 def _math(g: Builder) -> list[Node]:
     x = g.input("x")
-    weight = g.input("weight")
-    bias = g.input("bias")
     t1 = g.call(p.multiply, x, x)
     t2 = g.reduce("mean", t1, ("D",))
     t3 = g.call(p.add, t2, g.formula("epsilon", "float"))
     t4 = g.call(p.rsqrt, t3)
     t5 = g.call(p.multiply, x, t4)
+    weight = g.input("weight")
     t6 = g.call(p.multiply, t5, weight)
+    bias = g.input("bias")
     y = g.call(p.add, t6, bias)
     return [y]
 

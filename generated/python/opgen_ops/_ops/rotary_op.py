@@ -8,11 +8,11 @@ from .._runtime.graph import Builder, Node
 
 def _math(g: Builder) -> list[Node]:
     x = g.input("x")
-    cos = g.input("cos")
-    sin = g.input("sin")
     first = g.part(x, "2", 0)
-    second = g.part(x, "2", 1)
+    cos = g.input("cos")
     t1 = g.call(p.multiply, first, cos)
+    second = g.part(x, "2", 1)
+    sin = g.input("sin")
     t2 = g.call(p.multiply, second, sin)
     t3 = g.call(p.subtract, t1, t2)
     t4 = g.call(p.multiply, second, cos)

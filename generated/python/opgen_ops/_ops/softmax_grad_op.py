@@ -7,8 +7,8 @@ from .._runtime.graph import Builder, Node
 
 
 def _math(g: Builder) -> list[Node]:
-    dY = g.input("dY")
     Y = g.input("Y")
+    dY = g.input("dY")
     t1 = g.call(p.multiply, Y, dY)
     t2 = g.reduce("sum", t1, ("B",))
     t3 = g.call(p.subtract, dY, t2)

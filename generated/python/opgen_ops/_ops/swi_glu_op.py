@@ -9,9 +9,9 @@ from .._runtime.graph import Builder, Node
 def _math(g: Builder) -> list[Node]:
     x = g.input("x")
     gate = g.part(x, "2", 0)
-    up = g.part(x, "2", 1)
     t1 = g.call(p.sigmoid, gate)
     t2 = g.call(p.multiply, gate, t1)
+    up = g.part(x, "2", 1)
     y = g.call(p.multiply, t2, up)
     return [y]
 

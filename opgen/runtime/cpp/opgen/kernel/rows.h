@@ -2,10 +2,9 @@
 #pragma once
 
 #include "opgen/kernel/memory.h"
+#include "opgen/target.h"
 
 namespace opgen::OPGEN_ISA {
-
-constexpr size_t kLongestPrefetchedRow = 64 << 10, kLongestRememberedRow = 8 << 10;
 
 // For a later pass, over a row of `length`. A long row would leave the cache before it was used.
 template <class L, class S>
@@ -62,5 +61,8 @@ class Reread {
   F* values_;
   int64_t end_ = 0;
 };
+
+template <class F, class S>
+using RoomToReread = typename Reread<F, S>::Room;
 
 }  // namespace opgen::OPGEN_ISA

@@ -2,16 +2,9 @@
 #pragma once
 
 #include "opgen/call.h"
+#include "opgen/target.h"
 
 namespace opgen {
-
-// Handing out work costs about 2 microseconds, and waking a thread more.
-constexpr double kLeastSharedNanoseconds = 24e3, kNanosecondsPerTask = 6e3;
-constexpr int64_t kMostTasks = 32;
-constexpr int kMostSharedLoops = 8;
-// A loop is run in blocks whose reused elements stay in the first cache, or in the second. Short blocks slow a nest
-// that is too large for the last cache, since the processor must find its streams again in each.
-constexpr int64_t kReusedInFirstCache = 2 << 10, kReusedInSecondCache = 64 << 10, kLargestCachedNest = 1 << 20;
 
 // A loop's size, and how many indices must stay together on one thread.
 struct Extent {

@@ -1,0 +1,1 @@
+"""Tells a person how an op is compiled."""

@@ -1,0 +1,118 @@
+"""Prints math as a `compute` text that reads back to the same graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from opgen.emit.formula_text import formula_text
+from opgen.lang.graph import assert_never, walk
+from opgen.lang.labels import Labels
+from opgen.lang.nodes import (
+    Cast,
+    Choice,
+    Const,
+    Convert,
+    Index,
+    Input,
+    Math,
+    Part,
+    Pointwise,
+    Reduce,
+    Scalar,
+    Scan,
+    Stack,
+    Take,
+)
+from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
+from opgen.naming import Namer
+from opgen.spec.dtypes import DTYPES
+from opgen.spec.model import Op
+from opgen.spec.names import RESERVED, code_name
+
+_LONGEST_INLINED = 70
+
+
+def compute_text(op: Op, outputs: Mapping[str, Math], labels: Labels) -> str:
+    return "".join(f"{line}\n" for line in _Printer(op, outputs, labels).lines)
+
+
+class _Printer:
+    def __init__(self, op: Op, outputs: Mapping[str, Math], labels: Labels) -> None:
+        declared = [*(each.name for each in op.tensors), *(each.name for each in op.attributes), *op.sizes, *op.types]
+        self._namer = Namer({*map(code_name, declared), *RESERVED}.__contains__)
+        self._labels, self._nodes = labels, walk(outputs.values())
+        self._outputs = {value: code_name(name) for name, value in reversed(list(outputs.items()))}
+        self._texts: dict[Math, Text] = {}
+        self.lines: list[str] = []
+        uses = Counter(_unconverted(arg) for node in self._nodes if not isinstance(node, Convert) for arg in node.args)
+        for node in self._nodes:
+            text = self._texts[node] = self._text(node)
+            if node.args and not isinstance(node, Convert | Part):
+                is_named = node in labels.names or node in self._outputs
+                if is_named or uses[node] > 1 or len(text.code) > _LONGEST_INLINED:
+                    self._texts[node] = Text(self._name(node))
+                    self.lines.append(f"{self._texts[node].code} = {text.code}")
+        for name, value in outputs.items():
+            if self._texts[value].code != code_name(name):
+                self.lines.append(f"{code_name(name)} = {self._texts[value].code}")
+
+    def _name(self, node: Math) -> str:
+        return self._outputs.get(node) or self._namer.fresh(self._labels.names.get(node, ""))
+
+    def _text(self, node: Math) -> Text:
+        args = [self._texts[arg] for arg in node.args]
+        match node:
+            case Input(name):
+                return Text(code_name(name))
+            case Const(value):
+                return number(value)
+            case Scalar(formula):
+                return Text(formula_text(formula), ATOM if formula.op in ("size", "attribute", "item") else COMPARISON)
+            case Index(axis):
+                return called("index", code_name(axis))
+            case Pointwise(function):
+                return applied(function, args)
+            case Convert():
+                # The rule of whatever uses it converts it again.
+                return args[0]
+            case Cast(_, dtype):
+                return called("cast", args[0], dtype if dtype in DTYPES else code_name(dtype))
+            case Choice():
+                return chosen(args[0].code, args[1], args[2])
+            case Scan():
+                return _scan(node, args)
+            case Reduce(how, over):
+                return called(how, args[0], *map(code_name, over))
+            case Part():
+                return self._texts.get(node) or self._unstack(node)
+            case Stack():
+                return called("stack", *args)
+            case Take(_, along):
+                keywords = zip([*map(code_name, along), "fill"], args[1:], strict=False)
+                return called("take", args[0], *(f"{keyword}={arg.code}" for keyword, arg in keywords))
+            case _:
+                assert_never(node)
+
+    def _unstack(self, part: Part) -> Text:
+        """Names all the parts that are used."""
+        names = ["_"] * int(part.axis)
+        for other in self._nodes:
+            if isinstance(other, Part) and (other.value, other.axis) == (part.value, part.axis):
+                names[other.position] = self._name(other)
+                self._texts[other] = Text(names[other.position])
+        self.lines.append(f"{', '.join(names)} = {called('unstack', self._texts[part.value], part.axis).code}")
+        return self._texts[part]
+
+
+def _unconverted(node: Math) -> Math:
+    return node.value if isinstance(node, Convert) else node
+
+
+def _scan(scan: Scan[Math], args: list[Text]) -> Text:
+    factor, term, initial = args
+    is_sum = scan.initial in (Const(0), Const(0.0)) and scan.factor in (Const(1), Const(1.0))
+    # In `cumsum`, the constants are floats only if the term is one as written.
+    if is_sum and scan.axis in scan.term.axes and not isinstance(scan.term, Convert):
+        return called("cumsum", term, code_name(scan.axis))
+    return called("scan", factor, term, code_name(scan.axis), f"initial={initial.code}")

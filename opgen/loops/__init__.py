@@ -1,0 +1,1 @@
+"""The loop IR: values, the statements that compute them, and a kernel's versions."""

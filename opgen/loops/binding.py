@@ -1,0 +1,114 @@
+"""Decides which values get a variable, and puts each in the outermost loop that fixes its axes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from opgen.lang.graph import NO_AXES, walk
+from opgen.lang.nodes import Convert
+from opgen.loops.algebra import factors_of
+from opgen.loops.naming import index_name, name_for
+from opgen.loops.statements import (
+    Body,
+    Declare,
+    Let,
+    Loop,
+    Statement,
+    Store,
+    StorePair,
+    ToTile,
+    body_of,
+    descend,
+    roots_of,
+    with_body,
+)
+from opgen.loops.values import Carried, Checked, Gather, Load, Table, Value, place_of
+from opgen.loops.version import Version
+
+_MOST_INLINED_OPERATIONS = 4
+
+
+def bind_values(version: Version) -> Body:
+    return _bind(version.body, version, NO_AXES, set())
+
+
+def is_free(value: Value) -> bool:
+    """Whether it costs nothing to write out again: a leaf, or a short product of sizes."""
+    if value.axes:
+        return _is_leaf(value)
+    return all(map(_is_leaf, value.args if isinstance(value, Convert) else factors_of(value)))
+
+
+def _is_leaf(value: Value) -> bool:
+    return not value.args and not isinstance(value, Load | Carried)
+
+
+def made_within(statement: Statement) -> set[object]:
+    """The buffers and carries that do not exist before the statement."""
+    inner = list(descend([statement]))
+    carries = (carry for each in inner if isinstance(each, Loop) for carry in each.carries)
+    return {*carries, *(each.buffer for each in inner if isinstance(each, Declare))}
+
+
+def depending_on(made: set[object], values: Iterable[Value]) -> set[Value]:
+    """Those of the values, which come operands first, that read one of these buffers or carries."""
+    found: set[Value] = set()
+    for value in values:
+        place = place_of(value)
+        reads_it = (place and place.memory in made) or (isinstance(value, Carried) and value.carry in made)
+        if reads_it or not found.isdisjoint(value.args):
+            found.add(value)
+    return found
+
+
+def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]) -> Body:
+    known, labels = set(known), version.labels
+    due: list[list[Value]] = []
+    uses: Counter[Value] = Counter()
+    for statement in body:
+        reached = walk(roots_of([statement]), lambda value: () if value in known else value.args)
+        inner = depending_on(made_within(statement), reached) if body_of(statement) else set()
+        ready = [value for value in reached if value.axes <= bound and value not in inner and value not in known]
+        due.append([value for value in ready if not is_free(value)])
+        later = [value for value in reached if value not in known and not (value.axes <= bound and value not in inner)]
+        uses.update(statement.operands)
+        uses.update(arg for value in due[-1] for arg in value.args)
+        # What an inner loop reads is computed before it.
+        uses.update(2 * [*roots_of(body_of(statement)), *(arg for value in later for arg in value.args)])
+        known.update(ready)
+
+    sizes: dict[Value, int] = {}
+    outputs = {statement.place.memory for statement in body if isinstance(statement, Store | StorePair | ToTile)}
+    bound_body: list[Statement] = []
+    # An inner body is given all that this one computes. It has no use for what comes after it, or that would be due.
+    for statement, values in zip(body, due, strict=True):
+        for value in values:
+            size = 1 + sum(sizes.get(arg, 0) for arg in value.args)
+            # A store already shows the name of an output.
+            is_named = value in labels.names and labels.names[value] not in outputs
+            if uses[value] > 1 or is_named or size > _MOST_INLINED_OPERATIONS or _reads_memory(value):
+                bound_body.append(Let(_variable(value, version), value))
+            else:
+                sizes[value] = size
+        if body_of(statement):
+            inside = bound | {statement.axis} if isinstance(statement, Loop) else bound
+            inner_known = known - depending_on(made_within(statement), walk(roots_of([statement])))
+            statement = with_body(statement, _bind(body_of(statement), version, inside, inner_known))
+        bound_body.append(statement)
+    return tuple(bound_body)
+
+
+def _reads_memory(value: Value) -> bool:
+    return bool(place_of(value)) or isinstance(value, Checked | Table)
+
+
+def _variable(value: Value, version: Version) -> str:
+    """One that would have a tensor's name is named as an element of it."""
+    name = name_for(value, version.labels)
+    if isinstance(value, Carried) and value.moment == "before":
+        return f"previous_{name}"
+    if all(name != tensor.name for tensor in version.op.tensors):
+        return name
+    axes = [axis for axis in reversed(version.op.tensor(name).axes) if axis in value.axes]
+    return f"{name}_{index_name(axes[0]) if axes and not isinstance(value, Gather) else 'value'}"

@@ -1,0 +1,47 @@
+"""Turns positions along several axes into the one offset that a `Gather` reads at."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from opgen.lang.graph import Kind, walk
+from opgen.lang.nodes import Const, Index, Pointwise
+from opgen.loops.algebra import ONE, TRUE, ZERO, call, joined, where
+from opgen.loops.space import Space
+from opgen.loops.values import Checked, Gather, Place, Slide, Value
+
+
+def gather(
+    space: Space, place: Place, positions: Mapping[str, Value], fill: Value, kind: Kind, readable: Value = TRUE
+) -> Value:
+    """`place`, at other positions along some of its axes."""
+    terms = list(zip(place.indices, place.strides, strict=True))
+    moved = {axis: position for axis, position in positions.items() if position is not Index(axis)} or positions
+    strides = {index.axis: stride for index, stride in terms if isinstance(index, Index) and index.axis in moved}
+    kept = [(index, stride) for index, stride in terms if not index.axes & moved.keys()]
+    start = Place(place.memory, tuple(index for index, _ in kept), tuple(stride for _, stride in kept))
+    unit: Value = ONE
+    if not isinstance(place.memory, str):
+        # Counted within the block, the offset stays right wherever a pass puts the block.
+        block = [axis for axis in place.memory.block if axis in moved]
+        unit = strides[block[-1]]
+        span = place.memory.block[: place.memory.block.index(block[-1]) + 1]
+        strides = {axis: space.volume(span[span.index(axis) + 1 :]) for axis in block}
+    sliding = next((axis for axis in moved if strides[axis] is ONE and _slides(moved[axis])), None)
+    rest = {axis: position for axis, position in moved.items() if axis != sliding}
+    total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)
+    offset = where(call("both", readable, space.inside(rest)), total, Const(-1))
+    slide = Slide(moved[sliding], space.extent(sliding)) if sliding else None
+    return Gather(start, unit, offset, slide, fill, kind)
+
+
+def _slides(position: Value) -> bool:
+    def added(value: Value) -> tuple[Value, ...]:
+        match value:
+            case Pointwise("add", operands):
+                return operands
+            case Pointwise("subtract", (first, _)) | Checked(first):
+                return (first,)
+        return ()
+
+    return any(isinstance(term, Index) for term in walk([position], added))

@@ -1,0 +1,238 @@
+"""Prints a version for people, in a syntax like Python's."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator
+
+from opgen.emit.formula_text import formula_text
+from opgen.lang.graph import assert_never, walk
+from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
+from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
+from opgen.loops import statements as s
+from opgen.loops import values as v
+from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.binding import bind_values, is_free
+from opgen.loops.naming import axis_name, index_name, name_for
+from opgen.loops.version import Version
+from opgen.naming import Namer
+
+_LONGEST_INLINED = 60
+_LARGEST_WRITTEN_OUT = 12
+
+
+def version_text(version: Version) -> str:
+    printer = Printer(version)
+    if not version.has_loops:
+        return "".join(f"{line}\n" for line in printer.graph())
+    is_named = any(isinstance(each, s.Let) for each in s.descend(version.body))
+    body = version.body if is_named or _is_readable(version) else bind_values(version)
+    return "".join(f"{line}\n" for line in printer.body(body))
+
+
+def _is_readable(version: Version) -> bool:
+    """Whether its values are short when they are written out whole."""
+    sizes: dict[v.Value, int] = {}
+    for value in version.values():
+        sizes[value] = 1 + sum(sizes[arg] for arg in value.args if arg.axes and not v.place_of(value))
+    return max(sizes.values(), default=0) <= _LARGEST_WRITTEN_OUT
+
+
+def condition_text(version: Version) -> str:
+    tests = [part for condition in version.conditions for part in _conjuncts(condition.test)]
+    return " and ".join(Printer(version).text(test).code for test in tests)
+
+
+def _conjuncts(test: v.Value) -> list[v.Value]:
+    if isinstance(test, Pointwise) and test.function == "both":
+        return [part for operand in test.operands for part in _conjuncts(operand)]
+    return [test]
+
+
+class Printer:
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        taken = {*(tensor.name for tensor in version.op.tensors), *(each.name for each in version.op.attributes)}
+        self._namer = Namer(
+            {*taken, *version.op.sizes, *(index_name(axis.name) for axis in version.space.axes)}.__contains__
+        )
+        self._texts: ChainMap[v.Value, Text] = ChainMap()
+        self._names: dict[object, str] = {}
+
+    def graph(self) -> Iterator[str]:
+        values, labels = self._version.values(), self._version.labels
+        uses = Counter([*(arg for value in values for arg in value.args), *s.roots_of(self._version.body)])
+        for value in values:
+            text = self._texts[value] = self.text(value)
+            is_shared = uses[value] > 1 and not is_free(value) and not isinstance(value, v.Load)
+            is_named = labels.names.get(value) not in (None, *(tensor.name for tensor in self._version.op.outputs))
+            if is_shared or is_named or len(text.code) > _LONGEST_INLINED:
+                self._texts[value] = Text(self._namer.fresh(name_for(value, labels)))
+                yield f"{self._texts[value].code} = {text.code}"
+        yield from self.body(self._version.body)
+
+    def body(self, body: s.Body) -> Iterator[str]:
+        for statement in body:
+            yield self._statement(statement)
+            if inner := s.body_of(statement):
+                outer = self._namer, self._texts
+                self._namer, self._texts = self._namer.child(), self._texts.new_child()
+                yield from (f"  {line}" for line in self.body(inner))
+                self._namer, self._texts = outer
+                if isinstance(statement, s.Threads | s.InTiles):
+                    self._name_carries(inner)
+
+    def _name_carries(self, body: s.Body) -> None:
+        """Those of a wrapped loop are read after the wrapper."""
+        for carry in (carry for loop in body if isinstance(loop, s.Loop) for carry in loop.carries):
+            self._namer.fresh(self._names[carry])
+
+    def _name(self, thing: object, wanted: str) -> str:
+        if thing not in self._names:
+            self._names[thing] = self._namer.fresh(wanted)
+        return self._names[thing]
+
+    def _carry(self, carry: v.Carry) -> str:
+        if carry not in self._names:
+            self._names[carry] = self._namer.first_free(f"running_{carry.merge or carry.name}", f"running_{carry.name}")
+        return self._names[carry]
+
+    def memory(self, memory: str | v.Buffer) -> str:
+        return memory if isinstance(memory, str) else self._name(memory, f"{memory.name}_buffer")
+
+    def _place(self, place: v.Place, *more: str) -> str:
+        return f"{self.memory(place.memory)}[{', '.join([*self._codes(place.indices), *more])}]"
+
+    def _codes(self, values: Iterable[v.Value]) -> list[str]:
+        return [self.text(value).code for value in values]
+
+    def _guarded(self, line: str, guard: v.Value) -> str:
+        return line if guard is TRUE else f"if {self.text(guard).code}: {line}"
+
+    def _statement(self, statement: s.Statement) -> str:
+        match statement:
+            case s.Store(place, value, guard):
+                return self._guarded(f"{self._place(place)} = {self.text(value).code}", guard)
+            case s.ToTile(place, value, guard):
+                return self._guarded(f"tiled({self._place(place)}) = {self.text(value).code}", guard)
+            case s.StorePair(place, even, odd, guard):
+                return self._guarded(f"pair({self._place(place)}) = {', '.join(self._codes([even, odd]))}", guard)
+            case s.Refuse(condition, message):
+                return self._guarded(f"fail({message!r})", condition)
+            case s.Declare(buffer):
+                sizes = [*map(axis_name, buffer.axes), *(["lanes"] if buffer.lanes else [])]
+                return f"{self.memory(buffer)}: {buffer.kind}[{', '.join(sizes)}]"
+            case s.Let(name, value):
+                code, self._texts[value] = self.text(value).code, Text(self._namer.fresh(name))
+                return f"{self._texts[value].code} = {code}"
+            case s.Start(carry, value):
+                return f"{self._carry(carry)} = {self.text(value).code}"
+            case s.Update(carry, terms, home):
+                target, term = self._place(home) if home else self._carry(carry), " * ".join(self._factors(terms))
+                return f"{target} = {term}" if carry.merge is None else f"{target}.{carry.merge}({term})"
+            case s.Loop():
+                return self._loop(statement)
+            case s.Threads(loops):
+                return f"on threads, sharing {', '.join(axis_name(loop.axis) for loop in loops)}:"
+            case s.InTiles():
+                return "in transposed tiles:"
+            case s.PrefetchRow(place, ahead):
+                return f"prefetch({self._place(place)}{'' if ahead is ZERO else ', of the next row'})"
+            case s.PrefetchPanel(place):
+                return f"prefetch({self._place(place)}, of the next step)"
+            case s.Remember(row):
+                return f"remember({row.tensor})"
+            case s.Borrow(row, place, spare):
+                return f"{self.memory(row)}: at {self._place(place)}, or else {self.memory(spare)}"
+            case s.Remark(text):
+                return f"# {' '.join(text.split())}"
+            case _:
+                assert_never(statement)
+
+    def _factors(self, terms: tuple[v.Value, ...]) -> list[str]:
+        return self._codes(terms) if len(terms) == 1 else [self.text(term).at(ATOM) for term in terms]
+
+    def _loop(self, loop: s.Loop) -> str:
+        extent = self._version.space.extent(loop.axis)
+        is_whole = loop.end is extent and is_free(extent) or isinstance(loop.end, v.Share)
+        parts = [f"for {index_name(loop.axis)} in {axis_name(loop.axis) if is_whole else self.text(loop.end).code}"]
+        if loop.vectors:
+            parts.append("1 vector a step" if loop.vectors == 1 else f"{loop.vectors} vectors a step")
+        if loop.carries:
+            parts.append(f"carrying ({', '.join(map(self._carry, loop.carries))})")
+        return f"{', '.join(parts)}:"
+
+    def text(self, root: v.Value) -> Text:
+        done: dict[v.Value, Text] = {}
+        for value in walk([root], lambda value: () if value in self._texts else _shown_operands(value)):
+            done[value] = self._texts.get(value) or self._text(value, [done[each] for each in _shown_operands(value)])
+        return done[root]
+
+    def _text(self, value: v.Value, args: list[Text]) -> Text:
+        match value:
+            case Const(constant):
+                return number(constant)
+            case Scalar(formula) if formula.op == "size":
+                return Text(axis_name(formula.value))
+            case Scalar(formula):
+                return Text(formula_text(formula), ATOM if formula.op in ("attribute", "item") else COMPARISON)
+            case Index(axis):
+                return Text(index_name(axis))
+            case Pointwise(function):
+                text = applied(function, args)
+                return called("int32", text) if value.kind == "int32" else text
+            case Convert(_, kind):
+                return called(kind, *args)
+            case Cast(_, dtype):
+                return called("cast", *args, dtype)
+            case Choice():
+                return chosen(args[0].code, args[1], args[2])
+            case v.Present(tensor):
+                return Text(f"has_{tensor}")
+            case v.Broadcast(fact, tensor):
+                return Text(f"{tensor}_{fact}".lstrip("_"))
+            case v.Locate(tensor):
+                return called("locate", tensor, *args)
+            case v.Named(_, constant):
+                return number(constant)
+            case v.Load(place):
+                return Text(self._place(place))
+            case v.Reread(place):
+                return called("remembered", self._place(place))
+            case v.FromTile(place):
+                return called("tiled", self._place(place))
+            case v.Gather(place, _, offset, slide, fill):
+                parts = [*([] if slide and offset is ZERO else [offset]), *([slide.position] if slide else [])]
+                return called(
+                    "gather",
+                    self._place(place, *(f"@{self.text(part).at(ATOM)}" for part in parts)),
+                    f"fill={self.text(fill).code}",
+                )
+            case v.Checked(_, needed, fault):
+                return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
+            case v.Pick():
+                return called("pick", *args)
+            case v.Fused(form):
+                return called(form, *args)
+            case v.Carried(carry, _, home):
+                return Text(self._place(home) if home else self._carry(carry))
+            case v.Reduction(how, over, terms):
+                return called(how, " * ".join(self._factors(terms)), *map(axis_name, over))
+            case Scan(axis):
+                return called("scan", args[0], args[1], axis_name(axis), f"initial={args[2].code}")
+            case v.Last():
+                return called("last", *args)
+            case v.Table(_, over):
+                return called("table", *args, *map(axis_name, over))
+            case v.Lookup():
+                return called("lookup", *args[:-1], f"fill={args[-1].code}")
+            case v.Share(_, side):
+                return Text(side)
+            case v.IsApart(row):
+                return called("is_apart", self.memory(row))
+            case _:
+                assert_never(value)
+
+
+def _shown_operands(value: v.Value) -> tuple[v.Value, ...]:
+    return () if v.place_of(value) or isinstance(value, v.Reduction) else value.args

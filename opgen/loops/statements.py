@@ -1,0 +1,260 @@
+"""The statements of the loop IR, and the walks over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from opgen.lang.graph import nodes_in, walk, with_nodes
+from opgen.lang.labels import Labels
+from opgen.loops.algebra import TRUE, Rule, rewritten
+from opgen.loops.values import Buffer, Carry, Place, Row, Value
+
+
+class _Statement:
+    @cached_property
+    def operands(self) -> tuple[Value, ...]:
+        """The values among its own fields. Those of its body are not."""
+        return tuple(nodes_in(getattr(self, name) for name in _value_fields(self)))
+
+
+def _value_fields(statement: _Statement) -> list[str]:
+    return [name for name in getattr(statement, "__match_args__", ()) if name != "body"]
+
+
+@dataclass(frozen=True, eq=False)
+class Store(_Statement):
+    """Before there are loops, it stands for a store at every index of its place's axes."""
+
+    place: Place
+    value: Value
+    guard: Value = TRUE
+
+
+@dataclass(frozen=True, eq=False)
+class Refuse(_Statement):
+    """Fails the call if the condition holds."""
+
+    condition: Value
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Declare(_Statement):
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Let(_Statement):
+    """Computes a value, for all that follows in its body. One that no `Let` names is computed where it is used."""
+
+    name: str
+    value: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Start(_Statement):
+    """Gives its first value to a carry that has no `merge` and no home."""
+
+    carry: Carry
+    value: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Update(_Statement):
+    """Merges the terms into a carry, or, if it has no `merge`, makes the one term its next value."""
+
+    carry: Carry
+    terms: tuple[Value, ...]
+    home: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Remark(_Statement):
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(_Statement):
+    axis: str
+    begin: Value
+    end: Value
+    body: Body
+    carries: tuple[Carry, ...] = ()
+    vectors: int = 0
+    """How many vectors one step covers; 0 for a loop over single indices."""
+
+    @property
+    def is_sequential(self) -> bool:
+        return any(carry.merge is None for carry in self.carries)
+
+    @property
+    def inner_loops(self) -> list[Loop]:
+        return [each for each in self.body if isinstance(each, Loop)]
+
+
+# Only the CPU's passes make these.
+
+
+class Work(NamedTuple):
+    """Nanoseconds, roughly: `steps` times the sum of `each` and the `inner` works."""
+
+    steps: Value
+    each: float
+    inner: tuple[Work, ...]
+
+
+class Shared(NamedTuple):
+    """One of the loops that threads share."""
+
+    axis: str
+    extent: Value
+    vectors: int
+    reused: Value | None = None
+    """How many elements each index reads that the enclosing loop reads again."""
+
+
+@dataclass(frozen=True, eq=False)
+class Threads(_Statement):
+    """Runs its body for parts of some nested loops. If the outermost has carries, the parts' results are merged."""
+
+    loops: tuple[Shared, ...]
+    work: Work
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class StorePair(_Statement):
+    """Two values whose elements alternate in memory along the vector axis, from `place` on."""
+
+    place: Place
+    even: Value
+    odd: Value
+    guard: Value
+
+
+@dataclass(frozen=True, eq=False)
+class PrefetchRow(_Statement):
+    """A hint that a later pass along a row of `length` will access the place `ahead` elements on."""
+
+    place: Place
+    ahead: Value
+    length: Value
+
+
+@dataclass(frozen=True, eq=False)
+class PrefetchPanel(_Statement):
+    """A hint that the vector loop's next step will access its own part of this row."""
+
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Remember(_Statement):
+    """Makes room for a row that `Reread` values read, in the rest of its body."""
+
+    row: Row
+
+
+@dataclass(frozen=True, eq=False)
+class Borrow(_Statement):
+    """Declares a row that lies in an output, from `place` on, or else in `spare` if the output cannot hold it."""
+
+    row: Buffer
+    place: Place
+    spare: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class ToTile(_Statement):
+    """A store that the enclosing `InTiles` transposes."""
+
+    place: Place
+    value: Value
+    guard: Value
+
+
+@dataclass(frozen=True, eq=False)
+class InTiles(_Statement):
+    """Runs the one loop of its body a register's width of steps at a time, for its `FromTile` and `ToTile`."""
+
+    body: Body
+
+
+Statement: TypeAlias = (
+    Store | Refuse | Declare | Let | Start | Update | Remark | Loop
+    | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles
+)  # fmt: skip
+Body: TypeAlias = tuple[Statement, ...]
+Nest: TypeAlias = tuple[Loop, ...]
+"""Loops, each within the one before."""
+S = TypeVar("S", bound=Statement)
+
+
+def body_of(statement: Statement) -> Body:
+    return statement.body if isinstance(statement, Loop | Threads | InTiles) else ()
+
+
+def with_body(statement: S, body: Iterable[Statement]) -> S:
+    return replace(statement, body=tuple(body)) if body_of(statement) else statement  # type: ignore[arg-type]
+
+
+def descend(body: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        yield from descend(body_of(statement))
+
+
+def nests(body: Iterable[Statement], outer: Nest = ()) -> Iterator[Nest]:
+    """Each loop, after those that enclose it."""
+    for statement in body:
+        nest = (*outer, statement) if isinstance(statement, Loop) else outer
+        if nest is not outer:
+            yield nest
+        yield from nests(body_of(statement), nest)
+
+
+def bound_in(nest: Nest) -> frozenset[str]:
+    return frozenset(loop.axis for loop in nest)
+
+
+def vector_loop_in(nest: Nest) -> Loop | None:
+    return next((loop for loop in nest if loop.vectors), None)
+
+
+def roots_of(body: Iterable[Statement]) -> list[Value]:
+    return [operand for statement in descend(body) for operand in statement.operands]
+
+
+def own_values(nest: Nest) -> list[Value]:
+    """What the last loop computes in each step: not before it, and not within its inner loops."""
+    axis, bound = nest[-1].axis, bound_in(nest)
+    reached = walk(roots_of(nest[-1].body), lambda value: value.args if not value.axes <= bound - {axis} else ())
+    return [value for value in reached if axis in value.axes and value.axes <= bound]
+
+
+def with_values(statement: S, change: Callable[[Value], Value]) -> S:
+    """The statement and its body, on other operands."""
+    if any(change(operand) is not operand for operand in statement.operands):
+        fields = {name: with_nodes(getattr(statement, name), change) for name in _value_fields(statement)}
+        statement = replace(statement, **fields)
+    return with_body(statement, [with_values(each, change) for each in body_of(statement)])
+
+
+def rewrite(body: Iterable[Statement], rule: Rule, labels: Labels, known: dict[Value, Value] | None = None) -> Body:
+    body = tuple(body)
+    done = rewritten(roots_of(body), rule, labels, known)
+    return tuple(with_values(statement, done.__getitem__) for statement in body)
+
+
+def map_loops(body: Body, change: Callable[[Nest], Iterable[Statement]], outer: Nest = ()) -> Body:
+    """Replaces each loop, innermost first, by the statements that `change` gives for it."""
+    changed: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Loop):
+            changed += change((*outer, with_body(statement, map_loops(statement.body, change, (*outer, statement)))))
+        else:
+            changed.append(with_body(statement, map_loops(body_of(statement), change, outer)))
+    return tuple(changed)

@@ -1,0 +1,319 @@
+"""The values of the loop IR. Every access has an address, and every operation is total.
+
+`Reduction`, `Scan`, `Last`, `Table` and `Lookup` imply loops. `build_loops` writes those out, and none is left after.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from opgen.lang.graph import NO_AXES, Kind, Node, axes_of
+from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
+
+Merge = Literal["sum", "max", "min", "prod", "any", "all", "argmax", "argmin"]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Scratch memory for one value."""
+
+    name: str
+    kind: Kind
+    axes: tuple[str, ...]
+    """Outermost first."""
+    within: frozenset[str]
+    """The axes of enclosing loops on which its content depends."""
+    block: tuple[str, ...] = ()
+    """A run of `axes` that gathers read by one offset, and that must stay as it is."""
+    lanes: tuple[str, int] | None = None
+    """The axis and the vectors of an enclosing vector loop, if each element holds a whole step of it."""
+
+
+class Place(NamedTuple):
+    """An element of a tensor or a buffer: the sum of each index times its stride."""
+
+    memory: str | Buffer
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+
+    @property
+    def axes(self) -> frozenset[str]:
+        within = self.memory.within if isinstance(self.memory, Buffer) else NO_AXES
+        return axes_of(self.indices) | within
+
+    @property
+    def name(self) -> str:
+        return self.memory.name if isinstance(self.memory, Buffer) else self.memory
+
+    def stride_along(self, axis: str) -> Value | None:
+        terms = zip(self.indices, self.strides, strict=True)
+        return next((stride for index, stride in terms if axis in index.axes), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Carry:
+    """One of the values that a loop hands from each step to the next."""
+
+    name: str
+    axis: str
+    kind: Kind
+    """Of what it is updated with."""
+    axes: frozenset[str]
+    """It is a separate value at each index of these."""
+    merge: Merge | None = None
+    """How the results of two parts of the loop join. Without it, the steps must run in order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Present(Node):
+    """Whether the node has this tensor."""
+
+    tensor: str
+
+    def find_kind(self) -> Kind:
+        return "bool"
+
+
+@dataclass(frozen=True, eq=False)
+class Broadcast(Node):
+    """How the inputs' `...` broadcast. It is two axes: along the inner one, an input moves or stands still."""
+
+    fact: Literal["outer", "inner", "size", "moves"]
+    tensor: str = ""
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Locate(Node):
+    """Where an input is in its own `...`, at an index of the outer axis."""
+
+    tensor: str
+    index: Value
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False)
+class Named(Node):
+    """An integer that a pass chose, under a name that says what it is."""
+
+    name: str
+    value: int
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Node):
+    place: Place
+    kind: Kind
+
+    def find_axes(self) -> frozenset[str]:
+        return self.place.axes
+
+
+class Slide(NamedTuple):
+    """An innermost index that is a loop's own plus something, so that neighbours read neighbours."""
+
+    position: Value
+    size: Value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gather(Node):
+    """The element `offset + slide.position` units on from `place`. It is `fill` if either is outside its range."""
+
+    place: Place
+    unit: Value
+    offset: Value
+    """Negative for outside."""
+    slide: Slide | None
+    fill: Value
+    kind: Kind
+
+    def find_axes(self) -> frozenset[str]:
+        return axes_of(self.args) | self.place.axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checked(Node):
+    """The value, after failing the call if it is `needed` and faulty."""
+
+    value: Value
+    needed: Value
+    fault: Literal["divisor", "exponent", "index"]
+    axis: str = ""
+    size: Value | None = None
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pick(Node):
+    position: Value
+    parts: tuple[Value, ...]
+
+    def find_kind(self) -> Kind:
+        return widened(self.parts[0].kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fused(Node):
+    """`a * b + c`, `a * b - c` or `c - a * b`, rounded once."""
+
+    form: Literal["multiply_add", "multiply_subtract", "subtract_product"]
+    operands: tuple[Value, Value, Value]
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Carried(Node):
+    """What a carry holds before a step, after it, or once its loop has ended."""
+
+    carry: Carry
+    moment: Literal["before", "after", "final"]
+    home: Place | None = None
+    """Where it is kept, if it has axes that are walked within its loop."""
+
+    def find_axes(self) -> frozenset[str]:
+        return self.carry.axes if self.moment == "final" else self.carry.axes | {self.carry.axis}
+
+    def find_kind(self) -> Kind:
+        return "int" if self.carry.merge in ("argmax", "argmin") else self.carry.kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduction(Node):
+    how: Merge
+    over: tuple[str, ...]
+    """Outermost first."""
+    terms: tuple[Value, ...]
+    """One value, or the two factors of a sum of products."""
+
+    def find_axes(self) -> frozenset[str]:
+        return axes_of(self.terms).difference(self.over)
+
+    def find_kind(self) -> Kind:
+        return "int" if self.how in ("argmax", "argmin") else widened(self.terms[0].kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Last(Node):
+    """A scan's state after its final step."""
+
+    scan: Scan[Value]
+
+    def find_axes(self) -> frozenset[str]:
+        return self.scan.axes - {self.scan.axis}
+
+    def find_kind(self) -> Kind:
+        return self.scan.kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Node):
+    """A value at every index of some axes, for a `Lookup` to read."""
+
+    source: Value
+    over: tuple[str, ...]
+    """Outermost first."""
+
+    def find_axes(self) -> frozenset[str]:
+        return self.source.axes.difference(self.over)
+
+    def find_kind(self) -> Kind:
+        return widened(self.source.kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lookup(Node):
+    table: Table
+    indices: tuple[Value, ...]
+    fill: Value
+    """For an index outside its axis."""
+
+    @property
+    def positions(self) -> dict[str, Value]:
+        return dict(zip(self.table.over, self.indices, strict=True))
+
+    def find_kind(self) -> Kind:
+        return self.table.kind
+
+
+# Only the CPU's passes make these.
+
+
+@dataclass(frozen=True, eq=False)
+class Share(Node):
+    """One end of a thread's part of a loop, by its depth among those that `Threads` shares."""
+
+    level: int
+    side: Literal["begin", "end"]
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A row of an input, which is converted from 16 bits only the first time that it is read."""
+
+    tensor: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reread(Node):
+    """A load through a `Row`."""
+
+    place: Place
+    row: Row
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FromTile(Node):
+    """A load that the enclosing `InTiles` has transposed."""
+
+    place: Place
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False)
+class IsApart(Node):
+    """Whether a row that `Borrow` placed lies in its spare buffer, and not in the output."""
+
+    row: Buffer
+
+    def find_axes(self) -> frozenset[str]:
+        return self.row.within
+
+    def find_kind(self) -> Kind:
+        return "bool"
+
+
+Value: TypeAlias = (
+    "Const | Scalar | Index | Pointwise[Value] | Convert[Value] | Cast[Value] | Choice[Value] | Present | Broadcast"
+    " | Locate | Named | Load | Gather | Checked | Pick | Fused | Carried"
+    " | Reduction | Scan[Value] | Last | Table | Lookup | Share | Reread | FromTile | IsApart"
+)
+WHOLE_LOOPS = (Reduction, Last, Table)
+"""Their value exists only after a loop over an axis that they lack."""
+
+
+def place_of(value: Value) -> Place | None:
+    """The memory that a value reads."""
+    if isinstance(value, Load | Gather | Reread | FromTile):
+        return value.place
+    return value.home if isinstance(value, Carried) else None

@@ -1,0 +1,160 @@
+"""Checks that a version is well formed, whichever passes have run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from opgen.lang.graph import NO_AXES, Kind, assert_never, walk
+from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
+from opgen.lang.primitives import PRIMITIVES
+from opgen.lang.verifier import InvalidGraph
+from opgen.loops import statements as s
+from opgen.loops import values as v
+from opgen.loops.version import Version
+
+
+def verify(version: Version) -> None:
+    verifier = _Verifier(version)
+    for condition in version.conditions:
+        verifier.value(condition.test, _Scope(), "bool")
+    verifier.body(version.body, _Scope())
+
+
+@dataclass(frozen=True)
+class _Scope:
+    bound: frozenset[str] = NO_AXES
+    vector: str | None = None
+    running: frozenset[v.Carry] = frozenset()
+    shared_loops: int = 0
+    is_tiled: bool = False
+    made: set[object] = field(default_factory=set)
+    """The buffers and rows that are declared, and the carries that are started."""
+    ended: set[v.Carry] = field(default_factory=set)
+    checked: set[v.Value] = field(default_factory=set)
+
+    def nested(self) -> _Scope:
+        return replace(self, made=set(self.made), ended=set(self.ended), checked=set(self.checked))
+
+
+class _Verifier:
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._written: set[str | v.Buffer] = {tensor.name for tensor in version.op.inputs}
+
+    def _need(self, holds: object, fault: str) -> None:
+        if not holds:
+            raise InvalidGraph(f"{self._version.op.name}, version {self._version.name}: {fault}")
+
+    def body(self, body: s.Body, scope: _Scope) -> None:
+        for statement in body:
+            for operand in statement.operands:
+                self.value(operand, scope)
+            self._statement(statement, scope)
+
+    def _statement(self, statement: s.Statement, scope: _Scope) -> None:
+        match statement:
+            case s.Store(place, value) | s.ToTile(place, value) | s.StorePair(place, value):
+                self._need(scope.is_tiled or not isinstance(statement, s.ToTile), "a tile is written outside `InTiles`")
+                self._need(scope.vector or isinstance(statement, s.Store), "lanes are stored outside a vector loop")
+                self._need(value.axes <= place.axes, f"`{place.name}` gets a value with an axis that it lacks")
+                self._write(place, scope)
+            case s.Declare(buffer) | s.Borrow(buffer):
+                self._need(buffer not in scope.made, f"`{buffer.name}` is declared twice")
+                scope.made.add(buffer)
+            case s.Remember(row):
+                scope.made.add(row)
+            case s.Start(carry, value):
+                self._need(widened(value.kind) == carry.kind, f"`{carry.name}` starts with another kind of value")
+                scope.made.add(carry)
+            case s.Update(carry, terms, home):
+                self._need(carry in scope.running, f"`{carry.name}` is updated outside its loop")
+                self._need(carry.merge or home or carry in scope.made, f"`{carry.name}` has no start")
+                self._need(all(widened(term.kind) == carry.kind for term in terms), f"`{carry.name}` gets another kind")
+                if home:
+                    self._write(home, scope)
+            case s.Loop():
+                self._loop(statement, scope)
+            case s.Threads(loops):
+                self._need(not scope.bound and not scope.shared_loops, "threads start within a loop")
+                self._wrapped(statement.body, replace(scope.nested(), shared_loops=len(loops)), scope)
+            case s.InTiles():
+                self._need(scope.vector and len(statement.body) == 1, "`InTiles` needs one loop, within a vector loop")
+                self._wrapped(statement.body, replace(scope.nested(), is_tiled=True), scope)
+            case s.PrefetchRow() | s.PrefetchPanel():
+                self._need(scope.vector, "a prefetch stands outside a vector loop")
+            case s.Refuse(condition):
+                self._need(condition.kind == "bool" and not scope.bound, "a refusal needs a bool, before any loop")
+            case s.Let() | s.Remark():
+                pass
+            case _:
+                assert_never(statement)
+
+    def _wrapped(self, body: s.Body, inside: _Scope, scope: _Scope) -> None:
+        self.body(body, inside)
+        scope.ended.update(inside.ended)
+
+    def _loop(self, loop: s.Loop, scope: _Scope) -> None:
+        self._need(self._version.has_loops and loop.body, f"the loop over {loop.axis} is early, or empty")
+        self._need(loop.axis in self._version.space and loop.axis not in scope.bound, f"{loop.axis} cannot be entered")
+        self._need(not loop.vectors or not (scope.vector or loop.is_sequential), f"{loop.axis} cannot have lanes")
+        self._need(all(carry.axis == loop.axis for carry in loop.carries), f"{loop.axis} carries another's value")
+        vector, running = loop.axis if loop.vectors else scope.vector, scope.running.union(loop.carries)
+        self.body(loop.body, replace(scope.nested(), bound=scope.bound | {loop.axis}, vector=vector, running=running))
+        scope.ended.update(loop.carries)
+
+    def _write(self, place: v.Place, scope: _Scope) -> None:
+        self._written.add(place.memory)
+        self._place(place, scope)
+
+    def _place(self, place: v.Place, scope: _Scope) -> None:
+        self._need(len(place.indices) == len(place.strides), f"`{place.name}` lacks a stride")
+        self._need(isinstance(place.memory, str) or place.memory in scope.made, f"`{place.name}` is not declared")
+        self._need(place.memory in self._written, f"`{place.name}` is read before it is written")
+
+    def value(self, root: v.Value, scope: _Scope, kind: Kind | None = None) -> None:
+        self._need(kind in (None, root.kind), f"a value is not a {kind}")
+        if self._version.has_loops:
+            self._need(root.axes <= scope.bound, f"no loop binds {', '.join(sorted(root.axes - scope.bound))}")
+        for value in walk([root], lambda value: () if value in scope.checked else value.args):
+            if value not in scope.checked:
+                self._need(self._is_valid(value, scope), f"a `{type(value).__name__}` is misplaced or mistyped")
+                scope.checked.add(value)
+
+    def _is_valid(self, value: v.Value, scope: _Scope) -> bool:
+        kinds = [widened(arg.kind) for arg in value.args]
+        if place := v.place_of(value):
+            self._place(place, scope)
+        match value:
+            case Const() | Scalar() | v.Present() | v.Broadcast() | v.Named() | v.Load():
+                return True
+            case Index(axis):
+                return axis in self._version.space
+            case Pointwise(function):
+                primitive = PRIMITIVES[function]
+                alike = kinds[1:] if primitive.rule == "select" else kinds
+                result = "bool" if primitive.gives_bool else alike[0]
+                return len(kinds) == primitive.arity and len(set(alike)) == 1 and widened(value.kind) == result
+            case Convert() | Cast():
+                return value.kind != "string"
+            case Choice(test):
+                return not test.axes and kinds[0] == "bool" and kinds[1] == kinds[2]
+            case v.Locate() | v.Checked():
+                return kinds[0] == "int"
+            case v.Gather():
+                return widened(value.offset.kind) == "int" and widened(value.fill.kind) == value.kind
+            case v.Pick():
+                return kinds[0] == "int" and len(set(kinds[1:])) == 1
+            case v.Fused():
+                return set(kinds) == {"float"}
+            case v.Carried(carry, moment):
+                return carry in (scope.ended if moment == "final" else scope.running)
+            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup():
+                return not self._version.has_loops
+            case v.Share(level):
+                return level < scope.shared_loops
+            case v.Reread(_, made) | v.IsApart(made):
+                return made in scope.made
+            case v.FromTile():
+                return scope.is_tiled
+            case _:
+                assert_never(value)

@@ -1,0 +1,72 @@
+"""A kernel is a list of versions. A call runs the first whose conditions hold, and the last needs no test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from opgen.lang.graph import nodes_in, walk, with_nodes
+from opgen.lang.labels import Labels
+from opgen.loops.algebra import FALSE, Rule, rewritten, unchanged
+from opgen.loops.space import Space
+from opgen.loops.statements import Body, Refuse, Statement, Store, roots_of, with_values
+from opgen.loops.values import Value
+from opgen.spec.model import Combination, Op
+
+
+class Condition(NamedTuple):
+    test: Value
+    name: str
+    """A few words, with `_` between them."""
+
+
+@dataclass(frozen=True)
+class Version:
+    op: Op
+    combinations: tuple[Combination, ...]
+    labels: Labels
+    space: Space
+    body: Body
+    conditions: tuple[Condition, ...] = ()
+    has_loops: bool = False
+    """Until then, its body is only stores and refusals."""
+
+    @property
+    def name(self) -> str:
+        return "_".join(condition.name for condition in self.conditions) or "general"
+
+    @property
+    def is_for_few(self) -> bool:
+        """Whether it serves only calls in which some axis is short."""
+        return any(axis.is_short for axis in self.space.axes)
+
+    @property
+    def stores(self) -> list[Store]:
+        return [statement for statement in self.body if isinstance(statement, Store)]
+
+    def values(self) -> list[Value]:
+        """Operands first."""
+        return walk(roots_of(self.body))
+
+    def with_body(self, body: Iterable[Statement]) -> Version:
+        return replace(self, body=tuple(body))
+
+    def when(self, test: Value, name: str) -> Version:
+        return replace(self, conditions=(*self.conditions, Condition(test, name)))
+
+    def rewritten(self, rule: Rule, known: dict[Value, Value] | None = None) -> Version:
+        done = rewritten([*roots_of(self.body), *nodes_in(self.space.axes)], rule, self.labels, known)
+        space = Space(with_nodes(self.space.axes, done.__getitem__))
+        return replace(self, space=space, body=tuple(with_values(each, done.__getitem__) for each in self.body))
+
+    def assuming(self, value: Value, constant: Value) -> Version:
+        """For the calls in which a value of no axes is this constant."""
+
+        def is_void(statement: Statement) -> bool:
+            if isinstance(statement, Refuse):
+                return statement.condition is FALSE
+            return isinstance(statement, Store) and statement.guard is FALSE
+
+        version = self.rewritten(unchanged, {value: constant})
+        return version.with_body(statement for statement in version.body if not is_void(statement))

@@ -1,0 +1,59 @@
+"""Versions for the sides of a choice, and for an optional output that costs something."""
+
+from __future__ import annotations
+
+import re
+
+from opgen.emit.formula_text import formula_text
+from opgen.lang.graph import walk
+from opgen.lang.nodes import Choice, Scalar, Scan
+from opgen.loops.algebra import FALSE, TRUE, call
+from opgen.loops.values import Present, Reduction, Value
+from opgen.loops.version import Version
+from opgen.passes.costs import total_cost
+from opgen.targets.target import Target
+
+# Past this, the remaining choices compute both sides and select.
+_MOST_CASES = 12
+_WORTH_SKIPPING = 12
+_WORDS = {"==": "is", "!=": "is_not", "<": "below", "<=": "up_to", ">": "above", ">=": "from", "-": "minus"}
+_LONGEST_NAME = 40
+
+
+def split_cases(version: Version, target: Target) -> list[Version]:
+    """Gives each side of a choice, and each costly optional output, loops of its own."""
+    settled: list[Version] = []
+    unsettled = [version]
+    while unsettled:
+        case = unsettled.pop(0)
+        has_room = len(settled) + len(unsettled) + 2 <= _MOST_CASES
+        if has_room and (test := _next_test(case)):
+            holds, fails = _names(test)
+            unsettled.append(case.assuming(test, TRUE).when(test, holds))
+            unsettled.append(case.assuming(test, FALSE).when(call("invert", test), fails))
+        elif case.stores:
+            settled.append(case)
+    return settled
+
+
+def _next_test(version: Version) -> Value | None:
+    """The outermost first, since an inner test may be an error where the outer one rules it out."""
+    values = walk(store.value for store in version.stores)
+    if choices := [value for value in values if isinstance(value, Choice)]:
+        return choices[-1].test
+    for store in version.stores:
+        if isinstance(store.guard, Present):
+            own = set(values).difference(walk(other.value for other in version.stores if other is not store))
+            if any(isinstance(value, Reduction | Scan) for value in own) or total_cost(own) >= _WORTH_SKIPPING:
+                return store.guard
+    return None
+
+
+def _names(test: Value) -> tuple[str, str]:
+    if isinstance(test, Present):
+        return f"with_{test.tensor}", f"without_{test.tensor}"
+    assert isinstance(test, Scalar)
+    tokens = re.findall(r"[A-Za-z0-9]+|[=!<>]=?|-", formula_text(test.formula))
+    name = "_".join(_WORDS.get(token, token) for token in tokens if token.isalnum() or token in _WORDS)
+    name = name[:_LONGEST_NAME].rstrip("_")
+    return name, name.replace("_is_", "_is_not_", 1) if test.formula.op == "==" else f"not_{name}"

@@ -1,0 +1,38 @@
+"""Rough costs, in simple vector instructions. They rank schedules and size the work given to threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opgen.lang.graph import assert_never
+from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
+from opgen.lang.primitives import PRIMITIVES
+from opgen.loops import values as v
+
+ACCESS = 2
+
+
+def cost(value: v.Value) -> int:
+    match value:
+        case Const() | Scalar() | Index() | v.Present() | v.Broadcast() | v.Named() | v.Share() | v.IsApart():
+            return 0
+        case v.Table() | v.Last():
+            return 0
+        case v.Carried():
+            return ACCESS if value.home else 0
+        case Pointwise(function):
+            return PRIMITIVES[function].cost if value.axes else 0
+        case Convert() | Choice() | v.Fused() | v.Reduction() | Scan():
+            return 1
+        case v.Load() | v.Reread() | v.FromTile():
+            return ACCESS
+        case Cast():
+            return 3
+        case v.Gather() | v.Lookup() | v.Checked() | v.Pick() | v.Locate():
+            return 4
+        case _:
+            assert_never(value)
+
+
+def total_cost(values: Iterable[v.Value]) -> int:
+    return sum(map(cost, values))

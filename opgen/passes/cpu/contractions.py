@@ -1,0 +1,78 @@
+"""Reductions that pair every row of one operand with every column of another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opgen.lang.graph import walk
+from opgen.lang.nodes import Const, Index, Scan
+from opgen.loops.algebra import ONE, call, ceiling_divide
+from opgen.loops.space import OUTER, Axis
+from opgen.loops.statements import Statement, Store
+from opgen.loops.values import Gather, Load, Named, Reduction, Value
+from opgen.loops.version import Version
+from opgen.passes.axes import store_at
+from opgen.targets.target import Target
+
+_ROWS = Named("rows together", 4)
+_MOST_JAMMED_VALUES = 200
+
+
+def jam_rows(version: Version, target: Target) -> Version | list[Version]:
+    """Computes several rows of a contraction side by side, so that they share the loads of its columns."""
+    if not (found := _rows_and_columns(version)):
+        return version
+    few = [
+        replace(version, space=version.space.with_short(axis)).when(
+            call("less", version.space.extent(axis), _ROWS), f"few_{axis}"
+        )
+        for axis in found
+    ]
+    return [*few, _jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
+
+
+def _rows_and_columns(version: Version) -> tuple[str, str] | None:
+    values, space = version.values(), version.space
+    scanned = {value.axis for value in values if isinstance(value, Scan)}
+    stored = {axis for store in version.stores for axis in store.place.axes}
+    for reduction in values:
+        if not isinstance(reduction, Reduction) or reduction.axes & scanned:
+            continue
+        operands = [each.axes for each in _reads(reduction)]
+        for columns in reversed(space.ordered(reduction.axes - {OUTER})):
+            for rows in reversed(space.ordered(reduction.axes & stored - {OUTER, columns})):
+                has_both = any({rows, columns} <= axes for axes in operands)
+                if not has_both and all(any(axis in axes for axes in operands) for axis in (rows, columns)):
+                    return rows, columns
+    return None
+
+
+def _reads(reduction: Reduction) -> list[Value]:
+    """What each step takes from memory."""
+
+    def is_read(value: Value) -> bool:
+        return isinstance(value, Load | Gather | Reduction)
+
+    def varies(value: Value) -> bool:
+        return not value.axes.isdisjoint(reduction.over)
+
+    reached = walk(reduction.terms, lambda value: value.args if varies(value) and not is_read(value) else ())
+    return [value for value in reached if is_read(value) and varies(value)]
+
+
+def _jammed(version: Version, axis: str) -> Version:
+    """The last group repeats the last row, instead of having a loop of its own."""
+    groups, size = f"{axis}_group", version.space.extent(axis)
+    space = version.space.with_axis(Axis(groups, ceiling_divide(size, _ROWS), is_scalar=True), before=axis)
+    first = call("multiply", Index(groups), _ROWS)
+    later = (call("add", first, Const(row)) for row in range(1, _ROWS.value))
+    rows = [first, *(call("minimum", row, call("subtract", size, ONE)) for row in later)]
+    for number, row in enumerate(rows):
+        version.labels.names.setdefault(row, f"row_{number}")
+    body: list[Statement] = []
+    for statement in version.body:
+        if isinstance(statement, Store) and axis in statement.place.axes:
+            body += [store_at(version, statement, axis, row) for row in rows]
+        else:
+            body.append(statement)
+    return replace(version, space=space, body=tuple(body))

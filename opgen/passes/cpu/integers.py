@@ -1,0 +1,66 @@
+"""Finds the integer values that fit in 32 bits, which can then share a float's lane width."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opgen.lang.nodes import Cast, Const, Convert, Pointwise
+from opgen.loops.values import Load, Value
+from opgen.loops.version import Version
+from opgen.spec.dtypes import DTYPES
+from opgen.targets.target import Target
+
+Interval = tuple[float, float]
+_LOW, _HIGH = -(2**31), 2**31 - 1
+
+
+def narrow_integers(version: Version, target: Target) -> Version:
+    """Makes an `int32` of each integer that fits, if its integer operands do too."""
+    bounds: dict[Value, Interval] = {}
+
+    def dtype_bounds(name: str) -> Interval:
+        dtypes = [combination.get(name) or DTYPES[name] for combination in version.combinations]
+        return min(dtype.low for dtype in dtypes), max(dtype.high for dtype in dtypes)
+
+    def interval(value: Value) -> Interval | None:
+        match value:
+            case Const(number):
+                return number, number
+            case Load(place):
+                return dtype_bounds(version.op.tensor(place.name).dtype)
+            case Cast(_, dtype):
+                return dtype_bounds(dtype)
+            case Convert():
+                return 0, 1
+            case Pointwise(function, operands):
+                integers = [operand for operand in operands if operand.kind != "bool"]
+                if all(operand in bounds for operand in integers):
+                    return _result(function, [bounds[operand] for operand in integers])
+        return None
+
+    def rule(value: Value) -> Value | None:
+        if value.kind != "int" or not (found := interval(value)) or found[0] < _LOW or found[1] > _HIGH:
+            return None
+        if isinstance(value, Load | Cast | Convert | Pointwise):
+            value = replace(value, kind="int32")
+        bounds[value] = found
+        return value
+
+    return version.rewritten(rule)
+
+
+def _result(function: str, operands: list[Interval]) -> Interval | None:
+    ends = [end for operand in operands for end in operand]
+    match function:
+        case "add":
+            return operands[0][0] + operands[1][0], operands[0][1] + operands[1][1]
+        case "subtract":
+            return operands[0][0] - operands[1][1], operands[0][1] - operands[1][0]
+        case "multiply":
+            products = [left * right for left in operands[0] for right in operands[1]]
+            return min(products), max(products)
+        case "minimum" | "maximum" | "clip" | "where":
+            return min(ends), max(ends)
+        case "negate" | "abs" | "sign":
+            return -max(1, *map(abs, ends)), max(1, *map(abs, ends))
+    return None

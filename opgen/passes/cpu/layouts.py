@@ -1,0 +1,55 @@
+"""Lays scratch memory out so that the lanes of a vector are neighbours."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from opgen.loops.buffers import with_buffers
+from opgen.loops.statements import Store, Update, bound_in, nests, own_values, vector_loop_in
+from opgen.loops.values import Buffer, Gather, Load, place_of
+from opgen.loops.version import Version
+from opgen.passes.cpu.vectors import vectorised
+from opgen.passes.reuse import hoisted
+from opgen.passes.strides import is_scattered
+from opgen.targets.target import Target
+
+
+def pack_strided_loads(version: Version, target: Target) -> Version:
+    """A load whose lanes lie apart, and that an enclosing loop repeats, is copied to a buffer once."""
+    repeated = set()
+    for nest in nests(version.body):
+        if vector := vector_loop_in(nest):
+            long_axes = {axis for axis in bound_in(nest) if not version.space[axis].is_short}
+            loads = (value for value in own_values(nest) if isinstance(value, Load))
+            repeated |= {load for load in loads if is_scattered(load, vector.axis) and long_axes - load.axes}
+    if not repeated:
+        return version
+    return hoisted(
+        version, lambda parts, _: not repeated.isdisjoint(parts), lambda loop: vectorised(loop, version.space, target)
+    )
+
+
+def order_buffers(version: Version, target: Target) -> Version:
+    """In each buffer, the axis that vectors most often run along comes last."""
+    uses: dict[Buffer, Counter[str]] = defaultdict(Counter)
+    for nest in nests(version.body):
+        if not (vector := vector_loop_in(nest)):
+            continue
+        weight, values = version.space.nominal_volume(bound_in(nest)), own_values(nest)
+        places = [*map(place_of, values), *(each.place for each in nest[-1].body if isinstance(each, Store))]
+        places += [each.home for each in nest[-1].body if isinstance(each, Update)]
+        for place in places:
+            if place and isinstance(place.memory, Buffer) and vector.axis in place.memory.axes:
+                uses[place.memory][vector.axis] += weight
+        for gather in values:
+            if isinstance(gather, Gather) and isinstance(buffer := gather.place.memory, Buffer) and gather.slide:
+                uses[buffer][buffer.block[-1]] += weight if vector.axis in gather.slide.position.axes else 0
+
+    def reordered(buffer: Buffer) -> tuple[str, ...]:
+        runs = [*((axis,) for axis in buffer.axes if axis not in buffer.block), buffer.block]
+        runs.sort(key=lambda run: sum(uses[buffer][axis] for axis in run))
+        return tuple(axis for run in runs for axis in run)
+
+    changes = {buffer: replace(buffer, axes=reordered(buffer)) for buffer in uses if reordered(buffer) != buffer.axes}
+    return with_buffers(version, changes)

@@ -1,0 +1,88 @@
+"""Which loops of a nest threads can share, and how much work they hold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opgen.lang.nodes import Const
+from opgen.loops.algebra import call
+from opgen.loops.statements import (
+    Declare,
+    Loop,
+    Nest,
+    Shared,
+    Statement,
+    Store,
+    Threads,
+    Update,
+    Work,
+    descend,
+    own_values,
+    vector_loop_in,
+)
+from opgen.loops.values import Load, Share, Value
+from opgen.loops.version import Version
+from opgen.passes.costs import ACCESS, total_cost
+from opgen.targets.target import Target
+
+
+def share_between_threads(version: Version, target: Target) -> Version:
+    """Cuts the outer loops of each nest into tasks, if its steps are independent or their results can be merged."""
+
+    def shared(root: Loop) -> Statement:
+        if root.is_sequential:
+            return root
+        chain = _independent_loops(root)[: target.threading.most_shared_loops] or (root,)
+        loops = [Shared(loop.axis, loop.end, loop.vectors, _reused(chain, level)) for level, loop in enumerate(chain)]
+        inner: Loop | None = None
+        for level, loop in reversed(list(enumerate(chain))):
+            body = (*loop.body[:-1], inner) if inner else loop.body
+            inner = replace(loop, begin=Share(level, "begin"), end=Share(level, "end"), body=body)
+        assert inner
+        return Threads(tuple(loops), _work((root,), target), (inner,))
+
+    return version.with_body(shared(each) if isinstance(each, Loop) else each for each in version.body)
+
+
+def _independent_loops(root: Loop) -> Nest:
+    """Those, outermost first, whose joint range can be cut anywhere."""
+    chain: list[Loop] = []
+    private = {each.buffer for each in descend([root]) if isinstance(each, Declare)}
+
+    def is_repeatable(statement: Statement) -> bool:
+        if isinstance(statement, Store):
+            return statement.place.memory in private
+        return not (isinstance(statement, Loop) and statement.carries or isinstance(statement, Update))
+
+    loop: Statement = root
+    while isinstance(loop, Loop) and not loop.carries:
+        chain.append(loop)
+        *before, loop = loop.body
+        # Two threads that meet within one step both run what comes before its inner loop.
+        if not all(map(is_repeatable, descend(before))):
+            break
+    return tuple(chain)
+
+
+def _reused(chain: Nest, level: int) -> Value | None:
+    """What each step of a shared loop reads that the loop around it reads again, if all that it does is stream."""
+    if not 0 < level == len(chain) - 2 or not chain[-1].vectors:
+        return None
+    outer, rows, along = chain[-3:]
+    if sum(isinstance(each, Loop) for each in descend(outer.body)) > 2:
+        return None
+    loads = [value for value in own_values(chain) if isinstance(value, Load)]
+    count = sum(rows.axis in load.axes and outer.axis not in load.axes for load in loads)
+    return call("multiply", Const(count), along.end) if count else None
+
+
+def _work(nest: Nest, target: Target) -> Work:
+    loop = nest[-1]
+    writes = sum(isinstance(each, Store | Update) for each in loop.body)
+    instructions = (total_cost(own_values(nest)) + ACCESS * writes) / (target.lanes if vector_loop_in(nest) else 1)
+    # Passes along one axis are added up, to keep the formula short.
+    inner: dict[Value, Work] = {}
+    for work in (_work((*nest, each), target) for each in loop.inner_loops):
+        earlier = inner.get(work.steps, Work(work.steps, 0, ()))
+        inner[work.steps] = Work(work.steps, earlier.each + work.each, earlier.inner + work.inner)
+    return Work(loop.end, instructions / target.instructions_per_nanosecond, tuple(inner.values()))

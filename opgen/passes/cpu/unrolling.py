@@ -1,0 +1,59 @@
+"""How many vectors one step of a vector loop covers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opgen.lang.nodes import Index
+from opgen.loops.statements import Loop, Nest, Store, map_loops, nests, own_values
+from opgen.loops.values import Value
+from opgen.loops.version import Version
+from opgen.passes.costs import total_cost
+from opgen.passes.cpu.vectors import needs_a_gather
+from opgen.passes.strides import is_scattered
+from opgen.targets.target import Target
+
+_MOST_VECTORS = 4
+# The instructions of one step, past which more vectors hide no more latency.
+_LONG_STEP, _VERY_LONG_STEP = 60, 150
+_SPARE_REGISTERS = 4
+
+
+def widen_steps(version: Version, target: Target) -> Version:
+    """Several vectors a step hide latency, until their values no longer fit in registers."""
+    if version.is_for_few and needs_a_gather(version):
+        # A gather is long to compile.
+        return version
+
+    def widened(nest: Nest) -> list[Loop]:
+        return [replace(nest[-1], vectors=_vectors(nest, target)) if nest[-1].vectors else nest[-1]]
+
+    return version.with_body(map_loops(version.body, widened))
+
+
+def _vectors(nest: Nest, target: Target) -> int:
+    loop = nest[-1]
+    within = list(nests([loop], nest[:-1]))
+    accumulators = max(sum(bool(carry.merge) for carry in each[-1].carries) for each in within)
+    heaviest = max(total_cost(own_values(each)) for each in within if not each[-1].inner_loops)
+    work = [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]
+    if not loop.inner_loops and any(is_scattered(each, loop.axis) for each in work):
+        return 1
+    room = target.registers - _SPARE_REGISTERS
+    if 2 * accumulators > room or heaviest > _VERY_LONG_STEP:
+        return 1
+    is_light = heaviest <= _LONG_STEP and _MOST_VECTORS * max(accumulators + 1, _most_live(nest)) <= room
+    return _MOST_VECTORS if is_light else 2
+
+
+def _most_live(nest: Nest) -> int:
+    """How many vectors that are read more than once the loop's own steps hold at a time."""
+    loop = nest[-1]
+    readers: dict[Value, list[int]] = {}
+    reads = [*(value.args for value in own_values(nest)), *(statement.operands for statement in loop.body)]
+    for position, operands in enumerate(reads):
+        for value in operands:
+            if loop.axis in value.axes and not isinstance(value, Index):
+                readers.setdefault(value, []).append(position)
+    spans = [(places[0], places[-1]) for places in readers.values() if len(places) > 1]
+    return max((sum(first <= start <= last for first, last in spans) for start, _ in spans), default=0)

@@ -1,0 +1,261 @@
+"""Builds loop nests from the outside in, by one rule that is right for every program.
+
+A value that takes a loop of its own is computed in the outermost loop that fixes its axes. If another loop would
+compute it again, it is stored in a buffer first. Everything else is left as an expression, where it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from opgen.lang.graph import assert_never, walk
+from opgen.lang.nodes import Const, Scan, widened
+from opgen.loops.algebra import ZERO, call, rewritten
+from opgen.loops.gathers import gather
+from opgen.loops.naming import name_for
+from opgen.loops.statements import Declare, Loop, Start, Store, Update
+from opgen.loops.values import (
+    WHOLE_LOOPS,
+    Buffer,
+    Carried,
+    Carry,
+    Fused,
+    Last,
+    Load,
+    Lookup,
+    Place,
+    Reduction,
+    Table,
+    Value,
+)
+from opgen.loops.version import Version
+from opgen.passes.nesting.order import next_loop
+from opgen.passes.nesting.tasks import (
+    Accumulate,
+    Advance,
+    Await,
+    Keep,
+    Output,
+    Scope,
+    Task,
+    needs_of,
+    scans_stepped_by,
+)
+from opgen.targets.target import Target
+
+
+def build_loops(version: Version, target: Target) -> Version:
+    """Gives plain loops, in which tasks that read the same data share a pass over it."""
+
+    def one_axis_each(value: Value) -> Value | None:
+        if not isinstance(value, Reduction):
+            return None
+        terms = value.terms
+        for axis in reversed(value.over):
+            terms = (Reduction(value.how, (axis,), terms),)
+            if value in version.labels.lines:
+                version.labels.lines.setdefault(terms[0], version.labels.lines[value])
+        return terms[0]
+
+    version = version.rewritten(one_axis_each)
+    root = Scope(body=[statement for statement in version.body if not isinstance(statement, Store)])
+    _Builder(version).run(root, [Output(store.place.axes, (store.value,), store) for store in version.stores])
+    return replace(version, body=tuple(root.body), has_loops=True)
+
+
+class _Builder:
+    def __init__(self, version: Version) -> None:
+        self._space, self._labels = version.space, version.labels
+
+    def run(self, scope: Scope, tasks: Iterable[Task]) -> None:
+        """Appends to the scope whatever completes the tasks."""
+        pending = list(tasks)
+        while pending:
+            # A scan's step changes its state, so it is run once, by its own task, and never on demand.
+            steps = scans_stepped_by(pending)
+            # A task that only stores a reduction still needs another to compute it.
+            under_way = {
+                task.value for task in pending if not isinstance(task, Output) and task.value not in task.needs
+            }
+            due = [value for value in scope.unknown(needs_of(pending), steps) if _is_due(value, scope)]
+            pending += [self._task_for(value, scope) for value in due if value not in under_way]
+            work = {task: scope.unknown(task.needs, steps) for task in pending}
+            unblocked = [task for task in pending if set(due).isdisjoint(work[task])]
+            ready = [task for task in unblocked if set(steps).isdisjoint(work[task])]
+            if finished := [task for task in ready if not scope.free(task)]:
+                for task in finished:
+                    self._finish(scope, task)
+            else:
+                finished, axis = next_loop(scope, {task: work[task] for task in ready}, self._space)
+                finished += [
+                    task for task in unblocked if task not in ready and _can_follow(task, finished, axis, scope, work)
+                ]
+                self._open_loop(scope, axis, finished, [task for task in pending if task not in finished])
+            # A scan's final state can come as a by-product of another task's loop.
+            finished += [task for task in pending if isinstance(task, Await) and task.value in scope.known]
+            pending = [task for task in pending if task not in finished]
+
+    def _task_for(self, value: Value, scope: Scope) -> Task:
+        if isinstance(value, Reduction):
+            [axis] = value.over
+            kind = widened(value.terms[0].kind)
+            carry = Carry(name_for(value, self._labels), axis, kind, value.axes, value.how)
+            return Accumulate(value.axes | {axis}, value.terms, value, carry)
+        if isinstance(value, Last):
+            return Await(value.scan.axes, (value.scan,), value)
+        return self._keeping(value, scope)
+
+    def _declare(self, scope: Scope, value: Value, axes: frozenset[str], block: tuple[str, ...] = ()) -> Buffer:
+        layout = (*self._space.ordered(axes - scope.bound), *block)
+        buffer = Buffer(name_for(value, self._labels), value.kind, layout, axes & scope.bound, block)
+        scope.body.append(Declare(buffer))
+        return buffer
+
+    def _keeping(self, value: Value, scope: Scope) -> Keep:
+        source, block = (value.source, value.over) if isinstance(value, Table) else (value, ())
+        return Keep(value.axes.union(block), (source,), self._declare(scope, value, value.axes, block), value)
+
+    def _open_loop(self, scope: Scope, axis: str, group: list[Task], later: list[Task]) -> None:
+        steps, needs = scans_stepped_by(group), needs_of(group)
+        lacking = {value for value in scope.unknown(needs, steps) if axis not in value.axes}
+        self.run(scope, [self._keeping(value, scope) for value in _outermost(scope, needs, steps, lacking)])
+        values = scope.unknown(needs, steps)
+        scans = [value for value in values if isinstance(value, Scan) and value.axis == axis and value not in steps]
+        advances = [self._advancing(scan, scope) for scan in scans]
+        self._start(scope, advances)
+        kept = [self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later))]
+
+        inside = scope.inside(axis)
+        self.run(inside, [*advances, *kept, *(task for task in group if not isinstance(task, Await))])
+        carries = [task.carry for task in [*advances, *group] if isinstance(task, Accumulate | Advance)]
+        carries = [carry for carry in carries if carry.axis == axis]
+        scope.body.append(Loop(axis, ZERO, self._space.extent(axis), tuple(inside.body), tuple(carries)))
+        for task in [*kept, *group]:
+            self._record(scope, task)
+        for task in advances:
+            self._know(scope, Last(task.value), Carried(task.carry, "final", self._home(task)))
+
+    def _advancing(self, scan: Scan[Value], scope: Scope) -> Advance:
+        axes = scan.axes - {scan.axis}
+        home = None if axes <= scope.bound else self._declare(scope, scan, axes)
+        carry = Carry(name_for(scan, self._labels), scan.axis, scan.kind, axes)
+        return Advance(scan.axes, (scan.factor, scan.term), scan, carry, home)
+
+    def _start(self, scope: Scope, advances: list[Advance]) -> None:
+        self.run(
+            scope, [Keep(task.carry.axes, (task.value.initial,), task.home, None) for task in advances if task.home]
+        )
+        for task in advances:
+            if not task.home:
+                scope.body.append(Start(task.carry, *self._resolved(scope, [task.value.initial])))
+
+    def _home(self, task: Advance) -> Place | None:
+        return self._space.place_in(task.home) if task.home else None
+
+    def _know(self, scope: Scope, value: Value, reader: Value) -> None:
+        scope.known[value] = reader
+        self._labels.inherit(value, reader)
+
+    def _record(self, scope: Scope, task: Task) -> None:
+        """What can be read once the task's loops have ended."""
+        match task:
+            case Keep(value=Table() as table):
+                scope.known[table], scope.tables[table] = table, task.buffer
+            case Keep():
+                if task.value:
+                    self._know(scope, task.value, Load(self._space.place_in(task.buffer), task.value.kind))
+            case Accumulate():
+                self._know(scope, task.value, Carried(task.carry, "final"))
+            case Advance():
+                self._know(scope, task.value, Carried(task.carry, "after", self._home(task)))
+            case Output() | Await():
+                pass
+            case _:
+                assert_never(task)
+
+    def _resolved(self, scope: Scope, values: Sequence[Value]) -> tuple[Value, ...]:
+        """As expressions that imply no loop."""
+
+        def read_table(lookup: Value) -> Value | None:
+            if not isinstance(lookup, Lookup):
+                return None
+            place = self._space.place_in(scope.tables[lookup.table])
+            return gather(self._space, place, lookup.positions, lookup.fill, lookup.kind)
+
+        done = rewritten(values, read_table, self._labels, scope.known)
+        return tuple(done[value] for value in values)
+
+    def _finish(self, scope: Scope, task: Task) -> None:
+        operands = self._resolved(scope, task.needs)
+        match task:
+            case Output():
+                scope.body.append(replace(task.store, value=operands[0]))
+            case Keep():
+                scope.body.append(Store(self._space.place_in(task.buffer), operands[0]))
+            case Accumulate():
+                self._labels.inherit(task.value, Carried(task.carry, "final"))
+                scope.body.append(Update(task.carry, operands))
+            case Advance():
+                home = self._home(task)
+                self._know(scope, task.value, _stepped(Carried(task.carry, "before", home), *operands))
+                scope.body.append(Update(task.carry, (scope.known[task.value],), home))
+            case Await():
+                raise AssertionError("a scan is awaited only outside its own loop")
+            case _:
+                assert_never(task)
+
+
+def _stepped(state: Value, factor: Value, term: Value) -> Value:
+    if state.kind == "float" and factor is not Const(1.0):
+        return Fused("multiply_add", (factor, state, term))
+    return call("add", call("multiply", state, factor), term)
+
+
+def _is_due(value: Value, scope: Scope) -> bool:
+    return isinstance(value, WHOLE_LOOPS) and value.axes <= scope.bound
+
+
+def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: dict[Task, list[Value]]) -> bool:
+    """Whether a task that waits for scan steps reads them only at the same index, and so can share their loop."""
+    stepping = set(scans_stepped_by(work))
+    waiting = stepping.intersection(work[task])
+    if axis not in scope.free(task) or not waiting.issubset(scans_stepped_by(group)):
+        return False
+    for value in work[task]:
+        if value not in stepping and not waiting.isdisjoint(value.args):
+            waiting.add(value)
+    return all(axis in value.axes and not (isinstance(value, Scan) and value.axis == axis) for value in waiting)
+
+
+def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], wanted: set[Value]) -> list[Value]:
+    """Those of `wanted` that are nearest to `roots`, among the ones that take a loop for each of their elements."""
+    looping: set[Value] = set()
+    for value in scope.unknown(wanted):
+        free = value.axes - scope.bound
+        if isinstance(value, (*WHOLE_LOOPS, Scan)) or any(
+            arg in looping and arg.axes - scope.bound == free for arg in value.args
+        ):
+            looping.add(value)
+
+    def is_open(value: Value) -> bool:
+        return value not in scope.known and value not in opaque and not value.axes <= scope.bound
+
+    chosen = {value for value in wanted & looping if is_open(value)}
+    reached = walk(roots, lambda value: value.args if is_open(value) and value not in chosen else ())
+    return [value for value in reached if value in chosen]
+
+
+def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value]) -> list[Value]:
+    """What takes loops within this one, and would take them again in a later one."""
+    steps = scans_stepped_by(group)
+    values = scope.unknown(needs_of(group), steps)
+    unsafe = {task.value for task in group if not isinstance(task, Output) and task.value}
+    for value in values:
+        # Storing a scan would take memory for every step, which running it again does not.
+        if isinstance(value, Scan) or not unsafe.isdisjoint(value.args):
+            unsafe.add(value)
+    here: set[Value] = {
+        value for value in values if value.axes >= scope.bound | {axis} and not isinstance(value, Table)
+    }
+    return _outermost(scope, later, unsafe, here)

@@ -1,0 +1,63 @@
+"""Chooses which tasks share the next loop, and its axis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from opgen.lang.nodes import Index, Scan
+from opgen.loops.space import Space
+from opgen.loops.values import WHOLE_LOOPS, Load, Value
+from opgen.passes.nesting.tasks import Output, Scope, Task
+
+
+def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], str]:
+    """`work` has the tasks that could start now, each with what it must compute."""
+    tasks, common = _cluster(scope, work)
+    values = {value for task in tasks for value in work[task] if not value.axes <= scope.bound}
+    scanned = {value.axis for value in values if isinstance(value, Scan)}
+    # Entering an axis that one of these lacks would store it whole: an extra pass over the main data, or a matrix of
+    # scratch memory where a row would do.
+    heavy = [
+        value
+        for value in values
+        if isinstance(value, (*WHOLE_LOOPS, Scan))
+        and (len(value.axes - scope.bound) > 1 or _spans(value, common, scope))
+    ]
+
+    def lateness(axis: str) -> tuple[int, bool]:
+        return sum(axis not in value.axes for value in heavy), axis in scanned
+
+    return tasks, min(space.ordered(common), key=lateness)
+
+
+def _spans(value: Value, axes: frozenset[str], scope: Scope) -> bool:
+    return any(axes <= part.axes for part in scope.unknown([value]))
+
+
+def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task], frozenset[str]]:
+    """The most pressing task, with those that read the same data, and the axes that all of them have left."""
+
+    def runs_a_scan(task: Task) -> bool:
+        return any(isinstance(value, Scan) and value.axis in scope.free(task) for value in work[task])
+
+    def data(task: Task) -> dict[object, frozenset[str]]:
+        touched: dict[object, frozenset[str]] = {}
+        for value in [*work[task], *task.needs]:
+            if not value.axes <= scope.bound and not isinstance(value, Index):
+                touched[value.place.memory if isinstance(value, Load) else value] = value.axes
+        if isinstance(task, Output):
+            touched[task.store.place.memory] = task.axes
+        return touched
+
+    # A scan goes first, since it leaves its final state behind for the others. Outputs go last, so that more of
+    # them are ready together.
+    lead, *others = sorted(work, key=lambda task: (not runs_a_scan(task), isinstance(task, Output)))
+    tasks, common, touched = [lead], scope.free(lead), data(lead)
+    for task in others:
+        own, free = data(task), scope.free(task)
+        shared = [own[key] | touched[key] for key in own if key in touched]
+        if free & common and any(free == common or free | common <= axes for axes in shared):
+            tasks.append(task)
+            common &= free
+            touched |= own
+    return tasks, common

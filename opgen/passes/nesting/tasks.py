@@ -1,0 +1,87 @@
+"""The units of work that loops are built for, and what is known at one depth of a nest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from opgen.lang.graph import NO_AXES, walk
+from opgen.lang.nodes import Scan
+from opgen.loops.statements import Statement, Store
+from opgen.loops.values import Buffer, Carry, Last, Reduction, Value
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    axes: frozenset[str]
+    """It is to be done once for every index of these."""
+    needs: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Output(_Task):
+    store: Store
+
+
+@dataclass(frozen=True, eq=False)
+class Keep(_Task):
+    """Stores its one need."""
+
+    buffer: Buffer
+    value: Value | None
+    """What the buffer then stands for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulate(_Task):
+    value: Reduction
+    carry: Carry
+
+
+@dataclass(frozen=True, eq=False)
+class Advance(_Task):
+    """One step of a scan."""
+
+    value: Scan[Value]
+    carry: Carry
+    home: Buffer | None
+
+
+@dataclass(frozen=True, eq=False)
+class Await(_Task):
+    """Only runs a scan to its end."""
+
+    value: Last
+
+
+Task = Output | Keep | Accumulate | Advance | Await
+
+
+def scans_stepped_by(tasks: Iterable[Task]) -> list[Value]:
+    return [task.value for task in tasks if isinstance(task, Advance)]
+
+
+def needs_of(tasks: Iterable[Task]) -> list[Value]:
+    return [need for task in tasks for need in task.needs]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The body of a loop, or of the kernel."""
+
+    bound: frozenset[str] = NO_AXES
+    known: dict[Value, Value] = field(default_factory=dict)
+    """What needs no more loops, with what reads it."""
+    tables: dict[Value, Buffer] = field(default_factory=dict)
+    body: list[Statement] = field(default_factory=list)
+
+    def inside(self, axis: str) -> Scope:
+        return Scope(self.bound | {axis}, dict(self.known), dict(self.tables))
+
+    def unknown(self, roots: Iterable[Value], opaque: Collection[Value] = ()) -> list[Value]:
+        """What would have to be computed for `roots`, operands first. It stops at the `opaque` values."""
+        reached = walk(roots, lambda value: () if value in self.known or value in opaque else value.args)
+        return [value for value in reached if value not in self.known]
+
+    def free(self, task: Task) -> frozenset[str]:
+        return task.axes - self.bound

@@ -1,1 +1,0 @@
-"""Typed graphs, lowered and arranged into loop nests. No target's spelling appears here."""

@@ -1,0 +1,74 @@
+"""The CPU: the whole of its scheduling, in order, and the facts that its passes and its C++ runtime read."""
+
+from __future__ import annotations
+
+from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
+from opgen.passes.cases import split_cases
+from opgen.passes.cpu.contractions import jam_rows
+from opgen.passes.cpu.integers import narrow_integers
+from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
+from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
+from opgen.passes.cpu.threads import share_between_threads
+from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
+from opgen.passes.cpu.unrolling import widen_steps
+from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
+from opgen.passes.finishing import allocate_buffers, name_values, quote_spec
+from opgen.passes.multiply_adds import fuse_multiply_adds
+from opgen.passes.nesting import build_loops
+from opgen.passes.reuse import hoist_costly, keep_for_later
+from opgen.passes.takes import gather_in_place, move_takes_to_loads, read_final_states
+from opgen.targets.target import Costs, Memory, Pass, Target, Threading
+
+PASSES = (
+    # On the graph of values.
+    Pass(split_cases),
+    Pass(split_unit_group),
+    Pass(merge_axes),
+    Pass(read_final_states),
+    Pass(move_takes_to_loads),
+    Pass(unroll_short_axes),
+    Pass(gather_in_place),
+    Pass(fuse_multiply_adds),
+    Pass(jam_rows),
+    Pass(narrow_integers),
+    # Plain loops, which are right for every program.
+    Pass(build_loops, is_required=True),
+    # On the loops.
+    Pass(hoist_costly),
+    Pass(vectorise),
+    Pass(split_short_rows),
+    Pass(interchange),
+    Pass(pack_strided_loads),
+    Pass(keep_for_later),
+    Pass(order_buffers),
+    Pass(widen_steps),
+    Pass(prefetch_rows),
+    Pass(prefetch_panels),
+    Pass(share_between_threads),
+    Pass(convert_rows_once),
+    Pass(keep_rows_in_outputs),
+    Pass(pair_stores),
+    Pass(transpose_in_tiles),
+    # Ready to spell.
+    Pass(allocate_buffers, is_required=True),
+    Pass(name_values, is_required=True),
+    Pass(quote_spec),
+)
+
+CPU = Target(
+    PASSES,
+    lanes=8,
+    registers=16,
+    instructions_per_nanosecond=6,
+    costs=Costs(scattered_load=2, scattered_store=2.5, alternate_access=0.5, across_lanes=10),
+    memory=Memory(
+        longest_prefetched_row=64 << 10,
+        longest_remembered_row=8 << 10,
+        prefetch_streams=6,
+        reused_in_first_cache=2 << 10,
+        reused_in_second_cache=64 << 10,
+        largest_cached_nest=1 << 20,
+    ),
+    # Handing out work costs about 2 microseconds, and waking a thread more.
+    threading=Threading(least_shared_nanoseconds=24e3, nanoseconds_per_task=6e3, most_tasks=32, most_shared_loops=8),
+)

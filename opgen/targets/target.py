@@ -1,0 +1,65 @@
+"""A target is data: facts about its machines, and the passes that make its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from opgen.loops.version import Version
+
+
+@dataclass(frozen=True)
+class Pass:
+    run: Callable[[Version, Target], Version | list[Version]]
+    is_required: bool = False
+    """Any other is only for speed: the kernel is right without it."""
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+
+class Costs(NamedTuple):
+    """In simple vector instructions. A plain vector access is 2, for all its lanes."""
+
+    scattered_load: float
+    """For one lane, as are the next two."""
+    scattered_store: float
+    alternate_access: float
+    across_lanes: float
+    """Reducing a vector to one value."""
+
+
+class Memory(NamedTuple):
+    """In bytes, unless a name says otherwise."""
+
+    longest_prefetched_row: int
+    longest_remembered_row: int
+    prefetch_streams: int
+    reused_in_first_cache: int
+    """Elements, as are the next two."""
+    reused_in_second_cache: int
+    largest_cached_nest: int
+
+
+class Threading(NamedTuple):
+    least_shared_nanoseconds: float
+    nanoseconds_per_task: float
+    most_tasks: int
+    most_shared_loops: int
+
+
+@dataclass(frozen=True)
+class Target:
+    passes: tuple[Pass, ...]
+    lanes: int
+    """Of a float32 vector. One source serves several instruction sets, so this and `registers` are the middle one's."""
+    registers: int
+    instructions_per_nanosecond: float
+    costs: Costs
+    memory: Memory
+    threading: Threading
+
+    def without(self, names: Collection[str]) -> Target:
+        return replace(self, passes=tuple(each for each in self.passes if each.is_required or each.name not in names))

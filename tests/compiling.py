@@ -1,0 +1,62 @@
+"""Runs small specs through the compiler's passes, with no C++ compiler."""
+
+import tempfile
+from pathlib import Path
+
+from opgen.analysis import analyse
+from opgen.loops.printer import condition_text, version_text
+from opgen.loops.statements import Loop, body_of
+from opgen.loops.verifier import verify
+from opgen.passes.pipeline import schedule, stages
+from opgen.targets.cpu import CPU
+
+
+def checked(spec):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "op.yaml").write_text(spec)
+        [program] = analyse(Path(folder)).programs
+    return program
+
+
+def small(inputs, output, compute, more=""):
+    """`inputs` is as `x: N, D; i: int64[N]`, and is float32 unless it says. `;` also separates lines of math."""
+
+    def tensors(text):
+        pairs = (each.split(": ") for each in text.split("; "))
+        return ", ".join(f"{name}: '{shape if '[' in shape else f'float32[{shape}]'}'" for name, shape in pairs)
+
+    outputs = tensors(output if ": " in output else f"y: {output}")
+    head = f"name: Op\ndomain: test\ninputs: {{{tensors(inputs)}}}\noutputs: {{{outputs}}}\n{more}\n"
+    return checked(head + "compute: |\n  " + compute.replace("; ", "\n  "))
+
+
+def texts_around(name, program):
+    """The text of every version, before a pass and after it. Each step's result is verified."""
+    before = None
+    for step, versions in stages(program.op, program.typings[0], CPU):
+        for version in versions:
+            verify(version)
+        after = "".join(
+            (f"when {condition_text(each)}:\n" if each.conditions else "") + version_text(each) for each in versions
+        )
+        if step == name:
+            return before, after
+        before = after
+    raise KeyError(name)
+
+
+def versions_of(program):
+    return schedule(program.op, program.typings[0], CPU)
+
+
+def outline(body):
+    """The loops, with a vector loop's axis in angle brackets."""
+    parts = []
+    for statement in body:
+        inner = outline(body_of(statement))
+        if isinstance(statement, Loop):
+            name = f"<{statement.axis}>" if statement.vectors else statement.axis
+            parts.append(f"{name}({inner})" if inner else name)
+        elif inner:
+            parts.append(inner)
+    return " ".join(parts)
