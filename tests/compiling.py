@@ -3,11 +3,14 @@
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from opgen.analysis import analyse
+from opgen.lang.printer import compute_text
 from opgen.loops.printer import condition_text, version_text
 from opgen.loops.statements import Loop, body_of
 from opgen.loops.verifier import verify
-from opgen.passes.pipeline import schedule, stages
+from opgen.passes.pipeline import schedule, simplified, stages
 from opgen.targets.cpu import CPU
 
 
@@ -60,3 +63,15 @@ def outline(body):
         elif inner:
             parts.append(inner)
     return " ".join(parts)
+
+
+def round_trip_fault(spec):
+    """The printed math, as written or simplified, if it does not read back to the same graph."""
+    program = checked(spec)
+    for position, written in enumerate(program.typings):
+        for typing in (written, simplified(program.op, written)):
+            text = compute_text(program.op, typing.outputs, typing.labels)
+            again = checked(yaml.safe_dump({**yaml.safe_load(spec), "compute": text}, sort_keys=False))
+            if again.typings[position].outputs != typing.outputs:
+                return text
+    return None

@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from compiling import checked, small
+from compiling import round_trip_fault, small
 from fuzz.drawing import draw_program
 from support import SPECS
 
@@ -12,16 +12,8 @@ from opgen.lang.printer import compute_text
 from opgen.passes.pipeline import simplified
 
 
-def read_back(spec, text):
-    return checked(yaml.safe_dump({**yaml.safe_load(spec), "compute": text}, sort_keys=False)).typings
-
-
 def check_round_trip(spec):
-    program = checked(spec)
-    for position, written in enumerate(program.typings):
-        for typing in (written, simplified(program.op, written)):
-            text = compute_text(program.op, typing.outputs, typing.labels)
-            assert read_back(spec, text)[position].outputs == typing.outputs, text
+    assert round_trip_fault(spec) is None
 
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
@@ -47,6 +39,7 @@ def test_the_catalogue_reads_back_to_the_same_graph():
         "y = (x if flag else 1) if not flag and class_ > 1 else (2 if flag else x) + (mode == 'a')",
         "y = scan(1.0, i, N) + cumsum(i, N) + scan(1, 2, N) + -0.0 + inf * nan * pi",
         "_, t1 = unstack(stack(x, i), 2); y = t1 * t1 + class_",
+        "b = x > 0; y = floor(b) * 1.0 + where(b, floor(b), b) + take(ceil(b), N=b, fill=b) + take(x, N=b)",
         "y = i ** (2 - 3) + i * 1.0 + i ** 2.0 + -9223372036854775808",
     ],
 )

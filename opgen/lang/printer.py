@@ -54,14 +54,20 @@ class _Printer:
                     self._texts[node] = Text(self._name(node))
                     self.lines.append(f"{self._texts[node].code} = {text.code}")
         for name, value in outputs.items():
-            if self._texts[value].code != code_name(name):
-                self.lines.append(f"{code_name(name)} = {self._texts[value].code}")
+            if (code := self._operand(value, None).code) != code_name(name):
+                self.lines.append(f"{code_name(name)} = {code}")
 
     def _name(self, node: Math) -> str:
         return self._outputs.get(node) or self._namer.fresh(self._labels.names.get(node, ""))
 
+    def _operand(self, operand: Math, user: Math | None) -> Text:
+        """A conversion is left to its user's typing rule. Only rounding a bool makes one that nothing else asks for."""
+        if isinstance(operand, Convert) and operand.kind == "int" and not (user and _widens_bools(user)):
+            return called("floor", self._texts[operand])
+        return self._texts[operand]
+
     def _text(self, node: Math) -> Text:
-        args = [self._texts[arg] for arg in node.args]
+        args = [self._operand(arg, node) for arg in node.args]
         match node:
             case Input(name):
                 return Text(code_name(name))
@@ -74,7 +80,6 @@ class _Printer:
             case Pointwise(function):
                 return applied(function, args)
             case Convert():
-                # The rule of whatever uses it converts it again.
                 return args[0]
             case Cast(_, dtype):
                 return called("cast", args[0], dtype if dtype in DTYPES else code_name(dtype))
@@ -101,12 +106,21 @@ class _Printer:
             if isinstance(other, Part) and (other.value, other.axis) == (part.value, part.axis):
                 names[other.position] = self._name(other)
                 self._texts[other] = Text(names[other.position])
-        self.lines.append(f"{', '.join(names)} = {called('unstack', self._texts[part.value], part.axis).code}")
+        self.lines.append(f"{', '.join(names)} = {called('unstack', self._operand(part.value, None), part.axis).code}")
         return self._texts[part]
 
 
+def _widens_bools(user: Math) -> bool:
+    if isinstance(user, Pointwise) and user.function != "where":
+        return True
+    others = user.args[:1] + user.args[1 + len(user.along) :] if isinstance(user, Take) else user.args
+    return isinstance(user, Reduce | Scan) or any(
+        each.kind == "int" and not isinstance(each, Convert) for each in others
+    )
+
+
 def _unconverted(node: Math) -> Math:
-    return node.value if isinstance(node, Convert) else node
+    return _unconverted(node.value) if isinstance(node, Convert) else node
 
 
 def _scan(scan: Scan[Math], args: list[Text]) -> Text:

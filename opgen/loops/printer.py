@@ -214,8 +214,9 @@ class Printer:
                 return called("pick", *args)
             case v.Fused(form):
                 return called(form, *args)
-            case v.Carried(carry, _, home):
-                return Text(self._place(home) if home else self._carry(carry))
+            case v.Carried(carry, moment, home):
+                text = Text(self._place(home) if home else self._carry(carry))
+                return called("previous", text) if moment == "before" else text
             case v.Reduction(how, over, terms):
                 return called(how, " * ".join(self._factors(terms)), *map(axis_name, over))
             case Scan(axis):

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections import Counter
 
+from compiling import round_trip_fault
 from isas import cpu_has
 from support import ISAS
 
@@ -63,6 +64,8 @@ class Run:
 
     def check(self, program, workers):
         cases, problems = draw_cases(program), {}
+        if text := round_trip_fault(program.spec()):
+            problems["text"] = f"its math does not read back from:\n{text}"
         for worker in workers:
             worker.send(program, cases)
         expectations = [interpret(program, case) for case in cases]
