@@ -49,7 +49,7 @@ def _elements(version: Version, body: Body) -> str:
 
 
 def _size(version: Version, buffer: Buffer) -> str:
-    factors = [Printer(version).text(factor).at(ATOM) for factor in factors_of(version.space.volume(buffer.axes))]
+    factors = [Printer(version).text(factor).at(ATOM) for factor in factors_of(version.space.room(buffer.axes))]
     return " * ".join([*factors, f"{buffer.lanes[1]} * lanes"] if buffer.lanes else factors)
 
 

@@ -112,7 +112,17 @@ _ROWS = [
               torch="torch.logaddexp(a, torch.zeros_like(a))"),
 ]
 # fmt: on
+# Only passes use these, on integers, so C++ alone spells them.
+_FOR_LOOPS = [
+    Primitive(name, "arithmetic", cost, name, "", "", "", (None,) * arity)
+    for name, cost, arity in [
+        ("ceiling_divide", 20, 2),
+        ("block_size", 60, 3),
+        ("shift_right", 1, 2),
+        ("low_bits", 1, 2),
+    ]
+]
 
-PRIMITIVES = {row.name: row for row in _ROWS}
+PRIMITIVES = {row.name: row for row in _ROWS + _FOR_LOOPS}
 FUNCTIONS = {row.name: row for row in _ROWS if row.symbol is None}
 OPERATORS = {row.symbol: row for row in _ROWS if row.symbol}

@@ -26,6 +26,8 @@ class Typing:
     combinations: tuple[Combination, ...]
     outputs: dict[str, Math]
     labels: Labels
+    float_types: tuple[str, ...] = ()
+    """What each of the combinations computes with."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ def check_program(op: Op, report: Report) -> Program:
         typings.append(Typing(tuple(combinations), outputs, scope.labels))
         casts |= scope.casts
         attribute_axes |= scope.attribute_axes
-    return Program(replace(op, body_sizes=tuple(attribute_axes)), tuple(typings), frozenset(casts))
+    program = Program(replace(op, body_sizes=tuple(attribute_axes)), casts=frozenset(casts))
+    typings = [replace(each, float_types=tuple(map(program.float_type, each.combinations))) for each in typings]
+    return replace(program, typings=tuple(typings))
 
 
 def _fits_float_powers(op: Op, code: Code, combination: Combination) -> bool:

@@ -23,6 +23,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "multiply": operator.mul,
     "floor_divide": operator.floordiv,
     "modulo": operator.mod,
+    "ceiling_divide": lambda size, part: -(-size // part),
     "negate": operator.neg,
     "minimum": min,
     "maximum": max,
@@ -46,7 +47,7 @@ def exact_constant(function: str, operands: tuple[Any, ...]) -> Const | None:
     """A primitive of integer or bool constants. Floats are left, since their rounding depends on the kernel's type."""
     if function not in _EXACT or not all(isinstance(each, Const) and each.kind != "float" for each in operands):
         return None
-    if function in ("floor_divide", "modulo") and operands[1].value == 0:
+    if function in ("floor_divide", "modulo", "ceiling_divide") and operands[1].value == 0:
         return None
     result = _EXACT[function](*(each.value for each in operands))
     return Const(result) if -(2**63) <= result < 2**63 else None

@@ -51,10 +51,6 @@ def zero(kind: Kind) -> Value:
     return converted(FALSE, widened(kind))
 
 
-def ceiling_divide(size: Value, part: Value) -> Value:
-    return call("floor_divide", call("add", size, call("subtract", part, ONE)), part)
-
-
 def is_call(value: Value, *functions: str) -> bool:
     return isinstance(value, Pointwise) and value.function in functions
 

@@ -26,7 +26,7 @@ def gather(
         block = [axis for axis in place.memory.block if axis in moved]
         unit = strides[block[-1]]
         span = place.memory.block[: place.memory.block.index(block[-1]) + 1]
-        strides = {axis: space.volume(span[span.index(axis) + 1 :]) for axis in block}
+        strides = {axis: space.room(span[span.index(axis) + 1 :]) for axis in block}
     sliding = next((axis for axis in moved if strides[axis] is ONE and _slides(moved[axis])), None)
     rest = {axis: position for axis, position in moved.items() if axis != sliding}
     total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)

@@ -32,7 +32,7 @@ from opgen.spec.model import ELLIPSIS, Formula, Op, Tensor
 def lower(op: Op, typing: Typing) -> Version:
     lowering = _Lowering(op, typing)
     body: Body = (*lowering.refusals, *map(lowering.store, op.outputs))
-    return Version(op, typing.combinations, typing.labels, lowering.space, body)
+    return Version(op, typing.combinations, typing.float_types, typing.labels, lowering.space, body)
 
 
 def size_of(op: Op, name: str) -> Value:

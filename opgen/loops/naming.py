@@ -35,7 +35,7 @@ _ADJECTIVES = {"negate": "minus", "invert": "not"}
 
 def axis_name(axis: str) -> str:
     """For people, who know `...` as the batch."""
-    return axis.replace(OUTER, "outer").replace(INNER, "inner").replace(ELLIPSIS, "batch")
+    return axis.replace(OUTER, "outer").replace(INNER, "inner").replace(ELLIPSIS, "batch").replace(" ", "_")
 
 
 def index_name(axis: str) -> str:
@@ -87,7 +87,15 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return name_for(source, labels, depth - 1) if depth else "converted"
         case v.Load() | v.Gather() | v.Reread() | v.FromTile():
             return value.place.name
-        case v.Lookup(table):
+        case v.Limit(name) | v.State(name):
+            return name
+        case v.Outcome(fold, position):
+            return fold.states[position].name
+        case v.View(matrix):
+            return matrix.start.name
+        case v.Product() | v.Fold():
+            return "product" if isinstance(value, v.Product) else "fold"
+        case v.Lookup(table) | v.Entry(table):
             return name_for(table, labels, depth)
         case v.Carried(carry):
             return carry.name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 
@@ -101,7 +102,13 @@ class Printer:
         return memory if isinstance(memory, str) else self._name(memory, f"{memory.name}_buffer")
 
     def _place(self, place: v.Place, *more: str) -> str:
-        return f"{self.memory(place.memory)}[{', '.join([*self._codes(place.indices), *more])}]"
+        # A block's start and the index within it are two terms with one stride.
+        terms = itertools.groupby(zip(place.strides, self._codes(place.indices), strict=True), lambda term: term[0])
+        indices = [" + ".join(code for _, code in run) for _, run in terms]
+        return f"{self.memory(place.memory)}[{', '.join([*indices, *more])}]"
+
+    def _from(self, matrix: v.Matrix) -> str:
+        return self._place(matrix.start, "...")
 
     def _codes(self, values: Iterable[v.Value]) -> list[str]:
         return [self.text(value).code for value in values]
@@ -130,6 +137,14 @@ class Printer:
             case s.Update(carry, terms, home):
                 target, term = self._place(home) if home else self._carry(carry), " * ".join(self._factors(terms))
                 return f"{target} = {term}" if carry.merge is None else f"{target}.{carry.merge}({term})"
+            case s.Define(limit, value):
+                return f"{limit.name} = {self.text(value).code}"
+            case s.Swap(_, home, filled):
+                return f"swap({self.memory(home)}, {self.memory(filled)})"
+            case s.Multiply(result, left, right, _, axes):
+                note = ", packed once if it is a constant" if statement.may_keep_packed else ""
+                over = f"over {', '.join(map(axis_name, axes))}"
+                return f"{self._from(result)} = {self._from(left)} @ {self._from(right)}, {over}{note}"
             case s.Loop():
                 return self._loop(statement)
             case s.Threads(loops):
@@ -154,7 +169,7 @@ class Printer:
 
     def _loop(self, loop: s.Loop) -> str:
         extent = self._version.space.extent(loop.axis)
-        is_whole = loop.end is extent and is_free(extent) or isinstance(loop.end, v.Share)
+        is_whole = loop.end is extent or isinstance(loop.end, v.Share)
         parts = [f"for {index_name(loop.axis)} in {axis_name(loop.axis) if is_whole else self.text(loop.end).code}"]
         if loop.vectors:
             parts.append("1 vector a step" if loop.vectors == 1 else f"{loop.vectors} vectors a step")
@@ -227,6 +242,22 @@ class Printer:
                 return called("table", *args, *map(axis_name, over))
             case v.Lookup():
                 return called("lookup", *args[:-1], f"fill={args[-1].code}")
+            case v.Limit(name) | v.State(name):
+                return Text(name)
+            case v.View(matrix):
+                return Text(self._from(matrix))
+            case v.Product(over, depth):
+                return called("product", *args, *map(axis_name, (*over, *depth)))
+            case v.Fold(axis, states, starts, steps, limit):
+                parts = zip(states, self._codes(starts), self._codes(steps), strict=True)
+                carried = [f"{state.name}=({start}, {step})" for state, start, step in parts]
+                return called(
+                    "fold", axis_name(axis), *carried, *([f"{limit[0].name}={args[-1].code}"] if limit else [])
+                )
+            case v.Outcome(fold, position):
+                return Text(f"{args[0].code}.{fold.states[position].name}")
+            case v.Entry(table):
+                return Text(f"{args[0].at(ATOM)}[{', '.join(map(index_name, table.over))}]")
             case v.Share(_, side):
                 return Text(side)
             case v.IsApart(row):
@@ -236,4 +267,4 @@ class Printer:
 
 
 def _shown_operands(value: v.Value) -> tuple[v.Value, ...]:
-    return () if v.place_of(value) or isinstance(value, v.Reduction) else value.args
+    return () if v.place_of(value) or isinstance(value, v.Reduction | v.View) else value.args

@@ -20,6 +20,9 @@ _NOMINAL_SIZE, _NOMINAL_SHORT_SIZE = 64, 2
 class Axis(NamedTuple):
     name: str
     extent: Value
+    """It may depend on the indices of outer axes."""
+    most: Value | None = None
+    """If so, the largest that it can be."""
     is_short: bool = False
     """This version expects only a few indices."""
     is_scalar: bool = False
@@ -41,11 +44,20 @@ class Space:
     def __contains__(self, name: str) -> bool:
         return name in self._ranks
 
+    def rank(self, name: str) -> int:
+        return self._ranks[name]
+
     def ordered(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(names, key=self._ranks.__getitem__))
 
     def extent(self, name: str) -> Value:
         return self[name].extent
+
+    def capacity(self, name: str) -> Value:
+        return self[name].most or self[name].extent
+
+    def room(self, names: Iterable[str]) -> Value:
+        return product(map(self.capacity, names))
 
     def fixed_size(self, name: str) -> int | None:
         extent = self.extent(name)
@@ -72,14 +84,14 @@ class Space:
 
     def place_in(self, buffer: Buffer) -> Place:
         """The element at the current index of each of the buffer's axes."""
-        strides = (self.volume(buffer.axes[position + 1 :]) for position in range(len(buffer.axes)))
+        strides = (self.room(buffer.axes[position + 1 :]) for position in range(len(buffer.axes)))
         return Place(buffer, tuple(map(Index, buffer.axes)), tuple(strides))
 
     def with_axis(self, axis: Axis, before: str) -> Space:
         rank = self._ranks[before]
         return Space((*self.axes[:rank], axis, *self.axes[rank:]))
 
-    def with_short(self, name: str) -> Space:
+    def with_short(self, *names: str) -> Space:
         return replace(
-            self, axes=tuple(each._replace(is_short=True) if each.name == name else each for each in self.axes)
+            self, axes=tuple(each._replace(is_short=True) if each.name in names else each for each in self.axes)
         )

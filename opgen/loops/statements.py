@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from opgen.lang.graph import nodes_in, walk, with_nodes
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import TRUE, Rule, rewritten
-from opgen.loops.values import Buffer, Carry, Place, Row, Value
+from opgen.loops.values import Buffer, Carry, Limit, Matrix, Place, Row, Value
 
 
 class _Statement:
@@ -44,6 +44,14 @@ class Refuse(_Statement):
 @dataclass(frozen=True, eq=False)
 class Declare(_Statement):
     buffer: Buffer
+    sizes: tuple[Value, ...] = ()
+    """Of its axes, once it is allocated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Define(_Statement):
+    limit: Limit
+    value: Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +77,30 @@ class Update(_Statement):
     carry: Carry
     terms: tuple[Value, ...]
     home: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Swap(_Statement):
+    """Ends a step for a carry that is a whole buffer: the one that the step has filled takes its place."""
+
+    carry: Carry
+    home: Buffer
+    filled: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Multiply(_Statement):
+    """Overwrites `result` with a matrix product. The result's second stride is along the columns, and is 1."""
+
+    result: Matrix
+    left: Matrix
+    right: Matrix
+    sizes: tuple[Value, Value, Value]
+    """Rows, columns and depth."""
+    axes: tuple[str, ...]
+    """The same, by name."""
+    may_keep_packed: bool = False
+    """If `right` is a constant of the model, it is packed once for the session."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +216,7 @@ class InTiles(_Statement):
 
 
 Statement: TypeAlias = (
-    Store | Refuse | Declare | Let | Start | Update | Remark | Loop
+    Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Remark | Loop
     | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]

@@ -1,6 +1,6 @@
 """The values of the loop IR. Every access has an address, and every operation is total.
 
-`Reduction`, `Scan`, `Last`, `Table` and `Lookup` imply loops. `build_loops` writes those out, and none is left after.
+Those from `Reduction` to `Entry` imply loops. `build_loops` writes those out, and none is left after.
 """
 
 from __future__ import annotations
@@ -190,6 +190,20 @@ class Carried(Node):
         return "int" if self.carry.merge in ("argmax", "argmin") else self.carry.kind
 
 
+@dataclass(frozen=True, eq=False)
+class Limit(Node):
+    """How far a `Fold` goes. The extents of its axes are in terms of it, and `Define` gives it its value."""
+
+    name: str
+    outer: frozenset[str]
+
+    def find_axes(self) -> frozenset[str]:
+        return self.outer
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduction(Node):
     how: Merge
@@ -220,14 +234,16 @@ class Last(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Node):
-    """A value at every index of some axes, for a `Lookup` to read."""
+    """A value at every index of some axes, for a `Lookup` or an `Entry` to read."""
 
     source: Value
     over: tuple[str, ...]
     """Outermost first."""
+    within: frozenset[str] = NO_AXES
+    """Axes for each index of which it is made anew, even if its source lacks them."""
 
     def find_axes(self) -> frozenset[str]:
-        return self.source.axes.difference(self.over)
+        return self.source.axes.difference(self.over) | self.within
 
     def find_kind(self) -> Kind:
         return widened(self.source.kind)
@@ -243,6 +259,96 @@ class Lookup(Node):
     @property
     def positions(self) -> dict[str, Value]:
         return dict(zip(self.table.over, self.indices, strict=True))
+
+    def find_kind(self) -> Kind:
+        return self.table.kind
+
+
+class Matrix(NamedTuple):
+    """An operand or the result of a product: where it starts, and its strides along its own axis and along the depth."""
+
+    start: Place
+    stride: Value
+    depth_stride: Value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Node):
+    """An operand of a product that is read where it lies, in an input."""
+
+    matrix: Matrix
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Product(Node):
+    """A matrix product, as a table over its rows and columns. An operand's table has `depth` as a run of its axes."""
+
+    over: tuple[str, str]
+    depth: tuple[str, ...]
+    left: Table | View
+    right: Table | View
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False)
+class State(Node):
+    """One of the tables that a `Fold` carries, as it is before a step."""
+
+    name: str
+    kind: Kind
+    over: tuple[str, ...]
+    outer: frozenset[str]
+    """With the fold's own axis."""
+
+    def find_axes(self) -> frozenset[str]:
+        return self.outer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fold(Node):
+    """Carries several tables along an axis. A step may read any entry of any of them."""
+
+    axis: str
+    states: tuple[State, ...]
+    starts: tuple[Value, ...]
+    steps: tuple[Table, ...]
+    limit: tuple[Limit, Value] | None = None
+
+    def find_axes(self) -> frozenset[str]:
+        return self.states[0].outer - {self.axis}
+
+    def find_kind(self) -> Kind:
+        return self.states[0].kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome(Node):
+    """One of a fold's tables, after its last step."""
+
+    fold: Fold
+    position: int
+
+    @property
+    def over(self) -> tuple[str, ...]:
+        return self.fold.states[self.position].over
+
+    def find_kind(self) -> Kind:
+        return self.fold.states[self.position].kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Entry(Node):
+    """A table's value at the current index of each of its axes."""
+
+    table: Table | Product | State | Outcome
+
+    def find_axes(self) -> frozenset[str]:
+        return self.table.axes.union(self.table.over)
 
     def find_kind(self) -> Kind:
         return self.table.kind
@@ -305,10 +411,11 @@ class IsApart(Node):
 
 Value: TypeAlias = (
     "Const | Scalar | Index | Pointwise[Value] | Convert[Value] | Cast[Value] | Choice[Value] | Present | Broadcast"
-    " | Locate | Named | Load | Gather | Checked | Pick | Fused | Carried"
-    " | Reduction | Scan[Value] | Last | Table | Lookup | Share | Reread | FromTile | IsApart"
+    " | Locate | Named | Load | Gather | Checked | Pick | Fused | Carried | Limit"
+    " | Reduction | Scan[Value] | Last | Table | Lookup | View | Product | State | Fold | Outcome | Entry"
+    " | Share | Reread | FromTile | IsApart"
 )
-WHOLE_LOOPS = (Reduction, Last, Table)
+WHOLE_LOOPS = (Reduction, Last, Table, Product, Fold)
 """Their value exists only after a loop over an axis that they lack."""
 
 

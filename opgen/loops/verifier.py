@@ -47,7 +47,7 @@ class _Verifier:
 
     def body(self, body: s.Body, scope: _Scope) -> None:
         for statement in body:
-            for operand in statement.operands:
+            for operand in [statement.value] if isinstance(statement, s.Define) else statement.operands:
                 self.value(operand, scope)
             self._statement(statement, scope)
 
@@ -72,6 +72,16 @@ class _Verifier:
                 self._need(all(widened(term.kind) == carry.kind for term in terms), f"`{carry.name}` gets another kind")
                 if home:
                     self._write(home, scope)
+            case s.Define(limit):
+                scope.made.add(limit)
+            case s.Swap(carry, home, filled):
+                self._need(carry in scope.running, f"`{carry.name}` is updated outside its loop")
+                self._need({home, filled} <= scope.made and home.axes == filled.axes, "unlike buffers are swapped")
+            case s.Multiply(result, left, right):
+                self._need(not scope.vector, "a product stands within a vector loop")
+                self._write(result.start, scope)
+                self._place(left.start, scope)
+                self._place(right.start, scope)
             case s.Loop():
                 self._loop(statement, scope)
             case s.Threads(loops):
@@ -109,6 +119,12 @@ class _Verifier:
     def _place(self, place: v.Place, scope: _Scope) -> None:
         self._need(len(place.indices) == len(place.strides), f"`{place.name}` lacks a stride")
         self._need(isinstance(place.memory, str) or place.memory in scope.made, f"`{place.name}` is not declared")
+        is_even = (
+            all(index is Index(scope.vector) for index in place.indices if scope.vector in index.axes)
+            if scope.vector
+            else True
+        )
+        self._need(is_even, f"lanes do not move evenly through `{place.name}`")
         self._need(place.memory in self._written, f"`{place.name}` is read before it is written")
 
     def value(self, root: v.Value, scope: _Scope, kind: Kind | None = None) -> None:
@@ -148,8 +164,12 @@ class _Verifier:
                 return set(kinds) == {"float"}
             case v.Carried(carry, moment):
                 return carry in (scope.ended if moment == "final" else scope.running)
-            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup():
+            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
                 return not self._version.has_loops
+            case v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
+                return not self._version.has_loops
+            case v.Limit():
+                return value in scope.made or not self._version.has_loops
             case v.Share(level):
                 return level < scope.shared_loops
             case v.Reread(_, made) | v.IsApart(made):

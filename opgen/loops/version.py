@@ -25,6 +25,8 @@ class Condition(NamedTuple):
 class Version:
     op: Op
     combinations: tuple[Combination, ...]
+    float_types: tuple[str, ...]
+    """What each combination computes with."""
     labels: Labels
     space: Space
     body: Body
@@ -40,6 +42,10 @@ class Version:
     def is_for_few(self) -> bool:
         """Whether it serves only calls in which some axis is short."""
         return any(axis.is_short for axis in self.space.axes)
+
+    @property
+    def is_in_blocks(self) -> bool:
+        return any(axis.most for axis in self.space.axes)
 
     @property
     def stores(self) -> list[Store]:

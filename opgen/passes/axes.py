@@ -12,12 +12,12 @@ from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Load, Pick, Place, Reduction, Table, Value
 from opgen.loops.version import Version
+from opgen.passes.blocks import MERGES
 from opgen.targets.target import Target
 
 _SHORT_AXIS = 4
 _LONGEST_STACK = 16
 _UNROLL_BUDGET = 600
-_MERGES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "either", "all": "both"}
 
 
 def split_unit_group(version: Version, target: Target) -> list[Version]:
@@ -85,13 +85,13 @@ def unroll_short_axes(version: Version, target: Target) -> Version:
     """Writes out reductions and stores along a fixed axis of up to 4, or along a stack."""
 
     def unroll_reduction(reduction: Value) -> Value | None:
-        if not isinstance(reduction, Reduction) or reduction.how not in _MERGES:
+        if not isinstance(reduction, Reduction) or reduction.how not in MERGES:
             return None
         value, rest = reduction.terms[0], list(reduction.over)
         for axis in reversed(reduction.over):
             if size := _unrolled_size(version, axis, value):
                 parts = [at(value, axis, Const(position), version.labels) for position in range(size)]
-                value = joined(_MERGES[reduction.how], parts[1:], parts[0])
+                value = joined(MERGES[reduction.how], parts[1:], parts[0])
                 rest.remove(axis)
         return Reduction(reduction.how, tuple(rest), (value,)) if rest else value
 

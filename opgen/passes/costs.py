@@ -16,7 +16,7 @@ def cost(value: v.Value) -> int:
     match value:
         case Const() | Scalar() | Index() | v.Present() | v.Broadcast() | v.Named() | v.Share() | v.IsApart():
             return 0
-        case v.Table() | v.Last():
+        case v.Table() | v.Last() | v.Limit() | v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
             return 0
         case v.Carried():
             return ACCESS if value.home else 0
@@ -24,7 +24,7 @@ def cost(value: v.Value) -> int:
             return PRIMITIVES[function].cost if value.axes else 0
         case Convert() | Choice() | v.Fused() | v.Reduction() | Scan():
             return 1
-        case v.Load() | v.Reread() | v.FromTile():
+        case v.Load() | v.Entry() | v.Reread() | v.FromTile():
             return ACCESS
         case Cast():
             return 3

@@ -10,6 +10,7 @@ from opgen.loops.statements import (
     Body,
     Declare,
     Let,
+    Multiply,
     Refuse,
     Remark,
     Statement,
@@ -23,7 +24,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Carried, place_of
+from opgen.loops.values import Buffer, Carried, Load, place_of
 from opgen.loops.version import Version
 from opgen.targets.target import Target
 
@@ -41,7 +42,7 @@ def allocate_buffers(version: Version, target: Target) -> Version:
         rest: list[Statement] = []
         for statement in body:
             if isinstance(statement, Declare):
-                found.append(statement)
+                found.append(Declare(statement.buffer, tuple(map(version.space.capacity, statement.buffer.axes))))
             elif isinstance(statement, Threads):
                 rest.append(with_body(statement, declarations_first(statement.body)))
             else:
@@ -73,6 +74,12 @@ def quote_spec(version: Version, target: Target) -> Version:
                 return labels.lines.get(value)
             case Update(carry) if carry.merge:
                 return labels.lines.get(Carried(carry, "final"))
+            case Multiply(result):
+                return (
+                    labels.lines.get(Load(version.space.place_in(result.start.memory), "float"))
+                    if isinstance(result.start.memory, Buffer)
+                    else None
+                )
             case Store() | StorePair() | ToTile() if isinstance(statement.place.memory, str):
                 is_named = any(labels.names.get(value) == statement.place.memory for value in statement.operands)
                 return None if is_named else labels.assignments.get(statement.place.memory)

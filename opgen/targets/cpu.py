@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.cases import split_cases
-from opgen.passes.cpu.contractions import jam_rows
 from opgen.passes.cpu.integers import narrow_integers
+from opgen.passes.cpu.jamming import jam_rows
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
+from opgen.passes.cpu.products import block_products, keep_constants_packed
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import widen_steps
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
+from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec
 from opgen.passes.multiply_adds import fuse_multiply_adds
 from opgen.passes.nesting import build_loops
 from opgen.passes.reuse import hoist_costly, keep_for_later
 from opgen.passes.takes import gather_in_place, move_takes_to_loads, read_final_states
-from opgen.targets.target import Costs, Memory, Pass, Target, Threading
+from opgen.targets.target import Costs, Memory, Pass, Products, Target, Threading
 
 PASSES = (
     # On the graph of values.
@@ -28,12 +30,15 @@ PASSES = (
     Pass(move_takes_to_loads),
     Pass(unroll_short_axes),
     Pass(gather_in_place),
+    Pass(block_products),
+    Pass(block_crossing_reductions),
     Pass(fuse_multiply_adds),
     Pass(jam_rows),
     Pass(narrow_integers),
     # Plain loops, which are right for every program.
     Pass(build_loops, is_required=True),
     # On the loops.
+    Pass(keep_constants_packed),
     Pass(hoist_costly),
     Pass(vectorise),
     Pass(split_short_rows),
@@ -71,4 +76,15 @@ CPU = Target(
     ),
     # Handing out work costs about 2 microseconds, and waking a thread more.
     threading=Threading(least_shared_nanoseconds=24e3, nanoseconds_per_task=6e3, most_tasks=32, most_shared_loops=8),
+    products=Products(
+        tile_rows={16: 6, 32: 8},
+        few_rows=4,
+        packed_columns=64,
+        packed_depth=256,
+        most_rows=384,
+        least_rows=48,
+        result_room=48 << 10,
+        chained_rows=96,
+        chained_columns=256,
+    ),
 )

@@ -50,6 +50,23 @@ class Threading(NamedTuple):
     most_shared_loops: int
 
 
+class Products(NamedTuple):
+    """How a matrix product is cut up. All are counts of elements."""
+
+    tile_rows: dict[int, int]
+    """For each number of vector registers. A tile is two vectors wide."""
+    few_rows: int
+    """Up to this many, packing the right operand does not pay."""
+    packed_columns: int
+    packed_depth: int
+    most_rows: int
+    least_rows: int
+    result_room: int
+    """What a block of the result may take of the second cache."""
+    chained_rows: int
+    chained_columns: int
+
+
 @dataclass(frozen=True)
 class Target:
     passes: tuple[Pass, ...]
@@ -60,6 +77,7 @@ class Target:
     costs: Costs
     memory: Memory
     threading: Threading
+    products: Products
 
     def without(self, names: Collection[str]) -> Target:
         return replace(self, passes=tuple(each for each in self.passes if each.is_required or each.name not in names))

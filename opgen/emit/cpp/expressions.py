@@ -112,8 +112,12 @@ class Speller:
                 return Text(block.variables[carry] + (".result()" if carry.merge else ""))
             case v.IsApart(row):
                 return Text(block.variables["is apart", row], COMPARISON)
-            case Index() | v.Share() | v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup():
+            case Index() | v.Share() | v.Limit():
                 raise InvalidGraph(f"no statement gives a `{type(value).__name__}` its value")
+            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
+                raise InvalidGraph(f"a `{type(value).__name__}` has no loops")
+            case v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
+                raise InvalidGraph(f"a `{type(value).__name__}` has no statement")
             case _:
                 assert_never(value)
 

@@ -69,6 +69,10 @@ class Frame:
         side, index = self._position(tensor)
         return self._derived(f"{tensor}?", f"has_{tensor}", "const bool", f"call.{side}s[{index}].present")
 
+    def packings(self, tensor: str) -> str:
+        value = f"call.packings_of({self._position(tensor)[1]})"
+        return self._derived(f"{tensor} packed", f"{tensor}_packings", "Packings* const", value)
+
     def constant(self, words: str, value: int) -> str:
         name = "".join(word[:1].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", words))
         return self._derived(f"{words}={value}", f"k{name}", "constexpr int64_t", str(value))

@@ -13,7 +13,6 @@ from opgen.lang.nodes import Index
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO
-from opgen.loops.space import Space
 
 _ACCUMULATORS = {"argmax": "ArgMax", "argmin": "ArgMin"}
 _SIDES: tuple[Literal["begin"], Literal["end"]] = ("begin", "end")
@@ -33,8 +32,10 @@ def _line(code: str | Text) -> Piece:
 
 
 class Writer:
-    def __init__(self, speller: Speller, space: Space) -> None:
-        self._speller, self._frame, self._space = speller, speller.frame, space
+    def __init__(self, speller: Speller, body: s.Body) -> None:
+        self._speller, self._frame = speller, speller.frame
+        swaps = (each for each in s.descend(body) if isinstance(each, s.Swap))
+        self._swapped = {buffer for swap in swaps for buffer in (swap.home, swap.filled)}
 
     def body(self, body: s.Body, block: Block) -> list[Piece]:
         pieces: list[Piece] = []
@@ -59,11 +60,27 @@ class Writer:
                 return [_line(call(f"{block.variables[place]}.set", block.variables["step in tile"], code(value)))]
             case s.Refuse(condition, message):
                 return [self._guarded(call("fail_with", spelling.string(message)), condition, block)]
+            case s.Define(limit, value):
+                return [_line(f"const int64_t {block.declare(limit, limit.name)} = {code(value)}")]
+            case s.Swap(_, home, filled):
+                return [_line(call("std::swap", block.variables[home], block.variables[filled]))]
+            case s.Multiply():
+                return [_line(self._multiply(statement, block))]
             case s.Declare(buffer):
-                sizes = [code(self._space.extent(axis)) for axis in buffer.axes]
+                sizes = [code(size) for size in statement.sizes]
                 sizes += [self._speller.step(*buffer.lanes)] if buffer.lanes else []
                 name = block.declare(buffer, f"{buffer.name}_buffer")
-                return [Piece("buffer", {"type": ELEMENTS[buffer.kind], "name": name, "sizes": sizes})]
+                return [
+                    Piece(
+                        "buffer",
+                        {
+                            "type": ELEMENTS[buffer.kind],
+                            "name": name,
+                            "sizes": sizes,
+                            "is_fixed": buffer not in self._swapped,
+                        },
+                    )
+                ]
             case s.Let(name, value):
                 return [Piece("let", {"code": code(value), "name": block.declare(value, name)})]
             case s.Start(carry, value):
@@ -117,6 +134,15 @@ class Writer:
         if carry.merge in _ACCUMULATORS:
             terms.append(self._speller.code(Index(carry.axis), block))
         return call(f"{block.variables[carry]}.add", *block.lanes_of([carry.axis]), *terms)
+
+    def _multiply(self, product: s.Multiply, block: Block) -> Text:
+        def matrix(each: v.Matrix) -> Text:
+            start = self._speller.address(each.start, block).within(self._speller.pointer(each.start, block))
+            return call("matrix", start, *(self._speller.text(stride, block) for stride in each[1:]))
+
+        sizes = f"{{{', '.join(self._speller.code(size, block) for size in product.sizes)}}}"
+        keeper = [self._frame.packings(product.right.start.name)] if product.may_keep_packed else []
+        return call("multiply", matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
 
     def _prefetch(self, function: str, place: v.Place, ahead: v.Value, block: Block, *more: str) -> Piece:
         offset = self._speller.address(place, block).offset or Text("0")

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from opgen.lang.nodes import Const
 from opgen.loops.algebra import call
+from opgen.loops.space import Space
 from opgen.loops.statements import (
     Declare,
     Loop,
+    Multiply,
     Nest,
     Shared,
     Statement,
@@ -39,7 +41,7 @@ def share_between_threads(version: Version, target: Target) -> Version:
             body = (*loop.body[:-1], inner) if inner else loop.body
             inner = replace(loop, begin=Share(level, "begin"), end=Share(level, "end"), body=body)
         assert inner
-        return Threads(tuple(loops), _work((root,), target), (inner,))
+        return Threads(tuple(loops), _work((root,), version.space, target), (inner,))
 
     return version.with_body(shared(each) if isinstance(each, Loop) else each for each in version.body)
 
@@ -49,17 +51,21 @@ def _independent_loops(root: Loop) -> Nest:
     chain: list[Loop] = []
     private = {each.buffer for each in descend([root]) if isinstance(each, Declare)}
 
-    def is_repeatable(statement: Statement) -> bool:
+    def is_repeatable(statement: Statement, is_cheap: bool) -> bool:
         if isinstance(statement, Store):
             return statement.place.memory in private
-        return not (isinstance(statement, Loop) and statement.carries or isinstance(statement, Update))
+        is_heavy = isinstance(statement, Multiply) or (isinstance(statement, Loop) and bool(statement.carries))
+        return is_cheap or not is_heavy
 
     loop: Statement = root
-    while isinstance(loop, Loop) and not loop.carries:
+    while isinstance(loop, Loop) and not loop.carries and not loop.end.axes:
         chain.append(loop)
         *before, loop = loop.body
-        # Two threads that meet within one step both run what comes before its inner loop.
-        if not all(map(is_repeatable, descend(before))):
+        # Two threads that meet within one step both run what comes before its inner loop. Beside products, a
+        # reduction there is cheap.
+        leads_to_products = any(isinstance(each, Multiply) for each in descend([loop]))
+        is_cheap = leads_to_products and not any(isinstance(each, Multiply) for each in descend(before))
+        if not all(is_repeatable(each, is_cheap) for each in descend(before)):
             break
     return tuple(chain)
 
@@ -76,13 +82,15 @@ def _reused(chain: Nest, level: int) -> Value | None:
     return call("multiply", Const(count), along.end) if count else None
 
 
-def _work(nest: Nest, target: Target) -> Work:
+def _work(nest: Nest, space: Space, target: Target) -> Work:
     loop = nest[-1]
     writes = sum(isinstance(each, Store | Update) for each in loop.body)
     instructions = (total_cost(own_values(nest)) + ACCESS * writes) / (target.lanes if vector_loop_in(nest) else 1)
     # Passes along one axis are added up, to keep the formula short.
     inner: dict[Value, Work] = {}
-    for work in (_work((*nest, each), target) for each in loop.inner_loops):
+    per_product = 1 / (target.lanes * target.instructions_per_nanosecond)
+    works = [Work(space.room(each.axes), per_product, ()) for each in loop.body if isinstance(each, Multiply)]
+    for work in [*works, *(_work((*nest, each), space, target) for each in loop.inner_loops)]:
         earlier = inner.get(work.steps, Work(work.steps, 0, ()))
         inner[work.steps] = Work(work.steps, earlier.each + work.each, earlier.inner + work.inner)
-    return Work(loop.end, instructions / target.instructions_per_nanosecond, tuple(inner.values()))
+    return Work(space.capacity(loop.axis), instructions / target.instructions_per_nanosecond, tuple(inner.values()))

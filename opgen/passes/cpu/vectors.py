@@ -11,9 +11,11 @@ from opgen.loops.space import OUTER, Space
 from opgen.loops.statements import (
     Body,
     Loop,
+    Multiply,
     Nest,
     Statement,
     Store,
+    Swap,
     Update,
     bound_in,
     descend,
@@ -67,6 +69,10 @@ class _Estimate:
 
     def _can_be_vector(self, loop: Loop) -> bool:
         axis = self._space[loop.axis]
+        if any(isinstance(each, Multiply | Swap) for each in descend(loop.body)):
+            return False
+        if any(loop.axis in nest[-1].end.axes for nest in nests(loop.body)):
+            return False
         return not (loop.is_sequential or loop.axis == OUTER or axis.is_short or axis.is_scalar)
 
     def _with_lanes(self, nest: Nest, axis: str) -> float:
@@ -147,7 +153,7 @@ def interchange(version: Version, target: Target) -> Version:
     def arranged(first: Loop, outer: Nest) -> Statement:
         chain = [first]
         while not chain[-1].carries and len(chain[-1].body) == 1 and (inner := chain[-1].inner_loops):
-            if inner[0].carries:
+            if inner[0].carries or not inner[0].end.axes <= bound_in(outer):
                 break
             chain.append(inner[0])
         body = reordered(chain[-1].body, (*outer, *chain))

@@ -9,25 +9,32 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from opgen.lang.graph import assert_never, walk
-from opgen.lang.nodes import Const, Scan, widened
+from opgen.lang.graph import assert_never, walk, with_nodes
+from opgen.lang.nodes import Const, Index, Scan, widened
 from opgen.loops.algebra import ZERO, call, rewritten
 from opgen.loops.gathers import gather
 from opgen.loops.naming import name_for
-from opgen.loops.statements import Declare, Loop, Start, Store, Update
+from opgen.loops.statements import Declare, Define, Loop, Multiply, Start, Store, Swap, Update
 from opgen.loops.values import (
     WHOLE_LOOPS,
     Buffer,
     Carried,
     Carry,
+    Entry,
+    Fold,
     Fused,
     Last,
     Load,
     Lookup,
+    Matrix,
+    Outcome,
     Place,
+    Product,
     Reduction,
+    State,
     Table,
     Value,
+    View,
 )
 from opgen.loops.version import Version
 from opgen.passes.nesting.order import next_loop
@@ -36,13 +43,18 @@ from opgen.passes.nesting.tasks import (
     Advance,
     Await,
     Keep,
+    MakeProduct,
     Output,
+    Prepare,
     Scope,
+    Sweep,
     Task,
     needs_of,
     scans_stepped_by,
 )
 from opgen.targets.target import Target
+
+_TABLES = (Table, Product, View, State, Fold, Outcome)
 
 
 def build_loops(version: Version, target: Target) -> Version:
@@ -78,7 +90,7 @@ class _Builder:
             under_way = {
                 task.value for task in pending if not isinstance(task, Output) and task.value not in task.needs
             }
-            due = [value for value in scope.unknown(needs_of(pending), steps) if _is_due(value, scope)]
+            due = _due(scope, needs_of(pending), steps)
             pending += [self._task_for(value, scope) for value in due if value not in under_way]
             work = {task: scope.unknown(task.needs, steps) for task in pending}
             unblocked = [task for task in pending if set(due).isdisjoint(work[task])]
@@ -104,6 +116,12 @@ class _Builder:
             return Accumulate(value.axes | {axis}, value.terms, value, carry)
         if isinstance(value, Last):
             return Await(value.scan.axes, (value.scan,), value)
+        if isinstance(value, Product):
+            return MakeProduct(value.axes, (value.left, value.right), value)
+        if isinstance(value, Fold):
+            homes = tuple(self._declare(scope, state, value.axes, state.over) for state in value.states)
+            carries = tuple(Carry(home.name, value.axis, home.kind, value.axes.union(home.axes)) for home in homes)
+            return Sweep(value.axes | {value.axis}, value.steps, value, carries, homes)
         return self._keeping(value, scope)
 
     def _declare(self, scope: Scope, value: Value, axes: frozenset[str], block: tuple[str, ...] = ()) -> Buffer:
@@ -113,8 +131,10 @@ class _Builder:
         return buffer
 
     def _keeping(self, value: Value, scope: Scope) -> Keep:
-        source, block = (value.source, value.over) if isinstance(value, Table) else (value, ())
-        return Keep(value.axes.union(block), (source,), self._declare(scope, value, value.axes, block), value)
+        if not isinstance(value, Table | Product | Outcome):
+            return Keep(value.axes, (value,), self._declare(scope, value, value.axes), value)
+        source = value.source if isinstance(value, Table) else Entry(value)
+        return Keep(value.axes.union(value.over), (source,), self._declare(scope, value, value.axes, value.over), value)
 
     def _open_loop(self, scope: Scope, axis: str, group: list[Task], later: list[Task]) -> None:
         steps, needs = scans_stepped_by(group), needs_of(group)
@@ -124,12 +144,22 @@ class _Builder:
         scans = [value for value in values if isinstance(value, Scan) and value.axis == axis and value not in steps]
         advances = [self._advancing(scan, scope) for scan in scans]
         self._start(scope, advances)
+        sweeps = [task for task in group if isinstance(task, Sweep) and task.value.axis == axis]
+        for sweep in sweeps:
+            self._start_fold(scope, sweep)
         kept = [self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later))]
 
         inside = scope.inside(axis)
+        for sweep in sweeps:
+            inside.hold(sweep.value.states, sweep.homes)
         self.run(inside, [*advances, *kept, *(task for task in group if not isinstance(task, Await))])
         carries = [task.carry for task in [*advances, *group] if isinstance(task, Accumulate | Advance)]
         carries = [carry for carry in carries if carry.axis == axis]
+        for sweep in sweeps:
+            # Only now, since every step reads the states as they were.
+            filled = (inside.tables[step] for step in sweep.value.steps)
+            inside.body.extend(map(Swap, sweep.carries, sweep.homes, filled))
+            carries += sweep.carries
         scope.body.append(Loop(axis, ZERO, self._space.extent(axis), tuple(inside.body), tuple(carries)))
         for task in [*kept, *group]:
             self._record(scope, task)
@@ -150,6 +180,29 @@ class _Builder:
             if not task.home:
                 scope.body.append(Start(task.carry, *self._resolved(scope, [task.value.initial])))
 
+    def _start_fold(self, scope: Scope, sweep: Sweep) -> None:
+        fold = sweep.value
+        starts = zip(fold.starts, sweep.homes, strict=True)
+        self.run(scope, [Keep(fold.axes.union(home.axes), (start,), home, None) for start, home in starts])
+        if fold.limit:
+            limit, value = fold.limit
+            self.run(scope, [Prepare(fold.axes, (value,), None)])
+            scope.body.append(Define(limit, *self._resolved(scope, [value])))
+
+    def _matrix(self, scope: Scope, operand: Table | View, axis: str, depth: tuple[str, ...]) -> Matrix:
+        if isinstance(operand, View):
+            return with_nodes(operand.matrix, lambda value: self._resolved(scope, [value])[0])
+        return _matrix_at(self._space.place_in(scope.tables[operand]), axis, depth)
+
+    def _multiply(self, scope: Scope, product: Product) -> None:
+        (rows, columns), depth, space = product.over, product.depth, self._space
+        scope.hold([product], [self._declare(scope, product, product.axes, product.over)])
+        place = space.place_in(scope.tables[product])
+        self._labels.inherit(product, Load(place, "float"))
+        left, right = self._matrix(scope, product.left, rows, depth), self._matrix(scope, product.right, columns, depth)
+        sizes = space.extent(rows), space.extent(columns), space.volume(depth)
+        scope.body.append(Multiply(_matrix_at(place, rows, (columns,)), left, right, sizes, (rows, columns, *depth)))
+
     def _home(self, task: Advance) -> Place | None:
         return self._space.place_in(task.home) if task.home else None
 
@@ -160,8 +213,11 @@ class _Builder:
     def _record(self, scope: Scope, task: Task) -> None:
         """What can be read once the task's loops have ended."""
         match task:
-            case Keep(value=Table() as table):
-                scope.known[table], scope.tables[table] = table, task.buffer
+            case Keep(value=Table() | Product() | Outcome() as table):
+                scope.hold([table], [task.buffer])
+            case Sweep(value=fold):
+                scope.known[fold] = fold
+                scope.hold([Outcome(fold, position) for position in range(len(fold.states))], task.homes)
             case Keep():
                 if task.value:
                     self._know(scope, task.value, Load(self._space.place_in(task.buffer), task.value.kind))
@@ -169,7 +225,7 @@ class _Builder:
                 self._know(scope, task.value, Carried(task.carry, "final"))
             case Advance():
                 self._know(scope, task.value, Carried(task.carry, "after", self._home(task)))
-            case Output() | Await():
+            case Output() | Await() | MakeProduct() | Prepare():
                 pass
             case _:
                 assert_never(task)
@@ -178,6 +234,8 @@ class _Builder:
         """As expressions that imply no loop."""
 
         def read_table(lookup: Value) -> Value | None:
+            if isinstance(lookup, Entry):
+                return Load(self._space.place_in(scope.tables[lookup.table]), lookup.kind)
             if not isinstance(lookup, Lookup):
                 return None
             place = self._space.place_in(scope.tables[lookup.table])
@@ -200,10 +258,21 @@ class _Builder:
                 home = self._home(task)
                 self._know(scope, task.value, _stepped(Carried(task.carry, "before", home), *operands))
                 scope.body.append(Update(task.carry, (scope.known[task.value],), home))
+            case MakeProduct():
+                self._multiply(scope, task.value)
+            case Sweep() | Prepare():
+                pass
             case Await():
                 raise AssertionError("a scan is awaited only outside its own loop")
             case _:
                 assert_never(task)
+
+
+def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:
+    strides = dict(zip(place.indices, place.strides, strict=True))
+    outer = [index for index in place.indices if index.axes.isdisjoint([axis, *depth])]
+    start = Place(place.memory, tuple(outer), tuple(strides[index] for index in outer))
+    return Matrix(start, strides[Index(axis)], strides[Index(depth[-1])])
 
 
 def _stepped(state: Value, factor: Value, term: Value) -> Value:
@@ -212,8 +281,11 @@ def _stepped(state: Value, factor: Value, term: Value) -> Value:
     return call("add", call("multiply", state, factor), term)
 
 
-def _is_due(value: Value, scope: Scope) -> bool:
-    return isinstance(value, WHOLE_LOOPS) and value.axes <= scope.bound
+def _due(scope: Scope, needs: list[Value], steps: list[Value]) -> list[Value]:
+    """The values that take loops of their own, and whose axes are all fixed."""
+    return [
+        value for value in scope.unknown(needs, steps) if isinstance(value, WHOLE_LOOPS) and value.axes <= scope.bound
+    ]
 
 
 def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: dict[Task, list[Value]]) -> bool:
@@ -256,6 +328,6 @@ def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value]
         if isinstance(value, Scan) or not unsafe.isdisjoint(value.args):
             unsafe.add(value)
     here: set[Value] = {
-        value for value in values if value.axes >= scope.bound | {axis} and not isinstance(value, Table)
+        value for value in values if value.axes >= scope.bound | {axis} and not isinstance(value, _TABLES)
     }
     return _outermost(scope, later, unsafe, here)

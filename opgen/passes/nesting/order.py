@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from opgen.lang.nodes import Index, Scan
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Load, Value
+from opgen.loops.values import WHOLE_LOOPS, Load, Outcome, Product, Value
 from opgen.passes.nesting.tasks import Output, Scope, Task
 
 
@@ -24,8 +24,12 @@ def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> t
         and (len(value.axes - scope.bound) > 1 or _spans(value, common, scope))
     ]
 
-    def lateness(axis: str) -> tuple[int, bool]:
-        return sum(axis not in value.axes for value in heavy), axis in scanned
+    # These are made whole, so their own axes wait for all the others.
+    within = {axis for value in values if isinstance(value, Product | Outcome) for axis in value.over}
+
+    def lateness(axis: str) -> tuple[bool, bool, int, bool]:
+        has_no_extent = not space.extent(axis).axes <= scope.bound
+        return has_no_extent, axis in within, sum(axis not in value.axes for value in heavy), axis in scanned
 
     return tasks, min(space.ordered(common), key=lateness)
 

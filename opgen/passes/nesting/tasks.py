@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opgen.lang.graph import NO_AXES, walk
 from opgen.lang.nodes import Scan
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Buffer, Carry, Last, Reduction, Value
+from opgen.loops.values import Buffer, Carry, Fold, Last, Product, Reduction, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,28 @@ class Await(_Task):
     value: Last
 
 
-Task = Output | Keep | Accumulate | Advance | Await
+@dataclass(frozen=True, eq=False)
+class Prepare(_Task):
+    """Only runs the loops that its needs take."""
+
+    value: None
+
+
+@dataclass(frozen=True, eq=False)
+class MakeProduct(_Task):
+    value: Product
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep(_Task):
+    """One step of a fold."""
+
+    value: Fold
+    carries: tuple[Carry, ...]
+    homes: tuple[Buffer, ...]
+
+
+Task = Output | Keep | Accumulate | Advance | Await | MakeProduct | Sweep | Prepare
 
 
 def scans_stepped_by(tasks: Iterable[Task]) -> list[Value]:
@@ -82,6 +103,10 @@ class Scope:
         """What would have to be computed for `roots`, operands first. It stops at the `opaque` values."""
         reached = walk(roots, lambda value: () if value in self.known or value in opaque else value.args)
         return [value for value in reached if value not in self.known]
+
+    def hold(self, tables: Iterable[Value], buffers: Iterable[Buffer]) -> None:
+        for table, buffer in zip(tables, buffers, strict=True):
+            self.known[table], self.tables[table] = table, buffer
 
     def free(self, task: Task) -> frozenset[str]:
         return task.axes - self.bound

@@ -44,6 +44,15 @@ OPGEN_INLINE T scalar_floor_divide(T a, T b) {
   }
 }
 
+// Of sizes, which are not negative.
+OPGEN_INLINE int64_t ceiling_divide(int64_t size, int64_t part) { return part > 0 ? (size + part - 1) / part : 0; }
+
+// The length of the fewest even blocks of at most `most` that cover a size, rounded up to a multiple.
+OPGEN_INLINE int64_t block_size(int64_t size, int64_t most, int64_t multiple) {
+  const int64_t blocks = ceiling_divide(size, greater(most, multiple));
+  return greater<int64_t>(ceiling_divide(ceiling_divide(size, blocks), multiple), 1) * multiple;
+}
+
 OPGEN_INLINE int64_t scalar_power(int64_t base, int64_t exponent) {
   int64_t result = 1;
   for (; exponent > 0; exponent >>= 1, base *= base) {

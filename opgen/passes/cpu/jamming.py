@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opgen.lang.graph import walk
 from opgen.lang.nodes import Const, Index, Scan
-from opgen.loops.algebra import ONE, call, ceiling_divide
+from opgen.loops.algebra import ONE, call
 from opgen.loops.space import OUTER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Gather, Load, Named, Reduction, Value
@@ -20,7 +20,7 @@ _MOST_JAMMED_VALUES = 200
 
 def jam_rows(version: Version, target: Target) -> Version | list[Version]:
     """Computes several rows of a contraction side by side, so that they share the loads of its columns."""
-    if not (found := _rows_and_columns(version)):
+    if version.is_in_blocks or version.is_for_few or not (found := _rows_and_columns(version)):
         return version
     few = [
         replace(version, space=version.space.with_short(axis)).when(
@@ -62,8 +62,8 @@ def _reads(reduction: Reduction) -> list[Value]:
 
 def _jammed(version: Version, axis: str) -> Version:
     """The last group repeats the last row, instead of having a loop of its own."""
-    groups, size = f"{axis}_group", version.space.extent(axis)
-    space = version.space.with_axis(Axis(groups, ceiling_divide(size, _ROWS), is_scalar=True), before=axis)
+    groups, size = f"{axis} group", version.space.extent(axis)
+    space = version.space.with_axis(Axis(groups, call("ceiling_divide", size, _ROWS), is_scalar=True), before=axis)
     first = call("multiply", Index(groups), _ROWS)
     later = (call("add", first, Const(row)) for row in range(1, _ROWS.value))
     rows = [first, *(call("minimum", row, call("subtract", size, ONE)) for row in later)]

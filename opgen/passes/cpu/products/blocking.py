@@ -1,0 +1,121 @@
+"""Cuts matrix products into blocks, so that the math around them runs while they are in cache."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from opgen.lang.graph import walk
+from opgen.loops.algebra import ONE, call, joined
+from opgen.loops.space import INNER, OUTER
+from opgen.loops.statements import Multiply, Statement, body_of, with_body
+from opgen.loops.values import Entry, Limit, Named, Reduction, Value
+from opgen.loops.version import Version
+from opgen.passes.blocks import bound_by, in_blocks, merges_in_blocks, rows_in_blocks, stores_in_blocks, users_of
+from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
+from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
+from opgen.targets.target import Products, Target
+
+# Enough for threads to share.
+_LEAST_BLOCKS = Named("least blocks", 8)
+
+
+def block_products(version: Version, target: Target) -> Version | list[Version]:
+    """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
+    if not (rows := _choose_rows(version)):
+        return version
+    products = _products(version, rows)
+    blocked = _blocked(version, rows, products, target.products)
+    if all(_reads_right_in_place(version, each, rows, columns) for each, columns in products.items()):
+        return blocked
+    # Storing a computed operand would cost more than a few rows take to use it.
+    few = replace(version, space=version.space.with_short(*rows))
+    test = call("less", version.space.volume(rows), Named("least rows to pack", target.products.few_rows))
+    return [few.when(test, f"few_{rows[-1]}"), blocked]
+
+
+def keep_constants_packed(version: Version, target: Target) -> Version:
+    """An input that is the right operand of a product is packed once for the session, if the model fixes it."""
+
+    def marked(statement: Statement) -> Statement:
+        if not isinstance(statement, Multiply):
+            return with_body(statement, map(marked, body_of(statement)))
+        # Otherwise the parts that are asked for would change with the values of other inputs.
+        is_steady = not any(isinstance(value, Limit) for value in walk(statement.operands))
+        return replace(statement, may_keep_packed=is_steady and isinstance(statement.right.start.memory, str))
+
+    return version.with_body(map(marked, version.body))
+
+
+def _reads_right_in_place(version: Version, product: Reduction, rows: tuple[str, ...], columns: str) -> bool:
+    sides = split(product.terms[0], rows, columns)
+    return bool(sides and view_of(version, sides.right, columns, product.over))
+
+
+def _products(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
+    """Each with the axis of its columns."""
+    reductions = (value for value in version.values() if isinstance(value, Reduction))
+    return {each: columns for each in reductions if (columns := columns_for(each, rows, version.space))}
+
+
+def _choose_rows(version: Version) -> tuple[str, ...]:
+    """Those of the last product, outermost first. The others are products only if they have the same rows."""
+    reductions = (value for value in reversed(version.values()) if isinstance(value, Reduction))
+    return next(filter(None, (_rows_of(version, reduction) for reduction in reductions)), ())
+
+
+def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
+    space = version.space
+    axes = space.ordered(reduction.axes - {OUTER, INNER})
+    if not (found := {axis: columns for axis in axes if (columns := columns_for(reduction, [axis], space))}):
+        return ()
+    users = users_of(version, {reduction})
+    whole = bound_by(user for user in users if not merges_in_blocks(user))
+
+    def is_sampled(axis: str) -> bool:
+        sides = split(reduction.terms[0], [axis], found[axis])
+        return bool(sides and shared_by_gathers(sides.left, reduction.over))
+
+    def preference(axis: str) -> tuple[bool, bool, int, int]:
+        return axis not in bound_by(users), is_sampled(axis), space.rank(found[axis]), space.rank(axis)
+
+    if not (last := max((axis for axis in found if axis not in whole), key=preference, default=None)):
+        return ()
+    # Other axes of the same operand add to its rows, unless lanes along the last one are needed to compute it.
+    products, bound = _products(version, (last,)), bound_by(version.values())
+    joint = tuple(axis for axis in found if axis not in bound and _products(version, (axis, last)) == products)
+    return joint if last in joint and not is_sampled(last) and _products(version, joint) == products else (last,)
+
+
+def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, str], sizes: Products) -> Version:
+    columns = list(dict.fromkeys(products.values()))
+    is_free = len(columns) == 1 and columns[0] not in bound_by(users_of(version, products))
+    chained = next((axis for axis in columns if chain_along(version, axis, rows)), None)
+    room = Named("result room", sizes.result_room)
+    most: Value = Named("most rows", sizes.chained_rows if chained and len(columns) > 1 else sizes.most_rows)
+    if not is_free and (whole := [version.space.extent(axis) for axis in columns if axis != chained]):
+        fitting = call("floor_divide", room, call("maximum", joined("add", whole[1:], whole[0]), ONE))
+        most = call("clip", fitting, Named("least rows", sizes.least_rows), most)
+    height = call(
+        "block_size", version.space.volume(rows), most, Named("row multiple", math.lcm(*sizes.tile_rows.values()))
+    )
+    version, down = in_blocks(version, rows, height)
+    version = rows_in_blocks(version, down, products, columns)
+
+    if is_free:
+        total = version.space.extent(columns[0])
+        most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, _LEAST_BLOCKS))
+        width = call("block_size", total, most, Named("packed columns", sizes.packed_columns))
+        version, across = in_blocks(version, (columns[0],), width)
+        version = stores_in_blocks(version, across, _products(version, (down.inner,)))
+    elif chained and (chain := chain_along(version, chained, (down.inner,))):
+        version = with_running_maximum(version, chain, down, sizes)
+
+    def to_product(value: Value) -> Value | None:
+        if not isinstance(value, Reduction) or not (axis := columns_for(value, [down.inner], version.space)):
+            return None
+        product = as_product(version, value, down.inner, axis)
+        version.labels.inherit(value, product)
+        return Entry(product)
+
+    return version.rewritten(to_product)

@@ -1,0 +1,130 @@
+"""Reads a sum of products as a matrix product: which axes are its rows and columns, and what its operands are."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from opgen.lang.graph import walk
+from opgen.lang.nodes import Const, Convert, Pointwise
+from opgen.loops.algebra import call, factors_of, is_call
+from opgen.loops.linear import linear
+from opgen.loops.space import INNER, OUTER, Space
+from opgen.loops.values import Gather, Load, Lookup, Matrix, Place, Product, Reduction, Table, Value, View
+from opgen.loops.version import Version
+
+_MOST_FACTORS = 16
+
+
+class Sides(NamedTuple):
+    left: Value
+    right: Value
+
+
+def is_float_sum(value: Value) -> bool:
+    return isinstance(value, Reduction) and value.how == "sum" and value.kind == "float"
+
+
+def split(term: Value, rows: Collection[str], columns: str) -> Sides | None:
+    """A term as one factor that lacks the columns times one that lacks the rows."""
+    left: list[Value] = []
+    right: list[Value] = []
+    pending = [term]
+    while pending and len(left) + len(right) + len(pending) <= _MOST_FACTORS:
+        factor = pending.pop()
+        if columns not in factor.axes:
+            left.append(factor)
+        elif factor.axes.isdisjoint(rows):
+            right.append(factor)
+        elif is_call(factor, "multiply"):
+            pending += reversed(factor.args)
+        elif isinstance(factor, Pointwise) and factor.function == "divide":
+            pending += [call("divide", Const(1.0), factor.operands[1]), factor.operands[0]]
+        else:
+            return None
+    if pending or not (left and right):
+        return None
+    multiply = functools.partial(call, "multiply")
+    return Sides(functools.reduce(multiply, left), functools.reduce(multiply, right))
+
+
+def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> str | None:
+    """The innermost axis that makes it a product with these rows."""
+    if not is_float_sum(reduction) or not reduction.axes.issuperset(rows):
+        return None
+    for columns in reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER]))):
+        sides = split(reduction.terms[0], rows, columns)
+        if (
+            sides
+            and sides.left.axes.issuperset([*rows, *reduction.over])
+            and sides.right.axes.issuperset(reduction.over)
+        ):
+            return columns
+    return None
+
+
+def shared_by_gathers(operand: Value, axes: Collection[str]) -> str | None:
+    """One of the axes, if the operand reads at positions that come from data, and those do not depend on it."""
+    reads = [value for value in walk([operand]) if isinstance(value, Lookup | Gather)]
+    positions = [part for read in reads for part in (read.indices if isinstance(read, Lookup) else [read.offset])]
+    scattered = [part for part in positions if any(isinstance(value, Load) for value in walk([part]))]
+    shared = [axis for axis in axes if all(axis not in part.axes for part in scattered)]
+    return shared[-1] if scattered and shared and len(shared) < len(axes) else None
+
+
+def as_product(version: Version, reduction: Reduction, rows: str, columns: str) -> Product:
+    sides = split(reduction.terms[0], [rows], columns)
+    assert sides
+    depth = reduction.over
+    if last := shared_by_gathers(sides.left, depth):
+        depth = (*(axis for axis in depth if axis != last), last)
+
+    def table(operand: Value, over: tuple[str, ...]) -> Table:
+        return Table(operand, over, frozenset().union(*(version.space.extent(axis).axes for axis in over)))
+
+    # Only the right operand is converted as it is packed.
+    left = view_of(version, sides.left, rows, depth) if _is_stored_as_computed(version, sides.left) else None
+    right = view_of(version, sides.right, columns, depth)
+    right_order = (columns, *depth) if _lies_along_depth(sides.right, columns, depth) else (*depth, columns)
+    return Product(
+        (rows, columns), depth, left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
+    )
+
+
+def _is_stored_as_computed(version: Version, operand: Value) -> bool:
+    if not isinstance(operand, Load):
+        return False
+    tensor = version.op.tensor(operand.place.name)
+    return all(
+        tensor.dtype_in(each).name == float_type
+        for each, float_type in zip(version.combinations, version.float_types, strict=True)
+    )
+
+
+def _lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bool:
+    """Whether the widest of its inputs has the columns further apart than the depth."""
+    loads = [value for value in walk([operand]) if isinstance(value, Load) and columns in value.axes]
+    widest = max(loads, key=lambda load: len(load.axes), default=None)
+    return bool(widest and columns not in widest.place.indices[-1].axes and not widest.axes.isdisjoint(depth))
+
+
+def view_of(version: Version, operand: Value, axis: str, depth: tuple[str, ...]) -> View | None:
+    """If it is an input that advances evenly along its own axis, and along the depth taken as one axis."""
+    load = operand.value if isinstance(operand, Convert) else operand
+    if not isinstance(load, Load) or load.kind == "bool" or version.op.tensor(load.place.name).omittable:
+        return None
+    if not load.axes.issuperset([axis, *depth]):
+        return None
+    starts, strides = [], {}
+    for index, stride in zip(load.place.indices, load.place.strides, strict=True):
+        if not (form := linear(index, [axis, *depth])) or len(form.slopes) > 1:
+            return None
+        starts.append(form.rest)
+        strides.update({name: call("multiply", stride, slope) for name, slope in form.slopes.items()})
+    for outer, inner in zip(depth, depth[1:], strict=False):
+        expected = call("multiply", version.space.extent(inner), strides[inner])
+        if Counter(factors_of(strides[outer])) != Counter(factors_of(expected)):
+            return None
+    return View(Matrix(Place(load.place.memory, tuple(starts), load.place.strides), strides[axis], strides[depth[-1]]))

@@ -1,0 +1,127 @@
+"""Finds the columns that a test of positions hides from a whole block of rows, as a causal mask does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opgen.lang.graph import walk
+from opgen.lang.nodes import Const, Index, Pointwise, Scalar, Scan
+from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, joined, where
+from opgen.loops.linear import linear
+from opgen.loops.space import Axis
+from opgen.loops.values import WHOLE_LOOPS, Named, Reduction, Value
+from opgen.loops.version import Version
+from opgen.passes.blocks import Blocks, value_in_blocks
+
+_HIDDEN = Const(-math.inf)
+_OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less_equal", "greater_equal": "less"}
+# Sums of a few integers within these bounds do not wrap.
+_LARGEST_SAFE, _LARGEST_SLOPE = Named("largest safe", 2**61), 2**16
+
+
+def columns_to_visit(
+    version: Version, scores: Value, weights: list[Value], axis: str, rows: Blocks
+) -> tuple[Version, Value | None]:
+    """How many columns the current block of rows needs, or None for all. A hidden weight that is not finite counts."""
+    last_row = call("subtract", version.space.extent(rows.inner), ONE)
+    ends = [end for test in _tests(scores) if (end := _end(test, axis, rows.inner))]
+    if not ends or any(map(can_fail, [scores, *weights])) or any(rows.inner in weight.axes for weight in weights):
+        return version, None
+    total, labels = version.space.extent(axis), version.labels
+
+    def end_at(row: Value) -> Value:
+        safe = [
+            where(
+                every(_is_safe(at(part, rows.inner, each, labels)) for part in parts for each in (ZERO, last_row)),
+                at(end, rows.inner, row, labels),
+                total,
+            )
+            for end, parts in ends
+        ]
+        return call("clip", joined("minimum", safe[1:], safe[0]), ZERO, total)
+
+    start = at(
+        at(call("clip", joined("minimum", [end for end, _ in ends], total), ZERO, total), rows.inner, ZERO, labels),
+        rows.outer,
+        ZERO,
+        labels,
+    )
+    if any(_is_safe(part) is not TRUE for _, parts in ends for part in parts):
+        start = ZERO
+    labels.names.setdefault(start, "first_hidden")
+    hidden = Blocks("", f"{axis} hidden", {axis: call("add", start, Index(f"{axis} hidden"))})
+    space = version.space.with_axis(Axis(hidden.inner, call("subtract", total, start), total), before=axis)
+    version = replace(version, space=space)
+    finite: list[Value] = []
+    for weight in weights:
+        test = call("less", call("abs", value_in_blocks(version, weight, hidden)), Const(math.inf))
+        over = space.ordered(test.axes - scores.axes)
+        finite.append(Reduction("all", over, (test,)) if over else test)
+        labels.names.setdefault(finite[-1], "hidden_are_finite")
+    return version, where(every(finite), end_at(last_row), total)
+
+
+def _tests(scores: Value) -> Iterator[Pointwise[Value]]:
+    """Comparisons that must all hold for a score to be seen."""
+    pending: list[tuple[Value, bool]] = []
+    while isinstance(scores, Pointwise) and scores.function == "where" and _HIDDEN in scores.operands[1:]:
+        test, then, otherwise = scores.operands
+        pending.append((test, otherwise is _HIDDEN))
+        scores = then if otherwise is _HIDDEN else otherwise
+    for test, holds in pending:
+        match test:
+            case Pointwise("both" | "either" as function, operands) if (function == "both") == holds and len(
+                pending
+            ) < 16:
+                pending += [(operand, holds) for operand in operands]
+            case Pointwise("invert", (operand,)):
+                pending.append((operand, not holds))
+            case Pointwise(function, operands) if function in _OPPOSITES and operands[0].kind == "int":
+                yield Pointwise(function if holds else _OPPOSITES[function], operands, "bool")
+
+
+def _end(test: Pointwise[Value], axis: str, rows: str) -> tuple[Value, tuple[Value, Value]] | None:
+    """The first column that fails the test, if that never falls from row to row; and the two parts that it is from."""
+    low, high = test.operands if test.function.startswith("less") else test.operands[::-1]
+    if not ((left := linear(low, [axis])) and (right := linear(high, [axis]))):
+        return None
+    if left.minus(right).slopes.get(axis) is not ONE or not all(
+        isinstance(each, Const) and abs(each.value) < _LARGEST_SLOPE for each in left.slopes.values()
+    ):
+        return None
+    end = call("subtract", right.rest, left.rest)
+    if _direction(end, rows) not in (0, 1) or any(isinstance(each, (*WHOLE_LOOPS, Scan)) for each in walk([end])):
+        return None
+    return call("add", end, ONE) if test.function.endswith("equal") else end, (left.rest, right.rest)
+
+
+def _direction(value: Value, axis: str, depth: int = 12) -> int | None:
+    """1 if it never falls along the axis, -1 if it never rises, 0 if it lacks the axis, and None if that is unknown."""
+    if axis not in value.axes or isinstance(value, Index):
+        return int(axis in value.axes)
+    if not depth or not isinstance(value, Pointwise) or len(value.operands) != 2:
+        return None
+    left, right = (_direction(operand, axis, depth - 1) for operand in value.operands)
+    if left is None or right is None:
+        return None
+    if value.function in ("add", "subtract"):
+        right = right if value.function == "add" else -right
+        return None if left * right < 0 else left or right
+    is_scaled = value.function in ("multiply", "floor_divide") and _is_count(value.operands[1])
+    return left if is_scaled else None
+
+
+def _is_count(value: Value) -> bool:
+    if isinstance(value, Const):
+        return 0 <= value.value < _LARGEST_SLOPE
+    return isinstance(value, Scalar) and value.formula.op == "size"
+
+
+def _is_safe(part: Value) -> Value:
+    """Sizes, positions and small numbers are. Attributes and data must be tested."""
+    leaves = [value for value in walk([part]) if not isinstance(value, Pointwise)]
+    if all(isinstance(leaf, Index | Named) or _is_count(leaf) or leaf is Const(-1) for leaf in leaves):
+        return TRUE
+    return call("both", call("less", part, _LARGEST_SAFE), call("greater", part, call("negate", _LARGEST_SAFE)))
