@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/errors.h"
 #include "opgen/host/ort.h"
 #include "opgen/message.h"
 
