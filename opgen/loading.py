@@ -6,11 +6,13 @@ import importlib.util
 import os
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from opgen.errors import Fault
 from opgen.spec.files import find_files
+from opgen.spec.model import Op
 from opgen.toolchain.cache import cached_package
 
 # By name: the folder of its specs, and its package.
@@ -31,6 +33,11 @@ def import_package(folder: Path) -> ModuleType:
         del sys.modules[folder.name]
         raise
     return module
+
+
+def with_math(op: Op, package: ModuleType) -> Op:
+    """The op with the math that its package was generated with, so that opgen's own forms can evaluate it."""
+    return replace(op, math=package._PACKAGE.find(op.domain, op.name).math)
 
 
 def load(specs: str | os.PathLike[str] = "specs") -> ModuleType:
@@ -64,12 +71,11 @@ def load(specs: str | os.PathLike[str] = "specs") -> ModuleType:
 
 def _hand_over(old: ModuleType, new: ModuleType) -> None:
     """Whatever the old package had registered, the new one now has."""
-    schemas = sys.modules.get(f"{old.__name__}._runtime.onnx_schemas")
-    if schemas and schemas.is_registered(old._PACKAGE):
+    if old._has_schemas:
         old.unregister_schemas()
         new.register_schemas()
     vars(old)["_successor"], vars(new)["_successor"] = new, None
-    if torch := sys.modules.get(f"{old.__name__}.torch"):
+    if torch := vars(old).get("torch"):
         had_symbolics = bool(torch._registration.undo_symbolics)
         # A package that is loaded for a second time has already imported its torch module.
         if (registration := new.torch._registration).current() is not registration:

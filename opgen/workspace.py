@@ -124,7 +124,7 @@ def _check_room(root: Path, paths: Iterable[str]) -> None:
         blockers = [root / each for each in Path(path).parents if os.path.lexists(root / each)]
         blockers = [each for each in blockers if not each.is_dir()]
         if blockers or (os.path.lexists(root / path) and not (root / path).is_file()):
-            blocker = [*blockers, root / path][0]
+            blocker = blockers[0] if blockers else root / path
             raise Fault(f"{blocker} is in the way of the generated file {path}", help="move it elsewhere")
 
 

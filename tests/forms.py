@@ -1,7 +1,6 @@
 """Calls of `compute` ops in each of their forms. A form gives each call's outputs, with None for an unwanted one."""
 
 import ctypes
-import importlib
 import math
 from dataclasses import dataclass
 
@@ -10,13 +9,19 @@ from onnx import helper
 from onnxruntime import InferenceSession, OrtValue
 from support import ROOT, declared, model_of
 
+from opgen.analysis import analyse
+from opgen.loading import import_package, with_math
+from opgen.runtime.python.math import numpy_form
+from opgen.runtime.python.model import attribute_checks
+from opgen.toolchain.cache import cached_package
 from opgen.verify.subject import session_options
 
 
 @dataclass
 class Call:
     ops: object
-    function: str
+    op: object
+    """As it was analysed."""
     inputs: list
     """None for an omitted one."""
     attributes: dict
@@ -25,22 +30,19 @@ class Call:
     """What a model says of its inputs: their `sizes`, their `rank` or `nothing`."""
 
     def __post_init__(self):
-        self.op = next(op for op in self.ops._PACKAGE.ops if op.function == self.function)
+        self.op = with_math(self.op, self.ops)
         self.wanted = self.wanted or [True] * len(self.op.outputs)
-
-    def runtime(self, module):
-        return importlib.import_module(f"{self.ops.__name__}._runtime.{module}")
 
 
 def _model(calls):
     """A node for each call, and the feed."""
     nodes, inputs, outputs, feed = [], [], [], {}
     for number, call in enumerate(calls):
-        names = [f"in{number}_{at}" * (array is not None) for at, array in enumerate(call.inputs)]
-        results = [f"out{number}_{at}" * wanted for at, wanted in enumerate(call.wanted)]
+        names = ["" if array is None else f"in{number}_{at}" for at, array in enumerate(call.inputs)]
+        results = [f"out{number}_{at}" if wanted else "" for at, wanted in enumerate(call.wanted)]
         given = [each for each in call.op.attributes if each.name in call.attributes]
         keywords = {each.parameter: call.attributes[each.name] for each in given}
-        nodes.append(getattr(call.ops.nodes, call.function)(names, results, **keywords))
+        nodes.append(getattr(call.ops.nodes, call.op.function_name)(names, results, **keywords))
         outputs += map(helper.make_empty_tensor_value_info, filter(None, results))
         for name, array in zip(names, call.inputs, strict=True):
             if name:
@@ -83,13 +85,15 @@ def in_onnx(calls):
 
 
 def _in_numpy(call):
-    return call.runtime("numpy_form").compute(call.op, call.inputs, call.attributes, call.wanted)
+    return numpy_form.compute(call.op, call.inputs, call.attributes, call.wanted)
 
 
 def _in_torch(call):
     """This form computes every output, wanted or not."""
     import ml_dtypes
     import torch
+
+    from opgen.runtime.python.torch import form as torch_form
 
     def tensor(array):
         if array.dtype == ml_dtypes.bfloat16:
@@ -100,11 +104,11 @@ def _in_torch(call):
         return tensor.float().numpy().astype(ml_dtypes.bfloat16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
 
     inputs = [*call.inputs, *[None] * (len(call.op.inputs) - len(call.inputs))]
-    outputs = call.runtime("torch_form").compute(
+    outputs = torch_form.compute(
         call.op,
         call.op.signature_for(None if each is None else each.dtype.name for each in inputs),
         [None if each is None else tensor(each) for each in inputs],
-        call.runtime("attributes").resolve(call.op, call.attributes),
+        attribute_checks.resolve(call.op, call.attributes),
     )
     return [array(output) if wanted else None for output, wanted in zip(outputs, call.wanted, strict=True)]
 
@@ -119,13 +123,12 @@ FORMS = {
 
 def language_runner(form):
     """Calls the ops of tests/language by name, in one form."""
-    from opgen.loading import import_package
-    from opgen.toolchain.cache import cached_package
-
     ops = import_package(cached_package(ROOT / "tests" / "language", options={"OPGEN_HIGHEST_ISA": "avx2"}).folder)
 
+    analysed = {op.function_name: op for op in analyse(ROOT / "tests" / "language").project.ops}
+
     def run(function, *inputs, wanted=None, **attributes):
-        return FORMS[form]([Call(ops, function, list(inputs), attributes, wanted, shapes="sizes")])[0]
+        return FORMS[form]([Call(ops, analysed[function], list(inputs), attributes, wanted, shapes="sizes")])[0]
 
     return run
 

@@ -35,7 +35,7 @@ def op_types(model):
 def test_every_op_exports_and_runs_at_other_sizes(ops, tmp_path, dynamo):
     module = Calls(ops, CASES)
     model = export(ops, module, module.inputs(), tmp_path / "model.onnx", dynamo, module.dynamic_axes())
-    assert sorted(op_types(model)) == sorted(op.name for op in ops._PACKAGE.ops if op.function in CASES)
+    assert sorted(op_types(model)) == sorted(op.name for op in ops._PACKAGE.ops if op.function_name in CASES)
     assert {("ai.opgen", 1), ("com.microsoft", 1)} <= {(each.domain, each.version) for each in model.opset_import}
     nodes = {node.op_type: node for node in model.graph.node}
     assert len(nodes["RmsNorm"].input) == 2

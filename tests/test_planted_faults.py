@@ -24,7 +24,7 @@ SPECS = "---\n".join(
 )
 # In each file, what a text is replaced by.
 FAULTS = {
-    "onnx_portable.py": (
+    "onnx/portable.py": (
         "    form.write(formal(op.outputs, node.output))\n",
         """\
     form.write(formal(op.outputs, node.output))
@@ -37,7 +37,7 @@ FAULTS = {
         last.op_type = "Neg"
 """,
     ),
-    "onnx_schemas.py": (
+    "onnx/schemas.py": (
         "        is_typed = ",
         '        dims = {"OnnxBlind": None, "OnnxVague": [None, None]}.get(op.name, dims)\n        is_typed = ',
     ),

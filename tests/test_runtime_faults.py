@@ -1,20 +1,24 @@
 """Faulty models and feeds: each is refused in words that name the cause, and the same words in C++ and Python."""
 
-import importlib
 import itertools
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from support import ROOT, declared, model_of, run_op
+from support import ROOT, SPECS, declared, model_of, run_op
 
 import opgen
+from opgen.analysis import analyse
+from opgen.runtime.python.model import attribute_checks
+from opgen.runtime.python.shapes.rule import ShapeRule
 from opgen.verify.subject import session_options
+
+BODIES = ROOT / "tests" / "bodies"
 
 
 @pytest.fixture(scope="module")
 def bodies():
-    return opgen.load(ROOT / "tests" / "bodies")
+    return opgen.load(BODIES)
 
 
 def definition(package, name):
@@ -193,13 +197,9 @@ def test_an_index_outside_its_axis_is_named(ops):
         run_op(ops, "embedding_bag", np.ones((3, 2), np.float32), np.array([[0, 7]]))
 
 
-def outcome_in_python(package, name, shapes, attributes):
-    runtime = {
-        part: importlib.import_module(f"{package.__name__}._runtime.{part}") for part in ("shapes", "attributes")
-    }
-    op = definition(package, name)
+def outcome_in_python(op, shapes, attributes):
     try:
-        rule = runtime["shapes"].ShapeRule(op, shapes, runtime["attributes"].resolve(op, attributes))
+        rule = ShapeRule(op, shapes, attribute_checks.resolve(op, attributes))
     except ValueError as error:
         return str(error)
     return [rule.shape_of(tensor) for tensor in op.outputs if not set(op.dynamic) & set(tensor.axes)]
@@ -224,7 +224,8 @@ def outcome_in_python(package, name, shapes, attributes):
 )
 def test_both_shape_rules_give_the_same_shapes_and_words(ops, bodies, name, input_count, attributes):
     package = bodies if name in ("Scope", "Optionals", "Join") else ops
-    op, call = definition(package, name), raw_session(package, name, input_count, **attributes)
+    [op] = [op for op in analyse(BODIES if package is bodies else SPECS).project.ops if op.name == name]
+    call = raw_session(package, name, input_count, **attributes)
     shapes = [shape for rank in range(4) for shape in itertools.product((0, 1, 2, 3), repeat=rank)]
     odds = np.array([4.0 ** -len(shape) for shape in shapes]) / 4
     rng = np.random.default_rng(1)
@@ -235,4 +236,4 @@ def test_both_shape_rules_give_the_same_shapes_and_words(ops, bodies, name, inpu
             found = [list(array.shape) for tensor, array in outputs if not set(op.dynamic) & set(tensor.axes)]
         except Exception as error:
             found = str(error).partition("Status Message: ")[2]
-        assert found == outcome_in_python(package, name, given, attributes), given
+        assert found == outcome_in_python(op, given, attributes), given

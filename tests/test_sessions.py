@@ -13,7 +13,7 @@ from support import opgen_command, python, twofold, write_specs
 from wrappers import variants
 
 import opgen
-from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.sessions.mistaken_names import MISTAKEN_NAMES
 from opgen.verify.subject import session_options
 
 X = np.float32([[1, -2], [3, 4]])

@@ -33,7 +33,7 @@ def pretend_on_gpu(ops, name, monkeypatch):
 
 
 def test_every_op_has_a_case(ops):
-    assert {op.function for op in ops._PACKAGE.ops} - set(CASES) == {"string_upper"}
+    assert {op.function_name for op in ops._PACKAGE.ops} - set(CASES) == {"string_upper"}
     assert not hasattr(ops.torch, "string_upper")
 
 

@@ -84,7 +84,7 @@ def test_a_mistake_that_a_default_hides_is_found(report):
     ],
 )
 def test_another_value_keeps_within_the_limits(kind, value, limits, wanted):
-    assert another_value(Attribute("k", kind, None, **limits), value) == wanted
+    assert another_value(Attribute("k", kind, **limits), value) == wanted
 
 
 def test_debug_finds_an_index_outside_a_tensor(tmp_path):

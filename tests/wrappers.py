@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 from onnx import helper, numpy_helper
 
-from opgen.runtime.python.protos import all_nodes, subgraphs
+from opgen.runtime.python.onnx.protos import all_nodes, subgraphs
 
 _numbers = itertools.count()
 

@@ -21,17 +21,21 @@ from opgen.verify.bench import Measurement, measure
 from opgen.verify.data import fill
 from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Subject
+from opgen.wording import counted
 from opgen.workspace import replace_file
 
 
 def run(arguments: argparse.Namespace) -> int:
-    programs = [each for each in analyse(arguments.specs).matching(arguments.op) if each.op.form != "external"]
+    library = analyse(arguments.specs)
+    library.print_warnings()
+    programs = [each for each in library.matching(arguments.op) if each.op.form != "external"]
     if not programs:
         raise Fault("there is nothing to time: an external op's kernel lives elsewhere")
     if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
         raise Fault(f"cannot write {arguments.json}", help="give --json a file in a folder that exists")
     settings = bench_shapes.parse_shape(arguments.shape, [program.op for program in programs])
-    package, rng = import_package(cached_package(arguments.specs).folder), np.random.default_rng(0)
+    package = import_package(cached_package(arguments.specs, prints_warnings=False).folder)
+    rng = np.random.default_rng(0)
     jobs = []
     for program in programs:
         subject = Subject(program.op, package)
@@ -53,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             except Exception as error:
                 raise Fault(f"{program.op.name}: cannot make data of this shape: {error}") from None
             results.append(measure(subject, program, plan, case, arguments.threads))
-    _show(results, f"{package.isa()}, {arguments.threads} thread{'s' * (arguments.threads > 1)}")
+    _show(results, f"{package.isa()}, {counted(arguments.threads, 'thread')}")
     if arguments.json:
         document = {
             "isa": package.isa(),

@@ -11,6 +11,7 @@ from opgen.models.files import read_model, write_copy
 from opgen.models.fixer import fix
 from opgen.models.known_ops import KnownOps
 from opgen.spec.files import find_files
+from opgen.wording import counted
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -43,5 +44,5 @@ def run(arguments: argparse.Namespace) -> int:
     for domain in findings.advised_imports:
         print(f"note: the library has an op in `{domain}`; import that domain too, as --fix does, so that fusions load")
     count = len(findings.problems)
-    print(f"{path}: {count} problem{'s' * (count != 1)}" if count else f"{path}: ok")
+    print(f"{path}: {counted(count, 'problem')}" if count else f"{path}: ok")
     return int(count > 0)

@@ -8,6 +8,7 @@ import sys
 
 from opgen.analysis import analyse
 from opgen.emit.tree import generated_files
+from opgen.wording import counted
 from opgen.workspace import MANIFEST, compare, write_tree
 
 
@@ -15,11 +16,11 @@ def run(arguments: argparse.Namespace) -> int:
     library = analyse(arguments.specs)
     library.print_warnings()
     files, output = generated_files(library), arguments.output
-    ops = f"{len(library.programs)} op{'s' * (len(library.programs) != 1)}"
+    ops = counted(len(library.programs), "op")
     if not arguments.check:
         changes = write_tree(output, files, arguments.force)
         written = len({*changes.missing, *changes.changed} - {MANIFEST})
-        print(f"{ops} in {output}: {written} file{'s' * (written != 1)} written, {len(changes.orphaned)} removed")
+        print(f"{ops} in {output}: {counted(written, 'file')} written, {len(changes.orphaned)} removed")
         return 0
     if not (changes := compare(output, files)):
         print(f"{ops} in {output}: up to date")
@@ -27,8 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     for state, paths in (("changed", changes.changed), ("missing", changes.missing), ("orphaned", changes.orphaned)):
         for path in paths:
             print(f"{state}: {output / path}", file=sys.stderr)
-    command = shlex.join(
-        ["opgen", "generate", str(arguments.specs), "-o", str(output), *["--force"] * bool(changes.at_risk)]
-    )
+    command = shlex.join(["opgen", "generate", str(arguments.specs), "-o", str(output)])
+    if changes.at_risk:
+        command += " --force"
     print(f"error: {output} is not what the specs give\nhelp: run `{command}`", file=sys.stderr)
     return 1

@@ -18,9 +18,11 @@ _ISAS = ("baseline", "avx2", "avx512")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    chosen = [program.op for program in analyse(arguments.specs).matching(arguments.op)]
+    library = analyse(arguments.specs)
+    library.print_warnings()
+    chosen = [program.op for program in library.matching(arguments.op)]
     ops = [op for op in chosen if op.form != "external"]
-    folder = cached_package(arguments.specs, options=DEBUG if arguments.debug else {}).folder
+    folder = cached_package(arguments.specs, options=DEBUG if arguments.debug else {}, prints_warnings=False).folder
     try:
         *lower, best = _ISAS[: _ISAS.index(import_package(folder).isa()) + 1]
     except ValueError as error:
@@ -40,8 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
                 failed += 1
                 repeat = shlex.join(
                     ["opgen", "test", str(arguments.specs), "-k", op.name, "--seed", str(arguments.seed)]
-                    + ["--debug"] * arguments.debug
                 )
+                if arguments.debug:
+                    repeat += " --debug"
                 print(f"FAILED  {op.name}, under {isa}, seed {arguments.seed}")
                 print(textwrap.indent(f"{failure}\nrepeat it with: {repeat}", " " * 8), flush=True)
             else:

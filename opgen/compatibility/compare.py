@@ -8,7 +8,7 @@ from pathlib import Path
 from opgen.analysis import analyse
 from opgen.compatibility import meaning, signatures
 from opgen.compatibility.changes import Change
-from opgen.compatibility.shape_probe import Rule, shape_change
+from opgen.compatibility.shape_probe import shape_change
 from opgen.errors import OpgenError
 from opgen.lang.program import Program
 
@@ -39,12 +39,12 @@ def compare(old_specs: Path, new_specs: Path) -> list[tuple[str, Change]]:
         elif name not in before:
             found = [Change("safe", "new op")]
         else:
-            found = list(_op_changes(program, after[name], old_specs, new_specs))
+            found = list(_op_changes(program, after[name]))
         changes += [(f"{program.op.domain}::{name}", change) for change in found]
     return changes
 
 
-def _op_changes(old_program: Program, new_program: Program, old_specs: Path, new_specs: Path) -> Iterator[Change]:
+def _op_changes(old_program: Program, new_program: Program) -> Iterator[Change]:
     old, new = old_program.op, new_program.op
     if old.domain != new.domain:
         yield Change("breaking", f"the op is removed from this domain, and is now in `{new.domain}`")
@@ -72,5 +72,5 @@ def _op_changes(old_program: Program, new_program: Program, old_specs: Path, new
             yield from signatures.tensor_changes(side, *pair)
     yield from signatures.dtype_changes(old, new)
     if meaning.shape_rule_key(old, new) != meaning.shape_rule_key(new, old) and signatures.can_share_calls(old, new):
-        yield shape_change(Rule(old, old_specs), Rule(new, new_specs))
+        yield shape_change(old, new)
     yield from meaning.body_changes(old_program, new_program)

@@ -69,4 +69,5 @@ def old_specs(old: str, new: Path) -> Iterator[Path]:
         try:
             yield wanted
         except OpgenError as error:
-            raise OpgenError(str(error).replace(f"{specs}/", f"{revision}:{path}{'/' * bool(path)}")) from None
+            shown = f"{revision}:{path}/" if path else f"{revision}:"
+            raise OpgenError(str(error).replace(f"{specs}/", shown)) from None

@@ -1,27 +1,23 @@
 """Looks for a call that the old shape rule accepts and the new one refuses, or answers differently.
 
-Formulas and conditions are arbitrary, so the rules are run, not compared. They are the generated packages' own.
+Formulas and conditions are arbitrary, so the rules are run, not compared.
 Sizes are small numbers, and those around each number that either spec mentions.
 """
 
 from __future__ import annotations
 
-import importlib
 import math
 import random
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from opgen.compatibility.changes import Change
 from opgen.compatibility.meaning import formula_key, names_by_position
 from opgen.compatibility.signatures import accepts, show
-from opgen.emit.formula_text import formula_text
-from opgen.loading import import_package
-from opgen.runtime.python.formulas import evaluate
+from opgen.runtime.python.model.formula_text import formula_text
+from opgen.runtime.python.shapes.evaluation import with_derived_sizes
+from opgen.runtime.python.shapes.rule import ShapeRule
 from opgen.spec.model import ELLIPSIS, Attribute, Axis, Op, Tensor
-from opgen.spec.names import code_name
-from opgen.toolchain.cache import cached_package
 
 Shapes = list[list[int] | None]
 
@@ -31,20 +27,11 @@ _FEW_CALLS = 50
 _LONGEST_GROUP = 3
 
 
-class Rule:
-    """One version of an op's shape rule."""
-
-    def __init__(self, op: Op, specs: Path) -> None:
-        package = import_package(cached_package(specs, with_library=False).folder)
-        self.op, self._definition = op, package._PACKAGE.find(op.domain, op.name)
-        self._shapes = importlib.import_module(f"{package.__name__}._runtime.shapes")
-
-    def outputs(self, inputs: Shapes, attributes: dict[str, Any]) -> list[list[int | None] | None]:
-        """None stands for what is dynamic. Raises ValueError."""
-        values = {each.name: attributes.get(each.name, each.default) for each in self.op.attributes}
-        rule = self._shapes.ShapeRule(self._definition, inputs, values)
-        shapes = map(rule.shape_of, self._definition.outputs)
-        return [shape and [size if isinstance(size, int) else None for size in shape] for shape in shapes]
+def _outputs(op: Op, inputs: Shapes, attributes: dict[str, Any]) -> list[list[int | None] | None]:
+    """None stands for what is dynamic. Raises ValueError."""
+    values = {each.name: attributes.get(each.name, each.default) for each in op.attributes}
+    shapes = map(ShapeRule(op, inputs, values).shape_of, op.outputs)
+    return [shape and [size if isinstance(size, int) else None for size in shape] for shape in shapes]
 
 
 def _numbers_in(op: Op) -> Iterator[Any]:
@@ -110,11 +97,7 @@ class _Calls:
             # For conditions that want sizes to be equal.
             values = dict.fromkeys(values, self._size(is_plain))
         values |= {name: math.prod(sizes) for name, sizes in groups.items()} | attributes
-        formulas = {dim.name: dim.formula for dim in op.dims if dim.formula}
-        for step in op.plan.steps:
-            if isinstance(step, str) and step in formulas:
-                spelt = {code_name(name): value for name, value in values.items()}
-                values[step] = evaluate(formula_text(formulas[step]), spelt)
+        values = with_derived_sizes(op, values)
         tensors = [*op.inputs, *(each for each in op.inputs if each.variadic and self.random.random() < 0.5)]
         shapes = [
             None if each.omittable and self.random.random() < 0.3 else self._shape(each, values, groups, is_plain)
@@ -151,24 +134,24 @@ def _show_shape(shape: list[int | None] | None) -> str:
     return "any" if shape is None else str(shape).replace("None", "dynamic")
 
 
-def shape_change(old: Rule, new: Rule) -> Change:
+def shape_change(old: Op, new: Op) -> Change:
     """For two rules that are written differently."""
-    calls, accepted, is_tighter = _Calls(old.op, new.op), 0, False
+    calls, accepted, is_tighter = _Calls(old, new), 0, False
     for attempt in range(_MOST_TRIES):
         try:
             inputs, attributes = calls.draw(is_plain=attempt < 200)
-            before = old.outputs(inputs, attributes)
+            before = _outputs(old, inputs, attributes)
         except ValueError:
             continue
-        names = [*(each.name for each in old.op.inputs), *(each.name for each in old.op.inputs[-1:])]
+        names = [*(each.name for each in old.inputs), *(each.name for each in old.inputs[-1:])]
         parts = [f"`{name}` {shape}" for name, shape in zip(names, inputs, strict=False) if shape is not None]
         call = ", ".join([*parts, *(f"{name} = {show(value)}" for name, value in attributes.items())]) or "any call"
         try:
-            after = new.outputs(inputs, attributes)
+            after = _outputs(new, inputs, attributes)
         except ValueError as error:
-            refusal = str(error).removeprefix(f"{new.op.name}: ")
+            refusal = str(error).removeprefix(f"{new.name}: ")
             return Change("breaking", f"its shapes are narrowed: {call} was accepted, and is now refused ({refusal})")
-        for tensor, was, now in zip(new.op.outputs, before, after, strict=False):
+        for tensor, was, now in zip(new.outputs, before, after, strict=False):
             if _contradicts(was, now):
                 reason = f"for {call} it was {_show_shape(was)}, and is now {_show_shape(now)}"
                 return Change("breaking", f"the shape of output `{tensor.name}` changed: {reason}")
@@ -178,9 +161,9 @@ def shape_change(old: Rule, new: Rule) -> Change:
 
     if accepted < _FEW_CALLS:
         return Change("breaking", f"its shape rule changed, and only {accepted} valid calls were found to try it on")
-    known = {formula_key(each, names) for names in ({}, names_by_position(old.op)) for each in old.op.requires}
-    spellings: tuple[dict[str, str], ...] = ({}, names_by_position(new.op))
-    added = [each for each in new.op.requires if known.isdisjoint(formula_key(each, names) for names in spellings)]
+    known = {formula_key(each, names) for names in ({}, names_by_position(old)) for each in old.requires}
+    spellings: tuple[dict[str, str], ...] = ({}, names_by_position(new))
+    added = [each for each in new.requires if known.isdisjoint(formula_key(each, names) for names in spellings)]
     evidence = f"all {accepted} old calls that were tried still work"
     if is_tighter:
         return Change("warning", f"an output's shape is no longer dynamic, so the kernel must agree; {evidence}")

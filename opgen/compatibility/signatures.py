@@ -9,6 +9,7 @@ from typing import Any
 from opgen.compatibility.changes import Change
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.model import Array, Attribute, Op, Tensor
+from opgen.wording import plural
 
 
 def show(value: Any) -> str:
@@ -77,7 +78,7 @@ def dtype_changes(old: Op, new: Op) -> Iterator[Change]:
                 key = (is_lost, ", ".join(name for name in DTYPES if name in dtypes))
                 affected.setdefault(key, []).append(f"`{tensor.name}`")
     for (is_lost, listed), names in affected.items():
-        subject = f"input{'s' * (len(names) > 1)} {', '.join(names)}"
+        subject = f"{plural('input', len(names))} {', '.join(names)}"
         yield Change(
             "breaking" if is_lost else "safe", f"{listed} {'removed from' if is_lost else 'added to'} {subject}"
         )

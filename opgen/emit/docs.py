@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 from opgen.analysis import Library
-from opgen.emit.formula_text import formula_text
-from opgen.emit.python.package import has_torch_form
 from opgen.emit.python.spelling import literal
 from opgen.emit.rendering import Files, render
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.model import Array, Attribute, Example, Op, Tensor
 from opgen.spec.names import code_name
 
@@ -41,7 +40,7 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{_ticks(text, 1)}{padding}{text}{padding}{_ticks(text, 1)}"
 
 
@@ -61,10 +60,16 @@ def _shown(value: Any) -> str:
 
 
 def _tensor_notes(tensor: Tensor) -> str:
-    omitted = f"If omitted, reads as {_code(_shown(tensor.default))}." if tensor.default is not None else ""
-    return " ".join(
-        filter(None, ["Optional." * tensor.optional, "One or more." * tensor.variadic, tensor.doc, omitted])
-    )
+    notes = []
+    if tensor.optional:
+        notes.append("Optional.")
+    if tensor.variadic:
+        notes.append("One or more.")
+    if tensor.doc:
+        notes.append(tensor.doc)
+    if tensor.default is not None:
+        notes.append(f"If omitted, reads as {_code(_shown(tensor.default))}.")
+    return " ".join(notes)
 
 
 def _default(attribute: Attribute) -> str:
@@ -113,8 +118,9 @@ def _calls(op: Op, package: str) -> str:
             )
     names = (f"[{', '.join(literal(tensor.name) for tensor in side)}]" for side in (op.inputs, op.outputs))
     lines = [f"import {package} as ops", "", f"node = ops.nodes.{op.function_name}({', '.join([*names, *keywords])})"]
-    arguments = ", ".join([*("*" * tensor.variadic + code_name(tensor.name) for tensor in op.inputs), *keywords])
-    for module, exists in (("reference", op.form == "compute"), ("torch", has_torch_form(op))):
+    inputs = [f"*{tensor.parameter}" if tensor.variadic else tensor.parameter for tensor in op.inputs]
+    arguments = ", ".join([*inputs, *keywords])
+    for module, exists in (("reference", op.form == "compute"), ("torch", op.has_torch_form)):
         if exists:
             results = ", ".join(code_name(tensor.name) for tensor in op.outputs)
             lines.append(f"{results} = ops.{module}.{op.function_name}({arguments})")

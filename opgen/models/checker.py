@@ -16,7 +16,7 @@ from opgen.models.fixer import lower_shared_imports
 from opgen.models.known_ops import KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS, one_line
 from opgen.models.survey import FIX, Problem, Survey, imported
-from opgen.runtime.python.protos import every_node
+from opgen.runtime.python.onnx.protos import every_node
 from opgen.spec.op_reader import NEWEST_OPSET
 
 
@@ -40,7 +40,7 @@ def check(model: onnx.ModelProto, known: KnownOps, folder: Path) -> Findings:
         if not os.path.isfile(folder / name)
     ]
     for side, values in (("input", model.graph.input), ("output", model.graph.output)):
-        advice = f"; {FIX} stores it if it can be inferred" * (side == "output")
+        advice = f"; {FIX} stores it if it can be inferred" if side == "output" else ""
         warnings += [
             f"{side} '{value.name}' has no shape, which ONNX Runtime accepts and onnx.checker does not{advice}"
             for value in values

@@ -19,7 +19,7 @@ from opgen.models import value_types
 from opgen.models.known_ops import KnownOps, plain_domain, qualified
 from opgen.models.survey import Survey, UnknownUse
 from opgen.models.value_types import Size
-from opgen.runtime.python.protos import every_node
+from opgen.runtime.python.onnx.protos import every_node
 from opgen.spec import limits
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.names import PACKAGE_NAMES, RESERVED, code_name, snake_case
@@ -112,8 +112,10 @@ def _seen(values: Iterable[str]) -> str:
     text = ", ".join(
         each if len(each) <= _LONGEST_DEFAULT else f"{each[:_LONGEST_DEFAULT]}..." for each in distinct[:_MOST_SHOWN]
     )
+    if len(distinct) > _MOST_SHOWN:
+        text += ", ..."
     # It goes into a comment, which a line break in a model's string would end.
-    return ascii(f"seen: {text}{', ...' * (len(distinct) > _MOST_SHOWN)}")[1:-1].replace("\\\\", "\\")
+    return ascii(f"seen: {text}")[1:-1].replace("\\\\", "\\")
 
 
 def _agree(left: Sequence[object], right: Sequence[object]) -> bool:
@@ -219,7 +221,8 @@ class _Drafter:
             notes.append("the dtype is a guess")
         if not all(present):
             text = f'{{type: "{text}", optional: true}}'
-            notes += ["with `compute`, give it a `default` in place of `optional`"] * is_input
+            if is_input:
+                notes.append("with `compute`, give it a `default` in place of `optional`")
         return Declaration(name, text, "; ".join(notes))
 
     def _dtype(self, dtypes: list[str | None], defines: bool) -> str:

@@ -27,8 +27,11 @@ def _parts(message: Message) -> Iterator[Message]:
     for field in message.DESCRIPTOR.fields:
         if field.message_type is not None:
             value = getattr(message, field.name)
-            for part in [value] * message.HasField(field.name) if isinstance(value, Message) else value:
-                yield from _parts(part)
+            if not isinstance(value, Message):
+                for part in value:
+                    yield from _parts(part)
+            elif message.HasField(field.name):
+                yield from _parts(value)
 
 
 def _has_garbled_name(message: Message) -> bool:

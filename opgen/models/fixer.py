@@ -8,8 +8,9 @@ from opgen.models import plain_sessions, runtime_schemas, value_types
 from opgen.models.known_ops import ANY_OPSET, KnownOps, plain_domain, show_domain
 from opgen.models.node_rules import ONNX_ERRORS
 from opgen.models.survey import Survey, imported
-from opgen.runtime.python.inlining import inline
-from opgen.runtime.python.protos import all_nodes, every_node, subgraphs
+from opgen.runtime.python.onnx.inlining import inline
+from opgen.runtime.python.onnx.protos import all_nodes, every_node, subgraphs
+from opgen.wording import counted
 
 Holder = onnx.ModelProto | onnx.FunctionProto
 
@@ -31,7 +32,7 @@ def fix(model: onnx.ModelProto, known: KnownOps) -> list[str]:
     before = _stated_types(model)
     _store_shapes(model, known)
     if stored := len(_stated_types(model) - before):
-        done.append(f"stored the inferred types and shapes of {stored} value{'s' * (stored != 1)}")
+        done.append(f"stored the inferred types and shapes of {counted(stored, 'value')}")
     return done
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +11,13 @@ from typing import Any
 import onnx
 from onnx import defs
 
+from opgen.analysis import analyse
 from opgen.errors import nearest
-from opgen.loading import import_package
 from opgen.models import runtime_schemas
-from opgen.runtime.python.definition import RUNTIME_DOMAINS
-from opgen.toolchain.cache import cached_package
+from opgen.runtime.python.model.package import RUNTIME_DOMAINS
+from opgen.runtime.python.onnx import schemas
+from opgen.runtime.python.onnx.nodes import read_attributes
+from opgen.spec.model import Op
 
 ANY_OPSET = 2**31 - 1
 
@@ -35,28 +36,23 @@ def qualified(domain: str, name: str) -> str:
 
 @dataclass(frozen=True)
 class SpecOp:
-    """An op of the project, judged by the generated package's own rules."""
+    """An op of the project, judged by the rules that its generated package has too."""
 
-    definition: Any
-    runtime: str
-    """The name of that package's runtime."""
-
-    def _module(self, name: str) -> Any:
-        return importlib.import_module(f"{self.runtime}.{name}")
+    definition: Op
 
     @functools.cached_property
     def schema(self) -> defs.OpSchema:
-        made: defs.OpSchema = self._module("onnx_schemas").make_schema(self.definition)
+        made: defs.OpSchema = schemas.make_schema(self.definition)
         return made
 
     def attribute_value(self, name: str, given: onnx.AttributeProto | None) -> Any:
         """Raises TypeError or ValueError."""
-        alone = replace(self.definition, attributes=[each for each in self.definition.attributes if each.name == name])
-        return self._module("onnx_nodes").read_attributes(alone, {name: given})[name]
+        alone = tuple(each for each in self.definition.attributes if each.name == name)
+        return read_attributes(replace(self.definition, attributes=alone), {name: given})[name]
 
     def output_types(self, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any]) -> list[Any]:
         """Raises TypeError or ValueError."""
-        return list(self._module("onnx_schemas").output_types(self.definition, inputs, values))
+        return schemas.output_types(self.definition, inputs, values)
 
 
 class KnownOps:
@@ -64,10 +60,12 @@ class KnownOps:
         self.has_specs = specs is not None
         self._specs: dict[str, SpecOp] = {}
         self.spec_opsets: dict[str, int] = {}
+        self._shared_domains: list[str] = []
         if specs is not None:
-            package = import_package(cached_package(specs, with_library=False).folder)
-            self._specs = {op.name: SpecOp(op, f"{package.__name__}._runtime") for op in package._PACKAGE.ops}
-            self.spec_opsets = package._PACKAGE.opsets
+            library = analyse(specs)
+            library.print_warnings()
+            self._specs = {op.name: SpecOp(op) for op in library.project.ops}
+            self.spec_opsets, self._shared_domains = library.project.opsets, library.project.shared_domains
         runtime_schemas.register()
 
     def spec_named(self, name: str) -> SpecOp | None:
@@ -93,8 +91,7 @@ class KnownOps:
 
         With the library loaded, the runtime finds none of its fused ops in one that the model does not import.
         """
-        domains = {op.definition.domain for op in self._specs.values() if op.definition.form != "external"}
-        return sorted(domains.intersection(RUNTIME_DOMAINS))
+        return self._shared_domains
 
     def schema(self, domain: str, name: str, opset: int = ANY_OPSET) -> defs.OpSchema | None:
         """Of onnx or ONNX Runtime. None if the op does not exist at that opset, or no longer does."""

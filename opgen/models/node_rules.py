@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from onnx import AttributeProto, NodeProto, TypeProto, defs
 from opgen.errors import suggest
 from opgen.models import value_types
 from opgen.models.known_ops import SpecOp
+from opgen.wording import counted
 
 Complaint = tuple[str, str | None]
 """What is wrong, and how to mend it."""
@@ -60,7 +62,7 @@ def _arity_complaints(side: str, names: Sequence[str], declared: Sequence[Any], 
     is_variadic = bool(declared) and declared[-1].option == _OPTIONS.Variadic
     order = f"its {side}s are: {', '.join(each.name for each in declared) or 'none'}"
     if len(names) > len(declared) and not is_variadic:
-        yield f"it takes at most {len(declared)} {side}{'s' * (len(declared) != 1)}, but has {len(names)}", order
+        yield f"it takes at most {counted(len(declared), side)}, but has {len(names)}", order
     for position, each in enumerate(declared):
         is_required = each.option == _OPTIONS.Single or (each.option == _OPTIONS.Variadic and position < least)
         if is_required and not any(names[position : position + 1]):
@@ -74,7 +76,7 @@ def _allowed(schema: defs.OpSchema, parameter: Any) -> list[str]:
 
 def _paired(names: Sequence[str], declared: Sequence[Any]) -> list[tuple[str, Any]]:
     if declared and declared[-1].option == _OPTIONS.Variadic:
-        declared = [*declared, *[declared[-1]] * len(names)]
+        return list(zip(names, itertools.chain(declared, itertools.repeat(declared[-1])), strict=False))
     return list(zip(names, declared, strict=False))
 
 

@@ -8,9 +8,9 @@ import onnx
 
 from opgen.models.known_ops import KnownOps, qualified
 from opgen.models.survey import FIX, imported
-from opgen.runtime.python.inlining import called_key, functions_with_custom_ops
-from opgen.runtime.python.mistaken_names import mistaken_among
-from opgen.runtime.python.protos import all_graphs, all_nodes, every_node
+from opgen.runtime.python.onnx.inlining import called_key, functions_with_custom_ops
+from opgen.runtime.python.onnx.protos import all_graphs, all_nodes, every_node
+from opgen.runtime.python.sessions.mistaken_names import mistaken_among
 
 
 def warnings(model: onnx.ModelProto, known: KnownOps) -> Iterator[str]:

@@ -16,8 +16,8 @@ from opgen.errors import suggest
 from opgen.models import node_rules, runtime_schemas, value_types
 from opgen.models.known_ops import ANY_OPSET, KnownOps, plain_domain, qualified, show_domain
 from opgen.models.node_rules import Complaint, Verdict
-from opgen.runtime.python.inlining import bind_attributes
-from opgen.runtime.python.protos import all_nodes, subgraphs
+from opgen.runtime.python.onnx.inlining import bind_attributes
+from opgen.runtime.python.onnx.protos import all_nodes, subgraphs
 
 FIX = "`opgen check --fix -o OUT`"
 # Inference reads only constants such as shapes and axes, which are short.

@@ -6,7 +6,7 @@ import re
 
 from onnx import TensorProto, TypeProto, helper
 
-from opgen.runtime.python.onnx_nodes import dtype_of, element_type
+from opgen.runtime.python.onnx.nodes import dtype_of, element_type
 
 Size = int | str | None
 """Fixed, symbolic or unknown."""

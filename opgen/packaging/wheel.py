@@ -26,6 +26,7 @@ _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 
 def build_wheel(specs: Path, folder: Path) -> tuple[Path, Needs]:
     analysed = analyse(specs)
+    analysed.print_warnings()
     name = analysed.project.name
     if name.endswith("_"):
         raise Fault(f"a wheel's name cannot end with `_`, as `{name}` does", help="change `name` in opgen.yaml")
@@ -33,7 +34,7 @@ def build_wheel(specs: Path, folder: Path) -> tuple[Path, Needs]:
         raise Fault(f"{folder} is a file, so the wheel cannot go there", help="give -o a folder")
     if kernelless := [op.name for op in analysed.project.ops if op.form == "external"]:
         print(f"note: the wheel has no kernel for {', '.join(kernelless)}, marked `external`", file=sys.stderr)
-    (library,) = cached_package(specs).folder.glob("lib*.so")
+    (library,) = cached_package(specs, prints_warnings=False).folder.glob("lib*.so")
     needs, licences = read_needs(library), notices()
 
     # Installers expect both in normal form: no leading zeros, one case, single underscores.

@@ -44,7 +44,6 @@ def read_attribute(key: Scalar, node: Node, form: str, report: Report) -> Attrib
     attribute = Attribute(
         key.value,
         kind,
-        key.span,
         doc=values.doc(body.get("doc")),
         min=bound("min"),
         max=bound("max"),

@@ -1,50 +1,12 @@
-"""The element types that a tensor can have."""
+"""Reads the name of a dtype."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from typing import Literal
-
 from opgen.errors import Fault, Span, suggest
+from opgen.runtime.python.model.dtypes import DTYPES, DType, Kind
 
-Kind = Literal["bool", "int", "float", "string"]
+__all__ = ["DTYPES", "DType", "Kind", "find_dtype", "read_dtype"]
 
-
-@dataclass(frozen=True)
-class DType:
-    name: str
-    kind: Kind
-    low: float = 0
-    high: float = 0
-
-    def holds(self, value: object) -> bool:
-        """Whether `value` can be stored with no loss but rounding."""
-        if isinstance(value, str) or self.kind == "string":
-            return isinstance(value, str) and self.kind == "string"
-        assert isinstance(value, int | float)
-        if isinstance(value, float) and not math.isfinite(value):
-            return self.kind == "float"
-        return self.low <= value <= self.high and (self.kind == "float" or value == int(value))
-
-
-def _float(name: str, largest: float) -> DType:
-    return DType(name, "float", -largest, largest)
-
-
-DTYPES = {
-    dtype.name: dtype
-    for dtype in [
-        _float("float16", 65504.0),
-        _float("bfloat16", 3.39e38),
-        _float("float32", 3.4028235e38),
-        _float("float64", math.inf),
-        *(DType(f"int{bits}", "int", -(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)),
-        *(DType(f"uint{bits}", "int", 0, 2**bits - 1) for bits in (8, 16, 32, 64)),
-        DType("bool", "bool", 0, 1),
-        DType("string", "string"),
-    ]
-}
 _NICKNAMES = {"half": "float16", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _ONNX_SPELLINGS = {"float": "float32", "double": "float64"}
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import functools
 import itertools
-import operator as operators
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from opgen.errors import suggest
+from opgen.runtime.python.model.formula_reading import ARITHMETIC, COMPARISONS, arithmetic, chain
+from opgen.runtime.python.shapes.evaluation import evaluate
 from opgen.spec import limits
 from opgen.spec.model import ELLIPSIS, Attribute, Formula, FormulaType
 from opgen.spec.names import code_name
@@ -17,8 +17,8 @@ from opgen.spec.source import Text
 from opgen.spec.syntax import AlreadyReported, Code, integer_literal
 from opgen.spec.values import INT64_MAX, INT64_MIN
 
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
-COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+__all__ = ["COMPARISONS", "FormulaReader", "constant_of", "spellings"]
+
 _GRAMMAR = "a formula has + - * // %, minimum, maximum, pads[0], comparisons, and, or, not"
 
 
@@ -88,8 +88,8 @@ class FormulaReader:
                 return self.typed(code, node.operand, "float")
             case ast.UnaryOp(op=ast.USub()):
                 return self._numeric(code, "neg", [node.operand])
-            case ast.BinOp() if type(node.op) in _ARITHMETIC:
-                return self._numeric(code, _ARITHMETIC[type(node.op)], [node.left, node.right])
+            case ast.BinOp() if type(node.op) in ARITHMETIC:
+                return self._numeric(code, ARITHMETIC[type(node.op)], [node.left, node.right])
             case ast.BinOp(op=ast.Div()):
                 raise code.fault(node, "a formula has no `/`", "divide integers with `//`")
             case ast.Call(func=ast.Name(id=function), keywords=[]):
@@ -101,7 +101,7 @@ class FormulaReader:
                 return self._numeric(code, function, node.args)
             case ast.BoolOp():
                 operator = "and" if isinstance(node.op, ast.And) else "or"
-                return _chain(operator, [self.typed(code, operand, "bool") for operand in node.values])
+                return chain(operator, [self.typed(code, operand, "bool") for operand in node.values])
             case ast.Compare() if all(type(op) in COMPARISONS for op in node.ops):
                 return self._comparison(code, node)
         raise code.fault(node, "this cannot appear in a formula", _GRAMMAR)
@@ -147,7 +147,7 @@ class FormulaReader:
         args = tuple(self.typed(code, operand, "int" if operator in ("//", "%") else "float") for operand in operands)
         if operator in ("//", "%") and args[1].op == "literal" and args[1].value == 0:
             raise code.fault(operands[1], "division by zero")
-        return Formula(operator, "float" if any(arg.type == "float" for arg in args) else "int", args)
+        return arithmetic(operator, args)
 
     def _comparison(self, code: Code, node: ast.Compare) -> Formula:
         operands = [(operand, self.formula(code, operand)) for operand in [node.left, *node.comparators]]
@@ -160,7 +160,7 @@ class FormulaReader:
                 self._check_choice(code, left[1], *right)
                 self._check_choice(code, right[1], *left)
             parts.append(Formula(symbol, "bool", (left[1], right[1])))
-        return _chain("and", parts)
+        return chain("and", parts)
 
     def _check_choice(self, code: Code, subject: Formula, node: ast.expr, literal: Formula) -> None:
         if subject.op == "attribute" and literal.op == "literal":
@@ -170,36 +170,11 @@ class FormulaReader:
                 raise code.fault(node, message, suggest(literal.value, choices))
 
 
-def _chain(operator: str, parts: list[Formula]) -> Formula:
-    return functools.reduce(lambda left, right: Formula(operator, "bool", (left, right)), parts)
-
-
-_FOLDS: dict[str, Callable[..., Any]] = {
-    "+": operators.add,
-    "-": operators.sub,
-    "*": operators.mul,
-    "//": operators.floordiv,
-    "%": operators.mod,
-    "neg": operators.neg,
-    "minimum": min,
-    "maximum": max,
-    "==": operators.eq,
-    "!=": operators.ne,
-    "<": operators.lt,
-    "<=": operators.le,
-    ">": operators.gt,
-    ">=": operators.ge,
-    "not": operators.not_,
-    "and": operators.and_,
-    "or": operators.or_,
-}
-
-
 def constant_of(formula: Formula) -> Any:
-    """The value of a formula of literals alone. None for any other, and for one that divides by zero."""
-    if formula.op == "literal":
-        return formula.value
-    operands = [constant_of(arg) for arg in formula.args]
-    if formula.op not in _FOLDS or None in operands or (formula.op in ("//", "%") and operands[1] == 0):
+    """The value of a formula of literals alone. None for any other, and for one that fails."""
+    if formula.sizes or formula.attributes:
         return None
-    return _FOLDS[formula.op](*operands)
+    try:
+        return evaluate(formula, {})
+    except ValueError:
+        return None

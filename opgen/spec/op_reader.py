@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from opgen.errors import Fault, Report, Span, suggest
-from opgen.runtime.python.definition import RUNTIME_DOMAINS
-from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.model.package import RUNTIME_DOMAINS
+from opgen.runtime.python.sessions.mistaken_names import MISTAKEN_NAMES
 from opgen.spec import limits, values
 from opgen.spec.attributes import read_attribute, read_element
 from opgen.spec.dtypes import DTYPES, DType, find_dtype, read_dtype
@@ -193,7 +193,7 @@ class OpReader:
             key.value,
             parsed.dtype,
             parsed.shape,
-            written.span,
+            span=written.span,
             doc=values.doc(body.get("doc")),
             optional=values.boolean(body.get("optional"), "`optional`"),
             variadic=values.boolean(body.get("variadic"), "`variadic`"),
@@ -249,7 +249,7 @@ class OpReader:
         return name in self.attributes and self.attributes[name].type == "int" and not self.attributes[name].optional
 
     def _dims(self) -> tuple[Dim, ...]:
-        written: dict[str, tuple[Scalar, Scalar]] = {}
+        written: dict[str, Scalar] = {}
         for key, node in self._entries("dims"):
             with self.report.collect():
                 formula = values.scalar(node, f"the size `{key.value}`", "a formula")
@@ -260,27 +260,27 @@ class OpReader:
                     help = "give a formula, or a product such as `2*D` in the type; a size from the data needs `cpp`"
                     raise Fault("a `compute` op cannot have a dynamic size", node.span, help)
                 self.size_places.setdefault(key.value, key.span)
-                written[key.value] = (key, formula)
+                written[key.value] = formula
             if key.value not in written:
                 self.broken.add(key.value)
         if len(self.size_places) > limits.DECLARATIONS:
             raise Fault(f"this op is over the limit of {limits.DECLARATIONS} named sizes", self.body.span)
 
-        dynamic = [name for name, (_, formula) in written.items() if formula.value.strip() == "dynamic"]
+        dynamic = [name for name, formula in written.items() if formula.value.strip() == "dynamic"]
         unusable = dict.fromkeys(dynamic, "is dynamic, so it has no value before the kernel has run")
         for section in ("inputs", "outputs"):
             for key, _ in values.entries(self.body.get(section), section):
                 unusable[key.value] = "is a tensor; a formula is over sizes and attributes"
         self.formulas = FormulaReader(self.attributes.values(), self.size_places, unusable, frozenset(self.broken))
         dims = {}
-        for name, (key, formula) in written.items():
+        for name, formula in written.items():
             with self.report.collect(), suppress(AlreadyReported):
                 value = None if name in dynamic else self.formulas.read(formula.text, f"the size `{name}`", "int")
                 if value and value.op == "literal" and value.value < 0:
                     raise Fault(f"the size `{name}` is negative", formula.span)
                 if value and (constant_of(value) or 0) < 0:
                     self.report.warn(f"the size `{name}` is negative, so every call fails", formula.span)
-                dims[name] = Dim(name, value, key.span)
+                dims[name] = Dim(name, value)
         self.broken.update(written.keys() - dims.keys())
         return tuple(dims.values())
 

@@ -26,8 +26,10 @@ def plan_shapes(op: Op, places: dict[str, Span], report: Report) -> tuple[ShapeP
         unknown = [name for name in axis.names if name not in known]
         if len(unknown) > 1 or (unknown and (0 in axis.factors or op.dynamic.intersection(axis.names))):
             return None
+        if not unknown:
+            return 0
         # A formula beats reading the same size, and a plain axis beats dividing by a size that may be 0.
-        return 0 if not unknown else len(axis.names) + 100 * (unknown[0] in formulas)
+        return len(axis.names) + (100 if unknown[0] in formulas else 0)
 
     steps: list[tuple[int, int] | str] = []
     while True:
@@ -68,7 +70,8 @@ def _why_unknown(name: str, op: Op, unsolved: Iterable[Axis], known: set[str]) -
     if name in op.groups:
         return "a group of axes must be on a required input"
     advice = "a size must be on a required input, be an int attribute, or have a formula under `dims`"
-    advice += f"; if only the body can tell, write `dims: {{{name}: dynamic}}`" * (op.form == "cpp")
+    if op.form == "cpp":
+        advice += f"; if only the body can tell, write `dims: {{{name}: dynamic}}`"
     match = nearest(name, sorted(known & set(op.sizes)))
     return f"did you mean `{match}`? Otherwise, {advice}" if match else advice
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from opgen.errors import Fault, Span
+from opgen.runtime.python.model.names import PYTHON_KEYWORDS
 from opgen.spec import limits
-from opgen.spec.names import PYTHON_KEYWORDS
 from opgen.spec.source import Text
 
 # The keywords that mean nothing in a spec's code, and so were meant as names.

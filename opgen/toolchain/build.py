@@ -16,7 +16,7 @@ from opgen.toolchain.seals import restore_file
 from opgen.workspace import MANIFEST, locked, read_manifest, write_tree
 
 _LOAD_SECONDS = 120
-_DEFINED_OP = re.compile(r'_definition = \{\s*"(\w+)",\s*"([^"]+)"')
+_DEFINED_OP = re.compile(r'definition = \{\s*"(\w+)",\s*"([^"]+)"')
 
 
 def build(generated: Path, folder: Path, options: Mapping[str, str] | None = None) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opgen.errors import Fault, suggest
-from opgen.runtime.python.attributes import numpy_dtype
+from opgen.runtime.python.model.dtypes import numpy_dtype
 from opgen.spec.dtypes import find_dtype
 from opgen.spec.model import Combination, Op
 from opgen.spec.values import parse_number
@@ -135,11 +135,8 @@ def memory_size() -> int:
 
 
 def check_fits(subject: Subject, plan: Plan, combination: Combination) -> None:
-    shapes = [(subject.input_at(position), shape) for position, shape in enumerate(plan.shapes)]
-    shapes += [
-        (tensor, plan.rule.shape_of(each) or ())
-        for tensor, each in zip(subject.op.outputs, subject.definition.outputs, strict=True)
-    ]
+    shapes = [(subject.op.input_at(position), shape) for position, shape in enumerate(plan.shapes)]
+    shapes += [(tensor, tuple(plan.rule.shape_of(tensor) or ())) for tensor in subject.op.outputs]
     needed = sum(
         math.prod(size for size in shape if isinstance(size, int))
         * numpy_dtype(tensor.dtype_in(combination).name).itemsize

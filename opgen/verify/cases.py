@@ -105,7 +105,10 @@ class Cases:
 
     def _with_omissions(self, case: Case) -> Iterator[Case]:
         omittable = [position for position, tensor in enumerate(self.op.inputs) if tensor.omittable]
-        for gone in [*([each] for each in omittable), *[omittable] * (len(omittable) > 1)]:
+        omissions = [[position] for position in omittable]
+        if len(omittable) > 1:
+            omissions.append(omittable)
+        for gone in omissions:
             yield replace(
                 case, inputs=[None if position in gone else array for position, array in enumerate(case.inputs)]
             )

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opgen.emit.python.package import has_torch_form
 from opgen.errors import OpgenError
 from opgen.spec.model import Array, Combination
 from opgen.verify.cases import Cases
@@ -219,7 +218,7 @@ class Checker:
         if importlib.util.find_spec("torch") is None:
             self._note("skipped torch, which is not installed")
         elif (
-            has_torch_form(self.op)
+            self.op.has_torch_form
             and all(dtype.kind != "string" for dtype in case.combination.values())
             and not case.omitted_outputs
         ):

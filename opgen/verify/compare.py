@@ -87,7 +87,9 @@ class Judge:
         if is_example or self.subject.op.form == "cpp":
             # An example's inputs are rounded to the dtype, and a body may compute in it.
             tolerance = tolerance + 4 * max(map(_epsilon, self._floats)) * scale
-        return tolerance + _EXAMPLE_PRECISION * (size + 0.1) * is_example
+        if is_example:
+            tolerance = tolerance + _EXAMPLE_PRECISION * (size + 0.1)
+        return tolerance
 
     @functools.cached_property
     def _sensitivity(self) -> list[Any]:
@@ -95,7 +97,7 @@ class Judge:
 
         def results(nudge: float) -> list[Any]:
             def nudged(position: int, array: Any) -> Any:
-                is_float = self.subject.input_at(position).dtype_in(self.case.combination).kind == "float"
+                is_float = self.subject.op.input_at(position).dtype_in(self.case.combination).kind == "float"
                 return array.astype(np.float64) * (1 + nudge * rng.choice([-1, 1], array.shape)) if is_float else array
 
             inputs = [

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from opgen.emit.formula_text import formula_text
-from opgen.runtime.python.attributes import numpy_dtype
-from opgen.runtime.python.formulas import evaluate
+from opgen.runtime.python.model.dtypes import numpy_dtype
+from opgen.runtime.python.shapes.evaluation import with_derived_sizes
+from opgen.runtime.python.shapes.rule import ShapeRule
 from opgen.spec.dtypes import DType
 from opgen.spec.model import ELLIPSIS, Array, Attribute, AttributeType, Axis, Combination, Example, Op, Tensor
-from opgen.spec.names import code_name
 from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Case, Subject
 
@@ -94,7 +93,7 @@ class Plan:
     sizes: Sizes
     shapes: list[tuple[int, ...]]
     attributes: dict[str, Any]
-    rule: Any
+    rule: ShapeRule
 
 
 def plan_call(subject: Subject, sizes: Sizes, attributes: Mapping[str, Any], rng: np.random.Generator) -> Plan:
@@ -105,13 +104,7 @@ def plan_call(subject: Subject, sizes: Sizes, attributes: Mapping[str, Any], rng
         **subject.attribute_values(attributes),
         **{name: math.prod(size) if name in op.groups else size for name, size in sizes.items()},
     }
-    for step in op.plan.steps:
-        if isinstance(step, str):
-            values[step] = evaluate(
-                subject.definition.dims[step], {code_name(name): value for name, value in values.items()}
-            )
-            if values[step] < 0:
-                raise ValueError(f"{op.name}: the size {step} must be at least 0, but is {values[step]}")
+    values = with_derived_sizes(op, values)
 
     def shape_of(tensor: Tensor) -> tuple[int, ...]:
         shape: list[int] = []
@@ -152,10 +145,10 @@ def fill(
     supplied = oracle.inputs(rng, named, subject.attribute_values(plan.attributes)) if oracle else {}
     inputs: list[Any] = []
     for position, shape in enumerate(plan.shapes):
-        tensor = subject.input_at(position)
+        tensor = subject.op.input_at(position)
         dtype = tensor.dtype_in(combination)
         if tensor.name not in supplied:
-            ends = tensor.range and [plan.rule.evaluate(formula_text(end)) for end in tensor.range]
+            ends = tensor.range and [plan.rule.evaluate(end) for end in tensor.range]
             inputs.append(_random(rng, shape, dtype, ends))
         elif position < len(subject.op.inputs):
             arrays = supplied[tensor.name] if tensor.variadic else [supplied[tensor.name]]
@@ -175,7 +168,8 @@ def _random(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType, ends
         return np.empty(shape, numpy_dtype(dtype.name))
     if dtype.kind == "float" and not ends:
         return np.asarray(rng.standard_normal(shape)).astype(numpy_dtype(dtype.name))
-    low, high = max((ends or [-9])[0], dtype.low), min((ends or [9])[-1], dtype.high)
+    lowest, highest = ends or (-9, 9)
+    low, high = max(lowest, dtype.low), min(highest, dtype.high)
     if low > high:
         raise ValueError(f"the range from {low} to {high} is empty")
     if dtype.kind == "float":

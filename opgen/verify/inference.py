@@ -40,7 +40,7 @@ def _runtime_can_infer(subject: Subject, case: Case, output: Tensor) -> bool:
         return False
     # It cannot tell a scalar from an input whose rank is unknown.
     has_open_rank = any(
-        array is not None and array.ndim == 0 and subject.input_at(position).groups
+        array is not None and array.ndim == 0 and subject.op.input_at(position).groups
         for position, array in enumerate(case.inputs)
     )
     # Nor does it say whether the node has an optional output.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from opgen.errors import Fault, suggest
-from opgen.runtime.python.attributes import numpy_dtype
+from opgen.runtime.python.model.dtypes import numpy_dtype
 from opgen.spec.names import code_name
 from opgen.verify.subject import Case, Subject
 
@@ -69,11 +69,11 @@ class Oracle:
         rule = subject.rule([None if each is None else each.shape for each in case.inputs], case.attributes)
         inputs = []
         for position, array in enumerate(case.inputs):
-            tensor = subject.input_at(position)
+            tensor = subject.op.input_at(position)
             dtype = tensor.dtype_in(case.combination)
             if array is None and tensor.default is not None:
                 array = np.full(
-                    rule.shape_of(subject.definition.inputs[position]),
+                    rule.shape_of(tensor) or (),
                     tensor.default,
                     numpy_dtype("float64" if dtype.kind == "float" else dtype.name),
                 )

@@ -30,14 +30,17 @@ def misshapen(subject: Subject, case: Case) -> Iterator[Case]:
 
 def _faulty_values(attribute: Attribute) -> Iterator[Any]:
     """None leaves the attribute out."""
-    yield from [None] * attribute.required
+    if attribute.required:
+        yield None
     yield 1.5 if attribute.type in ("int", "bool") else 1
     if attribute.type == "string" and attribute.choices:
         yield "".join(attribute.choices) + "?"
     if attribute.type in ("int", "float"):
         lowest = min(attribute.choices, default=attribute.min)
-        yield from [lowest - 1] if lowest is not None and abs(lowest) < 1e6 else []
-    yield from [2] * (attribute.type == "bool")
+        if lowest is not None and abs(lowest) < 1e6:
+            yield lowest - 1
+    if attribute.type == "bool":
+        yield 2
 
 
 def misattributed(subject: Subject, case: Case) -> Iterator[tuple[str, Any, onnx.ModelProto]]:

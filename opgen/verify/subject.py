@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import importlib
 import re
 from dataclasses import dataclass
 from types import ModuleType
@@ -15,8 +13,14 @@ import onnxruntime
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
-from opgen.runtime.python.attributes import numpy_dtype
-from opgen.runtime.python.onnx_nodes import element_type
+from opgen.loading import with_math
+from opgen.runtime.python.math.numpy_form import NumpyForm
+from opgen.runtime.python.model import attribute_checks
+from opgen.runtime.python.model.dtypes import numpy_dtype
+from opgen.runtime.python.model.op import Signature
+from opgen.runtime.python.onnx.nodes import element_type
+from opgen.runtime.python.shapes.rule import ShapeRule
+from opgen.runtime.python.shapes.sizes import Sizes
 from opgen.spec.model import Combination, Op, Tensor
 
 _OPSET, _IR_VERSION = 20, 10
@@ -48,7 +52,7 @@ class RuntimeGap(Exception):
 
 def _op_lacking_a_dtype(error: Exception) -> str | None:
     """Of an error that says that a kernel is missing. None if the op has no kernel in any dtype."""
-    named = re.search(r"implementation for (\w+)\(", str(error))
+    named = re.search(r"NOT_IMPLEMENTED : Could not find an implementation for (\w+)\(", str(error))
     kernels = (each for each in get_all_opkernel_def() if each.provider == "CPUExecutionProvider" and not each.domain)
     return named[1] if named and any(each.op_name == named[1] for each in kernels) else None
 
@@ -66,25 +70,18 @@ def plain_session(model: onnx.ModelProto, options: Any) -> Any:
 
 class Subject:
     def __init__(self, op: Op, package: ModuleType) -> None:
-        self.op, self.package = op, package
-        self.definition = package._PACKAGE.find(op.domain, op.name)
+        self.op, self.package = with_math(op, package), package
         self._sessions: dict[tuple[bytes, int, bool], Any] = {}
-
-    def runtime(self, module: str) -> Any:
-        return importlib.import_module(f"{self.package.__name__}._runtime.{module}")
-
-    def input_at(self, position: int) -> Tensor:
-        return self.op.inputs[min(position, len(self.op.inputs) - 1)]
 
     def produced(self, case: Case) -> list[Tensor]:
         return [tensor for tensor in self.op.outputs if tensor.name not in case.omitted_outputs]
 
     def attribute_values(self, given: dict[str, Any]) -> dict[str, Any]:
-        return dict(self.runtime("attributes").resolve(self.definition, given))
+        return attribute_checks.resolve(self.op, given)
 
-    def rule(self, shapes: list[Any], attributes: dict[str, Any]) -> Any:
+    def rule(self, shapes: list[Any], attributes: dict[str, Any]) -> ShapeRule:
         """Raises ValueError if the spec refuses them."""
-        return self.runtime("shapes").ShapeRule(self.definition, shapes, self.attribute_values(attributes))
+        return ShapeRule(self.op, shapes, self.attribute_values(attributes))
 
     def model(self, case: Case, with_shapes: bool = False, casts_bfloat16: bool = True) -> onnx.ModelProto:
         """One node. NumPy cannot hand bfloat16 to ONNX Runtime, so by default it crosses as float32, which is exact."""
@@ -104,7 +101,7 @@ class Subject:
         inputs = {
             position: port(
                 f"input{position}",
-                self.input_at(position).dtype_in(case.combination).name,
+                self.op.input_at(position).dtype_in(case.combination).name,
                 array.shape if with_shapes else None,
                 True,
             )
@@ -127,9 +124,7 @@ class Subject:
 
     def keywords(self, case: Case) -> dict[str, Any]:
         return {
-            each.parameter: case.attributes[each.name]
-            for each in self.definition.attributes
-            if each.name in case.attributes
+            each.parameter: case.attributes[each.name] for each in self.op.attributes if each.name in case.attributes
         }
 
     def session(self, model: onnx.ModelProto, threads: int = 1, portable: bool = False) -> Any:
@@ -145,7 +140,7 @@ class Subject:
     def _portable(self, model: onnx.ModelProto) -> Any:
         try:
             return self.package.portable(model)
-        except self.runtime("onnx_portable").MissingKernelError as error:
+        except ValueError as error:
             if name := _op_lacking_a_dtype(error):
                 raise RuntimeGap(f"ONNX Runtime has no kernel for {name} in the dtype that it needs") from None
             raise
@@ -162,8 +157,8 @@ class Subject:
             for result, dtype in zip(results, dtypes, strict=True)
         ]
 
-    def signature(self, case: Case) -> Any:
-        return self.definition.signatures[self.op.combinations.index(case.combination)]
+    def signature(self, case: Case) -> Signature:
+        return self.op.signatures[self.op.combinations.index(case.combination)]
 
     def _only_produced(self, case: Case, results: Any) -> list[Any]:
         return [
@@ -174,18 +169,17 @@ class Subject:
 
     def numpy_form(self, case: Case, precise: bool = False) -> list[Any]:
         """If `precise`, it computes in float64, whatever the inputs' dtypes."""
-        signature = dataclasses.replace(self.signature(case), float_type="float64") if precise else self.signature(case)
-        sizes = self.runtime("shapes").Sizes()
-        form = self.runtime("numpy_form").NumpyForm(
-            self.definition, signature, case.inputs, self.attribute_values(case.attributes), sizes
-        )
+        signature = self.signature(case)._replace(float_type="float64") if precise else self.signature(case)
+        form = NumpyForm(self.op, signature, case.inputs, self.attribute_values(case.attributes), Sizes())
         with np.errstate(all="ignore"):
-            pairs = self._only_produced(case, zip(self.definition.outputs, form.build(), strict=True))
+            pairs = self._only_produced(case, zip(self.op.outputs, form.build(), strict=True))
             return [np.asarray(form.output(tensor, node)) for tensor, node in pairs]
 
     def torch_form(self, case: Case, as_math: bool) -> list[Any]:
         """The torch op, or the math that it runs as on a device with no kernel."""
         import torch
+
+        from opgen.runtime.python.torch import form as torch_form
 
         def tensor(array: Any) -> Any:
             is_bfloat16 = array.dtype.name == "bfloat16"
@@ -200,9 +194,7 @@ class Subject:
 
         tensors = [None if each is None else tensor(each) for each in case.inputs]
         if as_math:
-            results = self.runtime("torch_form").compute(
-                self.definition, self.signature(case), tensors, self.attribute_values(case.attributes)
-            )
+            results = torch_form.compute(self.op, self.signature(case), tensors, self.attribute_values(case.attributes))
         else:
             results = getattr(self.package.torch, self.op.function_name)(*tensors, **self.keywords(case))
         return self._only_produced(case, map(array, results if isinstance(results, list | tuple) else [results]))

@@ -54,7 +54,7 @@ def best_times(calls: Mapping[str, Callable[[], object]], seconds: float, thread
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
-            turn_ends = time.perf_counter() + _THREADED_TURN_SECONDS * (threads > 1)
+            turn_ends = time.perf_counter() + (_THREADED_TURN_SECONDS if threads > 1 else 0)
             if best[name] < _BATCH_SECONDS or rounds == 1:
                 call()
             while True:

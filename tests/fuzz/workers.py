@@ -3,9 +3,12 @@
 import functools
 import multiprocessing
 import os
+import tempfile
+from pathlib import Path
 
 from forms import FORMS, Call, in_kernel
 
+from opgen.analysis import analyse
 from opgen.loading import import_package
 
 _SECONDS = 300
@@ -54,9 +57,16 @@ def _serve(pipe, package, isa):
     while True:
         program, cases = pipe.recv()
         shapes = ["sizes", "rank", "nothing"][program.seed % 3]
-        calls = [Call(ops, program.function, case.inputs, case.attributes, case.wanted, shapes) for case in cases]
+        op = _analysed(program)
+        calls = [Call(ops, op, case.inputs, case.attributes, case.wanted, shapes) for case in cases]
         results = zip(*(_attempt(form, calls) for form in forms.values()), strict=True)
         pipe.send([dict(zip(forms, each, strict=True)) for each in results])
+
+
+def _analysed(program):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "op.yaml").write_text(program.spec())
+        return analyse(Path(folder)).project.ops[0]
 
 
 def _attempt(form, calls):

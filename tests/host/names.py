@@ -18,7 +18,7 @@ from onnxruntime.capi import _pybind_state
 
 from host.name_patterns import PATTERNS
 from host.running import work_folder
-from opgen.runtime.python.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.sessions.mistaken_names import MISTAKEN_NAMES
 from opgen.toolchain.headers import ONNX_RUNTIME, include_folder
 from opgen.toolchain.programs import compiler
 

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 from onnx import TensorProto, helper
 
-from opgen.runtime.python.attributes import numpy_dtype
+from opgen.runtime.python.model.dtypes import numpy_dtype
 
 _ELEMENTS = {"int": np.int64, "ints": np.int64, "bool": np.int64, "float": np.float32, "floats": np.float32}
 

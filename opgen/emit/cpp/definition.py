@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from opgen.emit.cpp import spelling
-from opgen.emit.formula_text import formula_text
-from opgen.emit.limits_text import expectation
 from opgen.emit.naming import Namer
 from opgen.emit.rendering import render
-from opgen.runtime.python.mistaken_names import ALIASED_NAMES
+from opgen.runtime.python.model.formula_text import formula_text
+from opgen.runtime.python.sessions.mistaken_names import ALIASED_NAMES
 from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, Op, Tensor
 
 
@@ -25,7 +23,9 @@ def definition_source(op: Op) -> str:
         outputs=[tables.tensor(tensor) for tensor in op.outputs],
         attributes=[tables.attribute(attribute) for attribute in op.attributes],
         sizes=[tables.size(name) for name in op.sizes],
-        steps=[("kNone", op.sizes.index(step)) if isinstance(step, str) else step for step in op.plan.steps],
+        positions=[names for names in tables.positions if names],
+        placing=[_input(op.inputs[position]) for position in op.plan.placing],
+        steps=[tables.step(step) for step in op.plan.steps],
         requirements=[tables.formula(requirement) for requirement in op.requires],
         signatures=[
             [spelling.dtype_constant(tensor.dtype_in(combination).name) for tensor in op.tensors]
@@ -35,10 +35,28 @@ def definition_source(op: Op) -> str:
     )
 
 
+def _input(tensor: Tensor) -> str:
+    return f"kInput_{tensor.name}"
+
+
+def _attribute(name: str) -> str:
+    return f"kAttribute_{name}"
+
+
+def _size(name: str) -> str:
+    return "kEllipsis" if name == ELLIPSIS else f"kSize_{name}"
+
+
 class _Tables:
     def __init__(self, op: Op) -> None:
         self.op = op
-        self.attribute_names = [attribute.name for attribute in op.attributes]
+        self.attributes = {attribute.name: attribute for attribute in op.attributes}
+        self.positions = [
+            list(map(_input, op.inputs)),
+            list(map(_attribute, self.attributes)),
+            list(map(_size, op.sizes)),
+        ]
+        """The names for positions in the definition's lists."""
         self.constants: list[dict[str, Any]] = []
         """The arrays behind list and tensor defaults."""
 
@@ -48,27 +66,36 @@ class _Tables:
             "name": tensor.name,
             "text": tensor.type_text,
             "presence": presence,
-            "axes": map(self._item, tensor.shape),
+            "axes": [self._item(item) for item in tensor.shape],
         }
 
     def _item(self, item: Axis | Group) -> str:
-        fields = [spelling.string(str(replace(item, at=None)))]
+        fields = [spelling.string(item.text)]
         if isinstance(item, Group):
-            fields += ["{}", str(self.op.sizes.index(item.name))]
+            fields += ["{}", _size(item.name)]
         else:
             factors = (
-                f"kNone, {factor}" if isinstance(factor, int) else self.op.sizes.index(factor)
-                for factor in item.factors
+                f"fixed_factor({each})" if isinstance(each, int) else f"{{{_size(each)}}}" for each in item.factors
             )
-            fields += ["{" + ", ".join(f"{{{factor}}}" for factor in factors) + "}", *(["kNone"] if item.at else [])]
-        return "{" + ", ".join([*fields, *([str(self.attribute_names.index(item.at))] if item.at else [])]) + "}"
+            fields.append(f"{{{', '.join(factors)}}}")
+            if item.at:
+                fields.append("/* group */ kNone")
+        if item.at:
+            fields.append(_attribute(item.at))
+        return f"{{{', '.join(fields)}}}"
+
+    def step(self, step: tuple[int, int] | str) -> dict[str, Any]:
+        if isinstance(step, str):
+            return {"input": "kNone", "item": _size(step), "text": "by its formula"}
+        tensor, place = self.op.inputs[step[0]], step[1]
+        return {"input": _input(tensor), "item": place, "text": tensor.shape[place].text}
 
     def size(self, name: str) -> dict[str, Any]:
-        formula = next((dim.formula for dim in self.op.dims if dim.name == name), None)
+        formula = self.op.size_formulas.get(name)
         if name == ELLIPSIS:
             origin = "broadcast" if self.op.form == "compute" else "equal_batch"
-        elif name in self.attribute_names:
-            origin, formula = "attribute", Formula("attribute", "int", value=name)
+        elif name in self.attributes:
+            origin = "attribute"
         elif formula:
             origin = "alias" if formula.op == "size" else "formula"
         else:
@@ -76,17 +103,16 @@ class _Tables:
         return {"name": name, "origin": origin, "formula": formula and self.formula(formula)}
 
     def formula(self, formula: Formula) -> dict[str, Any]:
-        namer = Namer(spelling.is_reserved)
+        namer = Namer(lambda name: spelling.is_reserved(name) or any(name in names for names in self.positions))
         names = {name: namer.fresh(name) for name in (*formula.sizes, *formula.attributes)}
-        variables = [("int64_t", names[name], f"sizes[{self.op.sizes.index(name)}]") for name in formula.sizes]
-        for index in map(self.attribute_names.index, formula.attributes):
-            attribute = self.op.attributes[index]
-            value = spelling.attribute_value(attribute, f"attributes[{index}]")
+        variables = [("int64_t", names[name], f"sizes[{_size(name)}]") for name in formula.sizes]
+        for attribute in (self.attributes[name] for name in formula.attributes):
+            value = spelling.attribute_value(attribute, f"attributes[{_attribute(attribute.name)}]")
             variables.append((spelling.ATTRIBUTES[attribute.type][0], names[attribute.name], value))
         return {
             "text": formula_text(formula),
-            "sizes": [self.op.sizes.index(name) for name in formula.sizes],
-            "attributes": [self.attribute_names.index(name) for name in formula.attributes],
+            "sizes": [_size(name) for name in formula.sizes],
+            "attributes": [_attribute(name) for name in formula.attributes],
             "variables": variables,
             "code": spelling.formula(formula, names.__getitem__),
         }
@@ -109,8 +135,9 @@ class _Tables:
             "kind": kind,
             "member": member,
             "default": None if attribute.required else self._default(attribute),
-            "expected": expectation(attribute),
-            "test": " || ".join(compared("==", choice) for choice in choices) or " && ".join(bounds),
+            "expected": attribute.expectation,
+            "tests": [compared("==", choice) for choice in choices] or bounds,
+            "joiner": "||" if choices else "&&",
             "length": "kNone" if attribute.length is None else attribute.length,
             "dtype": spelling.dtype_constant(attribute.dtype or "undefined"),
         }

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from opgen.emit.formula_text import formula_text
-from opgen.emit.limits_text import expectation
 from opgen.emit.python.math import math_lines, primitives_of
-from opgen.emit.python.spelling import literal
+from opgen.emit.python.spelling import literal, tuple_of
 from opgen.emit.rendering import render
 from opgen.lang.program import Program
-from opgen.spec.model import Attribute, Axis, Group, Tensor
-from opgen.spec.names import code_name
+from opgen.runtime.python.model.formula_text import formula_text
+from opgen.spec.model import Array, Attribute, Axis, Dim, Formula, Group, Op, Tensor
 
 
 def definition_source(program: Program) -> str:
@@ -20,34 +18,71 @@ def definition_source(program: Program) -> str:
         f"_math{number + 1 if len(program.typings) > 1 else ''}": typing
         for number, typing in enumerate(program.typings)
     }
-    signatures = []
-    for combination in op.combinations:
-        types = ", ".join(f"{literal(name)}: {literal(dtype.name)}" for name, dtype in combination.items())
-        math = [name for name, typing in functions.items() if combination in typing.combinations]
-        signatures.append([f"{{{types}}}", *([literal(program.float_type(combination)), *math] if math else [])])
-    dims = {name: code_name(name) for name in op.sizes if op.attribute(name)}
-    dims |= {dim.name: formula_text(dim.formula) for dim in op.dims if dim.formula}
-    items = {type(item).__name__ for tensor in op.tensors for item in tensor.shape}
+    math = [
+        {
+            "float_type": program.float_type(combination),
+            "function": name,
+            "types": ", ".join(f"{variable}={dtype.name}" for variable, dtype in combination.items()),
+        }
+        for combination in op.combinations
+        for name, typing in functions.items()
+        if combination in typing.combinations
+    ]
     bodies = {name: math_lines(op, typing) for name, typing in functions.items()}
     return render(
         "python/op.py",
         op=op,
         literal=literal,
-        imports=sorted({"Op", "Signature", "Tensor", *items, *(["Attribute"] if op.attributes else [])}),
+        imports=_imports(op),
         uses_primitives=bool(primitives_of(program)),
         bodies=bodies,
         inputs=map(_tensor, op.inputs),
         outputs=map(_tensor, op.outputs),
         attributes=map(_attribute, op.attributes),
-        signatures=signatures,
-        dims=dims,
-        dynamic=sorted(op.dynamic),
-        requires=[formula_text(requirement) for requirement in op.requires],
+        dims=[_dim(op, dim) for dim in op.dims],
+        requires=[_formula(op, requirement) for requirement in op.requires],
+        math=math,
     )
 
 
+def _imports(op: Op) -> dict[str, list[str]]:
+    """From each module of the model, the names that the definition uses."""
+    items = [item for tensor in op.tensors for item in tensor.shape]
+    uses = {
+        "attributes": {
+            "Array": any(isinstance(attribute.default, Array) for attribute in op.attributes),
+            "Attribute": bool(op.attributes),
+        },
+        "dtypes": {"dtypes": bool(op.types)},
+        "formula_reading": {"read_formula": bool(op.requires) or any(dim.formula for dim in op.dims)},
+        "op": {"Dim": bool(op.dims), "Math": op.form == "compute", "Op": True, "ShapePlan": True},
+        "tensors": {
+            "Axis": any(isinstance(item, Axis) for item in items),
+            "Group": any(isinstance(item, Group) for item in items),
+            "Tensor": True,
+        },
+    }
+    return {module: [name for name, is_used in names.items() if is_used] for module, names in uses.items()}
+
+
+def _formula(op: Op, formula: Formula) -> list[str]:
+    """The arguments of `read_formula`."""
+    arguments = [literal(formula_text(formula)), *_keywords(sizes=formula.sizes or None)]
+    if types := [f'"{each.name}": "{each.type}"' for each in op.attributes if each.name in formula.attributes]:
+        arguments.append(f"attributes={{{', '.join(types)}}}")
+    return arguments
+
+
+def _dim(op: Op, dim: Dim) -> list[str]:
+    return [literal(dim.name), f"read_formula({', '.join(_formula(op, dim.formula))})" if dim.formula else "None"]
+
+
 def _keywords(**fields: Any) -> list[str]:
-    return [f"{name}={literal(value)}" for name, value in fields.items() if value is not None]
+    return [f"{name}={_value(value)}" for name, value in fields.items() if value is not None]
+
+
+def _value(value: Any) -> str:
+    return f"Array({literal(value.shape)}, {literal(value.values)})" if isinstance(value, Array) else literal(value)
 
 
 def _item(item: Axis | Group) -> str:
@@ -56,14 +91,14 @@ def _item(item: Axis | Group) -> str:
 
 
 def _tensor(tensor: Tensor) -> list[str]:
-    shape = f"({', '.join(map(_item, tensor.shape))}{',' * (len(tensor.shape) == 1)})"
+    shape = tuple_of([_item(item) for item in tensor.shape])
     flags = _keywords(
         doc=tensor.doc or None,
         default=tensor.default,
         optional=tensor.optional or None,
         variadic=tensor.variadic or None,
     )
-    return [*map(literal, (tensor.name, code_name(tensor.name), tensor.dtype)), shape, *flags]
+    return [literal(tensor.name), literal(tensor.dtype), shape, *flags]
 
 
 def _attribute(attribute: Attribute) -> list[str]:
@@ -71,11 +106,10 @@ def _attribute(attribute: Attribute) -> list[str]:
         doc=attribute.doc or None,
         default=attribute.default,
         optional=attribute.optional or None,
-        expected=expectation(attribute) or None,
         choices=attribute.choices or None,
         min=attribute.min,
         max=attribute.max,
         length=attribute.length,
         dtype=attribute.dtype,
     )
-    return [*map(literal, (attribute.name, code_name(attribute.name), attribute.type)), *fields]
+    return [literal(attribute.name), literal(attribute.type), *fields]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from opgen.emit.formula_text import formula_text
 from opgen.emit.naming import Namer
 from opgen.emit.python.spelling import literal
 from opgen.lang.graph import Node, walk
 from opgen.lang.program import Program, Typing
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.model import Op
 
 _LEAVES = ("const", "formula", "index")

@@ -15,20 +15,13 @@ from opgen.spec.model import Op
 from opgen.spec.names import code_name
 
 
-def has_torch_form(op: Op) -> bool:
-    only_strings = any([dtype.name for dtype in op.dtypes_of(tensor)] == ["string"] for tensor in op.tensors)
-    return not only_strings and all(attribute.dtype != "string" for attribute in op.attributes)
-
-
 def has_in_place_form(op: Op) -> bool:
     """Whether the only output has the first input's type and shape."""
     if len(op.outputs) != 1 or not op.inputs or op.inputs[0].omittable or any(tensor.variadic for tensor in op.inputs):
         return False
     first, output = op.inputs[0], op.outputs[0]
-    same_axes = [str(item).partition("@")[0] for item in first.shape] == [
-        str(item).partition("@")[0] for item in output.shape
-    ]
-    return has_torch_form(op) and first.dtype == output.dtype and same_axes and not op.dynamic.intersection(output.axes)
+    same_axes = [item.text for item in first.shape] == [item.text for item in output.shape]
+    return op.has_torch_form and first.dtype == output.dtype and same_axes and not op.dynamic.intersection(output.axes)
 
 
 def python_files(library: Library) -> Files:
@@ -78,6 +71,6 @@ def _function(op: Op) -> dict[str, Any]:
         "attributes": list(zip(op.attributes, attributes, strict=True)),
         "node_parameters": {name: free(name) for name in ("inputs", "outputs", "name", "unknown")},
         "has_several_outputs": len(op.outputs) > 1,
-        "has_torch_form": has_torch_form(op),
+        "has_torch_form": op.has_torch_form,
         "has_in_place_form": has_in_place_form(op),
     }

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opgen.emit.limits_text import expectation
 from opgen.spec.model import Array, Attribute, Op
 from opgen.spec.names import code_name
 
@@ -36,6 +35,10 @@ def _escaped(text: str, kept: str = "") -> str:
     )
 
 
+def tuple_of(items: list[str]) -> str:
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
 def literal(value: Any) -> str:
     if isinstance(value, Array):
         return literal(value.nested())
@@ -44,7 +47,7 @@ def literal(value: Any) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if isinstance(value, list | tuple):
-        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+        return tuple_of([literal(item) for item in value])
     return repr(value)
 
 
@@ -57,15 +60,15 @@ def docstring(op: Op, summary: str = "") -> str:
     lines = [summary or op.doc or f"{op.domain}::{op.name}."]
     arguments = [entry(tensor.name, f"{tensor.type_text}.", tensor.doc) for tensor in op.inputs]
     for attribute in op.attributes:
-        limits = expectation(attribute) if attribute.type != "bool" else ""
+        limits = attribute.expectation if attribute.type != "bool" else ""
         arguments.append(entry(attribute.name, f"{attribute.type}{f', {limits}' if limits else ''}.", attribute.doc))
-    lines += ["", "Args:", *arguments] if arguments else []
+    if arguments:
+        lines += ["", "Args:", *arguments]
     lines += ["", "Returns:", *(entry(tensor.name, f"{tensor.type_text}.", tensor.doc) for tensor in op.outputs)]
-    lines += (
-        ["", *(f"{name} is one of {', '.join(dtype.name for dtype in dtypes)}." for name, dtypes in op.types.items())]
-        if op.types
-        else []
-    )
+    if op.types:
+        lines.append("")
+    for name, dtypes in op.types.items():
+        lines.append(f"{name} is one of {', '.join(dtype.name for dtype in dtypes)}.")
     return _escaped("\n".join(lines), kept="\n").replace('""', '"\\"')
 
 
@@ -76,7 +79,9 @@ def _annotation(attribute: Attribute, builtin: Builtins) -> str:
 def node_parameter(attribute: Attribute, builtin: Builtins) -> str:
     """None leaves the attribute off the node. For a required one, the builder then says which is missing."""
     annotation = _annotation(attribute, builtin)
-    return f"{code_name(attribute.name)}: {annotation}{' | None' * (annotation != 'Any')} = None"
+    if annotation != "Any":
+        annotation += " | None"
+    return f"{code_name(attribute.name)}: {annotation} = None"
 
 
 def attribute_parameters(op: Op, builtin: Builtins) -> list[str]:
@@ -93,11 +98,12 @@ def input_parameters(op: Op, annotation: str) -> list[str]:
     """The inputs, and then the `*` that makes the attributes keywords."""
     parameters: list[str] = []
     for position, tensor in enumerate(op.inputs):
-        default = " = None" * all(later.omittable for later in op.inputs[position:])
+        default = " = None" if all(later.omittable for later in op.inputs[position:]) else ""
         if tensor.variadic:
             return [*parameters, f"*{code_name(tensor.name)}: {annotation} | Sequence[{annotation}]"]
-        parameters.append(f"{code_name(tensor.name)}: {annotation}{' | None' * tensor.omittable}{default}")
-    return parameters + ["*"] * bool(op.attributes)
+        accepted = f"{annotation} | None" if tensor.omittable else annotation
+        parameters.append(f"{code_name(tensor.name)}: {accepted}{default}")
+    return [*parameters, "*"] if op.attributes else parameters
 
 
 def result_annotation(op: Op, annotation: str, tuple_type: str) -> str:

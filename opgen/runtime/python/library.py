@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from .definition import Package
+from .model.package import Package
+
+if TYPE_CHECKING:
+    import ctypes
 
 _EXTRAS = {"onnxruntime": "onnxruntime", "onnx": "onnx", "ml_dtypes": "onnx", "torch": "torch", "onnxscript": "torch"}
 
@@ -36,6 +39,9 @@ def library_path(package: Package) -> str:
 
 @functools.cache
 def handle(package: Package) -> ctypes.CDLL:
+    # A session needs no ctypes, which is slow to import.
+    import ctypes
+
     library = ctypes.CDLL(library_path(package))
     for function in (library.opgen_isa, library.opgen_make_node, library.opgen_run):
         function.restype = ctypes.c_char_p
@@ -44,6 +50,8 @@ def handle(package: Package) -> ctypes.CDLL:
 
 
 def isa(package: Package) -> str:
+    import ctypes
+
     name = ctypes.c_char_p()
     if error := handle(package).opgen_isa(ctypes.byref(name)):
         raise ValueError(error.decode())

@@ -17,6 +17,8 @@ struct Factor {
   int64_t fixed = 0;
 };
 
+constexpr Factor fixed_factor(int64_t size) { return {kNone, size}; }
+
 // One item of a tensor's type: a stored axis with its factors, or a group of axes.
 struct Item {
   const char* text;
