@@ -70,16 +70,17 @@ def _toolchain(options: Mapping[str, str]) -> list[str]:
 
 def cached_package(
     specs: Path,
+    with_library: bool = True,
     options: Mapping[str, str] | None = None,
     accept_name: Callable[[str], None] = lambda name: None,
     prints_warnings: bool = True,
 ) -> CachedPackage:
     """`accept_name` may raise, before anything is built. `options` are CMake's.
 
-    Warnings are printed only when the specs are analysed. A caller that always shows them turns `prints_warnings` off.
+    Warnings are printed only if the specs have to be analysed. A caller that has shown them turns that off.
     """
     options, found = options or {}, find_files(specs)
-    toolchain = _toolchain(options)
+    toolchain = _toolchain(options) if with_library else []
 
     def inputs_digest() -> str:
         files = [*filter(None, [found.settings]), *found.specs]
@@ -104,6 +105,7 @@ def cached_package(
             return CachedPackage(name, folder)
 
     from opgen.analysis import analyse
+    from opgen.emit.python.package import python_files
     from opgen.emit.tree import generated_files
 
     library = analyse(specs)
@@ -112,7 +114,7 @@ def cached_package(
     name = library.project.name
     headers = headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)
-    files = generated_files(library)
+    files = generated_files(library) if with_library else python_files(library)
     digest = _digest([_INTERPRETER, *toolchain, *(part for path, text in files.items() for part in (path, text))])
     package = CachedPackage(name, cache_folder() / "packages" / f"{name}_{digest}")
     work = cache_folder() / "work" / _digest(toolchain)
@@ -120,7 +122,8 @@ def cached_package(
         with locked(work) as lock:
             if not is_intact(package.folder):
                 contents = _python_contents(package, files)
-                contents[f"lib{package.folder.name}.so"] = _build(name, files, work, lock, options, found.root)
+                if with_library:
+                    contents[f"lib{package.folder.name}.so"] = _build(name, files, work, lock, options, found.root)
                 restore(package.folder, contents)
     # A file that was saved meanwhile may or may not be in this package.
     if inputs_digest() == before:
