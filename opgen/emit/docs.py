@@ -99,7 +99,9 @@ def _facts(op: Op) -> list[str]:
             f"`{dim.name}` is {_code(formula_text(dim.formula)) if dim.formula else 'known only at run time'}."
         )
     facts += [f"Requires {_code(formula_text(requirement))}." for requirement in op.requires]
-    return facts + ([f"The torch op `{op.replaces}` exports as this op."] if op.replaces else [])
+    if op.replaces:
+        facts.append(f"The torch op `{op.replaces}` exports as this op.")
+    return facts
 
 
 def _example(example: Example) -> str:

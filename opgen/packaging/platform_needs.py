@@ -51,7 +51,8 @@ class Needs:
 
     def __str__(self) -> str:
         parts = [f"glibc {_dotted(self.glibc)} or later"] if self.glibc else []
-        parts += [f"a libstdc++ that has {' and '.join(self.libstdcxx)}"] if self.libstdcxx else []
+        if self.libstdcxx:
+            parts.append(f"a libstdc++ that has {' and '.join(self.libstdcxx)}")
         needs = f"Linux on {self.machine}, with {', '.join([*parts, *self.others]) or 'no other library'}"
         tagged = re.match(r"manylinux_2_(\d+)", self.platform_tag)
         if self.glibc and tagged and int(tagged[1]) > self.glibc[1]:

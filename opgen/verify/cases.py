@@ -119,7 +119,9 @@ class Cases:
     def _broadcast(self, case: Case) -> Iterator[Case]:
         """Each input in turn with one axis of its `...` cut to 1."""
         batched = [position for position, tensor in enumerate(self.op.inputs) if ELLIPSIS in tensor.groups]
-        for position in batched if self.op.form == "compute" and len(batched) > 1 else ():
+        if self.op.form != "compute" or len(batched) < 2:
+            return
+        for position in batched:
             for axis in range(case.inputs[position].ndim):
                 inputs = [*case.inputs[:position], case.inputs[position].take([0], axis), *case.inputs[position + 1 :]]
                 with contextlib.suppress(ValueError):

@@ -145,9 +145,10 @@ class Checker:
             self._check(case, self.oracle, other_forms=is_special or number % _OTHER_FORMS_EVERY == 0)
         for number, case in enumerate(cases.with_other_numbers()):
             self._check(case, self.oracle, other_forms=number % 3 == 0, may_refuse=True)
-        for case in cases.non_finite() if self.op.form == "compute" else ():
-            # An oracle's formula may differ from the spec's in just these values.
-            self._check(case, None, other_forms=True)
+        if self.op.form == "compute":
+            for case in cases.non_finite():
+                # An oracle's formula may differ from the spec's in just these values.
+                self._check(case, None, other_forms=True)
         for case in cases.large():
             if (got := self._check(case, None, other_forms=False)) is not None:
                 self._threads(case, got)
@@ -243,13 +244,13 @@ class Checker:
     def _refusals(self, valid: Case) -> None:
         for case in misshapen(self.subject, valid):
             self._start(case)
-            error = _attempt(functools.partial(self.subject.run, case))[1]
+            _, error = _attempt(functools.partial(self.subject.run, case))
             self._expect(
                 None if f"{self.op.name}: " in error else error or "it was accepted", "a feed of the wrong shape"
             )
         self._start(valid)
         for name, value, model in misattributed(self.subject, valid):
-            error = _attempt(functools.partial(self.subject.session, model))[1]
+            _, error = _attempt(functools.partial(self.subject.session, model))
             self._expect(None if f"'{name}'" in error else error or "it was accepted", f"a node with {name}={value!r}")
 
 

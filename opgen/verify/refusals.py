@@ -51,5 +51,7 @@ def misattributed(subject: Subject, case: Case) -> Iterator[tuple[str, Any, onnx
             node = next(node for node in model.graph.node if node.domain == subject.op.domain)
             kept = [each for each in node.attribute if each.name != attribute.name]
             del node.attribute[:]
-            node.attribute.extend(kept + ([] if value is None else [helper.make_attribute(attribute.name, value)]))
+            node.attribute.extend(kept)
+            if value is not None:
+                node.attribute.append(helper.make_attribute(attribute.name, value))
             yield attribute.name, value, model

@@ -110,13 +110,17 @@ class EagerForm(Form):
             inside = inside & mask
         return tuple(index * masks[axis] for axis, index in indices.items()), inside
 
+    def _check_inside(self, indices: dict[str, Any]) -> None:
+        for axis, index in indices.items():
+            if (outside := self.first_where((index < 0) | (index >= self.size(axis)), index)) is not None:
+                raise ValueError(f"{self.op.name}: index {outside} is outside axis {axis}, of size {self.size(axis)}")
+
     def take(self, source: Value, indices: dict[str, Any], fill: Any, axes: tuple[str, ...]) -> Any:
         sizes = [self.size(axis) for axis in axes]
         if any(is_exactly(size, 0) for size in sizes):
             return self.zeros(sizes, source.array)
-        for axis, index in indices.items() if fill is None else ():
-            if (outside := self.first_where((index < 0) | (index >= self.size(axis)), index)) is not None:
-                raise ValueError(f"{self.op.name}: index {outside} is outside axis {axis}, of size {self.size(axis)}")
+        if fill is None:
+            self._check_inside(indices)
         if any(is_exactly(size, 0) for size in source.array.shape):
             return self.zeros(sizes, source.array) if fill is None else self.expand(fill, sizes)
         safe, inside = self.safe_indices(indices)
