@@ -62,10 +62,9 @@ class KnownOps:
         self.spec_opsets: dict[str, int] = {}
         self._shared_domains: list[str] = []
         if specs is not None:
-            library = analyse(specs)
-            library.print_warnings()
-            self._specs = {op.name: SpecOp(op) for op in library.project.ops}
-            self.spec_opsets, self._shared_domains = library.project.opsets, library.project.shared_domains
+            project = analyse(specs).project
+            self._specs = {op.name: SpecOp(op) for op in project.ops}
+            self.spec_opsets, self._shared_domains = project.opsets, project.shared_domains
         runtime_schemas.register()
 
     def spec_named(self, name: str) -> SpecOp | None:
