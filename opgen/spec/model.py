@@ -101,6 +101,6 @@ class Op(op.Op):
 
 @dataclass(frozen=True)
 class Project(Package):
-    folder: Path = field(compare=False)
+    folder: str = field(compare=False)
     ops: tuple[Op, ...]
     package_version: str

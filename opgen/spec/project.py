@@ -52,7 +52,7 @@ def read_project(specs: Path, report: Report) -> Project:
         raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
     _check_distinct(ops, report)
     ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
-    return Project(settings.name, Path(os.path.abspath(files.root)), ordered, settings.package_version)
+    return Project(settings.name, os.path.abspath(files.root), ordered, settings.package_version)
 
 
 def _check_file_name(file: Path, root: Path) -> None:

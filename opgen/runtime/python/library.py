@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -28,13 +29,14 @@ def naming_extras(package: Package) -> Iterator[None]:
 
 
 def library_path(package: Package) -> str:
-    found = sorted(package.folder.glob(f"lib{package.name}*.so"))
+    names = os.listdir(package.folder) if os.path.isdir(package.folder) else []
+    found = sorted(name for name in names if name.startswith(f"lib{package.name}") and name.endswith(".so"))
     if not found:
         raise FileNotFoundError(
             f"{package.folder} holds the sources of {package.name} but not its library; run `opgen build`, "
             "and import the package from build/python"
         )
-    return str(found[0])
+    return os.path.join(package.folder, found[0])
 
 
 @functools.cache

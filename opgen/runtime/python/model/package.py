@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from .op import Op
 
@@ -14,8 +13,8 @@ RUNTIME_DOMAINS = ("com.microsoft", "com.microsoft.nchwc", "com.microsoft.experi
 @dataclass(frozen=True, eq=False)
 class Package:
     name: str
-    folder: Path
-    """Of a generated package, or of the specs that it comes from."""
+    folder: str
+    """Of a generated package, or of the specs that it comes from. Not a `Path`, which is slow to import."""
     ops: tuple[Op, ...]
 
     @property

@@ -7,6 +7,7 @@ import hashlib
 import marshal
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -189,7 +190,7 @@ class TorchOp:
 def _tag_compile_cache(package: Package) -> None:
     """torch.compile's cache on disk knows an op by name alone, and would keep the gradient of an edited spec."""
     digest = hashlib.sha256()
-    for path in sorted(package.folder.rglob("*.py")):
+    for path in sorted(Path(package.folder).rglob("*.py")):
         digest.update(path.read_bytes())
     others = re.sub(rf"<{package.name}:\w+>", "", torch.compiler.config.cache_key_tag)
     torch.compiler.config.cache_key_tag = f"{others}<{package.name}:{digest.hexdigest()[:16]}>"
