@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from opgen.emit.formula_text import formula_text
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.lang.graph import assert_never, walk
 from opgen.lang.labels import Labels
 from opgen.lang.nodes import (

@@ -6,7 +6,7 @@ import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 
-from opgen.emit.formula_text import formula_text
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.lang.graph import assert_never, walk
 from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
 from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from opgen.emit.formula_text import formula_text
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.lang.graph import walk
 from opgen.lang.nodes import Choice, Scalar, Scan
 from opgen.loops.algebra import FALSE, TRUE, call

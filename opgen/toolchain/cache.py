@@ -73,8 +73,12 @@ def cached_package(
     with_library: bool = True,
     options: Mapping[str, str] | None = None,
     accept_name: Callable[[str], None] = lambda name: None,
+    prints_warnings: bool = True,
 ) -> CachedPackage:
-    """`accept_name` may raise, before anything is built. `options` are CMake's."""
+    """`accept_name` may raise, before anything is built. `options` are CMake's.
+
+    Warnings are printed only if the specs have to be analysed. A caller that has shown them turns that off.
+    """
     options, found = options or {}, find_files(specs)
     toolchain = _toolchain(options) if with_library else []
 
@@ -105,7 +109,8 @@ def cached_package(
     from opgen.emit.tree import generated_files
 
     library = analyse(specs)
-    library.print_warnings()
+    if prints_warnings:
+        library.print_warnings()
     name = library.project.name
     headers = headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)

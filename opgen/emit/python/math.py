@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from opgen.emit.formula_text import formula_text
+from opgen.naming import Namer
 from opgen.emit.python.spelling import literal
 from opgen.lang import nodes
 from opgen.lang.graph import assert_never, walk
 from opgen.lang.program import Program, Typing
-from opgen.naming import Namer
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.model import Op
 
 
