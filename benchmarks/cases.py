@@ -21,6 +21,9 @@ class Case:
     """Takes the input names, and gives the node, and the positions of our outputs among its own."""
     outputs: int = 1
     is_compute_bound: bool = False
+    kind: str = "Row-wise"
+    constants: tuple = ()
+    """The positions of the inputs that a model would hold as weights."""
 
 
 def node(op_type, domain="", outputs=("y",), **attributes):

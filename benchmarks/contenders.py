@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from opgen.verify.subject import plain_session, session_options
 from opgen.verify.timing import bound_call, packed
@@ -18,12 +18,15 @@ from opgen.verify.timing import bound_call, packed
 EXPORTS = Path(__file__).resolve().parent.parent / "build" / "exports"
 
 
-def model_of(nodes, feed, outputs):
+def model_of(nodes, feed, outputs, weights=None):
     inputs = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
         for name, each in feed.items()
     ]
-    graph = helper.make_graph(nodes, "case", inputs, [helper.make_empty_tensor_value_info(name) for name in outputs])
+    initializers = [numpy_helper.from_array(each, name) for name, each in (weights or {}).items()]
+    graph = helper.make_graph(
+        nodes, "case", inputs, list(map(helper.make_empty_tensor_value_info, outputs)), initializers
+    )
     imports = {"": 23} | {node.domain: 1 for node in nodes if node.domain}
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid(*each) for each in imports.items()], ir_version=10
@@ -35,7 +38,9 @@ class Contenders:
         torch.manual_seed(0)
         self.ops, self.case, self.threads = ops, case, threads
         self.tensors = case.make_inputs(scale)
-        self.feed = {f"input{position}": each.numpy() for position, each in enumerate(self.tensors)}
+        self.arrays = {f"input{position}": each.numpy() for position, each in enumerate(self.tensors)}
+        self.weights = {f"input{position}": self.arrays[f"input{position}"] for position in case.constants}
+        self.feed = {name: each for name, each in self.arrays.items() if name not in self.weights}
         # At a larger scale torch would need gigabytes, and the same kernel has been checked already.
         self.expected = self._results(case.in_torch(*self.tensors)) if scale == 1 else None
         self.graph_nodes = self.moved_bytes = 0
@@ -55,11 +60,12 @@ class Contenders:
 
     def opgen(self):
         outputs = [f"output{position}" for position in range(self.case.outputs)]
-        node = getattr(self.ops.nodes, self.case.function)(list(self.feed), outputs, **self.case.attributes)
+        node = getattr(self.ops.nodes, self.case.function)(list(self.arrays), outputs, **self.case.attributes)
         call, results = bound_call(
-            self.ops.session(model_of([node], self.feed, outputs), session_options(self.threads)), self.feed
+            self.ops.session(model_of([node], self.feed, outputs, self.weights), session_options(self.threads)),
+            self.feed,
         )
-        self.moved_bytes = sum(each.nbytes for each in [*self.feed.values(), *results])
+        self.moved_bytes = sum(each.nbytes for each in [*self.arrays.values(), *results])
         return self.checked("opgen", call, results)
 
     def copy(self):
@@ -69,9 +75,9 @@ class Contenders:
         return bound_call(plain_session(model, session_options(self.threads)), feed)[0]
 
     def built_in(self):
-        nodes = self.case.built_in(list(self.feed))
+        nodes = self.case.built_in(list(self.arrays))
         nodes = nodes if isinstance(nodes, list) else [nodes]
-        model = model_of(nodes, self.feed, filter(None, nodes[-1].output))
+        model = model_of(nodes, self.feed, filter(None, nodes[-1].output), self.weights)
         return self.checked("built-in", *bound_call(plain_session(model, session_options(self.threads)), self.feed))
 
     def exported(self):
@@ -84,7 +90,7 @@ class Contenders:
         return self.checked("exported", *bound_call(session, feed))
 
     def _export(self):
-        source = inspect.getsource(inspect.getmodule(type(self.case)))
+        source = inspect.getsource(inspect.getmodule(self.case.make_inputs))
         path = (
             EXPORTS / f"{hashlib.sha256((torch.__version__ + self.case.title + source).encode()).hexdigest()[:16]}.onnx"
         )
@@ -96,12 +102,17 @@ class Contenders:
             logging.getLogger("torch.onnx").setLevel(logging.ERROR)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                torch.onnx.export(module, tuple(self.tensors), input_names=list(self.feed), verbose=False).save(path)
-        return onnx.load(path)
+                torch.onnx.export(module, tuple(self.tensors), input_names=list(self.arrays), verbose=False).save(path)
+        model = onnx.load(path)
+        fed = [each for each in model.graph.input if each.name not in self.weights]
+        del model.graph.input[:]
+        model.graph.input.extend(fed)
+        model.graph.initializer.extend(numpy_helper.from_array(each, name) for name, each in self.weights.items())
+        return model
 
     def _in_torch(self, name, function):
         torch.set_num_threads(self.threads)
-        tensors = [torch.from_numpy(each) for each in packed(list(self.feed.values()))]
+        tensors = [torch.from_numpy(each) for each in packed(list(self.arrays.values()))]
         return self.checked(name, lambda: function(*tensors), function(*tensors))
 
     def eager(self):

@@ -10,6 +10,7 @@ set(OPGEN_ORT_INCLUDE "$ENV{OPGEN_ORT_INCLUDE}" CACHE PATH "The folder with ONNX
 set(OPGEN_XSIMD_INCLUDE "$ENV{OPGEN_XSIMD_INCLUDE}" CACHE PATH "The folder that holds xsimd/xsimd.hpp")
 option(OPGEN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(OPGEN_EMULATE_AVX512 "For tests: run the avx512 kernels at 16 lanes on any x86 CPU" OFF)
+set(OPGEN_LOWEST_ISA baseline CACHE STRING "The first of baseline, avx2 and avx512 to compile kernels for")
 set(OPGEN_HIGHEST_ISA avx512 CACHE STRING "The last of baseline, avx2 and avx512 to compile kernels for")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -94,13 +95,18 @@ set(body_kernels
   cpp/ops/string_upper/kernel.cc
 )
 add_library(host OBJECT
+  cpp/opgen/host/arena.cc
   cpp/opgen/host/attributes.cc
   cpp/opgen/host/c_abi.cc
+  cpp/opgen/host/call.cc
+  cpp/opgen/host/errors.cc
   cpp/opgen/host/invoke.cc
+  cpp/opgen/host/isa.cc
   cpp/opgen/host/kernel_support.cc
   cpp/opgen/host/ort_inference.cc
   cpp/opgen/host/ort_kernel.cc
   cpp/opgen/host/ort_register.cc
+  cpp/opgen/host/packings.cc
   cpp/opgen/host/shape_rule.cc
   cpp/opgen/host/sharing.cc
   cpp/globals.cc
@@ -144,7 +150,13 @@ endif()
 
 # From the lowest set up. Kernels are in a namespace of their set; of any standard-library template that two sets
 # both instantiate, the linker keeps the first, which every CPU that runs either can run.
-foreach(isa baseline avx2 avx512)
+set(isas baseline avx2 avx512)
+list(FIND isas "${OPGEN_LOWEST_ISA}" lowest)
+if(lowest LESS 0 OR (lowest GREATER 0 AND NOT is_x86))
+  message(FATAL_ERROR "OPGEN_LOWEST_ISA must be baseline or, for x86, avx2 or avx512")
+endif()
+list(SUBLIST isas ${lowest} -1 isas)
+foreach(isa IN LISTS isas)
   string(TOUPPER ${isa} capitals)
   target_compile_definitions(host PRIVATE OPGEN_HAS_${capitals})
   foreach(kind math body)

@@ -48,6 +48,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
             )
         return added
 
+    def add_isa(to: argparse.ArgumentParser) -> None:
+        help = "compile for all instruction sets, or sooner for this CPU's alone (default: all)"
+        to.add_argument("--isa", choices=("all", "native"), default="all", help=help)
+
     it = command("init", "start a project, or draft specs for a model's unknown ops")
     it.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path(), help="where (default: here)")
     it.add_argument(
@@ -72,6 +76,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         "-B", "--build-dir", metavar="DIR", type=Path, default=Path("build"), help="where to build (default: build)"
     )
     it.add_argument("--debug", action="store_true", help="symbols, no optimisation, and bounds checks in C++ bodies")
+    add_isa(it)
 
     it = command("explain", "show how an op is compiled, and what will be slow", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", required=True, help="the op, or those whose names contain this")
@@ -81,12 +86,14 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
     it.add_argument("--seed", type=int, default=0, help="for the random data (default: 0)")
     it.add_argument("--debug", action="store_true", help="test a build that checks the indices in C++ bodies")
+    add_isa(it)
 
     it = command("bench", "time each kernel beside the same math as standard ONNX ops", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
     it.add_argument("--shape", metavar="N=128,D=768", default="", help="sizes and attributes")
     it.add_argument("--threads", type=_positive, default=1, help="(default: 1)")
     it.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
+    add_isa(it)
 
     it = command("check", "validate a model with the project's and ONNX Runtime's schemas")
     it.add_argument("model", metavar="MODEL", type=Path)

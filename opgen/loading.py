@@ -6,14 +6,14 @@ import importlib.util
 import os
 import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Literal
 
 from opgen.errors import Fault
 from opgen.spec.files import find_files
-from opgen.spec.model import Op
 from opgen.toolchain.cache import cached_package
+from opgen.toolchain.instruction_sets import isa_options
 
 # By name: the folder of its specs, and its package.
 _loaded: dict[str, tuple[str, ModuleType]] = {}
@@ -35,16 +35,11 @@ def import_package(folder: Path) -> ModuleType:
     return module
 
 
-def with_math(op: Op, package: ModuleType) -> Op:
-    """The op with the math that its package was generated with, so that opgen's own forms can evaluate it."""
-    return replace(op, math=package._PACKAGE.find(op.domain, op.name).math)
-
-
-def load(specs: str | os.PathLike[str] = "specs") -> ModuleType:
+def load(specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native"] = "all") -> ModuleType:
     """Generates, builds and imports the ops in a folder of specs, or in one spec.
 
     Builds are cached by content. After an edit, loading again gives the new code, and its torch ops and schemas
-    replace the old ones.
+    replace the old ones. With `isa="native"`, only this CPU's instruction set is compiled, which takes less time.
 
     Raises:
         OpgenError: A spec is faulty, the build failed, or another folder has already been loaded under this `name`.
@@ -59,7 +54,7 @@ def load(specs: str | os.PathLike[str] = "specs") -> ModuleType:
     with _lock:
         try:
             source = os.path.realpath(find_files(path).root)
-            package = cached_package(path, accept_name=accept_name)
+            package = cached_package(path, options=isa_options(isa), accept_name=accept_name)
         except OSError as error:
             raise Fault(str(error)) from error
         module = import_package(package.folder)

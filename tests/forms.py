@@ -10,7 +10,7 @@ from onnxruntime import InferenceSession, OrtValue
 from support import ROOT, declared, model_of
 
 from opgen.analysis import analyse
-from opgen.loading import import_package, with_math
+from opgen.loading import import_package
 from opgen.runtime.python.math import numpy_form
 from opgen.runtime.python.model import attribute_checks
 from opgen.toolchain.cache import cached_package
@@ -30,7 +30,6 @@ class Call:
     """What a model says of its inputs: their `sizes`, their `rank` or `nothing`."""
 
     def __post_init__(self):
-        self.op = with_math(self.op, self.ops)
         self.wanted = self.wanted or [True] * len(self.op.outputs)
 
 

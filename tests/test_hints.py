@@ -8,9 +8,9 @@ from support import opgen_command, write_specs
 
 from opgen.analysis import analyse
 from opgen.lang.hints import RECIPES, help_for_unknown
-from opgen.lang.primitives import FUNCTIONS
 from opgen.lang.rules import REDUCTIONS
 from opgen.loading import import_package
+from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.toolchain.cache import cached_package
 
 KNOWN = [*FUNCTIONS, *REDUCTIONS, "cast", "index", "stack", "unstack", "take", "scan", "cumsum"]

@@ -67,7 +67,7 @@ def test_a_transpose_is_tiled():
 @pytest.mark.parametrize(
     ("inputs", "output", "compute", "spelt"),
     [
-        ("x: L; w: K", "L", "y = sum(take(x, L=index(L) + index(K) - 1, fill=0) * w, K)", "window("),
+        ("x: L; w: K", "L", "y = sum(take(x, L=index(L) + index(K) - 1, fill=0) * w, K)", "run_at("),
         ("x: H*2", "H*2", "a, b = unstack(x, 2); y = stack(b, a)", "store_pair("),
         ("x: N", "", "y = sum(x, N)", "reduce_in_parallel("),
         ("x: N, D", "N, D", "y = cumsum(x, D)", "x_tile.fill("),

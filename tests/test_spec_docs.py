@@ -6,8 +6,8 @@ import pytest
 from spec_cases import refusal
 from support import ROOT
 
-from opgen.lang.primitives import FUNCTIONS
 from opgen.lang.rules import REDUCTIONS
+from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.spec import keys, limits
 
 REFERENCE = (ROOT / "docs/spec.md").read_text(encoding="utf-8")

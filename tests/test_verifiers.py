@@ -10,12 +10,12 @@ import pytest
 from compiling import small, versions_of
 from support import ROOT
 
-from opgen.lang import nodes
 from opgen.lang.verifier import InvalidGraph
 from opgen.lang.verifier import verify as verify_math
 from opgen.loops import statements
 from opgen.loops.lower import lower
 from opgen.loops.verifier import verify
+from opgen.runtime.python.math import nodes
 
 X, I = nodes.Input("x", "float", ("N",)), nodes.Input("i", "int", ("N",))  # noqa: E741
 
@@ -83,7 +83,12 @@ def test_a_reduction_that_got_no_loop_is_refused():
 
 
 NEW_KINDS = {
-    nodes.__name__: ("Node", "Math", "| Take", ["lang/printer", "lang/verifier", "loops/lower", "emit/python/math"]),
+    nodes.__name__: (
+        "Node",
+        "Math",
+        "| Take",
+        ["lang/printer", "lang/verifier", "loops/lower", "runtime/python/math/form"],
+    ),
     "opgen.loops.values": ("Node", "Value", "| Gather", ["loops/printer", "passes/costs", "emit/cpp/expressions"]),
     "opgen.loops.statements": ("_Statement", "Statement", "| Declare", ["loops/verifier", "emit/cpp/statements"]),
 }

@@ -16,6 +16,7 @@ from opgen.errors import Fault
 from opgen.loading import import_package
 from opgen.progress import progress
 from opgen.toolchain.cache import cached_package
+from opgen.toolchain.instruction_sets import isa_options
 from opgen.verify import bench_shapes
 from opgen.verify.bench import Measurement, measure
 from opgen.verify.data import fill
@@ -34,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
         raise Fault(f"cannot write {arguments.json}", help="give --json a file in a folder that exists")
     settings = bench_shapes.parse_shape(arguments.shape, [program.op for program in programs])
-    package = import_package(cached_package(arguments.specs, prints_warnings=False).folder)
+    options = isa_options(arguments.isa)
+    package = import_package(cached_package(arguments.specs, options=options, prints_warnings=False).folder)
     rng = np.random.default_rng(0)
     jobs = []
     for program in programs:

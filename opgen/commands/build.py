@@ -6,8 +6,10 @@ import argparse
 
 from opgen.toolchain.build import build
 from opgen.toolchain.cmake import DEBUG
+from opgen.toolchain.instruction_sets import isa_options
 
 
 def run(arguments: argparse.Namespace) -> int:
-    print(build(arguments.generated, arguments.build_dir, DEBUG if arguments.debug else {}))
+    options = isa_options(arguments.isa) | (DEBUG if arguments.debug else {})
+    print(build(arguments.generated, arguments.build_dir, options))
     return 0

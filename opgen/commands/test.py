@@ -12,9 +12,8 @@ from opgen.errors import Fault
 from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.cmake import DEBUG
+from opgen.toolchain.instruction_sets import ISAS, isa_options
 from opgen.verify.workers import outcomes
-
-_ISAS = ("baseline", "avx2", "avx512")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -22,13 +21,16 @@ def run(arguments: argparse.Namespace) -> int:
     library.print_warnings()
     chosen = [program.op for program in library.matching(arguments.op)]
     ops = [op for op in chosen if op.form != "external"]
-    folder = cached_package(arguments.specs, options=DEBUG if arguments.debug else {}, prints_warnings=False).folder
+    options = isa_options(arguments.isa) | (DEBUG if arguments.debug else {})
+    folder = cached_package(arguments.specs, options=options, prints_warnings=False).folder
     try:
-        *lower, best = _ISAS[: _ISAS.index(import_package(folder).isa()) + 1]
+        *lower, best = ISAS[: ISAS.index(import_package(folder).isa()) + 1]
     except ValueError as error:
         raise Fault(str(error)) from None
+    if arguments.isa == "native":
+        lower = []
     print(f"seed {arguments.seed}; instruction sets: {', '.join([*lower, best])}")
-    for isa in _ISAS[len(lower) + 1 :]:
+    for isa in ISAS[ISAS.index(best) + 1 :]:
         print(f"skipped {isa}: this CPU lacks it, or OPGEN_ISA excludes it")
 
     failed = 0
@@ -45,6 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
                 )
                 if arguments.debug:
                     repeat += " --debug"
+                if arguments.isa == "native":
+                    repeat += " --isa native"
                 print(f"FAILED  {op.name}, under {isa}, seed {arguments.seed}")
                 print(textwrap.indent(f"{failure}\nrepeat it with: {repeat}", " " * 8), flush=True)
             else:

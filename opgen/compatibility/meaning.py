@@ -6,9 +6,9 @@ import re
 from collections.abc import Hashable, Iterator
 
 from opgen.compatibility.changes import Change
-from opgen.lang import nodes
-from opgen.lang.graph import assert_never, walk
 from opgen.lang.program import Program
+from opgen.runtime.python.math import nodes
+from opgen.runtime.python.math.graph import assert_never, walk
 from opgen.spec.model import ELLIPSIS, Axis, Combination, Formula, Op
 
 Names = dict[str, str]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from opgen.lang.nodes import Pointwise
 from opgen.lang.notation import ATOM
 from opgen.loops.algebra import factors_of
 from opgen.loops.naming import axis_name
@@ -25,6 +24,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import Buffer, Gather, Load
 from opgen.loops.version import Version
 from opgen.passes.strides import is_alternate, is_scattered
+from opgen.runtime.python.math.nodes import Pointwise
 
 
 def vector_axes(version: Version) -> list[str]:
@@ -49,7 +49,8 @@ def _elements(version: Version, body: Body) -> str:
 
 
 def _size(version: Version, buffer: Buffer) -> str:
-    factors = [Printer(version).text(factor).at(ATOM) for factor in factors_of(version.space.room(buffer.axes))]
+    sizes, names = factors_of(version.space.room(buffer.axes)), version.labels.names
+    factors = [names.get(size) or Printer(version).text(size).at(ATOM) for size in sizes]
     return " * ".join([*factors, f"{buffer.lanes[1]} * lanes"] if buffer.lanes else factors)
 
 
@@ -71,6 +72,8 @@ def _slow_in(version: Version, nest: Nest) -> Iterator[str]:
     for item in [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]:
         if isinstance(item, Gather) and is_scattered(item, vector.axis):
             yield f"a gather: `{item.place.name}` is read one lane at a time, at positions that vary along {along}"
+        elif isinstance(item, Gather) and item.slide and not item.slide.run and vector.axis in item.slide.axes:
+            yield f"a gather: `{item.place.name}` is read one lane at a time, unless its positions lie close together"
         elif isinstance(item, Load | Store) and is_scattered(item, vector.axis) and not is_alternate(item, vector.axis):
             action = "read" if isinstance(item, Load) else "written"
             yield f"`{item.place.name}` is {action} one lane at a time, since {along} is not its last axis"

@@ -10,9 +10,9 @@ from opgen.errors import suggest
 from opgen.lang import rules
 from opgen.lang.hints import MATRIX_PRODUCT, help_for_unknown
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import Cast, Const, How, Index, Input, Math, Part, Scalar
-from opgen.lang.primitives import FUNCTIONS, OPERATORS
 from opgen.lang.rules import REDUCTIONS, Violation
+from opgen.runtime.python.math.nodes import Cast, Const, How, Index, Input, Math, Part, Scalar
+from opgen.runtime.python.math.primitives import FUNCTIONS, OPERATORS
 from opgen.spec.dtypes import read_dtype
 from opgen.spec.formulas import COMPARISONS, FormulaReader, spellings
 from opgen.spec.model import ELLIPSIS, Combination, Formula, Op

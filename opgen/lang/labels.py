@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from opgen.lang.graph import Node
+from opgen.runtime.python.math.graph import Node
 
 
 @dataclass(frozen=True)

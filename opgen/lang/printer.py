@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from opgen.runtime.python.model.formula_text import formula_text
-from opgen.lang.graph import assert_never, walk
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import (
+from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
+from opgen.naming import Namer
+from opgen.runtime.python.math.graph import assert_never, walk
+from opgen.runtime.python.math.nodes import (
     Cast,
     Choice,
     Const,
@@ -24,8 +25,7 @@ from opgen.lang.nodes import (
     Stack,
     Take,
 )
-from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
-from opgen.naming import Namer
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.model import Op
 from opgen.spec.names import RESERVED, code_name

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
-from opgen.lang.graph import walk
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import Math
 from opgen.lang.rules import KIND_NAMES
 from opgen.lang.sure_faults import sure_fault
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Math
+from opgen.runtime.python.model import op as op_model
 from opgen.spec import limits
 from opgen.spec.model import Combination, Op, Tensor
 from opgen.spec.names import RESERVED, code_name
@@ -71,7 +72,30 @@ def check_program(op: Op, report: Report) -> Program:
         attribute_axes |= scope.attribute_axes
     program = Program(replace(op, body_sizes=tuple(attribute_axes)), casts=frozenset(casts))
     typings = [replace(each, float_types=tuple(map(program.float_type, each.combinations))) for each in typings]
-    return replace(program, typings=tuple(typings))
+    if len(typings) < len(by_kinds) or report.faults:
+        return replace(program, typings=tuple(typings))
+    graphs = [(typing, _Outputs.of(typing)) for typing in typings]
+    math = [
+        op_model.Math(program.float_type(combination), graph)
+        for combination in op.combinations
+        for typing, graph in graphs
+        if combination in typing.combinations
+    ]
+    return replace(program, op=replace(program.op, math=tuple(math)), typings=tuple(typings))
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    nodes: list[Math]
+    """Operands first, so that sending a deep graph to another process does not recurse."""
+    values: list[Math]
+
+    @staticmethod
+    def of(typing: Typing) -> _Outputs:
+        return _Outputs(walk(typing.outputs.values()), list(typing.outputs.values()))
+
+    def __call__(self) -> list[Math]:
+        return self.values
 
 
 def _fits_float_powers(op: Op, code: Code, combination: Combination) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
-from opgen.lang.graph import Kind
-from opgen.lang.nodes import Choice, Const, Convert, How, Math, Pointwise, Reduce, Scan, Stack, Take
-from opgen.lang.primitives import Primitive
+from opgen.runtime.python.math.graph import Kind
+from opgen.runtime.python.math.nodes import Choice, Const, Convert, How, Math, Pointwise, Reduce, Scan, Stack, Take
+from opgen.runtime.python.math.primitives import Primitive
 
 REDUCTIONS: tuple[How, ...] = get_args(How)
 KIND_NAMES = {"bool": "a bool", "int": "an integer", "float": "a float"}

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from opgen.lang import rules
-from opgen.lang.graph import walk, with_args
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Math, Part, Pointwise, Stack, Take
-from opgen.lang.primitives import PRIMITIVES
+from opgen.runtime.python.math.graph import walk, with_args
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Math, Part, Pointwise, Stack, Take
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 Rule = Callable[["Math"], "Math | None"]
 

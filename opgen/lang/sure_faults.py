@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from opgen.lang.nodes import Const, Index, Math, Pointwise, Reduce, Scalar, Take
+from opgen.runtime.python.math.nodes import Const, Index, Math, Pointwise, Reduce, Scalar, Take
 
 # A sum of sizes and positions, each with its factor. The key is ("size", name), ("index", axis) or `_ONE`.
 Linear = Counter[tuple[str, str]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.lang import rules
-from opgen.lang.graph import assert_never, walk
-from opgen.lang.nodes import (
+from opgen.runtime.python.math.graph import assert_never, walk
+from opgen.runtime.python.math.nodes import (
     Cast,
     Choice,
     Const,
@@ -22,7 +22,7 @@ from opgen.lang.nodes import (
     Stack,
     Take,
 )
-from opgen.lang.primitives import PRIMITIVES
+from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.model import Op
 

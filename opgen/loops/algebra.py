@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping
 
-from opgen.lang.graph import Kind, walk, with_args
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
-from opgen.lang.primitives import PRIMITIVES
 from opgen.lang.simplify import exact_constant
-from opgen.loops.values import Checked, Lookup, Pick, Table, Value
+from opgen.loops.values import Checked, Entry, Lookup, Pick, Table, Value
+from opgen.runtime.python.math.graph import Kind, walk, with_args
+from opgen.runtime.python.math.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 ZERO, ONE, TRUE, FALSE = Const(0), Const(1), Const(True), Const(False)
 _MOST_FACTORS = 16
@@ -86,6 +86,8 @@ def folded(value: Value) -> Value:
         case Pointwise("both" | "either" | "multiply", (other, Const() as last) | (Const() as last, other)):
             is_decided = last.kind == "bool" or last is ZERO
             return last if is_decided and not can_fail(other) else value
+        case Pointwise("modulo", (other, Const(1)), "int") if not can_fail(other):
+            return ZERO
         case Convert(Const(number), kind):
             return Const(float(number) if kind == "float" else int(number))
         case Pointwise("where", (Const(holds), then, otherwise)) if not can_fail(otherwise if holds else then):
@@ -126,7 +128,8 @@ def at(root: Value, axis: str, index: Value, labels: Labels) -> Value:
     """The value at one index of an axis. The index is in range, and has no axis that `root` reduces."""
 
     def is_open(value: Value) -> bool:
-        return axis in value.axes and not (isinstance(value, Scan) and value.axis == axis)
+        is_whole = isinstance(value, Entry) or (isinstance(value, Scan) and value.axis == axis)
+        return axis in value.axes and not is_whole
 
     known: dict[Value, Value] = {Index(axis): index}
     for value in walk([root], lambda value: value.args if is_open(value) else ()):

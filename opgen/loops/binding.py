@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from opgen.lang.graph import NO_AXES, walk
-from opgen.lang.nodes import Convert
 from opgen.loops.algebra import factors_of
 from opgen.loops.naming import index_name, name_for
 from opgen.loops.statements import (
@@ -25,6 +23,8 @@ from opgen.loops.statements import (
 )
 from opgen.loops.values import Carried, Checked, Gather, Load, Table, Value, place_of
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import NO_AXES, walk
+from opgen.runtime.python.math.nodes import Convert
 
 _MOST_INLINED_OPERATIONS = 4
 
@@ -34,10 +34,10 @@ def bind_values(version: Version) -> Body:
 
 
 def is_free(value: Value) -> bool:
-    """Whether it costs nothing to write out again: a leaf, or a short product of sizes."""
+    """Whether it costs nothing to write out again: a leaf, or a short product of integers with no axes."""
     if value.axes:
         return _is_leaf(value)
-    return all(map(_is_leaf, value.args if isinstance(value, Convert) else factors_of(value)))
+    return _is_leaf(value.value if isinstance(value, Convert) else value) or len(factors_of(value)) > 1
 
 
 def _is_leaf(value: Value) -> bool:
@@ -73,6 +73,7 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
         due.append([value for value in ready if not is_free(value)])
         later = [value for value in reached if value not in known and not (value.axes <= bound and value not in inner)]
         uses.update(statement.operands)
+        uses.update(2 * [arg for value in ready if is_free(value) for arg in value.args])
         uses.update(arg for value in due[-1] for arg in value.args)
         # What an inner loop reads is computed before it.
         uses.update(2 * [*roots_of(body_of(statement)), *(arg for value in later for arg in value.args)])

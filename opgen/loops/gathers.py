@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from opgen.lang.graph import Kind, walk
-from opgen.lang.nodes import Const, Index, Pointwise
 from opgen.loops.algebra import ONE, TRUE, ZERO, call, joined, where
 from opgen.loops.space import Space
 from opgen.loops.values import Checked, Gather, Place, Slide, Value
+from opgen.runtime.python.math.graph import Kind, walk
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise
 
 
 def gather(
-    space: Space, place: Place, positions: Mapping[str, Value], fill: Value, kind: Kind, readable: Value = TRUE
+    space: Space, place: Place, positions: Mapping[str, Value], fill: Value | None, kind: Kind, readable: Value = TRUE
 ) -> Value:
     """`place`, at other positions along some of its axes."""
     terms = list(zip(place.indices, place.strides, strict=True))
@@ -27,12 +27,23 @@ def gather(
         unit = strides[block[-1]]
         span = place.memory.block[: place.memory.block.index(block[-1]) + 1]
         strides = {axis: space.room(span[span.index(axis) + 1 :]) for axis in block}
-    sliding = next((axis for axis in moved if strides[axis] is ONE and _slides(moved[axis])), None)
+    is_last = place.indices[-1].axes <= moved.keys()
+    sliding = next((axis for axis in moved if is_last and strides[axis] is ONE and _is_apart(axis, moved)), None)
     rest = {axis: position for axis, position in moved.items() if axis != sliding}
     total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)
-    offset = where(call("both", readable, space.inside(rest)), total, Const(-1))
+    offset = where(call("both", readable, space.inside(rest)), total, Const(-1)) if fill else total
     slide = Slide(moved[sliding], space.extent(sliding)) if sliding else None
+    if slide and not fill and isinstance(slide.position, Pointwise) and slide.position.function == "add":
+        # With no test to make, the part that is no loop's own index joins the offset.
+        own, rest_of_it = slide.position.operands
+        offset, slide = call("add", offset, rest_of_it), slide._replace(position=own)
     return Gather(start, unit, offset, slide, fill, kind)
+
+
+def _is_apart(axis: str, positions: Mapping[str, Value]) -> bool:
+    """Not if it varies just as another position does, since the whole offset is then worth computing once."""
+    own = positions[axis]
+    return _slides(own) or all(not own.axes <= other.axes for name, other in positions.items() if name != axis)
 
 
 def _slides(position: Value) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from opgen.lang.nodes import Const, Index, Pointwise
 from opgen.loops.algebra import ONE, ZERO, call
 from opgen.loops.values import Value
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise
 
 _DEEPEST = 12
 

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
-from opgen.lang.graph import assert_never, walk
-from opgen.lang.nodes import (
+from opgen.lang.program import Typing
+from opgen.lang.rules import is_fallible
+from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, converted, every, folded, joined, zero
+from opgen.loops.space import INNER, OUTER, Axis, Space
+from opgen.loops.statements import Body, Refuse, Store
+from opgen.loops.values import Broadcast, Checked, Load, Locate, Lookup, Pick, Place, Present, Reduction, Table, Value
+from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import assert_never, walk
+from opgen.runtime.python.math.nodes import (
     Cast,
     Choice,
     Const,
@@ -19,13 +26,6 @@ from opgen.lang.nodes import (
     Stack,
     Take,
 )
-from opgen.lang.program import Typing
-from opgen.lang.rules import is_fallible
-from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, converted, every, folded, joined, zero
-from opgen.loops.space import INNER, OUTER, Axis, Space
-from opgen.loops.statements import Body, Refuse, Store
-from opgen.loops.values import Broadcast, Checked, Load, Locate, Lookup, Pick, Place, Present, Reduction, Table, Value
-from opgen.loops.version import Version
 from opgen.spec.model import ELLIPSIS, Formula, Op, Tensor
 
 

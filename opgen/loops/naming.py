@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from opgen.lang.graph import assert_never
 from opgen.lang.labels import Labels
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
 from opgen.loops import values as v
 from opgen.loops.space import INNER, OUTER
+from opgen.runtime.python.math.graph import assert_never
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
 from opgen.spec.model import ELLIPSIS
 
 _LONGEST, _DEEPEST = 24, 3

@@ -6,17 +6,17 @@ import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 
-from opgen.runtime.python.model.formula_text import formula_text
-from opgen.lang.graph import assert_never, walk
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
 from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
 from opgen.loops import statements as s
 from opgen.loops import values as v
-from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.algebra import TRUE, ZERO, call
 from opgen.loops.binding import bind_values, is_free
 from opgen.loops.naming import axis_name, index_name, name_for
 from opgen.loops.version import Version
 from opgen.naming import Namer
+from opgen.runtime.python.math.graph import assert_never, walk
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
+from opgen.runtime.python.model.formula_text import formula_text
 
 _LONGEST_INLINED = 60
 _LARGEST_WRITTEN_OUT = 12
@@ -104,7 +104,7 @@ class Printer:
     def _place(self, place: v.Place, *more: str) -> str:
         # A block's start and the index within it are two terms with one stride.
         terms = itertools.groupby(zip(place.strides, self._codes(place.indices), strict=True), lambda term: term[0])
-        indices = [" + ".join(code for _, code in run) for _, run in terms]
+        indices = [" + ".join(code for _, code in run if code != "0") or "0" for _, run in terms]
         return f"{self.memory(place.memory)}[{', '.join([*indices, *more])}]"
 
     def _from(self, matrix: v.Matrix) -> str:
@@ -183,6 +183,15 @@ class Printer:
             done[value] = self._texts.get(value) or self._text(value, [done[each] for each in _shown_operands(value)])
         return done[root]
 
+    def _gather(self, gather: v.Gather) -> Text:
+        slide = gather.slide
+        parts = [] if slide and gather.offset is ZERO else [gather.offset]
+        if slide:
+            parts.append(call("add", call("multiply", *slide.run), slide.position) if slide.run else slide.position)
+        element = self._place(gather.place, *(f"@{self.text(part).at(ATOM)}" for part in parts))
+        fill = [f"fill={self.text(gather.fill).code}"] if gather.fill else []
+        return called("run" if slide and slide.run else "gather", element, *fill)
+
     def _text(self, value: v.Value, args: list[Text]) -> Text:
         match value:
             case Const(constant):
@@ -216,13 +225,8 @@ class Printer:
                 return called("remembered", self._place(place))
             case v.FromTile(place):
                 return called("tiled", self._place(place))
-            case v.Gather(place, _, offset, slide, fill):
-                parts = [*([] if slide and offset is ZERO else [offset]), *([slide.position] if slide else [])]
-                return called(
-                    "gather",
-                    self._place(place, *(f"@{self.text(part).at(ATOM)}" for part in parts)),
-                    f"fill={self.text(fill).code}",
-                )
+            case v.Gather():
+                return self._gather(value)
             case v.Checked(_, needed, fault):
                 return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
             case v.Pick():
@@ -241,7 +245,7 @@ class Printer:
             case v.Table(_, over):
                 return called("table", *args, *map(axis_name, over))
             case v.Lookup():
-                return called("lookup", *args[:-1], f"fill={args[-1].code}")
+                return called("lookup", *args[:-1], f"fill={args[-1].code}" if value.fill else args[-1])
             case v.Limit(name) | v.State(name):
                 return Text(name)
             case v.View(matrix):
@@ -249,8 +253,8 @@ class Printer:
             case v.Product(over, depth):
                 return called("product", *args, *map(axis_name, (*over, *depth)))
             case v.Fold(axis, states, starts, steps, limit):
-                parts = zip(states, self._codes(starts), self._codes(steps), strict=True)
-                carried = [f"{state.name}=({start}, {step})" for state, start, step in parts]
+                triples = zip(states, self._codes(starts), self._codes(steps), strict=True)
+                carried = [f"{state.name}=({start}, {step})" for state, start, step in triples]
                 return called(
                     "fold", axis_name(axis), *carried, *([f"{limit[0].name}={args[-1].code}"] if limit else [])
                 )

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from opgen.lang.nodes import Const, Index
 from opgen.loops.algebra import ZERO, call, every, product
 from opgen.loops.values import Buffer, Place, Value
+from opgen.runtime.python.math.nodes import Const, Index
 
 # Where inputs may broadcast, `...` is these two axes.
 OUTER, INNER = "...outer", "...inner"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from opgen.lang.graph import nodes_in, walk, with_nodes
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import TRUE, Rule, rewritten
 from opgen.loops.values import Buffer, Carry, Limit, Matrix, Place, Row, Value
+from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
 
 
 class _Statement:

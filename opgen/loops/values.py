@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from opgen.lang.graph import NO_AXES, Kind, Node, axes_of
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
+from opgen.runtime.python.math.graph import NO_AXES, Kind, Node, axes_of
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
 
 Merge = Literal["sum", "max", "min", "prod", "any", "all", "argmax", "argmin"]
 
@@ -118,10 +118,16 @@ class Load(Node):
 
 
 class Slide(NamedTuple):
-    """An innermost index that is a loop's own plus something, so that neighbours read neighbours."""
+    """An innermost position that is kept apart from the offset, since neighbouring lanes may read near each other."""
 
     position: Value
     size: Value
+    run: tuple[Index, Value] | None = None
+    """The vector loop's index and a step, whose product is still to be added to the position."""
+
+    @property
+    def axes(self) -> frozenset[str]:
+        return axes_of([self.position, *(self.run or ())])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +139,8 @@ class Gather(Node):
     offset: Value
     """Negative for outside."""
     slide: Slide | None
-    fill: Value
+    fill: Value | None
+    """None if it is never outside."""
     kind: Kind
 
     def find_axes(self) -> frozenset[str]:
@@ -253,8 +260,8 @@ class Table(Node):
 class Lookup(Node):
     table: Table
     indices: tuple[Value, ...]
-    fill: Value
-    """For an index outside its axis."""
+    fill: Value | None
+    """For an index outside its axis. None if there is none such."""
 
     @property
     def positions(self) -> dict[str, Value]:
@@ -265,7 +272,7 @@ class Lookup(Node):
 
 
 class Matrix(NamedTuple):
-    """An operand or the result of a product: where it starts, and its strides along its own axis and along the depth."""
+    """An operand or the result of a product: its start, and its strides along its own axis and along the depth."""
 
     start: Place
     stride: Value

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from opgen.lang.graph import NO_AXES, Kind, assert_never, walk
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
-from opgen.lang.primitives import PRIMITIVES
 from opgen.lang.verifier import InvalidGraph
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import NO_AXES, Kind, assert_never, walk
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 
 def verify(version: Version) -> None:
@@ -107,10 +107,13 @@ class _Verifier:
         self._need(self._version.has_loops and loop.body, f"the loop over {loop.axis} is early, or empty")
         self._need(loop.axis in self._version.space and loop.axis not in scope.bound, f"{loop.axis} cannot be entered")
         self._need(not loop.vectors or not (scope.vector or loop.is_sequential), f"{loop.axis} cannot have lanes")
-        self._need(all(carry.axis == loop.axis for carry in loop.carries), f"{loop.axis} carries another's value")
+        self._need(
+            all(carry.axis == loop.axis or carry in scope.running for carry in loop.carries),
+            f"{loop.axis} carries another's value",
+        )
         vector, running = loop.axis if loop.vectors else scope.vector, scope.running.union(loop.carries)
         self.body(loop.body, replace(scope.nested(), bound=scope.bound | {loop.axis}, vector=vector, running=running))
-        scope.ended.update(loop.carries)
+        scope.ended.update(set(loop.carries) - scope.running)
 
     def _write(self, place: v.Place, scope: _Scope) -> None:
         self._written.add(place.memory)
@@ -157,7 +160,7 @@ class _Verifier:
             case v.Locate() | v.Checked():
                 return kinds[0] == "int"
             case v.Gather():
-                return widened(value.offset.kind) == "int" and widened(value.fill.kind) == value.kind
+                return widened(value.offset.kind) == "int" and widened((value.fill or value).kind) == value.kind
             case v.Pick():
                 return kinds[0] == "int" and len(set(kinds[1:])) == 1
             case v.Fused():

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from opgen.lang.graph import nodes_in, walk, with_nodes
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import FALSE, Rule, rewritten, unchanged
 from opgen.loops.space import Space
 from opgen.loops.statements import Body, Refuse, Statement, Store, roots_of, with_values
 from opgen.loops.values import Value
+from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
 from opgen.spec.model import Combination, Op
 
 
@@ -31,6 +31,8 @@ class Version:
     space: Space
     body: Body
     conditions: tuple[Condition, ...] = ()
+    is_rare: bool = False
+    """Few calls need it, so it should be quick to compile."""
     has_loops: bool = False
     """Until then, its body is only stores and refusals."""
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const, Index, Scan
 from opgen.loops.algebra import ONE, at, call, joined
 from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Load, Pick, Place, Reduction, Table, Value
+from opgen.loops.values import Entry, Load, Pick, Place, Reduction, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import MERGES
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Index, Scan
 from opgen.targets.target import Target
 
 _SHORT_AXIS = 4
@@ -116,6 +116,8 @@ def _unrolled_size(version: Version, axis: str, root: Value, copies: int = 1) ->
     values = [
         value for value in walk([root], lambda value: value.args if axis in value.axes else ()) if axis in value.axes
     ]
+    if any(isinstance(value, Entry) for value in values):
+        return 0
     if size > 1 and (size * copies * len(values) > _UNROLL_BUDGET or any(isinstance(each, Scan) for each in values)):
         return 0
     is_stack = any(isinstance(value, Pick) and value.position is Index(axis) for value in values)

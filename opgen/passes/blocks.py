@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.lang.graph import Kind, walk
-from opgen.lang.nodes import Const, Index, Pointwise, Scan
 from opgen.loops.algebra import at, call, converted, rewritten
 from opgen.loops.naming import axis_name, index_name, name_for
 from opgen.loops.space import Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Entry, Fold, Gather, Load, Merge, Outcome, Place, Reduction, State, Table, Value
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import Kind, walk
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scan
 
 MERGES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "either", "all": "both"}
 
@@ -98,7 +98,7 @@ def users_of(version: Version, sources: Collection[Value]) -> list[Value]:
 
 def bound_by(values: Iterable[Value]) -> set[str]:
     """The axes along which these read all of an operand."""
-    bound = set()
+    bound: set[str] = set()
     for value in values:
         if isinstance(value, Reduction | Table):
             bound.update(value.over)

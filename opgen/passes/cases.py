@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from opgen.runtime.python.model.formula_text import formula_text
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Choice, Scalar, Scan
 from opgen.loops.algebra import FALSE, TRUE, call
 from opgen.loops.values import Present, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Choice, Scalar, Scan
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.targets.target import Target
 
 # Past this, the remaining choices compute both sides and select.

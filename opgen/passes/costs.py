@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from opgen.lang.graph import assert_never
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
-from opgen.lang.primitives import PRIMITIVES
 from opgen.loops import values as v
+from opgen.runtime.python.math.graph import assert_never
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 ACCESS = 2
 
@@ -28,7 +28,9 @@ def cost(value: v.Value) -> int:
             return ACCESS
         case Cast():
             return 3
-        case v.Gather() | v.Lookup() | v.Checked() | v.Pick() | v.Locate():
+        case v.Gather() | v.Lookup():
+            return 2 * ACCESS if value.fill else ACCESS
+        case v.Checked() | v.Pick() | v.Locate():
             return 4
         case _:
             assert_never(value)

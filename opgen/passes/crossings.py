@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 
-from opgen.lang.graph import walk
 from opgen.loops.space import INNER, OUTER
 from opgen.loops.values import Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, in_blocks, merges_in_blocks, rows_in_blocks, users_of
 from opgen.passes.costs import total_cost
+from opgen.runtime.python.math.graph import walk
 from opgen.targets.target import Target
 
 _ROWS = Named("rows at a time", 16)

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from opgen.lang.graph import with_args
-from opgen.lang.nodes import Pointwise
 from opgen.loops.algebra import is_call
 from opgen.loops.statements import roots_of, with_values
 from opgen.loops.values import Fused, Reduction, Value
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import with_args
+from opgen.runtime.python.math.nodes import Pointwise
 from opgen.targets.target import Target
 
 

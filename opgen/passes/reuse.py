@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from opgen.lang.graph import walk
 from opgen.loops.algebra import ZERO, unchanged
 from opgen.loops.binding import depending_on, made_within
 from opgen.loops.naming import name_for
@@ -25,6 +24,7 @@ from opgen.loops.values import Buffer, Load, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.strides import is_scattered
+from opgen.runtime.python.math.graph import walk
 from opgen.targets.target import Target
 
 _WORTH_HOISTING = 8
@@ -36,7 +36,12 @@ IsWorth = Callable[[list[Value], Nest], bool]
 
 def hoist_costly(version: Version, target: Target) -> Version:
     """Before a loop, stores what each of its steps would compute again."""
-    return hoisted(version, lambda parts, outer: _cost(version, parts, outer) >= _WORTH_HOISTING)
+
+    def is_worth(parts: list[Value], outer: Nest) -> bool:
+        is_once_a_block = all(version.space[axis].is_scalar for axis in parts[-1].axes - bound_in(outer))
+        return not is_once_a_block and _cost(version, parts, outer) >= _WORTH_HOISTING
+
+    return hoisted(version, is_worth)
 
 
 def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop] = lambda loop: loop) -> Version:
@@ -49,7 +54,9 @@ def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop]
                 done.append(statement)
                 continue
             loop, reached = statement, walk(roots_of(statement.body))
-            lacking = {value for value in reached if loop.axis not in value.axes}
+            # The extent of an inner axis may depend on this one.
+            tied = {loop.axis, *(axis.name for axis in version.space.axes if loop.axis in axis.extent.axes)}
+            lacking = {value for value in reached if value.axes.isdisjoint(tied)}
             lacking -= depending_on(made_within(loop), reached)
             values = _outermost(roots_of(loop.body), lacking, outer, is_worth)
             stores = {value: _store(version, value, outer) for value in values}

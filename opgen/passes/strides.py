@@ -1,11 +1,11 @@
-"""How the lanes of a vector lie in a tensor. A buffer is left out of it, since its layout follows its accesses."""
+"""How the lanes of a vector lie in memory. A buffer's layout follows its accesses, but for its block."""
 
 from __future__ import annotations
 
-from opgen.lang.nodes import Const
 from opgen.loops.algebra import ONE
 from opgen.loops.statements import Nest, Store, own_values
 from opgen.loops.values import Broadcast, Gather, Load, Value
+from opgen.runtime.python.math.nodes import Const
 
 Access = Load | Gather | Store
 
@@ -16,13 +16,14 @@ def is_contiguous(stride: Value | None) -> bool:
 
 
 def lane_stride(access: Access, axis: str) -> Value | None:
-    return access.place.stride_along(axis) if isinstance(access.place.memory, str) else None
+    memory = access.place.memory
+    return access.place.stride_along(axis) if isinstance(memory, str) or axis in memory.block[:-1] else None
 
 
 def is_scattered(access: Value | Store, axis: str) -> bool:
     """Whether the lanes of a vector along `axis` lie apart in memory."""
     if isinstance(access, Gather):
-        slides = access.slide and axis in access.slide.position.axes
+        slides = access.slide and axis in access.slide.axes
         if axis in access.offset.axes or (slides and lane_stride(access, axis)):
             return True
     return isinstance(access, Access) and not is_contiguous(lane_stride(access, axis))

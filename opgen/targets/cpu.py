@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from opgen.passes.accumulators import share_accumulators
 from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.cases import split_cases
-from opgen.passes.cpu.integers import narrow_integers
+from opgen.passes.cpu.channels import gather_channels_last
+from opgen.passes.cpu.integers import narrow_integers, shift_for_division
 from opgen.passes.cpu.jamming import jam_rows
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
 from opgen.passes.cpu.products import block_products, keep_constants_packed
@@ -13,6 +15,7 @@ from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import widen_steps
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
+from opgen.passes.cpu.windows import pad_windows, stride_windows
 from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec
 from opgen.passes.multiply_adds import fuse_multiply_adds
@@ -28,12 +31,15 @@ PASSES = (
     Pass(merge_axes),
     Pass(read_final_states),
     Pass(move_takes_to_loads),
-    Pass(unroll_short_axes),
-    Pass(gather_in_place),
     Pass(block_products),
     Pass(block_crossing_reductions),
+    Pass(pad_windows),
+    Pass(gather_channels_last),
+    Pass(unroll_short_axes),
+    Pass(gather_in_place),
     Pass(fuse_multiply_adds),
     Pass(jam_rows),
+    Pass(shift_for_division),
     Pass(narrow_integers),
     # Plain loops, which are right for every program.
     Pass(build_loops, is_required=True),
@@ -43,6 +49,7 @@ PASSES = (
     Pass(vectorise),
     Pass(split_short_rows),
     Pass(interchange),
+    Pass(stride_windows),
     Pass(pack_strided_loads),
     Pass(keep_for_later),
     Pass(order_buffers),
@@ -50,6 +57,7 @@ PASSES = (
     Pass(prefetch_rows),
     Pass(prefetch_panels),
     Pass(share_between_threads),
+    Pass(share_accumulators),
     Pass(convert_rows_once),
     Pass(keep_rows_in_outputs),
     Pass(pair_stores),
@@ -73,6 +81,7 @@ CPU = Target(
         reused_in_first_cache=2 << 10,
         reused_in_second_cache=64 << 10,
         largest_cached_nest=1 << 20,
+        padded_room=4 << 10,
     ),
     # Handing out work costs about 2 microseconds, and waking a thread more.
     threading=Threading(least_shared_nanoseconds=24e3, nanoseconds_per_task=6e3, most_tasks=32, most_shared_loops=8),

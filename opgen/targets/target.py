@@ -38,9 +38,11 @@ class Memory(NamedTuple):
     longest_remembered_row: int
     prefetch_streams: int
     reused_in_first_cache: int
-    """Elements, as are the next two."""
+    """Elements, as are those that follow."""
     reused_in_second_cache: int
     largest_cached_nest: int
+    padded_room: int
+    """The elements of a window's padded copy, which should stay in the first cache."""
 
 
 class Threading(NamedTuple):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opgen.errors import Fault
-from opgen.lang.graph import walk
 from opgen.lang.program import Program
+from opgen.runtime.python.math.graph import walk
 from opgen.verify.bench_shapes import memory_size
 from opgen.verify.compare import Judge
 from opgen.verify.data import Plan

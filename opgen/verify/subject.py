@@ -13,7 +13,6 @@ import onnxruntime
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
-from opgen.loading import with_math
 from opgen.runtime.python.math.numpy_form import NumpyForm
 from opgen.runtime.python.model import attribute_checks
 from opgen.runtime.python.model.dtypes import numpy_dtype
@@ -70,7 +69,7 @@ def plain_session(model: onnx.ModelProto, options: Any) -> Any:
 
 class Subject:
     def __init__(self, op: Op, package: ModuleType) -> None:
-        self.op, self.package = with_math(op, package), package
+        self.op, self.package = op, package
         self._sessions: dict[tuple[bytes, int, bool], Any] = {}
 
     def produced(self, case: Case) -> list[Tensor]:

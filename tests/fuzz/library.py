@@ -14,7 +14,7 @@ from opgen.workspace import locked
 
 NAME = "fuzzed"
 _OP_SOURCE = re.compile(r"^  cpp/ops/\w+/(kernel|definition)\.cc\n", re.MULTILINE)
-_KERNEL_FUNCTION = re.compile(r"\brun(?=(_\w+)?[<(])")
+_KERNEL_FUNCTION = re.compile(r"\brun(?!_at\()(?=(_\w+)?[<(])")
 _WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=,\s+\[=\])", re.DOTALL)
 
 

@@ -114,11 +114,15 @@ class LocalArena : public Arena {
 
 using Task = void (*)(const void* context, int64_t index);
 
+class Packings;
+
 class Host {
  public:
   virtual void* allocate(int output, Shape shape) = 0;
   // Calls `task` for every index below `count`, on any of the host's threads. `task` does not throw.
   virtual void run(int64_t count, Task task, const void* context) = 0;
+  // Null unless the input is the same in every call.
+  virtual Packings* packings_of(int) { return nullptr; }
 
  protected:
   ~Host() = default;
@@ -145,6 +149,8 @@ struct Call {
   OPGEN_INLINE T* output(int index) const {
     return static_cast<T*>(outputs[index].data);
   }
+
+  OPGEN_INLINE Packings* packings_of(int input) const { return host.packings_of(input); }
 
   // Like Host::run, but a task may throw: the first exception is thrown again here, once all have stopped.
   void run(int64_t count, Task task, const void* context) const;

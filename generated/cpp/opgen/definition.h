@@ -17,6 +17,8 @@ struct Factor {
   int64_t fixed = 0;
 };
 
+constexpr Factor fixed_factor(int64_t size) { return {kNone, size}; }
+
 // One item of a tensor's type: a stored axis with its factors, or a group of axes.
 struct Item {
   const char* text;
@@ -111,10 +113,19 @@ extern const Registry registry;
   namespace avx512 { extern const Kernel table[]; }         \
   }
 
-#if defined(OPGEN_HAS_AVX512)
-#define OPGEN_KERNELS(table) {baseline::table, avx2::table, avx512::table}
-#elif defined(OPGEN_HAS_AVX2)
-#define OPGEN_KERNELS(table) {baseline::table, avx2::table, nullptr}
+#ifdef OPGEN_HAS_BASELINE
+#define OPGEN_BASELINE_KERNELS(table) baseline::table
 #else
-#define OPGEN_KERNELS(table) {baseline::table, nullptr, nullptr}
+#define OPGEN_BASELINE_KERNELS(table) nullptr
 #endif
+#ifdef OPGEN_HAS_AVX2
+#define OPGEN_AVX2_KERNELS(table) avx2::table
+#else
+#define OPGEN_AVX2_KERNELS(table) nullptr
+#endif
+#ifdef OPGEN_HAS_AVX512
+#define OPGEN_AVX512_KERNELS(table) avx512::table
+#else
+#define OPGEN_AVX512_KERNELS(table) nullptr
+#endif
+#define OPGEN_KERNELS(table) {OPGEN_BASELINE_KERNELS(table), OPGEN_AVX2_KERNELS(table), OPGEN_AVX512_KERNELS(table)}

@@ -22,4 +22,10 @@ constexpr int64_t kReusedInFirstCache = 2048;
 constexpr int64_t kReusedInSecondCache = 65536;
 constexpr int64_t kLargestCachedNest = 1048576;
 
+// A product's tile has this many rows of two vectors, with 16 vector registers and with 32.
+constexpr int kTileRowsWith16 = 6, kTileRowsWith32 = 8;
+// Up to this many rows, packing the right operand does not pay.
+constexpr int kFewRows = 4;
+constexpr int64_t kPackedColumns = 64, kPackedDepth = 256;
+
 }  // namespace opgen

@@ -36,6 +36,8 @@ __all__ = [
 
 # Set by `opgen.load` once a later build has taken this one's name, and so its place in torch.
 _successor: Any = None
+# Tells `opgen.load` to register a later build's schemas in place of these.
+_has_schemas = False
 
 
 def library_path() -> str:
@@ -55,15 +57,15 @@ def session(
     providers: Sequence[Any] | None = None,
 ) -> Any:
     """An `onnxruntime.InferenceSession` that has these ops. The library is registered on `options`."""
-    from ._runtime import sessions
+    from ._runtime.sessions import opening
 
-    return sessions.session(_PACKAGE, model, options, providers)
+    return opening.session(_PACKAGE, model, options, providers)
 
 
 @_library.naming_extras(_PACKAGE)
 def opset_imports() -> list[OperatorSetIdProto]:
     """The imports of these ops' domains, for `onnx.helper.make_model`. ONNX's own domain is not among them."""
-    from ._runtime import onnx_nodes
+    from ._runtime.onnx import nodes as onnx_nodes
 
     return onnx_nodes.opset_imports(_PACKAGE)
 
@@ -71,17 +73,21 @@ def opset_imports() -> list[OperatorSetIdProto]:
 @_library.naming_extras(_PACKAGE)
 def register_schemas() -> None:
     """Teaches `onnx.checker` and `onnx.shape_inference` these ops. Calling it again is harmless."""
-    from ._runtime import onnx_schemas
+    from ._runtime.onnx import schemas
 
-    onnx_schemas.register(_PACKAGE)
+    global _has_schemas
+    schemas.register(_PACKAGE)
+    _has_schemas = True
 
 
 @_library.naming_extras(_PACKAGE)
 def unregister_schemas() -> None:
     """Undoes `register_schemas`."""
-    from ._runtime import onnx_schemas
+    from ._runtime.onnx import schemas
 
-    onnx_schemas.unregister(_PACKAGE)
+    global _has_schemas
+    schemas.unregister(_PACKAGE)
+    _has_schemas = False
 
 
 @_library.naming_extras(_PACKAGE)
@@ -91,7 +97,7 @@ def portable(model: str | PathLike[str] | bytes | ModelProto) -> ModelProto:
     Given a path, it loads the external weights if the result then fits in protobuf's 2 GB. Otherwise, and given bytes
     or a `ModelProto`, they stay external: save the result in the original's folder, and open it by its path.
     """
-    from ._runtime import onnx_portable
+    from ._runtime.onnx import portable as onnx_portable
 
     return onnx_portable.portable(_PACKAGE, model)
 

@@ -9,7 +9,7 @@ from typing import Any
 from onnx import NodeProto
 
 from . import _ops
-from ._runtime.onnx_nodes import make_node as _make_node
+from ._runtime.onnx.nodes import make_node as _make_node
 
 
 def add_layer_norm(

@@ -9,14 +9,14 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from . import _ops
-from ._runtime import numpy_form as _numpy_form
+from ._runtime.math import numpy_form as _numpy_form
 
 _compute: Callable[..., Sequence[NDArray[Any]]] = _numpy_form.compute
 
 
 def evaluators() -> list[type]:
     """The `new_ops` for `onnx.reference.ReferenceEvaluator`."""
-    from ._runtime.onnx_evaluator import evaluator
+    from ._runtime.onnx.evaluator import evaluator
 
     return [evaluator(op) for op in _ops.PACKAGE.ops if op.form == "compute"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from . import _ops
-from ._runtime import torch_ops as _torch_ops
+from ._runtime.torch import ops as _torch_ops
 
 _registration = _torch_ops.Registration(_ops.PACKAGE)
 _call: Callable[..., Tensor] = _registration.call
@@ -25,21 +25,21 @@ def export(
     **options: Any,
 ) -> Any:
     """`torch.onnx.export` with these ops and their domains. A file at `path` is replaced only by a checked model."""
-    from ._runtime import torch_export
+    from ._runtime.torch import export as torch_export
 
     return torch_export.export(_registration.current(), module, args, path, dynamo, options)
 
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export(dynamo=True)`."""
-    from ._runtime import torch_export
+    from ._runtime.torch import export as torch_export
 
     return torch_export.translation_table(_registration.current())
 
 
 def register_symbolics() -> None:
     """Lets every later `torch.onnx.export` write these ops, with either exporter. Calling it again is harmless."""
-    from ._runtime import torch_export
+    from ._runtime.torch import export as torch_export
 
     torch_export.register_symbolics(_registration.current())
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.text import SUM, Text, infix
-from opgen.lang.nodes import Const
 from opgen.loops.algebra import ZERO, factors_of
 from opgen.loops.values import Place, Value
+from opgen.runtime.python.math.nodes import Const
 
 
 class Address(NamedTuple):

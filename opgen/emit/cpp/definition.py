@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from opgen.emit.cpp import spelling
-from opgen.naming import Namer
 from opgen.emit.rendering import render
+from opgen.naming import Namer
 from opgen.runtime.python.model.formula_text import formula_text
 from opgen.runtime.python.sessions.mistaken_names import ALIASED_NAMES
 from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, Op, Tensor

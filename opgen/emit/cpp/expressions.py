@@ -10,15 +10,15 @@ from opgen.emit.cpp import spelling
 from opgen.emit.cpp.addresses import Address, offset_text
 from opgen.emit.cpp.frame import Frame
 from opgen.emit.cpp.text import ATOM, COMPARISON, LOGIC, PRODUCT, UNARY, Text, call, infix
-from opgen.lang.graph import Kind, assert_never
-from opgen.lang.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
-from opgen.lang.primitives import PRIMITIVES
 from opgen.lang.verifier import InvalidGraph
 from opgen.loops import values as v
-from opgen.loops.algebra import ONE
+from opgen.loops.algebra import ONE, zero
 from opgen.loops.naming import index_name
 from opgen.loops.statements import Loop
 from opgen.naming import Namer
+from opgen.runtime.python.math.graph import Kind, assert_never
+from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 ELEMENTS: dict[Kind, str] = {"float": "F", "bool": "bool", "int": "int64_t", "int32": "int32_t"}
 
@@ -168,9 +168,12 @@ class Speller:
         return call(function, absent, *lanes, pointer, address.offset or "0", *stride)
 
     def _gather(self, gather: v.Gather, block: Block) -> Text:
-        offset, memory = self.text(gather.offset, block), gather.place.memory
-        if gather.slide:
-            offset = call("window", offset, *(self.text(part, block) for part in gather.slide))
+        offset, memory, slide = self.text(gather.offset, block), gather.place.memory, gather.slide
+        if slide:
+            form = "run" if slide.run else "window"
+            step = [self._stride(slide.run[1], block)] if slide.run else []
+            size = self.code(slide.size, block) if gather.fill else "Unbounded{}"
+            offset = call(f"{form}_at", offset, self.text(slide.position, block), *step, size)
         unit = self._stride(gather.unit, block)
         if isinstance(memory, v.Buffer) and memory.lanes:
             step = self.step(*memory.lanes)
@@ -179,7 +182,13 @@ class Speller:
         stride = [address.stride or "Stride<0>{}"] if lanes else []
         start = self.pointer(gather.place, block), address.offset or "0"
         return call(
-            f"gather<{ELEMENTS[gather.kind]}>", *lanes, *start, *stride, unit, offset, self.text(gather.fill, block)
+            f"gather<{ELEMENTS[gather.kind]}>",
+            *lanes,
+            *start,
+            *stride,
+            unit,
+            offset,
+            self.text(gather.fill or zero(gather.kind), block),
         )
 
 

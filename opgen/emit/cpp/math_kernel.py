@@ -53,7 +53,7 @@ def _entry_name(program: Program, typing: Typing) -> str:
 
 def _function(version: Version, name: str, purpose: str) -> dict[str, Any]:
     frame = Frame(version.op)
-    body = Writer(Speller(frame), version.body).body(version.body, Block(frame.namer))
+    body = Writer(Speller(frame), version).body(version.body, Block(frame.namer))
     return {"name": name, "purpose": spelling.comment(purpose), "frame": frame, "body": body, "cases": []}
 
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable
 
-from opgen.lang.primitives import PRIMITIVES
+from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.spec.model import Attribute, Formula
 from opgen.spec.values import INT64_MIN, to_float32
 
@@ -25,7 +25,7 @@ ATTRIBUTES = {
 # What generated kernels and definitions use without qualification.
 _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
-    Packings matrix multiply
+    Packings Unbounded carry_after matrix multiply run_at window_at
     Reread RoomToReread Scratch Stride Sum Tile assign attributes broadcast call carry_at cast checked_divisor
     checked_exponent checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan
     kStep kWidth lesser load load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row

@@ -8,11 +8,12 @@ from typing import Any, Literal
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import ELEMENTS, Block, Speller
 from opgen.emit.cpp.text import PRODUCT, SUM, Text, call, infix
-from opgen.lang.graph import assert_never
-from opgen.lang.nodes import Index
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import assert_never
+from opgen.runtime.python.math.nodes import Index
 
 _ACCUMULATORS = {"argmax": "ArgMax", "argmin": "ArgMin"}
 _SIDES: tuple[Literal["begin"], Literal["end"]] = ("begin", "end")
@@ -32,9 +33,9 @@ def _line(code: str | Text) -> Piece:
 
 
 class Writer:
-    def __init__(self, speller: Speller, body: s.Body) -> None:
+    def __init__(self, speller: Speller, version: Version) -> None:
         self._speller, self._frame = speller, speller.frame
-        swaps = (each for each in s.descend(body) if isinstance(each, s.Swap))
+        swaps = (each for each in s.descend(version.body) if isinstance(each, s.Swap))
         self._swapped = {buffer for swap in swaps for buffer in (swap.home, swap.filled)}
 
     def body(self, body: s.Body, block: Block) -> list[Piece]:
@@ -108,10 +109,10 @@ class Writer:
                 return [_line(f"RoomToReread<{types}> {room}"), _line(f"Reread<{types}> {name}({room})")]
             case s.Borrow(row, place, spare):
                 output, offset = self._speller.pointer(place, block), self._speller.address(place, block).offset
-                home = call("home_of_row", output, offset or "0", block.variables[spare])
+                chosen = call("home_of_row", output, offset or "0", block.variables[spare])
                 name = block.declare(row, f"{row.name}_row")
                 block.variables["is apart", row] = f"{name} == {block.variables[spare]}"
-                return [_line(f"F* const {name} = {home.code}")]
+                return [_line(f"F* const {name} = {chosen.code}")]
             case _:
                 assert_never(statement)
 
@@ -133,7 +134,8 @@ class Writer:
             return call("assign", block.variables[carry], *terms)
         if carry.merge in _ACCUMULATORS:
             terms.append(self._speller.code(Index(carry.axis), block))
-        return call(f"{block.variables[carry]}.add", *block.lanes_of([carry.axis]), *terms)
+        lanes = [block.lanes] if block.vector and carry in block.vector.carries else []
+        return call(f"{block.variables[carry]}.add", *lanes, *terms)
 
     def _multiply(self, product: s.Multiply, block: Block) -> Text:
         def matrix(each: v.Matrix) -> Text:
@@ -159,12 +161,13 @@ class Writer:
             if carry.merge is None or carry in block.variables:
                 continue
             arguments = [_ACCUMULATORS.get(carry.merge, carry.merge.capitalize()), ELEMENTS[carry.kind]]
-            if loop.vectors:
-                arguments += ["F", self._frame.vectors(loop.axis, loop.vectors)]
+            carriers = (nest[-1] for nest in s.nests([loop]) if carry in nest[-1].carries)
+            if across := next((each for each in carriers if each.vectors), None):
+                arguments += ["F", self._frame.vectors(across.axis, across.vectors)]
             else:
                 arguments += [f"decltype({lanes})::kLanes" for lanes in block.lanes_of(carry.axes)]
             name = block.variables[carry] = block.namer.first_free(f"running_{carry.merge}", f"running_{carry.name}")
-            pieces.append(_line(f"{'Across' if loop.vectors else 'Along'}<{', '.join(arguments)}> {name}"))
+            pieces.append(_line(f"{'Across' if across else 'Along'}<{', '.join(arguments)}> {name}"))
         return pieces
 
     def _loop(self, loop: s.Loop, block: Block, bounds: tuple[str, str] | None = None) -> Piece:
@@ -172,6 +175,11 @@ class Writer:
         inner = block.inside(loop)
         sums = [block.variables[carry] for carry in loop.carries if carry.merge == "sum" and carry.kind == "float"]
         fields = {"index": inner.variables[Index(loop.axis)], "begin": begin, "end": end, "sums": sums}
+        # Sums that an inner loop adds to grow by all of its steps.
+        fed = [nest[-1] for nest in s.nests(loop.body) if set(nest[-1].carries) & set(loop.carries)]
+        if sums and fed:
+            steps = self._speller.text(fed[0].end, block)
+            fields["inner_steps"] = f"{steps.at(PRODUCT)} / kWidth<F>" if fed[0].vectors else steps.code
         if loop.vectors:
             vectors = self._frame.vectors(loop.axis, loop.vectors)
             return Piece("vector_loop", {**fields, "vectors": vectors}, self.body(loop.body, inner))

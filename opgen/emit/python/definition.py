@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opgen.emit.python.math import math_lines, primitives_of
+from opgen.emit.python.math import math_lines
 from opgen.emit.python.spelling import literal, tuple_of
 from opgen.emit.rendering import render
 from opgen.lang.program import Program
@@ -28,13 +28,16 @@ def definition_source(program: Program) -> str:
         for name, typing in functions.items()
         if combination in typing.combinations
     ]
-    bodies = {name: math_lines(op, typing) for name, typing in functions.items()}
+    bodies = {
+        name: math_lines(op, typing, lambda formula: f"read_formula({', '.join(_formula(op, formula))})")
+        for name, typing in functions.items()
+    }
+    has_scalars = any("read_formula(" in line for lines in bodies.values() for line in lines)
     return render(
         "python/op.py",
         op=op,
         literal=literal,
-        imports=_imports(op),
-        uses_primitives=bool(primitives_of(program)),
+        imports=_imports(op, has_scalars),
         bodies=bodies,
         inputs=map(_tensor, op.inputs),
         outputs=map(_tensor, op.outputs),
@@ -45,7 +48,7 @@ def definition_source(program: Program) -> str:
     )
 
 
-def _imports(op: Op) -> dict[str, list[str]]:
+def _imports(op: Op, has_scalars: bool) -> dict[str, list[str]]:
     """From each module of the model, the names that the definition uses."""
     items = [item for tensor in op.tensors for item in tensor.shape]
     uses = {
@@ -54,7 +57,7 @@ def _imports(op: Op) -> dict[str, list[str]]:
             "Attribute": bool(op.attributes),
         },
         "dtypes": {"dtypes": bool(op.types)},
-        "formula_reading": {"read_formula": bool(op.requires) or any(dim.formula for dim in op.dims)},
+        "formula_reading": {"read_formula": has_scalars or bool(op.requires) or any(dim.formula for dim in op.dims)},
         "op": {"Dim": bool(op.dims), "Math": op.form == "compute", "Op": True, "ShapePlan": True},
         "tensors": {
             "Axis": any(isinstance(item, Axis) for item in items),

@@ -8,9 +8,7 @@ from typing import Any
 from opgen.analysis import Library
 from opgen.emit.python import spelling
 from opgen.emit.python.definition import definition_source
-from opgen.emit.python.math import primitives_of
 from opgen.emit.rendering import Files, render, runtime_files
-from opgen.lang.primitives import PRIMITIVES
 from opgen.spec.model import Op
 from opgen.spec.names import code_name
 
@@ -32,9 +30,6 @@ def python_files(library: Library) -> Files:
     ops = [program.op for program in library.programs]
     for program in library.programs:
         files[f"{root}/_ops/{program.op.snake_name}_op.py"] = definition_source(program)
-    used = set().union(*map(primitives_of, library.programs))
-    primitives = [primitive for name, primitive in PRIMITIVES.items() if name in used]
-    files[f"{root}/_primitives.py"] = render("python/primitives.py", primitives=primitives)
     files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops)
     files[f"{root}/__init__.py"] = render("python/init.py", project=project)
     functions = [_function(op) for op in ops]

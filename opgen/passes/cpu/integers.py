@@ -4,14 +4,29 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.lang.nodes import Cast, Const, Convert, Pointwise
+from opgen.loops.algebra import call
 from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
+from opgen.runtime.python.math.nodes import Cast, Const, Convert, Pointwise
 from opgen.spec.dtypes import DTYPES
 from opgen.targets.target import Target
 
 Interval = tuple[float, float]
 _LOW, _HIGH = -(2**31), 2**31 - 1
+
+
+def shift_for_division(version: Version, target: Target) -> Version:
+    """`//` and `%` of an integer by a power of two take one instruction for all lanes."""
+
+    def rule(value: Value) -> Value | None:
+        match value:
+            case Pointwise("floor_divide" | "modulo" as function, (x, Const(int(divisor))), "int") if (
+                1 < divisor <= _HIGH and divisor.bit_count() == 1
+            ):
+                return call("low_bits" if function == "modulo" else "shift_right", x, Const(divisor.bit_length() - 1))
+        return None
+
+    return version.rewritten(rule)
 
 
 def narrow_integers(version: Version, target: Target) -> Version:
@@ -59,6 +74,10 @@ def _result(function: str, operands: list[Interval]) -> Interval | None:
         case "multiply":
             products = [left * right for left in operands[0] for right in operands[1]]
             return min(products), max(products)
+        case "shift_right":
+            return min(ends[0], 0), max(ends[1], 0)
+        case "low_bits":
+            return 0, 2 ** ends[-1] - 1
         case "minimum" | "maximum" | "clip" | "where":
             return min(ends), max(ends)
         case "negate" | "abs" | "sign":

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const, Index, Scan
 from opgen.loops.algebra import ONE, call
 from opgen.loops.space import OUTER, Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Gather, Load, Named, Reduction, Value
+from opgen.loops.values import Gather, Load, Lookup, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import store_at
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Index, Scan
 from opgen.targets.target import Target
 
-_ROWS = Named("rows together", 4)
+ROWS = Named("rows together", 4)
 _MOST_JAMMED_VALUES = 200
 
 
 def jam_rows(version: Version, target: Target) -> Version | list[Version]:
     """Computes several rows of a contraction side by side, so that they share the loads of its columns."""
-    if version.is_in_blocks or version.is_for_few or not (found := _rows_and_columns(version)):
+    if version.is_in_blocks or version.is_for_few or version.is_rare or not (found := _rows_and_columns(version)):
         return version
     few = [
         replace(version, space=version.space.with_short(axis)).when(
-            call("less", version.space.extent(axis), _ROWS), f"few_{axis}"
+            call("less", version.space.extent(axis), ROWS), f"few_{axis}"
         )
         for axis in found
     ]
-    return [*few, _jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
+    return [*few, jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
 
 
 def _rows_and_columns(version: Version) -> tuple[str, str] | None:
@@ -51,7 +51,7 @@ def _reads(reduction: Reduction) -> list[Value]:
     """What each step takes from memory."""
 
     def is_read(value: Value) -> bool:
-        return isinstance(value, Load | Gather | Reduction)
+        return isinstance(value, Load | Gather | Lookup | Reduction)
 
     def varies(value: Value) -> bool:
         return not value.axes.isdisjoint(reduction.over)
@@ -60,12 +60,13 @@ def _reads(reduction: Reduction) -> list[Value]:
     return [value for value in reached if is_read(value) and varies(value)]
 
 
-def _jammed(version: Version, axis: str) -> Version:
+def jammed(version: Version, axis: str) -> Version:
     """The last group repeats the last row, instead of having a loop of its own."""
     groups, size = f"{axis} group", version.space.extent(axis)
-    space = version.space.with_axis(Axis(groups, call("ceiling_divide", size, _ROWS), is_scalar=True), before=axis)
-    first = call("multiply", Index(groups), _ROWS)
-    later = (call("add", first, Const(row)) for row in range(1, _ROWS.value))
+    count, most = (call("ceiling_divide", each, ROWS) for each in (size, version.space.capacity(axis)))
+    space = version.space.with_axis(Axis(groups, count, most if size.axes else None, is_scalar=True), before=axis)
+    first = call("multiply", Index(groups), ROWS)
+    later = (call("add", first, Const(row)) for row in range(1, ROWS.value))
     rows = [first, *(call("minimum", row, call("subtract", size, ONE)) for row in later)]
     for number, row in enumerate(rows):
         version.labels.names.setdefault(row, f"row_{number}")

@@ -44,7 +44,7 @@ def order_buffers(version: Version, target: Target) -> Version:
                 uses[place.memory][vector.axis] += weight
         for gather in values:
             if isinstance(gather, Gather) and isinstance(buffer := gather.place.memory, Buffer) and gather.slide:
-                uses[buffer][buffer.block[-1]] += weight if vector.axis in gather.slide.position.axes else 0
+                uses[buffer][buffer.block[-1]] += weight if vector.axis in gather.slide.axes else 0
 
     def reordered(buffer: Buffer) -> tuple[str, ...]:
         runs = [*((axis,) for axis in buffer.axes if axis not in buffer.block), buffer.block]

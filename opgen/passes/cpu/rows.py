@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from opgen.lang.nodes import Const, Index
 from opgen.loops.algebra import ZERO, call, unchanged
 from opgen.loops.buffers import with_accesses_moved
 from opgen.loops.statements import (
@@ -25,6 +24,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import Buffer, IsApart, Load, Place, Reread, Row, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_adjacent, own_accesses
+from opgen.runtime.python.math.nodes import Const, Index
 from opgen.targets.target import Target
 
 _MOST_REMEMBERED = 4

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.lang.nodes import Const
 from opgen.loops.algebra import call
 from opgen.loops.space import Space
 from opgen.loops.statements import (
@@ -25,6 +24,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import Load, Share, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, total_cost
+from opgen.runtime.python.math.nodes import Const
 from opgen.targets.target import Target
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 
-from opgen.lang.nodes import Index
 from opgen.loops.algebra import ONE, ZERO, unchanged
 from opgen.loops.statements import (
     InTiles,
@@ -21,6 +20,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import FromTile, Load, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_alternate, is_scattered, own_accesses
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Target
 
 _MOST_TILES = 8

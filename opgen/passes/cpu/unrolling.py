@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.lang.nodes import Index
 from opgen.loops.statements import Loop, Nest, Store, map_loops, nests, own_values
 from opgen.loops.values import Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.cpu.vectors import needs_a_gather
 from opgen.passes.strides import is_scattered
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Target
 
 _MOST_VECTORS = 4
@@ -21,8 +21,8 @@ _SPARE_REGISTERS = 4
 
 def widen_steps(version: Version, target: Target) -> Version:
     """Several vectors a step hide latency, until their values no longer fit in registers."""
-    if version.is_for_few and needs_a_gather(version):
-        # A gather is long to compile.
+    # A gather is long to compile.
+    if version.is_rare or (version.is_for_few and needs_a_gather(version)):
         return version
 
     def widened(nest: Nest) -> list[Loop]:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const
 from opgen.loops.algebra import call
 from opgen.loops.space import OUTER, Space
 from opgen.loops.statements import (
@@ -30,6 +28,8 @@ from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
 from opgen.passes.strides import is_alternate, is_contiguous, is_scattered, lane_stride
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const
 from opgen.targets.target import Target
 
 # Reducing the lanes of a vector takes about as long as transposing this many elements.
@@ -115,7 +115,13 @@ def split_short_rows(version: Version, target: Target) -> list[Version]:
     # The last vector loop is the main one, since those before it only prepare for it.
     loops = _vector_loops(version)
     is_jammed = any(axis.is_scalar for axis in version.space.axes)
-    if not loops or version.is_for_few or is_jammed or isinstance(size := version.space.extent(loops[-1].axis), Const):
+    if (
+        not loops
+        or version.is_for_few
+        or version.is_rare
+        or is_jammed
+        or isinstance(size := version.space.extent(loops[-1].axis), Const)
+    ):
         return [version]
     axis = loops[-1].axis
     across = vectorise(replace(version, space=version.space.with_short(axis)), target)

@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from opgen.lang.graph import assert_never, walk, with_nodes
-from opgen.lang.nodes import Const, Index, Scan, widened
 from opgen.loops.algebra import ZERO, call, rewritten
 from opgen.loops.gathers import gather
 from opgen.loops.naming import name_for
@@ -52,6 +50,8 @@ from opgen.passes.nesting.tasks import (
     needs_of,
     scans_stepped_by,
 )
+from opgen.runtime.python.math.graph import assert_never, walk, with_nodes
+from opgen.runtime.python.math.nodes import Const, Index, Scan, widened
 from opgen.targets.target import Target
 
 _TABLES = (Table, Product, View, State, Fold, Outcome)

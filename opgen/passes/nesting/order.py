@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from opgen.lang.nodes import Index, Scan
 from opgen.loops.space import Space
 from opgen.loops.values import WHOLE_LOOPS, Load, Outcome, Product, Value
 from opgen.passes.nesting.tasks import Output, Scope, Task
+from opgen.runtime.python.math.nodes import Index, Scan
 
 
 def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], str]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from opgen.lang.graph import NO_AXES, walk
-from opgen.lang.nodes import Scan
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Buffer, Carry, Fold, Last, Product, Reduction, Value
+from opgen.runtime.python.math.graph import NO_AXES, walk
+from opgen.runtime.python.math.nodes import Scan
 
 
 @dataclass(frozen=True, eq=False)

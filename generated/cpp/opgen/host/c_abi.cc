@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/errors.h"
 #include "opgen/host/invoke.h"
+#include "opgen/host/isa.h"
 #include "opgen/message.h"
 
 #define OPGEN_EXPORT extern "C" __attribute__((visibility("default")))

@@ -2,15 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <string>
 
 #include "opgen/host/shape_rule.h"
 
 namespace opgen {
-
-// The best instruction set that the CPU has and OPGEN_ISA allows. Fails if OPGEN_ISA names none.
-Isa active_isa();
-const char* name_of(Isa isa);
 
 struct Solution;
 
@@ -31,8 +26,5 @@ struct Node {
 
 // In `outputs`, only `present` is set on entry.
 void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena);
-
-// What the exception being handled says, after the op's name, as valid UTF-8 with no NUL.
-std::string current_error(const char* subject);
 
 }  // namespace opgen

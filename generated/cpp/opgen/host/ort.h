@@ -4,9 +4,11 @@
 #include <onnxruntime_c_api.h>
 
 #include <memory>
+#include <vector>
 
 #include "opgen/host/invoke.h"
 #include "opgen/host/ort_newer.h"
+#include "opgen/packings.h"
 
 namespace opgen::ort {
 
@@ -38,11 +40,15 @@ using Owned = std::unique_ptr<T, Release>;
 // The kernel of one node. Runs may overlap, so it is not changed after `bind`.
 class NodeKernel {
  public:
+  // For each input, null unless the model fixes it.
+  using Constants = std::vector<std::unique_ptr<Packings>>;
+
   void bind(const Definition& op, int signature, const OrtKernelInfo* info);
   OrtStatus* run(OrtKernelContext* context) const noexcept;
 
  private:
   Node node_;
+  Constants constants_;
   int input_count_ = 0;
   const bool* has_output_ = nullptr;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/errors.h"
 #include "opgen/host/ort.h"
 #include "opgen/message.h"
 
@@ -142,7 +143,12 @@ class KernelAttributes final : public AttributeSource {
 
 class OrtHost final : public Host {
  public:
-  OrtHost(const Node& node, OrtKernelContext* context) : node_(node), context_(context) {}
+  OrtHost(const Node& node, const NodeKernel::Constants& constants, OrtKernelContext* context)
+      : node_(node), constants_(constants), context_(context) {}
+
+  Packings* packings_of(int input) override {
+    return static_cast<size_t>(input) < constants_.size() ? constants_[input].get() : nullptr;
+  }
 
   void* allocate(int output, Shape shape) override {
     OrtValue* value = nullptr;
@@ -178,6 +184,7 @@ class OrtHost final : public Host {
 
  private:
   const Node& node_;
+  const NodeKernel::Constants& constants_;
   OrtKernelContext* context_;
   std::list<std::pair<OrtValue*, std::vector<std::string>>> strings_;
 };
@@ -193,6 +200,13 @@ void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* 
     check(api->KernelInfo_GetInputCount(info, &inputs));
     check(api->KernelInfo_GetOutputCount(info, &outputs));
     input_count_ = static_cast<int>(inputs);
+    for (size_t index = 0; op.is_math && index < inputs; ++index) {
+      // An initializer that a feed may override is no constant.
+      int is_constant = 0;
+      const OrtValue* value = nullptr;
+      check(api->KernelInfoGetConstantInput_tensor(info, index, &is_constant, &value));
+      constants_.push_back(is_constant ? std::make_unique<Packings>() : nullptr);
+    }
     bool* const has_output = node_.arena.take<bool>(op.outputs.size());
     for (size_t index = 0; index < op.outputs.size(); ++index) {
       size_t terminated_length = 0;
@@ -230,7 +244,7 @@ OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
     }
     Tensor* const outputs = arena.take<Tensor>(op.outputs.size());
     for (int index = 0; index < count(op.outputs); ++index) outputs[index] = {has_output_[index]};
-    OrtHost host(node_, context);
+    OrtHost host(node_, constants_, context);
     invoke(node_, host, inputs, input_count, outputs, arena);
     host.write_strings();
     return nullptr;

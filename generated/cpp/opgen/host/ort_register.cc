@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "opgen/host/errors.h"
+#include "opgen/host/isa.h"
 #include "opgen/host/ort.h"
 #include "opgen/message.h"
 

@@ -44,6 +44,39 @@ OPGEN_INLINE T scalar_floor_divide(T a, T b) {
   }
 }
 
+// `x // 2 ** count` and `x % 2 ** count`.
+template <class X>
+OPGEN_INLINE auto shift_right(X x, int64_t count) {
+  if constexpr (kLanesOf<X> == 0) {
+    return x >> count;
+  } else if constexpr (kIsRamp<X>) {
+    return shift_right(as<Common<X>>(x), count);
+  } else if constexpr (kLanesOf<X> == kWidth<ElementOf<X>>) {
+    return X{x.batch >> static_cast<int>(count)};
+  } else {
+    return X{shift_right(x.low, count), shift_right(x.high, count)};
+  }
+}
+
+template <class X>
+OPGEN_INLINE auto low_bits(X x, int64_t count) {
+  const auto mask = static_cast<ElementOf<X>>((int64_t{1} << count) - 1);
+  if constexpr (kLanesOf<X> == 0) {
+    return x & mask;
+  } else {
+    return same::bit_and(as<Common<X>>(x), as<Common<X>>(mask));
+  }
+}
+
+// Of sizes, which are not negative.
+OPGEN_INLINE int64_t ceiling_divide(int64_t size, int64_t part) { return part > 0 ? (size + part - 1) / part : 0; }
+
+// The length of the fewest even blocks of at most `most` that cover a size, rounded up to a multiple.
+OPGEN_INLINE int64_t block_size(int64_t size, int64_t most, int64_t multiple) {
+  const int64_t blocks = ceiling_divide(size, greater(most, multiple));
+  return greater<int64_t>(ceiling_divide(ceiling_divide(size, blocks), multiple), 1) * multiple;
+}
+
 OPGEN_INLINE int64_t scalar_power(int64_t base, int64_t exponent) {
   int64_t result = 1;
   for (; exponent > 0; exponent >>= 1, base *= base) {

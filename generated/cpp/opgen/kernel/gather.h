@@ -40,51 +40,6 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Ste
   }
 }
 
-// An offset whose innermost index is kept apart, because it may be the vector loop's own plus something.
-template <class Offset, class Index>
-struct Window {
-  Offset offset;
-  Index index;
-  int64_t size;
-
-  OPGEN_INLINE auto joined() const {
-    return where(both(offset >= 0, both(index >= 0, index < size)), to<int64_t>(offset) + index, -1);
-  }
-};
-
-template <class Offset, class Index>
-OPGEN_INLINE Window<Offset, Index> window(Offset offset, Index index, int64_t size) {
-  return {offset, index, size};
-}
-
-template <class T, class S, class Unit, class Offset, class Index>
-OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Index> at, T fill) {
-  return gather<T>(data, base, unit, at.joined(), fill);
-}
-
-// Lanes that hang over an edge are rare, so they are read by a small loop.
-template <class T, class L, class S, class Step, class Unit, class Offset, class Index, class Fill>
-OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit,
-                                       Window<Offset, Index> at, Fill fill) {
-  constexpr int N = L::kLanes;
-  if constexpr (kLanesOf<Offset> == 0 && kIsRamp<Index> && std::is_same_v<Step, Stride<0>>) {
-    const int64_t first = at.index.first;
-    if (at.offset < 0) return as<Like<T, N>>(fill);
-    if (first >= 0 && first <= at.size - lanes.count)
-      return load<T>(lanes, data + (base + (at.offset + first) * int64_t{unit}), unit);
-    alignas(64) Carrier<T, N> values[N] = {};
-    for (int lane = 0; lane < lanes.count; ++lane) {
-      const int64_t own = first + lane;
-      if (own >= 0 && own < at.size)
-        values[lane] = load<Carrier<T, N>>(data + (base + (at.offset + own) * int64_t{unit}));
-    }
-    const auto is_inside = both(at.index >= 0, at.index < at.size);
-    return as<Like<T, N>>(where(is_inside, from_carrier<T>(read<Carrier<T, N>, N>(values)), fill));
-  } else {
-    return gather<T>(lanes, data, base, stride, unit, at.joined(), fill);
-  }
-}
-
 // Stands for `lanes` outside a vector loop.
 struct NoLanes {};
 

@@ -54,6 +54,13 @@ OPGEN_INLINE void carry_at(int64_t index, Accumulators&... accumulators) {
   if (OPGEN_UNLIKELY((index & (kCarryEvery - 1)) == kCarryEvery - 1)) (accumulators.carry(), ...);
 }
 
+// The same, for a loop each of whose steps adds `inner_steps` terms.
+template <class... Accumulators>
+OPGEN_INLINE void carry_after(int64_t index, int64_t inner_steps, Accumulators&... accumulators) {
+  constexpr int64_t kFew = 16;
+  if (OPGEN_UNLIKELY(inner_steps > kFew || index % kFew == kFew - 1)) (accumulators.carry(), ...);
+}
+
 template <class Function>
 OPGEN_INLINE void run_tasks(const Call& call, int64_t tasks, const Function& function) {
   const Task task = [](const void* self, int64_t index) { (*static_cast<const Function*>(self))(index); };

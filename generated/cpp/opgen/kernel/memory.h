@@ -164,6 +164,9 @@ OPGEN_INLINE Like<T, N> load(Lanes<F, N, Partial> lanes, const S* data, Step str
       if (!lanes.is_short()) return load_alternate<C, N>(data);
     } else if constexpr (std::is_integral_v<Step>) {
       if (stride == 1) return load<T>(lanes, data);
+      if constexpr (std::is_same_v<S, C>) {
+        if (stride == 2 && !lanes.is_short()) return load_alternate<C, N>(data);
+      }
     }
     if (!lanes.is_short()) {
       return from_carrier<T>(

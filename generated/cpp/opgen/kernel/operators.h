@@ -32,7 +32,13 @@ OPGEN_INLINE auto operator-(A a, B b) {
 
 template <class A, class B, IfVector<A, B> = 0>
 OPGEN_INLINE auto operator*(A a, B b) {
-  return same::multiply(as<Common<A, B>>(a), as<Common<A, B>>(b));
+  using V = Common<A, B>;
+  if constexpr (kIsRamp<A> && kLanesOf<B> == 0) {
+    // The product of vectors is then the same in every step.
+    return same::add(as<V>(a.first * b), same::multiply(iota<int64_t, kLanesOf<A>>(), as<V>(b)));
+  } else {
+    return same::multiply(as<V>(a), as<V>(b));
+  }
 }
 
 template <class A, class B, IfVector<A, B> = 0>

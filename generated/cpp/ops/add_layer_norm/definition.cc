@@ -4,46 +4,54 @@
 
 OPGEN_DECLARE_KERNELS(add_layer_norm_kernels)
 
-namespace opgen {
+namespace opgen::add_layer_norm_op {
 
-extern const Definition add_layer_norm_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_residual, kInput_weight, kInput_bias };
+enum { kAttribute_epsilon };
+enum { kEllipsis, kSize_D };
+
+extern const Definition definition = {
     "AddLayerNorm",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
-        {"residual", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
-        {"weight", "T[D]", Presence::required, {{"D", {{1}}}}},
-        {"bias", "T[D]", Presence::optional, {{"D", {{1}}}}},
+        {"x", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
+        {"residual", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
+        {"weight", "T[D]", Presence::required, {{"D", {{kSize_D}}}}},
+        {"bias", "T[D]", Presence::optional, {{"D", {{kSize_D}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
-        {"total", "T[..., D]", Presence::optional, {{"...", {}, 0}, {"D", {{1}}}}},
+        {"y", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
+        {"total", "T[..., D]", Presence::optional, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
     },
     // Attributes
     {
         {"epsilon", AttributeKind::real,
-         [] { Attribute value; value.real = 1e-05f; return value; },
-         "at least 0.0", [](const Attribute& value) { return value.real >= 0.0f; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 1e-05f; return value; },
+         /* expected */ "at least 0.0",
+         [](const Attribute& value) { return value.real >= 0.0f; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"...", Origin::broadcast},
         {"D", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1, 2},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_residual, kInput_weight},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {1, 1}, {2, 0},
+        {kInput_x, 1},  // D
+        {kInput_residual, 1},  // D
+        {kInput_weight, 0},  // D
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64, DType::float64, DType::float64, DType::float64},
@@ -54,4 +62,4 @@ extern const Definition add_layer_norm_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::add_layer_norm_op

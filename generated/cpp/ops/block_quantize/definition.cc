@@ -4,48 +4,56 @@
 
 OPGEN_DECLARE_KERNELS(block_quantize_kernels)
 
-namespace opgen {
+namespace opgen::block_quantize_op {
 
-extern const Definition block_quantize_definition = {
+// Positions in the lists below.
+enum { kInput_x };
+enum { kAttribute_block_size };
+enum { kEllipsis, kSize_B, kSize_block_size };
+
+extern const Definition definition = {
     "BlockQuantize",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., B*block_size]", Presence::required, {{"...", {}, 0}, {"B*block_size", {{1}, {2}}}}},
+        {"x", "T[..., B*block_size]", Presence::required,
+         {{"...", {}, kEllipsis}, {"B*block_size", {{kSize_B}, {kSize_block_size}}}}},
     },
     // Outputs
     {
-        {"values", "int8[..., B*block_size]", Presence::required, {{"...", {}, 0}, {"B*block_size", {{1}, {2}}}}},
-        {"scale", "T[..., B]", Presence::required, {{"...", {}, 0}, {"B", {{1}}}}},
+        {"values", "int8[..., B*block_size]", Presence::required,
+         {{"...", {}, kEllipsis}, {"B*block_size", {{kSize_B}, {kSize_block_size}}}}},
+        {"scale", "T[..., B]", Presence::required, {{"...", {}, kEllipsis}, {"B", {{kSize_B}}}}},
     },
     // Attributes
     {
         {"block_size", AttributeKind::integer,
-         [] { Attribute value; value.integer = 32; return value; },
-         "at least 1", [](const Attribute& value) { return value.integer >= 1; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.integer = 32; return value; },
+         /* expected */ "at least 1",
+         [](const Attribute& value) { return value.integer >= 1; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"...", Origin::broadcast},
         {"B", Origin::input},
-        {"block_size", Origin::attribute, {"block_size", {}, {0},
+        {"block_size", Origin::attribute, {"block_size", {}, {kAttribute_block_size},
          [](const int64_t*, const Attribute* attributes) -> int64_t {
-           const int64_t block_size = attributes[0].integer;
-           return block_size;
+           const int64_t block_size_ = attributes[kAttribute_block_size].integer;
+           return block_size_;
          }}},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
+    // The order in which the required inputs are placed
+    {kInput_x},
+    // The order in which sizes are read and checked
     {
-        {0, 1},
+        {kInput_x, 1},  // B*block_size
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::int8, DType::float32},
         {DType::float16, DType::int8, DType::float16},
@@ -55,4 +63,4 @@ extern const Definition block_quantize_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::block_quantize_op

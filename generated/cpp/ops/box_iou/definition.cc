@@ -4,39 +4,45 @@
 
 OPGEN_DECLARE_KERNELS(box_iou_kernels)
 
-namespace opgen {
+namespace opgen::box_iou_op {
 
-extern const Definition box_iou_definition = {
+// Positions in the lists below.
+enum { kInput_a, kInput_b };
+enum { kSize_N, kSize_M };
+
+extern const Definition definition = {
     "BoxIou",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"a", "T[N, 4]", Presence::required, {{"N", {{0}}}, {"4", {{kNone, 4}}}}},
-        {"b", "T[M, 4]", Presence::required, {{"M", {{1}}}, {"4", {{kNone, 4}}}}},
+        {"a", "T[N, 4]", Presence::required, {{"N", {{kSize_N}}}, {"4", {fixed_factor(4)}}}},
+        {"b", "T[M, 4]", Presence::required, {{"M", {{kSize_M}}}, {"4", {fixed_factor(4)}}}},
     },
     // Outputs
     {
-        {"iou", "T[N, M]", Presence::required, {{"N", {{0}}}, {"M", {{1}}}}},
+        {"iou", "T[N, M]", Presence::required, {{"N", {{kSize_N}}}, {"M", {{kSize_M}}}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"N", Origin::input},
         {"M", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_a, kInput_b},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {1, 1}, {0, 0}, {1, 0},
+        {kInput_a, 1},  // 4
+        {kInput_b, 1},  // 4
+        {kInput_a, 0},  // N
+        {kInput_b, 0},  // M
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64},
@@ -45,4 +51,4 @@ extern const Definition box_iou_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::box_iou_op

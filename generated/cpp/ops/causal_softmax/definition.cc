@@ -4,27 +4,32 @@
 
 OPGEN_DECLARE_KERNELS(causal_softmax_kernels)
 
-namespace opgen {
+namespace opgen::causal_softmax_op {
 
-extern const Definition causal_softmax_definition = {
+// Positions in the lists below.
+enum { kInput_x };
+enum { kAttribute_scale };
+enum { kEllipsis, kSize_Q, kSize_K };
+
+extern const Definition definition = {
     "CausalSoftmax",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., Q, K]", Presence::required, {{"...", {}, 0}, {"Q", {{1}}}, {"K", {{2}}}}},
+        {"x", "T[..., Q, K]", Presence::required, {{"...", {}, kEllipsis}, {"Q", {{kSize_Q}}}, {"K", {{kSize_K}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., Q, K]", Presence::required, {{"...", {}, 0}, {"Q", {{1}}}, {"K", {{2}}}}},
+        {"y", "T[..., Q, K]", Presence::required, {{"...", {}, kEllipsis}, {"Q", {{kSize_Q}}}, {"K", {{kSize_K}}}}},
     },
     // Attributes
     {
         {"scale", AttributeKind::real,
-         [] { Attribute value; value.real = 1.0f; return value; },
-         nullptr, nullptr,
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 1.0f; return value; },
+         /* any value */ nullptr, nullptr,
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
@@ -32,15 +37,16 @@ extern const Definition causal_softmax_definition = {
         {"Q", Origin::input},
         {"K", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
+    // The order in which the required inputs are placed
+    {kInput_x},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {0, 2},
+        {kInput_x, 1},  // Q
+        {kInput_x, 2},  // K
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32},
         {DType::float64, DType::float64},
@@ -51,4 +57,4 @@ extern const Definition causal_softmax_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::causal_softmax_op

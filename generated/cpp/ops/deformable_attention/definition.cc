@@ -4,28 +4,40 @@
 
 OPGEN_DECLARE_KERNELS(deformable_attention_kernels)
 
-namespace opgen {
+namespace opgen::deformable_attention_op {
 
-extern const Definition deformable_attention_definition = {
+// Positions in the lists below.
+enum { kInput_value, kInput_shapes, kInput_starts, kInput_locations, kInput_weights };
+enum { kSize_B, kSize_S, kSize_M, kSize_D, kSize_L, kSize_Q, kSize_P, kSize_Down, kSize_Across };
+
+extern const Definition definition = {
     "DeformableAttention",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"value", "T[B, S, M, D]", Presence::required, {{"B", {{0}}}, {"S", {{1}}}, {"M", {{2}}}, {"D", {{3}}}}},
-        {"shapes", "int64[L, 2]", Presence::required, {{"L", {{4}}}, {"2", {{kNone, 2}}}}},
-        {"starts", "int64[L]", Presence::required, {{"L", {{4}}}}},
-        {"locations", "T[B, Q, M, L, P, 2]", Presence::required, {{"B", {{0}}}, {"Q", {{5}}}, {"M", {{2}}}, {"L", {{4}}}, {"P", {{6}}}, {"2", {{kNone, 2}}}}},
-        {"weights", "T[B, Q, M, L, P]", Presence::required, {{"B", {{0}}}, {"Q", {{5}}}, {"M", {{2}}}, {"L", {{4}}}, {"P", {{6}}}}},
+        {"value", "T[B, S, M, D]", Presence::required,
+         {{"B", {{kSize_B}}}, {"S", {{kSize_S}}}, {"M", {{kSize_M}}}, {"D", {{kSize_D}}}}},
+        {"shapes", "int64[L, 2]", Presence::required, {{"L", {{kSize_L}}}, {"2", {fixed_factor(2)}}}},
+        {"starts", "int64[L]", Presence::required, {{"L", {{kSize_L}}}}},
+        {"locations", "T[B, Q, M, L, P, 2]", Presence::required,
+         {{"B", {{kSize_B}}},
+          {"Q", {{kSize_Q}}},
+          {"M", {{kSize_M}}},
+          {"L", {{kSize_L}}},
+          {"P", {{kSize_P}}},
+          {"2", {fixed_factor(2)}}}},
+        {"weights", "T[B, Q, M, L, P]", Presence::required,
+         {{"B", {{kSize_B}}}, {"Q", {{kSize_Q}}}, {"M", {{kSize_M}}}, {"L", {{kSize_L}}}, {"P", {{kSize_P}}}}},
     },
     // Outputs
     {
-        {"y", "T[B, Q, M*D]", Presence::required, {{"B", {{0}}}, {"Q", {{5}}}, {"M*D", {{2}, {3}}}}},
+        {"y", "T[B, Q, M*D]", Presence::required,
+         {{"B", {{kSize_B}}}, {"Q", {{kSize_Q}}}, {"M*D", {{kSize_M}, {kSize_D}}}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"B", Origin::input},
@@ -44,16 +56,34 @@ extern const Definition deformable_attention_definition = {
            return 2;
          }}},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1, 2, 3, 4},
+    // The order in which the required inputs are placed
+    {kInput_value, kInput_shapes, kInput_starts, kInput_locations, kInput_weights},
+    // The order in which sizes are read and checked
     {
-        {kNone, 7}, {kNone, 8}, {1, 1}, {3, 5}, {0, 0}, {3, 0}, {4, 0}, {0, 1}, {0, 2}, {3, 2},
-        {4, 2}, {0, 3}, {1, 0}, {2, 0}, {3, 3}, {4, 3}, {3, 1}, {4, 1}, {3, 4}, {4, 4},
+        {kNone, kSize_Down},  // by its formula
+        {kNone, kSize_Across},  // by its formula
+        {kInput_shapes, 1},  // 2
+        {kInput_locations, 5},  // 2
+        {kInput_value, 0},  // B
+        {kInput_locations, 0},  // B
+        {kInput_weights, 0},  // B
+        {kInput_value, 1},  // S
+        {kInput_value, 2},  // M
+        {kInput_locations, 2},  // M
+        {kInput_weights, 2},  // M
+        {kInput_value, 3},  // D
+        {kInput_shapes, 0},  // L
+        {kInput_starts, 0},  // L
+        {kInput_locations, 3},  // L
+        {kInput_weights, 3},  // L
+        {kInput_locations, 1},  // Q
+        {kInput_weights, 1},  // Q
+        {kInput_locations, 4},  // P
+        {kInput_weights, 4},  // P
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::int64, DType::int64, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::int64, DType::int64, DType::float64, DType::float64, DType::float64},
@@ -62,4 +92,4 @@ extern const Definition deformable_attention_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::deformable_attention_op

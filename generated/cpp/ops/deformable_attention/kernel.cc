@@ -120,7 +120,6 @@ void run(const Call& call) {
           each_vector<F, kVectorsOfD>(share[3].begin, share[3].end, [&](auto d) {
             Along<Sum, F, decltype(d)::kLanes> running_sum;
             for (int64_t l = 0; l < L; ++l) {
-              Along<Sum, F, decltype(d)::kLanes> running_sum_total_plus_total;
               for (int64_t p = 0; p < P; ++p) {
                 const auto chosen = load<int64_t>(chosen_buffer + l * P + p);
                 const auto value_value = gather<F>(d, value, (b * S * M + m) * D + d.first, Stride<1>{}, Stride<1>{},
@@ -140,11 +139,10 @@ void run(const Call& call) {
                 const auto product4 = load<F>(product_buffer4 + l * P + p);
                 const auto total_plus_total = multiply_add(value_value, product,
                     value_value2 * product2) + multiply_add(value_value3, product3, value_value4 * product4);
-                running_sum_total_plus_total.add(total_plus_total);
-                carry_at(p, running_sum_total_plus_total);
+                running_sum.add(total_plus_total);
+                carry_at(p, running_sum);
               }
-              running_sum.add(running_sum_total_plus_total.result());
-              carry_at(l, running_sum);
+              carry_after(l, P, running_sum);
             }
             store(d, y + ((b * Q + q) * M + m) * D + d.first, running_sum.result());
           });

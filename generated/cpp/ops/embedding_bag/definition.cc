@@ -4,29 +4,38 @@
 
 OPGEN_DECLARE_KERNELS(embedding_bag_kernels)
 
-namespace opgen {
+namespace opgen::embedding_bag_op {
 
-extern const Definition embedding_bag_definition = {
+// Positions in the lists below.
+enum { kInput_table, kInput_ids, kInput_weights };
+enum { kAttribute_mode };
+enum { kSize_V, kSize_D, kSize_B, kSize_K };
+
+extern const Definition definition = {
     "EmbeddingBag",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"table", "T[V, D]", Presence::required, {{"V", {{0}}}, {"D", {{1}}}}},
-        {"ids", "I[B, K]", Presence::required, {{"B", {{2}}}, {"K", {{3}}}}},
-        {"weights", "T[B, K]", Presence::optional, {{"B", {{2}}}, {"K", {{3}}}}},
+        {"table", "T[V, D]", Presence::required, {{"V", {{kSize_V}}}, {"D", {{kSize_D}}}}},
+        {"ids", "I[B, K]", Presence::required, {{"B", {{kSize_B}}}, {"K", {{kSize_K}}}}},
+        {"weights", "T[B, K]", Presence::optional, {{"B", {{kSize_B}}}, {"K", {{kSize_K}}}}},
     },
     // Outputs
     {
-        {"y", "T[B, D]", Presence::required, {{"B", {{2}}}, {"D", {{1}}}}},
+        {"y", "T[B, D]", Presence::required, {{"B", {{kSize_B}}}, {"D", {{kSize_D}}}}},
     },
     // Attributes
     {
         {"mode", AttributeKind::text,
-         [] { Attribute value; value.text = std::string_view("sum", 3); return value; },
-         "one of 'sum', 'mean'", [](const Attribute& value) { return value.text == std::string_view("sum", 3) || value.text == std::string_view("mean", 4); },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.text = std::string_view("sum", 3); return value; },
+         /* expected */ "one of 'sum', 'mean'",
+         [](const Attribute& value) {
+           return value.text == std::string_view("sum", 3) ||
+                  value.text == std::string_view("mean", 4);
+         },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
@@ -35,15 +44,18 @@ extern const Definition embedding_bag_definition = {
         {"B", Origin::input},
         {"K", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_table, kInput_ids},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {1, 0}, {1, 1},
+        {kInput_table, 0},  // V
+        {kInput_table, 1},  // D
+        {kInput_ids, 0},  // B
+        {kInput_ids, 1},  // K
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::int64, DType::float32, DType::float32},
         {DType::float32, DType::int32, DType::float32, DType::float32},
@@ -56,4 +68,4 @@ extern const Definition embedding_bag_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::embedding_bag_op

@@ -4,54 +4,63 @@
 
 OPGEN_DECLARE_KERNELS(farthest_point_sampling_kernels)
 
-namespace opgen {
+namespace opgen::farthest_point_sampling_op {
 
-extern const Definition farthest_point_sampling_definition = {
+// Positions in the lists below.
+enum { kInput_points };
+enum { kAttribute_samples };
+enum { kSize_B, kSize_N, kSize_D, kSize_samples };
+
+extern const Definition definition = {
     "FarthestPointSampling",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"points", "T[B, N, D]", Presence::required, {{"B", {{0}}}, {"N", {{1}}}, {"D", {{2}}}}},
+        {"points", "T[B, N, D]", Presence::required, {{"B", {{kSize_B}}}, {"N", {{kSize_N}}}, {"D", {{kSize_D}}}}},
     },
     // Outputs
     {
-        {"indices", "int64[B, samples]", Presence::required, {{"B", {{0}}}, {"samples", {{3}}}}},
+        {"indices", "int64[B, samples]", Presence::required, {{"B", {{kSize_B}}}, {"samples", {{kSize_samples}}}}},
     },
     // Attributes
     {
         {"samples", AttributeKind::integer,
-         nullptr,
-         "at least 0", [](const Attribute& value) { return value.integer >= 0; },
-         kNone, DType::undefined},
+         /* required */ nullptr,
+         /* expected */ "at least 0",
+         [](const Attribute& value) { return value.integer >= 0; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"B", Origin::input},
         {"N", Origin::input},
         {"D", Origin::input},
-        {"samples", Origin::attribute, {"samples", {}, {0},
+        {"samples", Origin::attribute, {"samples", {}, {kAttribute_samples},
          [](const int64_t*, const Attribute* attributes) -> int64_t {
-           const int64_t samples = attributes[0].integer;
+           const int64_t samples = attributes[kAttribute_samples].integer;
            return samples;
          }}},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
+    // The order in which the required inputs are placed
+    {kInput_points},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {0, 2},
+        {kInput_points, 0},  // B
+        {kInput_points, 1},  // N
+        {kInput_points, 2},  // D
     },
     // Requirements
     {
-        {"samples <= N", {1}, {0},
+        {"samples <= N", {kSize_N}, {kAttribute_samples},
          [](const int64_t* sizes, const Attribute* attributes) -> int64_t {
-           const int64_t N = sizes[1];
-           const int64_t samples = attributes[0].integer;
+           const int64_t N = sizes[kSize_N];
+           const int64_t samples = attributes[kAttribute_samples].integer;
            return samples <= N;
          }},
     },
-    // Signatures
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::int64},
         {DType::float64, DType::int64},
@@ -60,4 +69,4 @@ extern const Definition farthest_point_sampling_definition = {
     /* is_math */ false,
 };
 
-}  // namespace opgen
+}  // namespace opgen::farthest_point_sampling_op

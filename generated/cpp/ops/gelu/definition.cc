@@ -4,43 +4,52 @@
 
 OPGEN_DECLARE_KERNELS(gelu_kernels)
 
-namespace opgen {
+namespace opgen::gelu_op {
 
-extern const Definition gelu_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_bias };
+enum { kAttribute_approximate };
+enum { kEllipsis, kSize_D };
+
+extern const Definition definition = {
     "Gelu",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
-        {"bias", "T[D]", Presence::optional, {{"D", {{1}}}}},
+        {"x", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
+        {"bias", "T[D]", Presence::optional, {{"D", {{kSize_D}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
+        {"y", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
     },
     // Attributes
     {
         {"approximate", AttributeKind::text,
-         [] { Attribute value; value.text = std::string_view("none", 4); return value; },
-         "one of 'none', 'tanh'", [](const Attribute& value) { return value.text == std::string_view("none", 4) || value.text == std::string_view("tanh", 4); },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.text = std::string_view("none", 4); return value; },
+         /* expected */ "one of 'none', 'tanh'",
+         [](const Attribute& value) {
+           return value.text == std::string_view("none", 4) ||
+                  value.text == std::string_view("tanh", 4);
+         },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"...", Origin::broadcast},
         {"D", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
+    // The order in which the required inputs are placed
+    {kInput_x},
+    // The order in which sizes are read and checked
     {
-        {0, 1},
+        {kInput_x, 1},  // D
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64},
@@ -51,4 +60,4 @@ extern const Definition gelu_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::gelu_op

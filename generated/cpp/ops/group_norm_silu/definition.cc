@@ -4,54 +4,65 @@
 
 OPGEN_DECLARE_KERNELS(group_norm_silu_kernels)
 
-namespace opgen {
+namespace opgen::group_norm_silu_op {
 
-extern const Definition group_norm_silu_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_weight, kInput_bias };
+enum { kAttribute_groups, kAttribute_epsilon };
+enum { kSize_N, kSize_groups, kSize_C, kEllipsis };
+
+extern const Definition definition = {
     "GroupNormSilu",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[N, groups*C, ...]", Presence::required, {{"N", {{0}}}, {"groups*C", {{1}, {2}}}, {"...", {}, 3}}},
-        {"weight", "T[groups*C]", Presence::required, {{"groups*C", {{1}, {2}}}}},
-        {"bias", "T[groups*C]", Presence::optional, {{"groups*C", {{1}, {2}}}}},
+        {"x", "T[N, groups*C, ...]", Presence::required,
+         {{"N", {{kSize_N}}}, {"groups*C", {{kSize_groups}, {kSize_C}}}, {"...", {}, kEllipsis}}},
+        {"weight", "T[groups*C]", Presence::required, {{"groups*C", {{kSize_groups}, {kSize_C}}}}},
+        {"bias", "T[groups*C]", Presence::optional, {{"groups*C", {{kSize_groups}, {kSize_C}}}}},
     },
     // Outputs
     {
-        {"y", "T[N, groups*C, ...]", Presence::required, {{"N", {{0}}}, {"groups*C", {{1}, {2}}}, {"...", {}, 3}}},
+        {"y", "T[N, groups*C, ...]", Presence::required,
+         {{"N", {{kSize_N}}}, {"groups*C", {{kSize_groups}, {kSize_C}}}, {"...", {}, kEllipsis}}},
     },
     // Attributes
     {
         {"groups", AttributeKind::integer,
-         nullptr,
-         "at least 1", [](const Attribute& value) { return value.integer >= 1; },
-         kNone, DType::undefined},
+         /* required */ nullptr,
+         /* expected */ "at least 1",
+         [](const Attribute& value) { return value.integer >= 1; },
+         /* length */ kNone, DType::undefined},
         {"epsilon", AttributeKind::real,
-         [] { Attribute value; value.real = 1e-05f; return value; },
-         "at least 0.0", [](const Attribute& value) { return value.real >= 0.0f; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 1e-05f; return value; },
+         /* expected */ "at least 0.0",
+         [](const Attribute& value) { return value.real >= 0.0f; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"N", Origin::input},
-        {"groups", Origin::attribute, {"groups", {}, {0},
+        {"groups", Origin::attribute, {"groups", {}, {kAttribute_groups},
          [](const int64_t*, const Attribute* attributes) -> int64_t {
-           const int64_t groups = attributes[0].integer;
+           const int64_t groups = attributes[kAttribute_groups].integer;
            return groups;
          }}},
         {"C", Origin::input},
         {"...", Origin::broadcast},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_weight},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {1, 0},
+        {kInput_x, 0},  // N
+        {kInput_x, 1},  // groups*C
+        {kInput_weight, 0},  // groups*C
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64, DType::float64},
@@ -61,4 +72,4 @@ extern const Definition group_norm_silu_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::group_norm_silu_op

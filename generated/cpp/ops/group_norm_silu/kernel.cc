@@ -110,28 +110,24 @@ void run_general(const Call& call) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
         // centred = x - mean(x, C, ...)
-        Along<Sum, F> running_sum;
+        Across<Sum, F, F, kVectorsOfBatch> running_sum;
         for (int64_t c = 0; c < C; ++c) {
-          Across<Sum, F, F, kVectorsOfBatch> running_sum_x;
           each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
             const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
-            running_sum_x.add(i, x_i);
-          }, running_sum_x);
-          running_sum.add(running_sum_x.result());
-          carry_at(c, running_sum);
+            running_sum.add(i, x_i);
+          }, running_sum);
+          carry_after(c, batch / kWidth<F>, running_sum);
         }
         const auto mean_x = running_sum.result() / C_times_batch;
-        Along<Sum, F> running_sum_centred_squared;
+        Across<Sum, F, F, kVectorsOfBatch> running_sum_centred_squared;
         for (int64_t c = 0; c < C; ++c) {
-          Across<Sum, F, F, kVectorsOfBatch> running_sum_centred_squared2;
           each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
             const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
             const auto centred = x_i - mean_x;
-            running_sum_centred_squared2.add(i, centred, centred);
-          }, running_sum_centred_squared2);
-          // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
-          running_sum_centred_squared.add(running_sum_centred_squared2.result());
-          carry_at(c, running_sum_centred_squared);
+            // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
+            running_sum_centred_squared.add(i, centred, centred);
+          }, running_sum_centred_squared);
+          carry_after(c, batch / kWidth<F>, running_sum_centred_squared);
         }
         // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / C_times_batch + F(epsilon));

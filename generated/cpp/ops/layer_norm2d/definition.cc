@@ -4,29 +4,37 @@
 
 OPGEN_DECLARE_KERNELS(layer_norm2d_kernels)
 
-namespace opgen {
+namespace opgen::layer_norm2d_op {
 
-extern const Definition layer_norm2d_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_weight, kInput_bias };
+enum { kAttribute_epsilon };
+enum { kSize_N, kSize_C, kSize_H, kSize_W };
+
+extern const Definition definition = {
     "LayerNorm2d",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[N, C, H, W]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"H", {{2}}}, {"W", {{3}}}}},
-        {"weight", "T[C]", Presence::required, {{"C", {{1}}}}},
-        {"bias", "T[C]", Presence::optional, {{"C", {{1}}}}},
+        {"x", "T[N, C, H, W]", Presence::required,
+         {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"H", {{kSize_H}}}, {"W", {{kSize_W}}}}},
+        {"weight", "T[C]", Presence::required, {{"C", {{kSize_C}}}}},
+        {"bias", "T[C]", Presence::optional, {{"C", {{kSize_C}}}}},
     },
     // Outputs
     {
-        {"y", "T[N, C, H, W]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"H", {{2}}}, {"W", {{3}}}}},
+        {"y", "T[N, C, H, W]", Presence::required,
+         {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"H", {{kSize_H}}}, {"W", {{kSize_W}}}}},
     },
     // Attributes
     {
         {"epsilon", AttributeKind::real,
-         [] { Attribute value; value.real = 1e-06f; return value; },
-         "at least 0.0", [](const Attribute& value) { return value.real >= 0.0f; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 1e-06f; return value; },
+         /* expected */ "at least 0.0",
+         [](const Attribute& value) { return value.real >= 0.0f; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
@@ -35,15 +43,19 @@ extern const Definition layer_norm2d_definition = {
         {"H", Origin::input},
         {"W", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_weight},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {1, 0}, {0, 2}, {0, 3},
+        {kInput_x, 0},  // N
+        {kInput_x, 1},  // C
+        {kInput_weight, 0},  // C
+        {kInput_x, 2},  // H
+        {kInput_x, 3},  // W
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64, DType::float64},
@@ -53,4 +65,4 @@ extern const Definition layer_norm2d_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::layer_norm2d_op

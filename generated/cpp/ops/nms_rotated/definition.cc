@@ -4,43 +4,51 @@
 
 OPGEN_DECLARE_KERNELS(nms_rotated_kernels)
 
-namespace opgen {
+namespace opgen::nms_rotated_op {
 
-extern const Definition nms_rotated_definition = {
+// Positions in the lists below.
+enum { kInput_boxes, kInput_scores };
+enum { kAttribute_iou_threshold };
+enum { kSize_N, kSize_K };
+
+extern const Definition definition = {
     "NmsRotated",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"boxes", "T[N, 5]", Presence::required, {{"N", {{0}}}, {"5", {{kNone, 5}}}}},
-        {"scores", "T[N]", Presence::required, {{"N", {{0}}}}},
+        {"boxes", "T[N, 5]", Presence::required, {{"N", {{kSize_N}}}, {"5", {fixed_factor(5)}}}},
+        {"scores", "T[N]", Presence::required, {{"N", {{kSize_N}}}}},
     },
     // Outputs
     {
-        {"keep", "int64[K]", Presence::required, {{"K", {{1}}}}},
+        {"keep", "int64[K]", Presence::required, {{"K", {{kSize_K}}}}},
     },
     // Attributes
     {
         {"iou_threshold", AttributeKind::real,
-         [] { Attribute value; value.real = 0.5f; return value; },
-         "from 0.0 to 1.0", [](const Attribute& value) { return value.real >= 0.0f && value.real <= 1.0f; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 0.5f; return value; },
+         /* expected */ "from 0.0 to 1.0",
+         [](const Attribute& value) { return value.real >= 0.0f && value.real <= 1.0f; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"N", Origin::input},
         {"K", Origin::dynamic},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_boxes, kInput_scores},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {0, 0}, {1, 0},
+        {kInput_boxes, 1},  // 5
+        {kInput_boxes, 0},  // N
+        {kInput_scores, 0},  // N
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::int64},
         {DType::float64, DType::float64, DType::int64},
@@ -49,4 +57,4 @@ extern const Definition nms_rotated_definition = {
     /* is_math */ false,
 };
 
-}  // namespace opgen
+}  // namespace opgen::nms_rotated_op

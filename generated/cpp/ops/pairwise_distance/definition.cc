@@ -4,28 +4,34 @@
 
 OPGEN_DECLARE_KERNELS(pairwise_distance_kernels)
 
-namespace opgen {
+namespace opgen::pairwise_distance_op {
 
-extern const Definition pairwise_distance_definition = {
+// Positions in the lists below.
+enum { kInput_a, kInput_b };
+enum { kAttribute_p };
+enum { kSize_N, kSize_D, kSize_M };
+
+extern const Definition definition = {
     "PairwiseDistance",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"a", "T[N, D]", Presence::required, {{"N", {{0}}}, {"D", {{1}}}}},
-        {"b", "T[M, D]", Presence::required, {{"M", {{2}}}, {"D", {{1}}}}},
+        {"a", "T[N, D]", Presence::required, {{"N", {{kSize_N}}}, {"D", {{kSize_D}}}}},
+        {"b", "T[M, D]", Presence::required, {{"M", {{kSize_M}}}, {"D", {{kSize_D}}}}},
     },
     // Outputs
     {
-        {"y", "T[N, M]", Presence::required, {{"N", {{0}}}, {"M", {{2}}}}},
+        {"y", "T[N, M]", Presence::required, {{"N", {{kSize_N}}}, {"M", {{kSize_M}}}}},
     },
     // Attributes
     {
         {"p", AttributeKind::integer,
-         [] { Attribute value; value.integer = 2; return value; },
-         "one of 1, 2", [](const Attribute& value) { return value.integer == 1 || value.integer == 2; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.integer = 2; return value; },
+         /* expected */ "one of 1, 2",
+         [](const Attribute& value) { return value.integer == 1 || value.integer == 2; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
@@ -33,15 +39,18 @@ extern const Definition pairwise_distance_definition = {
         {"D", Origin::input},
         {"M", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_a, kInput_b},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {1, 1}, {1, 0},
+        {kInput_a, 0},  // N
+        {kInput_a, 1},  // D
+        {kInput_b, 1},  // D
+        {kInput_b, 0},  // M
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64},
@@ -50,4 +59,4 @@ extern const Definition pairwise_distance_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::pairwise_distance_op

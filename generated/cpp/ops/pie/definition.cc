@@ -4,36 +4,38 @@
 
 OPGEN_DECLARE_KERNELS(pie_kernels)
 
-namespace opgen {
+namespace opgen::pie_op {
 
-extern const Definition pie_definition = {
+// Positions in the lists below.
+enum { kInput_x };
+enum { kEllipsis };
+
+extern const Definition definition = {
     "Pie",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[...]", Presence::required, {{"...", {}, 0}}},
+        {"x", "T[...]", Presence::required, {{"...", {}, kEllipsis}}},
     },
     // Outputs
     {
-        {"y", "T[...]", Presence::required, {{"...", {}, 0}}},
+        {"y", "T[...]", Presence::required, {{"...", {}, kEllipsis}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"...", Origin::broadcast},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
-    {
-    },
-    // Requirements
-    {
-    },
-    // Signatures
+    // The order in which the required inputs are placed
+    {kInput_x},
+    // The order in which sizes are read and checked: none
+    {},
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32},
         {DType::float64, DType::float64},
@@ -42,4 +44,4 @@ extern const Definition pie_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::pie_op

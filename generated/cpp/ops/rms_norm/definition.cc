@@ -4,44 +4,51 @@
 
 OPGEN_DECLARE_KERNELS(rms_norm_kernels)
 
-namespace opgen {
+namespace opgen::rms_norm_op {
 
-extern const Definition rms_norm_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_weight, kInput_bias };
+enum { kAttribute_epsilon };
+enum { kEllipsis, kSize_D };
+
+extern const Definition definition = {
     "RmsNorm",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
-        {"weight", "T[D]", Presence::required, {{"D", {{1}}}}},
-        {"bias", "T[D]", Presence::optional, {{"D", {{1}}}}},
+        {"x", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
+        {"weight", "T[D]", Presence::required, {{"D", {{kSize_D}}}}},
+        {"bias", "T[D]", Presence::optional, {{"D", {{kSize_D}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., D]", Presence::required, {{"...", {}, 0}, {"D", {{1}}}}},
+        {"y", "T[..., D]", Presence::required, {{"...", {}, kEllipsis}, {"D", {{kSize_D}}}}},
     },
     // Attributes
     {
         {"epsilon", AttributeKind::real,
-         [] { Attribute value; value.real = 1e-06f; return value; },
-         "at least 0.0", [](const Attribute& value) { return value.real >= 0.0f; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.real = 1e-06f; return value; },
+         /* expected */ "at least 0.0",
+         [](const Attribute& value) { return value.real >= 0.0f; },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"...", Origin::broadcast},
         {"D", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_weight},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {1, 0},
+        {kInput_x, 1},  // D
+        {kInput_weight, 0},  // D
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64, DType::float64},
@@ -52,4 +59,4 @@ extern const Definition rms_norm_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::rms_norm_op

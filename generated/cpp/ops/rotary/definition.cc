@@ -4,41 +4,51 @@
 
 OPGEN_DECLARE_KERNELS(rotary_kernels)
 
-namespace opgen {
+namespace opgen::rotary_op {
 
-extern const Definition rotary_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_cos, kInput_sin };
+enum { kEllipsis, kSize_S, kSize_H };
+
+extern const Definition definition = {
     "Rotary",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., S, 2*H]", Presence::required, {{"...", {}, 0}, {"S", {{1}}}, {"2*H", {{kNone, 2}, {2}}}}},
-        {"cos", "T[S, H]", Presence::required, {{"S", {{1}}}, {"H", {{2}}}}},
-        {"sin", "T[S, H]", Presence::required, {{"S", {{1}}}, {"H", {{2}}}}},
+        {"x", "T[..., S, 2*H]", Presence::required,
+         {{"...", {}, kEllipsis}, {"S", {{kSize_S}}}, {"2*H", {fixed_factor(2), {kSize_H}}}}},
+        {"cos", "T[S, H]", Presence::required, {{"S", {{kSize_S}}}, {"H", {{kSize_H}}}}},
+        {"sin", "T[S, H]", Presence::required, {{"S", {{kSize_S}}}, {"H", {{kSize_H}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., S, 2*H]", Presence::required, {{"...", {}, 0}, {"S", {{1}}}, {"2*H", {{kNone, 2}, {2}}}}},
+        {"y", "T[..., S, 2*H]", Presence::required,
+         {{"...", {}, kEllipsis}, {"S", {{kSize_S}}}, {"2*H", {fixed_factor(2), {kSize_H}}}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"...", Origin::broadcast},
         {"S", Origin::input},
         {"H", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1, 2},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_cos, kInput_sin},
+    // The order in which sizes are read and checked
     {
-        {0, 1}, {1, 0}, {2, 0}, {0, 2}, {1, 1}, {2, 1},
+        {kInput_x, 1},  // S
+        {kInput_cos, 0},  // S
+        {kInput_sin, 0},  // S
+        {kInput_x, 2},  // 2*H
+        {kInput_cos, 1},  // H
+        {kInput_sin, 1},  // H
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64, DType::float64},
@@ -49,4 +59,4 @@ extern const Definition rotary_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::rotary_op

@@ -4,32 +4,43 @@
 
 OPGEN_DECLARE_KERNELS(search_sorted_kernels)
 
-namespace opgen {
+namespace opgen::search_sorted_op {
 
-extern const Definition search_sorted_definition = {
+// Positions in the lists below.
+enum { kInput_sorted_rows, kInput_values };
+enum { kAttribute_right, kAttribute_side };
+enum { kSize_Rows, kSize_N, kSize_Each };
+
+extern const Definition definition = {
     "SearchSorted",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"sorted_rows", "T[*Rows, N]", Presence::required, {{"*Rows", {}, 0}, {"N", {{1}}}}},
-        {"values", "T[*Rows, *Each]", Presence::required, {{"*Rows", {}, 0}, {"*Each", {}, 2}}},
+        {"sorted_rows", "T[*Rows, N]", Presence::required, {{"*Rows", {}, kSize_Rows}, {"N", {{kSize_N}}}}},
+        {"values", "T[*Rows, *Each]", Presence::required, {{"*Rows", {}, kSize_Rows}, {"*Each", {}, kSize_Each}}},
     },
     // Outputs
     {
-        {"positions", "int64[*Rows, *Each]", Presence::required, {{"*Rows", {}, 0}, {"*Each", {}, 2}}},
+        {"positions", "int64[*Rows, *Each]", Presence::required,
+         {{"*Rows", {}, kSize_Rows}, {"*Each", {}, kSize_Each}}},
     },
     // Attributes
     {
         {"right", AttributeKind::integer,
-         [] { Attribute value; value.integer = false; return value; },
-         "0 or 1", [](const Attribute& value) { return value.integer == 0 || value.integer == 1; },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.integer = false; return value; },
+         /* expected */ "0 or 1",
+         [](const Attribute& value) { return value.integer == 0 || value.integer == 1; },
+         /* length */ kNone, DType::undefined},
         {"side", AttributeKind::text,
-         [] { Attribute value; value.text = std::string_view("left", 4); return value; },
-         "one of 'left', 'right'", [](const Attribute& value) { return value.text == std::string_view("left", 4) || value.text == std::string_view("right", 5); },
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.text = std::string_view("left", 4); return value; },
+         /* expected */ "one of 'left', 'right'",
+         [](const Attribute& value) {
+           return value.text == std::string_view("left", 4) ||
+                  value.text == std::string_view("right", 5);
+         },
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
@@ -37,15 +48,15 @@ extern const Definition search_sorted_definition = {
         {"N", Origin::input},
         {"Each", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_sorted_rows, kInput_values},
+    // The order in which sizes are read and checked
     {
-        {0, 1},
+        {kInput_sorted_rows, 1},  // N
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::int64},
         {DType::float64, DType::float64, DType::int64},
@@ -56,4 +67,4 @@ extern const Definition search_sorted_definition = {
     /* is_math */ false,
 };
 
-}  // namespace opgen
+}  // namespace opgen::search_sorted_op

@@ -4,40 +4,44 @@
 
 OPGEN_DECLARE_KERNELS(segment_sum_kernels)
 
-namespace opgen {
+namespace opgen::segment_sum_op {
 
-extern const Definition segment_sum_definition = {
+// Positions in the lists below.
+enum { kInput_data, kInput_ids };
+enum { kSize_N, kSize_Row, kSize_Segments };
+
+extern const Definition definition = {
     "SegmentSum",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"data", "T[N, *Row]", Presence::required, {{"N", {{0}}}, {"*Row", {}, 1}}},
-        {"ids", "I[N]", Presence::required, {{"N", {{0}}}}},
+        {"data", "T[N, *Row]", Presence::required, {{"N", {{kSize_N}}}, {"*Row", {}, kSize_Row}}},
+        {"ids", "I[N]", Presence::required, {{"N", {{kSize_N}}}}},
     },
     // Outputs
     {
-        {"sums", "T[Segments, *Row]", Presence::required, {{"Segments", {{2}}}, {"*Row", {}, 1}}},
+        {"sums", "T[Segments, *Row]", Presence::required, {{"Segments", {{kSize_Segments}}}, {"*Row", {}, kSize_Row}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"N", Origin::input},
         {"Row", Origin::input},
         {"Segments", Origin::dynamic},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_data, kInput_ids},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {1, 0},
+        {kInput_data, 0},  // N
+        {kInput_ids, 0},  // N
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::int64, DType::float32},
         {DType::float32, DType::int32, DType::float32},
@@ -48,4 +52,4 @@ extern const Definition segment_sum_definition = {
     /* is_math */ false,
 };
 
-}  // namespace opgen
+}  // namespace opgen::segment_sum_op

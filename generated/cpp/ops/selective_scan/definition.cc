@@ -4,31 +4,34 @@
 
 OPGEN_DECLARE_KERNELS(selective_scan_kernels)
 
-namespace opgen {
+namespace opgen::selective_scan_op {
 
-extern const Definition selective_scan_definition = {
+// Positions in the lists below.
+enum { kInput_u, kInput_delta, kInput_A, kInput_B, kInput_C_out, kInput_D, kInput_state };
+enum { kSize_N, kSize_L, kSize_C, kSize_S };
+
+extern const Definition definition = {
     "SelectiveScan",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"u", "T[N, L, C]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"C", {{2}}}}},
-        {"delta", "T[N, L, C]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"C", {{2}}}}},
-        {"A", "T[C, S]", Presence::required, {{"C", {{2}}}, {"S", {{3}}}}},
-        {"B", "T[N, L, S]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"S", {{3}}}}},
-        {"C_out", "T[N, L, S]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"S", {{3}}}}},
-        {"D", "T[C]", Presence::optional, {{"C", {{2}}}}},
-        {"state", "T[N, C, S]", Presence::optional, {{"N", {{0}}}, {"C", {{2}}}, {"S", {{3}}}}},
+        {"u", "T[N, L, C]", Presence::required, {{"N", {{kSize_N}}}, {"L", {{kSize_L}}}, {"C", {{kSize_C}}}}},
+        {"delta", "T[N, L, C]", Presence::required, {{"N", {{kSize_N}}}, {"L", {{kSize_L}}}, {"C", {{kSize_C}}}}},
+        {"A", "T[C, S]", Presence::required, {{"C", {{kSize_C}}}, {"S", {{kSize_S}}}}},
+        {"B", "T[N, L, S]", Presence::required, {{"N", {{kSize_N}}}, {"L", {{kSize_L}}}, {"S", {{kSize_S}}}}},
+        {"C_out", "T[N, L, S]", Presence::required, {{"N", {{kSize_N}}}, {"L", {{kSize_L}}}, {"S", {{kSize_S}}}}},
+        {"D", "T[C]", Presence::optional, {{"C", {{kSize_C}}}}},
+        {"state", "T[N, C, S]", Presence::optional, {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"S", {{kSize_S}}}}},
     },
     // Outputs
     {
-        {"y", "T[N, L, C]", Presence::required, {{"N", {{0}}}, {"L", {{1}}}, {"C", {{2}}}}},
-        {"final_state", "T[N, C, S]", Presence::optional, {{"N", {{0}}}, {"C", {{2}}}, {"S", {{3}}}}},
+        {"y", "T[N, L, C]", Presence::required, {{"N", {{kSize_N}}}, {"L", {{kSize_L}}}, {"C", {{kSize_C}}}}},
+        {"final_state", "T[N, C, S]", Presence::optional, {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"S", {{kSize_S}}}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"N", Origin::input},
@@ -36,16 +39,28 @@ extern const Definition selective_scan_definition = {
         {"C", Origin::input},
         {"S", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1, 2, 3, 4},
+    // The order in which the required inputs are placed
+    {kInput_u, kInput_delta, kInput_A, kInput_B, kInput_C_out},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {1, 0}, {3, 0}, {4, 0}, {0, 1}, {1, 1}, {3, 1}, {4, 1}, {0, 2}, {1, 2},
-        {2, 0}, {2, 1}, {3, 2}, {4, 2},
+        {kInput_u, 0},  // N
+        {kInput_delta, 0},  // N
+        {kInput_B, 0},  // N
+        {kInput_C_out, 0},  // N
+        {kInput_u, 1},  // L
+        {kInput_delta, 1},  // L
+        {kInput_B, 1},  // L
+        {kInput_C_out, 1},  // L
+        {kInput_u, 2},  // C
+        {kInput_delta, 2},  // C
+        {kInput_A, 0},  // C
+        {kInput_A, 1},  // S
+        {kInput_B, 2},  // S
+        {kInput_C_out, 2},  // S
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32, DType::float32, DType::float32, DType::float32,
          DType::float32, DType::float32, DType::float32},
@@ -56,4 +71,4 @@ extern const Definition selective_scan_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::selective_scan_op

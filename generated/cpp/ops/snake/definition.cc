@@ -4,40 +4,45 @@
 
 OPGEN_DECLARE_KERNELS(snake_kernels)
 
-namespace opgen {
+namespace opgen::snake_op {
 
-extern const Definition snake_definition = {
+// Positions in the lists below.
+enum { kInput_x, kInput_alpha };
+enum { kSize_N, kSize_C, kEllipsis };
+
+extern const Definition definition = {
     "Snake",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[N, C, ...]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"...", {}, 2}}},
-        {"alpha", "T[C]", Presence::required, {{"C", {{1}}}}},
+        {"x", "T[N, C, ...]", Presence::required, {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"...", {}, kEllipsis}}},
+        {"alpha", "T[C]", Presence::required, {{"C", {{kSize_C}}}}},
     },
     // Outputs
     {
-        {"y", "T[N, C, ...]", Presence::required, {{"N", {{0}}}, {"C", {{1}}}, {"...", {}, 2}}},
+        {"y", "T[N, C, ...]", Presence::required, {{"N", {{kSize_N}}}, {"C", {{kSize_C}}}, {"...", {}, kEllipsis}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"N", Origin::input},
         {"C", Origin::input},
         {"...", Origin::broadcast},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
+    // The order in which the required inputs are placed
+    {kInput_x, kInput_alpha},
+    // The order in which sizes are read and checked
     {
-        {0, 0}, {0, 1}, {1, 0},
+        {kInput_x, 0},  // N
+        {kInput_x, 1},  // C
+        {kInput_alpha, 0},  // C
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64},
@@ -47,4 +52,4 @@ extern const Definition snake_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::snake_op

@@ -4,42 +4,46 @@
 
 OPGEN_DECLARE_KERNELS(softmax_grad_kernels)
 
-namespace opgen {
+namespace opgen::softmax_grad_op {
 
-extern const Definition softmax_grad_definition = {
+// Positions in the lists below.
+enum { kInput_dY, kInput_Y };
+enum { kAttribute_axis };
+enum { kSize_A, kSize_B };
+
+extern const Definition definition = {
     "SoftmaxGrad",
     "com.microsoft",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"dY", "T[*A, *B@axis]", Presence::required, {{"*A", {}, 0}, {"*B", {}, 1, 0}}},
-        {"Y", "T[*A, *B]", Presence::required, {{"*A", {}, 0}, {"*B", {}, 1}}},
+        {"dY", "T[*A, *B@axis]", Presence::required, {{"*A", {}, kSize_A}, {"*B", {}, kSize_B, kAttribute_axis}}},
+        {"Y", "T[*A, *B]", Presence::required, {{"*A", {}, kSize_A}, {"*B", {}, kSize_B}}},
     },
     // Outputs
     {
-        {"dX", "T[*A, *B]", Presence::required, {{"*A", {}, 0}, {"*B", {}, 1}}},
+        {"dX", "T[*A, *B]", Presence::required, {{"*A", {}, kSize_A}, {"*B", {}, kSize_B}}},
     },
     // Attributes
     {
         {"axis", AttributeKind::integer,
-         [] { Attribute value; value.integer = 1; return value; },
-         nullptr, nullptr,
-         kNone, DType::undefined},
+         /* default */ [] { Attribute value; value.integer = 1; return value; },
+         /* any value */ nullptr, nullptr,
+         /* length */ kNone, DType::undefined},
     },
     // Sizes
     {
         {"A", Origin::input},
         {"B", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0, 1},
-    {
-    },
-    // Requirements
-    {
-    },
-    // Signatures
+    // The order in which the required inputs are placed
+    {kInput_dY, kInput_Y},
+    // The order in which sizes are read and checked: none
+    {},
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32, DType::float32},
         {DType::float64, DType::float64, DType::float64},
@@ -49,4 +53,4 @@ extern const Definition softmax_grad_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::softmax_grad_op

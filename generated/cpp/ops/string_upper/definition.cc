@@ -4,36 +4,38 @@
 
 OPGEN_DECLARE_KERNELS(string_upper_kernels)
 
-namespace opgen {
+namespace opgen::string_upper_op {
 
-extern const Definition string_upper_definition = {
+// Positions in the lists below.
+enum { kInput_text };
+enum { kEllipsis };
+
+extern const Definition definition = {
     "StringUpper",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"text", "string[...]", Presence::required, {{"...", {}, 0}}},
+        {"text", "string[...]", Presence::required, {{"...", {}, kEllipsis}}},
     },
     // Outputs
     {
-        {"upper", "string[...]", Presence::required, {{"...", {}, 0}}},
+        {"upper", "string[...]", Presence::required, {{"...", {}, kEllipsis}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"...", Origin::equal_batch},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
-    {
-    },
-    // Requirements
-    {
-    },
-    // Signatures
+    // The order in which the required inputs are placed
+    {kInput_text},
+    // The order in which sizes are read and checked: none
+    {},
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::string, DType::string},
     },
@@ -41,4 +43,4 @@ extern const Definition string_upper_definition = {
     /* is_math */ false,
 };
 
-}  // namespace opgen
+}  // namespace opgen::string_upper_op

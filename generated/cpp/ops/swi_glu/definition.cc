@@ -4,38 +4,41 @@
 
 OPGEN_DECLARE_KERNELS(swi_glu_kernels)
 
-namespace opgen {
+namespace opgen::swi_glu_op {
 
-extern const Definition swi_glu_definition = {
+// Positions in the lists below.
+enum { kInput_x };
+enum { kEllipsis, kSize_H };
+
+extern const Definition definition = {
     "SwiGlu",
     "ai.opgen",
-    1,
+    /* version */ 1,
     /* alias */ nullptr,
     // Inputs
     {
-        {"x", "T[..., 2*H]", Presence::required, {{"...", {}, 0}, {"2*H", {{kNone, 2}, {1}}}}},
+        {"x", "T[..., 2*H]", Presence::required, {{"...", {}, kEllipsis}, {"2*H", {fixed_factor(2), {kSize_H}}}}},
     },
     // Outputs
     {
-        {"y", "T[..., H]", Presence::required, {{"...", {}, 0}, {"H", {{1}}}}},
+        {"y", "T[..., H]", Presence::required, {{"...", {}, kEllipsis}, {"H", {{kSize_H}}}}},
     },
-    // Attributes
-    {
-    },
+    // Attributes: none
+    {},
     // Sizes
     {
         {"...", Origin::broadcast},
         {"H", Origin::input},
     },
-    // The order in which inputs are placed, and then their axes read
-    {0},
+    // The order in which the required inputs are placed
+    {kInput_x},
+    // The order in which sizes are read and checked
     {
-        {0, 1},
+        {kInput_x, 1},  // 2*H
     },
-    // Requirements
-    {
-    },
-    // Signatures
+    // Requirements: none
+    {},
+    // The dtypes of the inputs and outputs, in each kernel
     {
         {DType::float32, DType::float32},
         {DType::float64, DType::float64},
@@ -46,4 +49,4 @@ extern const Definition swi_glu_definition = {
     /* is_math */ true,
 };
 
-}  // namespace opgen
+}  // namespace opgen::swi_glu_op

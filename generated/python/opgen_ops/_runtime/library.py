@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
+import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from .definition import Package
+from .model.package import Package
+
+if TYPE_CHECKING:
+    import ctypes
 
 _EXTRAS = {"onnxruntime": "onnxruntime", "onnx": "onnx", "ml_dtypes": "onnx", "torch": "torch", "onnxscript": "torch"}
 
@@ -25,17 +29,21 @@ def naming_extras(package: Package) -> Iterator[None]:
 
 
 def library_path(package: Package) -> str:
-    found = sorted(package.folder.glob(f"lib{package.name}*.so"))
+    names = os.listdir(package.folder) if os.path.isdir(package.folder) else []
+    found = sorted(name for name in names if name.startswith(f"lib{package.name}") and name.endswith(".so"))
     if not found:
         raise FileNotFoundError(
             f"{package.folder} holds the sources of {package.name} but not its library; run `opgen build`, "
             "and import the package from build/python"
         )
-    return str(found[0])
+    return os.path.join(package.folder, found[0])
 
 
 @functools.cache
 def handle(package: Package) -> ctypes.CDLL:
+    # A session needs no ctypes, which is slow to import.
+    import ctypes
+
     library = ctypes.CDLL(library_path(package))
     for function in (library.opgen_isa, library.opgen_make_node, library.opgen_run):
         function.restype = ctypes.c_char_p
@@ -44,6 +52,8 @@ def handle(package: Package) -> ctypes.CDLL:
 
 
 def isa(package: Package) -> str:
+    import ctypes
+
     name = ctypes.c_char_p()
     if error := handle(package).opgen_isa(ctypes.byref(name)):
         raise ValueError(error.decode())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from opgen.lang.graph import walk
 from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.space import INNER, OUTER
 from opgen.loops.statements import Multiply, Statement, body_of, with_body
@@ -14,6 +13,7 @@ from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, in_blocks, merges_in_blocks, rows_in_blocks, stores_in_blocks, users_of
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
+from opgen.runtime.python.math.graph import walk
 from opgen.targets.target import Products, Target
 
 # Enough for threads to share.
@@ -89,7 +89,7 @@ def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
 
 def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, str], sizes: Products) -> Version:
     columns = list(dict.fromkeys(products.values()))
-    is_free = len(columns) == 1 and columns[0] not in bound_by(users_of(version, products))
+    is_free = len(columns) == 1 and bound_by(users_of(version, products)).isdisjoint([*rows, *columns])
     chained = next((axis for axis in columns if chain_along(version, axis, rows)), None)
     room = Named("result room", sizes.result_room)
     most: Value = Named("most rows", sizes.chained_rows if chained and len(columns) > 1 else sizes.most_rows)

@@ -9,8 +9,6 @@ import functools
 import math
 from typing import NamedTuple
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const, Pointwise
 from opgen.loops.algebra import call, rewritten, unchanged
 from opgen.loops.statements import roots_of
 from opgen.loops.values import Entry, Fold, Limit, Named, Outcome, Reduction, State, Table, Value
@@ -18,6 +16,8 @@ from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, in_blocks, value_in_blocks
 from opgen.passes.cpu.products.factors import columns_for, is_float_sum
 from opgen.passes.cpu.products.masks import columns_to_visit
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Pointwise
 from opgen.targets.target import Products
 
 _MOST_FACTORS = 16

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const, Convert, Pointwise
 from opgen.loops.algebra import call, factors_of, is_call
 from opgen.loops.linear import linear
 from opgen.loops.space import INNER, OUTER, Space
 from opgen.loops.values import Gather, Load, Lookup, Matrix, Place, Product, Reduction, Table, Value, View
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Convert, Pointwise
 
 _MOST_FACTORS = 16
+_TINY = 4
 
 
 class Sides(NamedTuple):
@@ -54,7 +55,11 @@ def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> st
     """The innermost axis that makes it a product with these rows."""
     if not is_float_sum(reduction) or not reduction.axes.issuperset(rows):
         return None
+    if _is_tiny(space, reduction.over):
+        return None
     for columns in reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER]))):
+        if _is_tiny(space, [columns]):
+            continue
         sides = split(reduction.terms[0], rows, columns)
         if (
             sides
@@ -63,6 +68,12 @@ def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> st
         ):
             return columns
     return None
+
+
+def _is_tiny(space: Space, axes: Iterable[str]) -> bool:
+    """Such axes are better written out."""
+    volume = space.volume(axes)
+    return isinstance(volume, Const) and volume.value <= _TINY
 
 
 def shared_by_gathers(operand: Value, axes: Collection[str]) -> str | None:

@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from opgen.lang.graph import walk
-from opgen.lang.nodes import Const, Index, Pointwise, Scalar, Scan
 from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, joined, where
 from opgen.loops.linear import linear
 from opgen.loops.space import Axis
 from opgen.loops.values import WHOLE_LOOPS, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, value_in_blocks
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar, Scan
 
 _HIDDEN = Const(-math.inf)
 _OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less_equal", "greater_equal": "less"}

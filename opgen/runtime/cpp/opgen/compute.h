@@ -7,3 +7,4 @@
 #include "opgen/kernel/products.h"
 #include "opgen/kernel/rows.h"
 #include "opgen/kernel/tiles.h"
+#include "opgen/kernel/windows.h"

@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..model.dtypes import kind_of
+from ..model.formulas import Formula
 from ..model.op import Op, Signature
 from ..model.tensors import ELLIPSIS, Group, Tensor
 from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Sizes, is_exactly
-from .graph import Form, Node, Primitive, Value
+from .form import Form, Value
+from .nodes import Math
+from .primitives import Primitive
 
 
 class EagerForm(Form):
@@ -41,9 +44,9 @@ class EagerForm(Form):
     def size(self, axis: str) -> Any:
         return self.rule.size(axis)
 
-    def formula(self, text: str) -> Any:
+    def formula(self, formula: Formula) -> Any:
         try:
-            return self.rule.evaluate_text(text)
+            return self.rule.evaluate(formula)
         except ValueError as error:
             raise ValueError(f"{self.op.name}: {error}") from None
 
@@ -73,7 +76,7 @@ class EagerForm(Form):
             array = self.expand(array.reshape(self.padded_shape(tensor)), self.full_shape(tensor))
         return array.reshape([self.size(axis) for axis in tensor.axes])
 
-    def output(self, tensor: Tensor, node: Node) -> Any:
+    def output(self, tensor: Tensor, node: Math) -> Any:
         shape = self.full_shape(tensor)
         if any(is_exactly(size, 0) for size in shape):
             # An output with no elements needs nothing, so nothing can fail.

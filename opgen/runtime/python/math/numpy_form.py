@@ -14,7 +14,7 @@ from ..model.dtypes import dtype_name, integer_range, kind_of, numpy_dtype
 from ..model.op import Op
 from ..shapes.sizes import Sizes
 from .eager_form import EagerForm
-from .graph import Primitive
+from .primitives import Primitive
 
 
 def erf(a: Any) -> Any:

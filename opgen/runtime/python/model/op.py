@@ -15,7 +15,7 @@ from .names import code_name, snake_case
 from .tensors import Axis, Tensor
 
 if TYPE_CHECKING:
-    from ..math.graph import Builder, Node
+    from ..math import nodes
 
 
 class Dim(NamedTuple):
@@ -37,7 +37,7 @@ class Math(NamedTuple):
     """An op's math in one type combination."""
 
     float_type: str
-    build: Callable[[Builder], Sequence[Node]]
+    build: Callable[[], Sequence[nodes.Math]]
 
 
 class Signature(NamedTuple):
@@ -45,7 +45,7 @@ class Signature(NamedTuple):
 
     types: Mapping[str, str]
     float_type: str = "float32"
-    math: Callable[[Builder], Sequence[Node]] | None = None
+    math: Callable[[], Sequence[nodes.Math]] | None = None
 
     def dtype(self, tensor: Tensor) -> str:
         return self.types.get(tensor.dtype, tensor.dtype)
@@ -69,7 +69,7 @@ class Op:
     """Int attributes that only `compute` uses as axes."""
     replaces: str | None = None
     math: tuple[Math, ...] = ()
-    """One for each of `combinations`. It is generated, so an op that was only read has none."""
+    """One for each of `combinations`. An op has none until its `compute` has been checked."""
 
     @property
     def snake_name(self) -> str:

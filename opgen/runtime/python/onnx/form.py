@@ -8,8 +8,10 @@ from typing import Any
 
 from onnx import helper
 
-from ..math.graph import Form, Primitive, Value
+from ..math.form import Form, Value
+from ..math.primitives import Primitive
 from ..model.dtypes import kind_of
+from ..model.formulas import Formula
 from ..model.op import Op, Signature
 from ..model.tensors import ELLIPSIS, Axis, Tensor
 from ..shapes.rule import ShapeRule
@@ -39,8 +41,8 @@ class OnnxForm(Form):
     def size(self, axis: str) -> Any:
         return self.rule.size(axis)
 
-    def formula(self, text: str) -> Any:
-        return self.rule.evaluate_text(text)
+    def formula(self, formula: Formula) -> Any:
+        return self.rule.evaluate(formula)
 
     def _reshape(self, array: Wire, sizes: Sequence[Any]) -> Wire:
         return self.g.Reshape(array, self.math.join(sizes), allowzero=1)

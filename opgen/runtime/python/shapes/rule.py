@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..model.formula_reading import read_formula
 from ..model.formula_text import formula_text
 from ..model.formulas import Formula
 from ..model.names import code_name
@@ -94,11 +93,6 @@ class ShapeRule:
 
     def evaluate(self, formula: Formula) -> Any:
         return evaluate(formula, {**self.sizes, **self.attributes}, self.math.apply)
-
-    def evaluate_text(self, text: str) -> Any:
-        """Generated math quotes its formulas."""
-        types = {attribute.name: attribute.type for attribute in self.op.attributes}
-        return self.evaluate(read_formula(text, self.op.sizes, types))
 
     def _values_in(self, formula: Formula) -> str:
         shown = [f"{code_name(name)} = {self.sizes[name]!r}" for name in formula.sizes]

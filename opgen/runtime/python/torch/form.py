@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..math.eager_form import EagerForm
-from ..math.graph import Primitive
+from ..math.primitives import Primitive
 from ..model.dtypes import integer_range
 from ..model.op import Op, Signature
 from ..shapes.sizes import Sizes

@@ -11,7 +11,11 @@ from typing import Any
 
 import torch
 
-from ..math.graph import Node, Primitive, Value, needed_for
+from ..math import nodes
+from ..math.form import Value
+from ..math.graph import assert_never, walk
+from ..math.nodes import Math
+from ..math.primitives import PRIMITIVES, Primitive
 from ..model.op import Op, Signature
 from ..model.tensors import Tensor
 from ..shapes.sizes import is_exactly
@@ -73,8 +77,8 @@ def _plain_times(gradient: Any, derivative: Any) -> Any:
 class _Backward:
     def __init__(self, form: GradientForm, wanted: set[str], times: Callable[[Any, Any], Any]) -> None:
         self.form, self.wanted, self.times = form, wanted, times
-        self.gradients: dict[Node, Any] = {}
-        self.active: set[Node] = set()
+        self.gradients: dict[Math, Any] = {}
+        self.active: set[Math] = set()
 
     def run(self, upstream: Sequence[Any]) -> list[Any]:
         form = self.form
@@ -85,22 +89,23 @@ class _Backward:
             and gradient.is_floating_point()
             and not any(is_exactly(size, 0) for size in gradient.shape)
         ]
-        nodes = needed_for(node for _, node, _ in seeds)
-        form.evaluate(nodes)
-        for node in nodes:
-            depends = node.data in self.wanted if node.op == "input" else self.active.intersection(node.args)
+        needed = walk((node for _, node, _ in seeds), form.operands)
+        form.evaluate(needed)
+        for node in needed:
+            is_wanted = isinstance(node, nodes.Input) and node.name in self.wanted
+            depends = is_wanted or self.active.intersection(form.operands(node))
             if depends and form.values[node].array.is_floating_point():
                 self.active.add(node)
         for tensor, node, gradient in seeds:
             flat = form.astype(gradient, form.signature.float_type).reshape([form.size(axis) for axis in tensor.axes])
             self._give(node, tensor.axes, lambda flat=flat: flat)  # type: ignore[misc]
         by_input = {}
-        for node in reversed(nodes):
+        for node in reversed(needed):
             if (gradient := self.gradients.pop(node, None)) is not None:
-                if node.op == "input":
-                    by_input[node.data] = gradient
+                if isinstance(node, nodes.Input):
+                    by_input[node.name] = gradient
                 else:
-                    self._step(node, gradient, form.values[node], [form.values[arg] for arg in node.args])
+                    self._step(node, gradient, form.values[node], [form.values[arg] for arg in form.operands(node)])
         return [
             self._of_input(tensor, by_input.get(tensor.name)) if tensor.name in self.wanted else None
             for tensor in form.op.inputs
@@ -113,7 +118,7 @@ class _Backward:
         unbroadcast = gradient.reshape(self.form.full_shape(tensor)).sum_to_size(self.form.padded_shape(tensor))
         return unbroadcast.reshape(given.shape).to(given.dtype)
 
-    def _give(self, node: Node, axes: tuple[str, ...], gradient: Callable[[], Any]) -> None:
+    def _give(self, node: Math, axes: tuple[str, ...], gradient: Callable[[], Any]) -> None:
         """Adds to a node's gradient one that broadcasts over `axes`, summed over those that the node lacks."""
         if node not in self.active:
             return
@@ -124,42 +129,45 @@ class _Backward:
         array = self.form.lined_up(Value(array, tuple(axis for axis in axes if axis in own)), own)
         self.gradients[node] = self.gradients[node] + array if node in self.gradients else array
 
-    def _step(self, node: Node, gradient: Any, result: Value, args: list[Value]) -> None:
+    def _step(self, node: Math, gradient: Any, result: Value, args: list[Value]) -> None:
         form = self.form
-        match node.op:
-            case "call":
-                arrays = form.guarded(node.data, [form.lined_up(arg, result.axes) for arg in args])
+        match node:
+            case nodes.Pointwise(function):
+                arrays = form.guarded(PRIMITIVES[function], [form.lined_up(arg, result.axes) for arg in args])
                 operands = [torch, torch_form, *arrays, result.array]
-                for arg, partial in zip(node.args, node.data.partials, strict=True):
+                for arg, partial in zip(node.args, PRIMITIVES[function].partials, strict=True):
                     if partial:
                         self._give(arg, result.axes, lambda partial=partial: self.times(gradient, partial(*operands)))  # type: ignore[misc]
-            case "cast" | "spread":
-                self._give(node.args[0], result.axes, lambda: gradient)
-            case "reduce":
+            case nodes.Cast() | nodes.Choice():
+                self._give(form.operands(node)[0], result.axes, lambda: gradient)
+            case nodes.Reduce():
                 spread = form.lined_up(Value(gradient, result.axes), args[0].axes)
                 self._give(
                     node.args[0],
                     args[0].axes,
                     lambda: self.times(spread, self._reduction_derivative(node, result, args[0])),
                 )
-            case "part":
-                axis, index = node.data
+            case nodes.Part(_, axis, index):
                 is_chosen = form.lined_up(Value(form.arange(int(axis)) == index, (axis,)), args[0].axes)
                 self._give(
                     node.args[0],
                     args[0].axes,
                     lambda: self.times(form.lined_up(Value(gradient, result.axes), args[0].axes), is_chosen),
                 )
-            case "stack":
+            case nodes.Stack():
                 for arg, part in zip(node.args, gradient.unbind(0), strict=True):
                     self._give(arg, result.axes[1:], lambda part=part: part)  # type: ignore[misc]
-            case "take":
+            case nodes.Take():
                 self._take(node, gradient, args)
-            case "scan":
+            case nodes.Scan():
                 self._scan(node, gradient, result, args)
+            case nodes.Input() | nodes.Const() | nodes.Scalar() | nodes.Index() | nodes.Convert():
+                pass
+            case _:
+                assert_never(node)
 
-    def _reduction_derivative(self, node: Node, result: Value, operand: Value) -> Any:
-        how, names = node.data
+    def _reduction_derivative(self, node: nodes.Reduce, result: Value, operand: Value) -> Any:
+        how, names = node.how, node.over
         positions = [operand.axes.index(name) for name in names]
         if how == "sum":
             return 1
@@ -184,7 +192,7 @@ class _Backward:
             .movedim(ends, positions)
         )
 
-    def _take(self, node: Node, gradient: Any, args: list[Value]) -> None:
+    def _take(self, node: nodes.Take, gradient: Any, args: list[Value]) -> None:
         axes, indices = self.form.take_indices(node, args)
         safe, inside = self.form.safe_indices(indices)
         source = args[0]
@@ -198,12 +206,12 @@ class _Backward:
             )
 
         self._give(node.args[0], source.axes, scattered)
-        if len(args) > 1 + len(node.data):
+        if node.fill:
             self._give(node.args[-1], axes, lambda: self.times(gradient, ~inside))
 
-    def _scan(self, node: Node, gradient: Any, result: Value, args: list[Value]) -> None:
+    def _scan(self, node: nodes.Scan[Math], gradient: Any, result: Value, args: list[Value]) -> None:
         form, axes = self.form, result.axes
-        if node.args[0].op == "const" and node.args[0].data[0] == 1:
+        if node.is_sum:
             found = (None, gradient.flip(0).cumsum(0).flip(0), gradient.sum(0))
         else:
             factor, initial = form.spread(args[0], axes), form.spread(args[2], axes[1:])

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#ifdef OPGEN_HAS_AVX2
+#if defined(OPGEN_HAS_AVX2) || defined(OPGEN_HAS_AVX512)
 #include <cpuid.h>
 #endif
 
@@ -14,10 +14,18 @@ namespace opgen {
 
 namespace {
 
+#if defined(OPGEN_HAS_BASELINE)
+constexpr Isa kLowestBuilt = Isa::baseline;
+#elif defined(OPGEN_HAS_AVX2)
+constexpr Isa kLowestBuilt = Isa::avx2;
+#else
+constexpr Isa kLowestBuilt = Isa::avx512;
+#endif
+
 Isa best_isa() {
 #if defined(OPGEN_EMULATE_AVX512)
   return Isa::avx512;
-#elif defined(OPGEN_HAS_AVX2)
+#elif defined(OPGEN_HAS_AVX2) || defined(OPGEN_HAS_AVX512)
   __builtin_cpu_init();
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
@@ -58,6 +66,10 @@ void construct(const DeferredGlobals& globals) {
 Isa active_isa() {
   static const Isa isa = [] {
     const Isa chosen = choose_isa();
+    if (chosen < kLowestBuilt) {
+      fail("this library has only ", name_of(kLowestBuilt), " kernels, but this CPU or OPGEN_ISA allows ",
+           name_of(chosen), "; build it again without `--isa native`");
+    }
     construct_globals(chosen);
     return chosen;
   }();

@@ -238,11 +238,8 @@ class Across {
   }
 
   OPGEN_INLINE void carry() {
-    if constexpr (Vectors > 1) {
-      whole_.carry();
-    } else {
-      tail_.carry();
-    }
+    if constexpr (Vectors > 1) whole_.carry();
+    tail_.carry();
   }
 
   OPGEN_INLINE void merge(const Across& later) {

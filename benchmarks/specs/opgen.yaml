@@ -1,0 +1,2 @@
+name: benchmark_ops
+domain: ai.opgen.benchmarks

@@ -1,0 +1,1 @@
+"""An op's math as a graph, and its evaluation by array libraries."""

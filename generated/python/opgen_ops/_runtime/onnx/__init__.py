@@ -1,0 +1,1 @@
+"""Nodes, schemas and portable models. Importing this folder does not import onnx."""

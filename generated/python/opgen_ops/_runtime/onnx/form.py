@@ -1,0 +1,214 @@
+"""An op's math as standard ONNX nodes, for inputs of any rank and size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import helper
+
+from ..math.form import Form, Value
+from ..math.primitives import Primitive
+from ..model.dtypes import kind_of
+from ..model.formulas import Formula
+from ..model.op import Op, Signature
+from ..model.tensors import ELLIPSIS, Axis, Tensor
+from ..shapes.rule import ShapeRule
+from .graph import OnnxGraph, Wire
+from .nodes import element_type
+from .sizes import GraphSizes
+
+OPSET = 18
+_END = 2**62
+
+
+class OnnxForm(Form):
+    def __init__(self, op: Op, signature: Signature, inputs: Sequence[str], attributes: Mapping[str, Any]) -> None:
+        """`inputs` has "" for an omitted one."""
+        super().__init__(op, signature)
+        self.g, self.attributes = OnnxGraph("_"), attributes
+        self.inputs = {
+            tensor.name: Wire(name, signature.dtype(tensor))
+            for tensor, name in zip(op.inputs, inputs, strict=False)
+            if name
+        }
+        self.math = GraphSizes(self.g)
+        shapes = [self.g.Shape(self.inputs[each.name]) if each.name in self.inputs else None for each in op.inputs]
+        self.rule = ShapeRule(op, shapes, attributes, self.math)
+        self._broadcasts = sum(ELLIPSIS in tensor.axes for tensor in op.inputs if tensor.name in self.inputs) > 1
+
+    def size(self, axis: str) -> Any:
+        return self.rule.size(axis)
+
+    def formula(self, formula: Formula) -> Any:
+        return self.rule.evaluate(formula)
+
+    def _reshape(self, array: Wire, sizes: Sequence[Any]) -> Wire:
+        return self.g.Reshape(array, self.math.join(sizes), allowzero=1)
+
+    def _stored_shape(self, tensor: Tensor) -> list[Any]:
+        return [self.rule.piece(item) for item in tensor.shape]
+
+    @staticmethod
+    def _is_plain(tensor: Tensor) -> bool:
+        """Whether its stored axes are the math's."""
+        return len(tensor.axes) == len(tensor.shape) and all(
+            isinstance(item, Axis) and len(item.factors) == 1 for item in tensor.shape
+        )
+
+    def read(self, tensor: Tensor) -> Any:
+        if tensor.name not in self.inputs:
+            return None
+        array = self.astype(self.inputs[tensor.name], self.dtypes[kind_of(self.signature.dtype(tensor))])
+        if self._broadcasts and ELLIPSIS in tensor.axes:
+            pieces, place = list(self.rule.given_pieces(self.op.inputs.index(tensor))), tensor.ellipsis_place
+            pieces[place] = self.math.padded(pieces[place], self.math.rank(self.rule.groups[ELLIPSIS]))
+            array = self.expand(self._reshape(array, pieces), self._stored_shape(tensor))
+        return array if self._is_plain(tensor) else self._reshape(array, [self.size(axis) for axis in tensor.axes])
+
+    def write(self, outputs: Sequence[str]) -> None:
+        """Makes the named outputs, where "" is an omitted one."""
+        for tensor, node, name in zip(self.op.outputs, self.build(), outputs, strict=False):
+            if name:
+                array = self.stored(tensor, node)
+                array = array if self._is_plain(tensor) else self._reshape(array, self._stored_shape(tensor))
+                self.g.nodes.append(helper.make_node("Identity", [array.name], [name]))
+
+    def stored(self, tensor: Tensor, node: Any) -> Any:
+        # Moved about before it is narrowed, since ONNX Runtime has fewer kernels for the narrow dtypes.
+        self.evaluate([node])
+        dtype = self.signature.dtype(tensor)
+        return self.astype(self.astype(self.spread(self.values[node], tensor.axes), self.dtypes[kind_of(dtype)]), dtype)
+
+    def scalar(self, value: Any, dtype: str) -> Any:
+        return self.g.cast(self._reshape(value, []), dtype) if isinstance(value, Wire) else self.g.const(value, dtype)
+
+    def arange(self, size: Any) -> Any:
+        return self.g.Range(self.g.const(0, "int64"), self.scalar(size, "int64"), 1)
+
+    def astype(self, array: Any, dtype: str) -> Any:
+        return self.g.cast(array, dtype)
+
+    def saturate(self, array: Any, dtype: str) -> Any:
+        return self.g.saturate(array, dtype)
+
+    def rearrange(self, array: Any, order: list[int], new_axes: list[int]) -> Any:
+        array = array if order == sorted(order) else self.g.Transpose(array, perm=order)
+        return self.g.Unsqueeze(array, new_axes) if new_axes else array
+
+    def expand(self, array: Any, sizes: list[Any]) -> Any:
+        if not sizes:
+            return array
+        # ONNX Runtime's optimiser drops an Expand that only takes a size from 1 to 0. Slice refuses scalars.
+        g, shape = self.g, self.math.join([1, *sizes])
+        return g.Squeeze(g.Slice(g.Expand(array, shape), g.Mul(shape, 0), shape), [0])
+
+    def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
+        return primitive.onnx(self.g, *arrays)
+
+    def reduce(self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
+        g, axes = self.g, list(positions)
+
+        def count(mask: Wire) -> Wire:
+            return g.ReduceSum(g.cast(mask, "float32"), axes, keepdims=0)
+
+        is_float = kind_of(array.dtype) == "float"
+        match how:
+            case "any" | "all":
+                return g.Greater(count(array), 0) if how == "any" else g.Equal(count(g.Not(array)), 0)
+            case "mean":
+                return g.Div(
+                    g.ReduceSum(array, axes, keepdims=0),
+                    self.scalar(self.math.product([*map(self.size, names)]), array.dtype),
+                )
+            case "sum" | "prod" if is_float:
+                return g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
+            case "argmax" | "argmin":
+                # The first place that holds the best value, which may be NaN.
+                best = g.Unsqueeze(self.reduce(how[3:], array, positions, names), axes)
+                is_best = g.Or(g.Equal(array, best), g.isnan(array)) if is_float else g.Equal(array, best)
+                return g.ArgMax(self._extended(g.cast(is_best, "float32"), axes[0], 0), axis=axes[0], keepdims=0)
+            case "max" | "min" if is_float:
+                best = g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
+                return g.Where(g.Greater(count(g.isnan(array)), 0), math.nan, best)
+        for position in sorted(positions, reverse=True):
+            array = self._reduce_integers(how, array, position)
+        return array
+
+    def _extended(self, array: Wire, position: int, value: int) -> Wire:
+        """With one more element at the end of an axis, so that the axis is never empty."""
+        g, shape = self.g, self.g.Shape(array)
+        single = [g.Slice(shape, [0], [position]), 1, g.Slice(shape, [position + 1], [_END])]
+        return g.Concat(array, self.expand(g.const(value, array.dtype), single), axis=position)
+
+    def _reduce_integers(self, how: str, array: Wire, position: int) -> Wire:
+        """ONNX Runtime's reductions of int64 go through doubles or saturate; these forms are exact, and wrap."""
+        g, last = self.g, self.g.const(-1, "int64")
+        whole = self._extended(array, position, {"sum": 0, "prod": 1, "max": -(2**63), "min": 2**63 - 1}[how])
+        if how in ("max", "min"):
+            best = g.node(f"Arg{how.capitalize()}", whole, axis=position, keepdims=1)
+            return g.Squeeze(g.GatherElements(whole, best, axis=position), [position])
+        if how == "sum":
+            return g.Gather(g.CumSum(whole, g.const(position, "int64")), last, axis=position)
+        return self._loop(
+            self._reshape(g.Slice(g.Shape(array), [position], [position + 1]), []),
+            g.Gather(whole, last, axis=position),
+            lambda inner, step, state: inner.Mul(state, inner.Gather(array, step, axis=position)),
+        )[0]
+
+    def _loop(self, steps: Wire, initial: Wire, advance: Any) -> tuple[Wire, Wire]:
+        """The final state, and all the states after the initial one."""
+        g = self.g
+        inner = OnnxGraph(f"_{len(g.nodes)}_")
+        step, going, state = (
+            Wire(inner.prefix + name, dtype)
+            for name, dtype in (("step", "int64"), ("go", "bool"), ("state", initial.dtype))
+        )
+        after = advance(inner, step, state)
+        results = [inner.Identity(going), after, inner.Identity(after)]
+
+        def declared(wires: list[Wire]) -> list[Any]:
+            return [
+                helper.make_tensor_value_info(
+                    wire.name, element_type(wire.dtype), [] if wire in (step, going, results[0]) else None
+                )
+                for wire in wires
+            ]
+
+        body = helper.make_graph(inner.nodes, "step", declared([step, going, state]), declared(results))
+        final, states = Wire(inner.prefix + "final", initial.dtype), Wire(inner.prefix + "states", initial.dtype)
+        always = g.const(True, "bool")
+        g.nodes.append(
+            helper.make_node("Loop", [steps.name, always.name, initial.name], [final.name, states.name], body=body)
+        )
+        return final, states
+
+    def part(self, array: Any, position: int, index: int) -> Any:
+        return self.g.Gather(array, self.g.const(index, "int64"), axis=position)
+
+    def stack(self, arrays: list[Any]) -> Any:
+        return self.g.Concat(*(self.g.Unsqueeze(array, [0]) for array in arrays), axis=0)
+
+    def take(self, source: Value, indices: dict[str, Any], fill: Any, axes: tuple[str, ...]) -> Any:
+        """Reads the flattened source, with one spare element at its end for every index that is outside."""
+        g = self.g
+        offset, inside = g.const(0, "int64"), g.const(True, "bool")
+        for axis, index in indices.items():
+            size = self.scalar(self.size(axis), "int64")
+            offset = g.Add(g.Mul(offset, size), index)
+            inside = g.And(inside, g.And(g.GreaterOrEqual(index, 0), g.Less(index, size)))
+        flat = self._reshape(source.array, [self.math.product([*map(self.size, source.axes)])])
+        taken = g.Gather(g.Concat(flat, g.const([0], flat.dtype), axis=0), g.Where(inside, offset, -1), axis=0)
+        return taken if fill is None else g.where(inside, taken, fill)
+
+    def scan(self, factor: Any, term: Any, initial: Any, size: Any) -> Any:
+        g = self.g
+        if factor is None:
+            return g.Add(g.CumSum(term, g.const(0, "int64")), initial)
+
+        def advance(inner: OnnxGraph, step: Wire, state: Wire) -> Wire:
+            return inner.Add(inner.Mul(inner.Gather(factor, step, axis=0), state), inner.Gather(term, step, axis=0))
+
+        # A loop of no steps cannot know the shape of its states.
+        return g.Reshape(self._loop(self.scalar(size, "int64"), initial, advance)[1], g.Shape(term), allowzero=1)

@@ -1,0 +1,1 @@
+"""The shape rule, for every kind of size."""

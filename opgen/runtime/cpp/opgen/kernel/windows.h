@@ -1,0 +1,182 @@
+// Gathers whose innermost position is kept apart from the offset, because neighbouring lanes may read near each other.
+#pragma once
+
+#include "opgen/kernel/gather.h"
+
+namespace opgen::OPGEN_ISA {
+
+// In place of the size of an axis whose positions are known to be inside it.
+struct Unbounded {};
+
+template <class Offset, class Position, class Size>
+struct Window {
+  Offset offset;
+  Position position;
+  Size size;
+
+  OPGEN_INLINE auto joined() const {
+    const auto sum = to<int64_t>(offset) + position;
+    if constexpr (std::is_same_v<Size, Unbounded>) {
+      return sum;
+    } else {
+      return where(both(offset >= 0, both(position >= 0, position < int64_t{size})), sum, -1);
+    }
+  }
+};
+
+template <class Offset, class Position, class Size>
+OPGEN_INLINE Window<Offset, Position, Size> window_at(Offset offset, Position position, Size size) {
+  return {offset, position, size};
+}
+
+// A window in which the vector loop's index i is at `start + i * step`.
+template <class Step, class Size>
+struct Run {
+  int64_t offset, start;
+  Step step;
+  Size size;
+};
+
+template <class Step, class Size>
+OPGEN_INLINE Run<Step, Size> run_at(int64_t offset, int64_t start, Step step, Size size) {
+  return {offset, start, step, size};
+}
+
+template <class T, class S, class Unit, class Offset, class Position, class Size>
+OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Position, Size> at, T fill) {
+  return gather<T>(data, base, unit, at.joined(), fill);
+}
+
+// Whether a register of S can be loaded under a mask, and permuted by a vector of positions.
+template <class T, class S, class Unit>
+constexpr bool kHasShuffles =
+#ifdef OPGEN_SANITIZE
+    false &&
+#endif
+    OPGEN_X86_BITS >= 256 && std::is_same_v<T, float> && std::is_same_v<S, float> && std::is_same_v<Unit, Stride<1>>;
+
+#if OPGEN_X86_BITS >= 256
+// The elements of a row from position `first` on, and `fill` for those outside it. `first` is near the row.
+OPGEN_INLINE Vec<float, kWidth<float>> read_within(const float* row, int64_t first, int64_t size, float fill) {
+  constexpr int W = kWidth<float>;
+  const auto start = reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(row) + first * sizeof(float));
+  const auto lanes = iota<int32_t, W>();
+  const auto is_inside = both(lanes >= static_cast<int32_t>(-lesser<int64_t>(first, 0)),
+                              lanes < static_cast<int32_t>(lesser<int64_t>(size - first, W)));
+#if OPGEN_X86_BITS == 512
+  return {_mm512_mask_loadu_ps(_mm512_set1_ps(fill), is_inside.batch, start)};
+#else
+  return where(is_inside, Vec<float, W>{_mm256_maskload_ps(start, _mm256_castps_si256(is_inside.batch))}, fill);
+#endif
+}
+
+// Lane k is from[positions[k]], which are below two registers' width.
+OPGEN_INLINE Vec<float, kWidth<float>> read_near(const float* from, Vec<int32_t, kWidth<float>> positions) {
+#if OPGEN_X86_BITS == 512
+  return {_mm512_permutex2var_ps(_mm512_loadu_ps(from), positions.batch, _mm512_loadu_ps(from + 16))};
+#else
+  const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from), positions.batch);
+  const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from + 8), positions.batch);
+  return {_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(positions.batch, 28)))};
+#endif
+}
+#endif
+
+// Any positions at all, one lane at a time. It is out of line, since it is for edges and other rare cases.
+template <class C, class S, class Position>
+__attribute__((noinline)) void read_lanes(C* lanes, int count, const S* row, int64_t unit, int64_t size,
+                                          const Position& position) {
+  for (int lane = 0; lane < count; ++lane) {
+    const int64_t own = position(lane);
+    if (own >= 0 && own < size) lanes[lane] = load<C>(row + own * unit);
+  }
+}
+
+template <int N, int Step, class S>
+OPGEN_INLINE Vec<float, N> read_edge(const S* row, int64_t first, int64_t size, float fill) {
+  constexpr int W = kWidth<float>;
+  if constexpr (N != W) {
+    return {read_edge<N / 2, Step>(row, first, size, fill), read_edge<N / 2, Step>(row, first + N / 2 * Step, size, fill)};
+  } else if constexpr (Step == 1) {
+    return read_within(row, first, size, fill);
+  } else {
+    const auto low = read_within(row, first, size, fill), high = read_within(row, first + W, size, fill);
+    return shuffled(low, high, [](int lane) { return 2 * lane; });
+  }
+}
+
+template <class T, class L, class S, class Across, class Unit, class Step, class Size, class Fill>
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Across, Unit unit, Run<Step, Size> at,
+                                       Fill fill) {
+  constexpr int N = L::kLanes;
+  constexpr bool kIsPlain = std::is_same_v<Step, Stride<1>>;
+  using V = Like<T, N>;
+  const int64_t step = at.step, first = at.start + lanes.first * step;
+  const auto whole = [&](const S* from) OPGEN_LAMBDA {
+    if constexpr (kIsPlain) {
+      return load<T>(lanes, from, unit);
+    } else {
+      return load<T>(lanes, from, step * int64_t{unit});
+    }
+  };
+  if constexpr (std::is_same_v<Size, Unbounded>) {
+    return whole(data + (base + (at.offset + first) * int64_t{unit}));
+  } else {
+    if (at.offset < 0) return as<V>(fill);
+    const S* const row = data + (base + at.offset * int64_t{unit});
+    const int64_t size = at.size;
+    constexpr int64_t kNear = 1 << 24;
+    if constexpr (kHasShuffles<T, S, Unit> && kLanesOf<Fill> == 0) {
+      if (step == 1 && first >= 0 && first <= size - N) return read<T, N>(row + first);
+      if (step == 2 && first >= 0 && first <= size - 2 * N) return load_alternate<T, N>(row + first);
+      if (first > -kNear && first - kNear < size) {
+        if (step == 1) return read_edge<N, 1>(row, first, size, fill);
+        if (step == 2) return read_edge<N, 2>(row, first, size, fill);
+      }
+    } else {
+      if (step > 0 && step < kNear && first >= 0 && first < size - (lanes.count - 1) * step) {
+        return whole(row + first * int64_t{unit});
+      }
+    }
+    using C = Carrier<T, N>;
+    Spilled<C, N> values(as<Vec<C, N>>(fill));
+    read_lanes(values.lane, lanes.count, row, unit, size, [=](int lane) { return first + lane * step; });
+    return from_carrier<T>(read<C, N>(values.lane));
+  }
+}
+
+// One register of lanes from a row: by a permute if they lie within two registers of the first, and else one by one.
+template <int N, class S>
+OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill, int count) {
+  constexpr int W = kWidth<float>;
+  if constexpr (N != W) {
+    return {read_row(row, size, positions.low, fill.low, count), read_row(row, size, positions.high, fill.high, count - N / 2)};
+  } else {
+    const int64_t first = lesser<int64_t>(to_raw(positions.low)[0], size - 2 * W);
+    const Vec<int64_t, W> from_first = positions - first;
+    const auto beyond = same::bit_and(same::bit_or(from_first.low, from_first.high), splat<int64_t, W / 2>(-2 * W));
+    if (first >= 0 && !any(beyond != 0)) return read_near(row + first, narrow(from_first));
+    const Spilled<int64_t, W> each(positions);
+    Spilled<float, W> values(fill);
+    const auto element = [&](int lane) OPGEN_LAMBDA {
+      const bool is_inside = static_cast<uint64_t>(each.lane[lane]) < static_cast<uint64_t>(size) && lane < count;
+      return *(is_inside ? row + each.lane[lane] : values.lane + lane);
+    };
+    return generate<float, W>(element);
+  }
+}
+
+template <class T, class L, class S, class Step, class Unit, class Offset, class Position, class Size, class Fill>
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit,
+                                       Window<Offset, Position, Size> at, Fill fill) {
+  constexpr int N = L::kLanes;
+  constexpr bool kIsOneRow = kLanesOf<Offset> == 0 && kLanesOf<Position> > 0 && std::is_same_v<Step, Stride<0>>;
+  if constexpr (kIsOneRow && kHasShuffles<T, S, Unit> && !std::is_same_v<Size, Unbounded>) {
+    if (OPGEN_UNLIKELY(at.offset < 0)) return as<Vec<T, N>>(fill);
+    return read_row(data + (base + at.offset), at.size, to<int64_t>(at.position), as<Vec<T, N>>(fill), lanes.count);
+  } else {
+    return gather<T>(lanes, data, base, stride, unit, at.joined(), fill);
+  }
+}
+
+}  // namespace opgen::OPGEN_ISA

@@ -1,0 +1,327 @@
+"""Every pointwise primitive: its typing rule, its cost, and its spelling in each target. One row each.
+
+A spelling for NumPy or torch takes the library, then its form's module as `extra`, then the operands. One for ONNX
+takes the graph builder. `partials` are in torch, one for each operand, and also take the result `y`. None passes no
+gradient.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Spelling = Callable[..., Any]
+Rule = Literal["arithmetic", "float", "rounding", "comparison", "test", "logic", "select"]
+"""
+arithmetic  operands meet as integers, or as floats if any is one; the result is the same
+float       operands and result are floats
+rounding    a float gives a float; an integer is left alone
+comparison  operands meet as in arithmetic; the result is a bool
+test        a float gives a bool
+logic       operands and result are bools
+select      a bool, then two values that meet; two bools stay bools
+"""
+
+
+@dataclass(frozen=True)
+class Primitive:
+    name: str
+    rule: Rule
+    cost: int
+    """Roughly, in simple vector instructions."""
+    cpp: str
+    """An operator, or a function of the kernel runtime."""
+    numpy: Spelling
+    torch: Spelling
+    onnx: Spelling
+    partials: tuple[Spelling | None, ...]
+    symbol: str | None = None
+    """Its operator in `compute`, if it is not called by name."""
+
+    @property
+    def arity(self) -> int:
+        return len(self.partials)
+
+    @property
+    def gives_bool(self) -> bool:
+        return self.rule in ("comparison", "test", "logic")
+
+
+def _operator(
+    name: str, symbol: str, apply: Spelling, rule: Rule, onnx: Spelling, *partials: Spelling | None, cost: int = 1
+) -> Primitive:
+    """An operator that C++, NumPy and torch all spell as `compute` does."""
+
+    def eager(library: Any, extra: Any, a: Any, b: Any) -> Any:
+        return apply(a, b)
+
+    return Primitive(name, rule, cost, symbol, eager, eager, onnx, partials, symbol)
+
+
+def _function(
+    name: str, cost: int, onnx: Spelling, partial: Spelling | None, rule: Rule = "float", **other: Spelling
+) -> Primitive:
+    """A function of one value that keeps its name in every library, but for those in `other`."""
+
+    def eager(library: Any, extra: Any, a: Any) -> Any:
+        return getattr(library, name)(a)
+
+    return Primitive(name, rule, cost, name, other.get("numpy", eager), other.get("torch", eager), onnx, (partial,))
+
+
+def _for_loops(name: str, cost: int, arity: int) -> Primitive:
+    """A function of integers that only passes use, so that C++ alone spells it."""
+
+    def never(*_: Any) -> Any:
+        raise AssertionError(f"math has no `{name}`")
+
+    return Primitive(name, "arithmetic", cost, name, never, never, never, (None,) * arity)
+
+
+_ROWS = [
+    _operator(
+        "add",
+        "+",
+        operator.add,
+        "arithmetic",
+        lambda g, a, b: g.Add(a, b),
+        lambda torch, extra, a, b, y: 1,
+        lambda torch, extra, a, b, y: 1,
+    ),
+    _operator(
+        "subtract",
+        "-",
+        operator.sub,
+        "arithmetic",
+        lambda g, a, b: g.Sub(a, b),
+        lambda torch, extra, a, b, y: 1,
+        lambda torch, extra, a, b, y: -1,
+    ),
+    _operator(
+        "multiply",
+        "*",
+        operator.mul,
+        "arithmetic",
+        lambda g, a, b: g.Mul(a, b),
+        lambda torch, extra, a, b, y: b,
+        lambda torch, extra, a, b, y: a,
+    ),
+    _operator(
+        "divide",
+        "/",
+        operator.truediv,
+        "float",
+        lambda g, a, b: g.Div(a, b),
+        lambda torch, extra, a, b, y: 1 / b,
+        lambda torch, extra, a, b, y: -y / b,
+        cost=6,
+    ),
+    _operator("equal", "==", operator.eq, "comparison", lambda g, a, b: g.Equal(a, b), None, None),
+    _operator("not_equal", "!=", operator.ne, "comparison", lambda g, a, b: g.Not(g.Equal(a, b)), None, None),
+    _operator("less", "<", operator.lt, "comparison", lambda g, a, b: g.Less(a, b), None, None),
+    _operator("less_equal", "<=", operator.le, "comparison", lambda g, a, b: g.LessOrEqual(a, b), None, None),
+    _operator("greater", ">", operator.gt, "comparison", lambda g, a, b: g.Greater(a, b), None, None),
+    _operator("greater_equal", ">=", operator.ge, "comparison", lambda g, a, b: g.GreaterOrEqual(a, b), None, None),
+    Primitive(
+        "both",
+        "logic",
+        1,
+        "both",
+        lambda np, extra, a, b: a & b,
+        lambda torch, extra, a, b: a & b,
+        lambda g, a, b: g.And(a, b),
+        (None, None),
+        "&",
+    ),
+    Primitive(
+        "either",
+        "logic",
+        1,
+        "either",
+        lambda np, extra, a, b: a | b,
+        lambda torch, extra, a, b: a | b,
+        lambda g, a, b: g.Or(a, b),
+        (None, None),
+        "|",
+    ),
+    Primitive(
+        "invert",
+        "logic",
+        1,
+        "!",
+        lambda np, extra, a: ~a,
+        lambda torch, extra, a: ~a,
+        lambda g, a: g.Not(a),
+        (None,),
+        "~",
+    ),
+    Primitive(
+        "negate",
+        "arithmetic",
+        1,
+        "-",
+        lambda np, extra, a: -a,
+        lambda torch, extra, a: -a,
+        lambda g, a: g.Neg(a),
+        (lambda torch, extra, a, y: -1,),
+        "unary -",
+    ),
+    Primitive(
+        "floor_divide",
+        "arithmetic",
+        60,
+        "floor_divide",
+        lambda np, extra, a, b: a // b,
+        lambda torch, extra, a, b: extra.floor_divide(a, b),
+        lambda g, a, b: g.floor_divide(a, b),
+        (None, None),
+        "//",
+    ),
+    Primitive(
+        "modulo",
+        "arithmetic",
+        60,
+        "modulo",
+        lambda np, extra, a, b: a % b,
+        lambda torch, extra, a, b: extra.modulo(a, b),
+        lambda g, a, b: g.modulo(a, b),
+        (lambda torch, extra, a, b, y: 1, lambda torch, extra, a, b, y: -extra.floor_divide(a, b)),
+        "%",
+    ),
+    Primitive(
+        "power",
+        "arithmetic",
+        80,
+        "power",
+        lambda np, extra, a, b: extra.power(a, b),
+        lambda torch, extra, a, b: a**b,
+        lambda g, a, b: g.power(a, b),
+        (
+            lambda torch, extra, a, b, y: torch.where(b == 0, 0, b * a ** (b - 1)),
+            lambda torch, extra, a, b, y: torch.where((a == 0) & (b >= 0), 0, y * torch.log(a)),
+        ),
+        "**",
+    ),
+    Primitive(
+        "where",
+        "select",
+        1,
+        "where",
+        lambda np, extra, a, b, c: np.where(a, b, c),
+        lambda torch, extra, a, b, c: torch.where(a, b, c),
+        lambda g, a, b, c: g.where(a, b, c),
+        (None, lambda torch, extra, a, b, c, y: a, lambda torch, extra, a, b, c, y: ~a),
+    ),
+    Primitive(
+        "minimum",
+        "arithmetic",
+        2,
+        "minimum",
+        lambda np, extra, a, b: np.minimum(a, b),
+        lambda torch, extra, a, b: torch.minimum(a, b),
+        lambda g, a, b: g.minimum(a, b),
+        (
+            lambda torch, extra, a, b, y: extra.share(a < b, a == b, y),
+            lambda torch, extra, a, b, y: extra.share(b < a, a == b, y),
+        ),
+    ),
+    Primitive(
+        "maximum",
+        "arithmetic",
+        2,
+        "maximum",
+        lambda np, extra, a, b: np.maximum(a, b),
+        lambda torch, extra, a, b: torch.maximum(a, b),
+        lambda g, a, b: g.maximum(a, b),
+        (
+            lambda torch, extra, a, b, y: extra.share(a > b, a == b, y),
+            lambda torch, extra, a, b, y: extra.share(b > a, a == b, y),
+        ),
+    ),
+    Primitive(
+        "clip",
+        "arithmetic",
+        4,
+        "clip",
+        lambda np, extra, a, b, c: np.minimum(np.maximum(a, b), c),
+        lambda torch, extra, a, b, c: torch.minimum(torch.maximum(a, b), c),
+        lambda g, a, b, c: g.minimum(g.maximum(a, b), c),
+        (
+            lambda torch, extra, a, b, c, y: (a >= b) & (a <= c),
+            lambda torch, extra, a, b, c, y: (a < b) & (b <= c),
+            lambda torch, extra, a, b, c, y: (a > c) | (b > c),
+        ),
+    ),
+    Primitive(
+        "atan2",
+        "float",
+        50,
+        "atan2",
+        lambda np, extra, a, b: np.arctan2(a, b),
+        lambda torch, extra, a, b: torch.atan2(a, b),
+        lambda g, a, b: g.atan2(a, b),
+        (lambda torch, extra, a, b, y: b / (a * a + b * b), lambda torch, extra, a, b, y: -a / (a * a + b * b)),
+    ),
+    _function("abs", 1, lambda g, a: g.Abs(a), lambda torch, extra, a, y: torch.sign(a), "arithmetic"),
+    _function(
+        "sign",
+        4,
+        lambda g, a: g.sign(a),
+        None,
+        "arithmetic",
+        torch=lambda torch, extra, a: torch.where(a != a, a, torch.sign(a)),
+    ),
+    _function("floor", 1, lambda g, a: g.Floor(a), None, "rounding"),
+    _function("ceil", 1, lambda g, a: g.Ceil(a), None, "rounding"),
+    _function("round", 1, lambda g, a: g.Round(a), None, "rounding", numpy=lambda np, extra, a: np.rint(a)),
+    _function("isnan", 1, lambda g, a: g.isnan(a), None, "test"),
+    _function("sqrt", 8, lambda g, a: g.Sqrt(a), lambda torch, extra, a, y: 0.5 / y),
+    _function(
+        "rsqrt",
+        14,
+        lambda g, a: g.Reciprocal(g.Sqrt(a)),
+        lambda torch, extra, a, y: -0.5 * y * y * y,
+        numpy=lambda np, extra, a: 1 / np.sqrt(a),
+    ),
+    _function("exp", 14, lambda g, a: g.Exp(a), lambda torch, extra, a, y: y),
+    _function("expm1", 30, lambda g, a: g.expm1(a), lambda torch, extra, a, y: y + 1),
+    _function("log", 24, lambda g, a: g.Log(a), lambda torch, extra, a, y: 1 / a),
+    _function("log1p", 34, lambda g, a: g.log1p(a), lambda torch, extra, a, y: 1 / (1 + a)),
+    _function("sin", 18, lambda g, a: g.Sin(a), lambda torch, extra, a, y: torch.cos(a)),
+    _function("cos", 18, lambda g, a: g.Cos(a), lambda torch, extra, a, y: -torch.sin(a)),
+    _function("tanh", 22, lambda g, a: g.Tanh(a), lambda torch, extra, a, y: 1 - y * y),
+    _function(
+        "erf",
+        24,
+        lambda g, a: g.Erf(a),
+        lambda torch, extra, a, y: 1.1283791670955126 * torch.exp(-a * a),
+        numpy=lambda np, extra, a: extra.erf(a),
+    ),
+    _function(
+        "sigmoid",
+        22,
+        lambda g, a: g.sigmoid(a),
+        lambda torch, extra, a, y: y * (1 - y),
+        numpy=lambda np, extra, a: extra.sigmoid(a),
+    ),
+    _function(
+        "softplus",
+        28,
+        lambda g, a: g.softplus(a),
+        lambda torch, extra, a, y: torch.sigmoid(a),
+        numpy=lambda np, extra, a: np.logaddexp(a, np.zeros_like(a)),
+        torch=lambda torch, extra, a: torch.logaddexp(a, torch.zeros_like(a)),
+    ),
+]
+_FOR_LOOPS = [
+    _for_loops("ceiling_divide", 20, 2),
+    _for_loops("block_size", 60, 3),
+    _for_loops("shift_right", 1, 2),
+    _for_loops("low_bits", 1, 2),
+]
+
+PRIMITIVES = {row.name: row for row in _ROWS + _FOR_LOOPS}
+FUNCTIONS = {row.name: row for row in _ROWS if row.symbol is None}
+OPERATORS = {row.symbol: row for row in _ROWS if row.symbol}
