@@ -62,7 +62,7 @@ def quantised_case(bits, function):
         return [randn(1, 4096), packed, rand(4096, 128) * 2.0 ** -(bits + 4)]
 
     def in_torch(x, packed, scales):
-        levels = packed if bits == 8 else torch.stack([packed & 15, packed >> 4], -1).flatten(-2)
+        levels = packed if bits == 8 else torch.stack([packed.int() % 16, packed.int() // 16], -1).flatten(-2)
         return F.linear(x, ((levels.float() - 2 ** (bits - 1)) * scales[..., None]).flatten(-2))
 
     built_in = node("MatMulNBits", "com.microsoft", K=4096, N=4096, bits=bits, block_size=32)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from compiling import checked, small
-from fuzz.drawing import draw_program
+from fuzz.structures import draw_program
 from support import ROOT, SPECS, opgen_command
 
 from opgen.emit.cpp.math_kernel import math_kernel_source

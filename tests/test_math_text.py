@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from compiling import round_trip_fault, small
-from fuzz.drawing import draw_program
+from fuzz.structures import draw_program
 from support import SPECS
 
 from opgen.analysis import analyse

@@ -33,18 +33,19 @@ def vector_axes(version: Version) -> list[str]:
 
 def shared_axes(version: Version) -> list[str]:
     """One entry for each nest."""
-    shared = (each for each in version.body if isinstance(each, Threads))
+    shared = (each for each in descend(version.body) if isinstance(each, Threads))
     return [", ".join(axis_name(loop.axis) for loop in threads.loops) for threads in shared]
 
 
 def scratch(version: Version) -> list[str]:
     found = [(_elements(version, version.body), "for the call")]
-    found += [(_elements(version, each.body), "for each thread") for each in version.body if isinstance(each, Threads)]
+    shared = (each for each in descend(version.body) if isinstance(each, Threads))
+    found += [(_elements(version, each.body), "for each thread") for each in shared]
     return [f"{formula} elements {owner}" for formula, owner in found if formula]
 
 
 def _elements(version: Version, body: Body) -> str:
-    sizes = Counter(_size(version, each.buffer) for each in body if isinstance(each, Declare))
+    sizes = Counter(_size(version, each.buffer) for each in body if isinstance(each, Declare) and not each.in_place_of)
     return " + ".join(size if count == 1 else f"{count} * {size}" for size, count in sizes.items())
 
 

@@ -81,6 +81,10 @@ def folded(value: Value) -> Value:
             return other
         case Pointwise("add" | "either", (other, Const(0)) | (Const(0), other), "int" | "bool"):
             return other
+        case Pointwise("add", (Pointwise("add", (other, Const(first)), "int"), Const(second)), "int") if (
+            0 < first + second < 2**31
+        ):
+            return Pointwise("add", (other, Const(first + second)), "int")
         case Pointwise("subtract", (other, Const(0)), "int") | Pointwise("floor_divide", (other, Const(1)), "int"):
             return other
         case Pointwise("both" | "either" | "multiply", (other, Const() as last) | (Const() as last, other)):

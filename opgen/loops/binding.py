@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from opgen.loops.algebra import factors_of
+from opgen.loops.buffers import made_by
 from opgen.loops.naming import index_name, name_for
 from opgen.loops.statements import (
     Body,
@@ -45,10 +46,8 @@ def _is_leaf(value: Value) -> bool:
 
 
 def made_within(statement: Statement) -> set[object]:
-    """The buffers and carries that do not exist before the statement."""
-    inner = list(descend([statement]))
-    carries = (carry for each in inner if isinstance(each, Loop) for carry in each.carries)
-    return {*carries, *(each.buffer for each in inner if isinstance(each, Declare))}
+    """The buffers and carries that have no value before the statement, or that it changes."""
+    return {*made_by(statement), *(each.buffer for each in descend([statement]) if isinstance(each, Declare))}
 
 
 def depending_on(made: set[object], values: Iterable[Value]) -> set[Value]:

@@ -1,13 +1,53 @@
-"""Puts other buffers in the place of some."""
+"""Finds what statements read and write, and puts other buffers in the place of some."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from opgen.loops.statements import Declare, Statement, Store, Update, body_of, with_body
-from opgen.loops.values import Buffer, Carried, Gather, Load, Place, Value
+from opgen.loops.statements import (
+    Borrow,
+    Declare,
+    Loop,
+    Multiply,
+    Pad,
+    Statement,
+    Store,
+    Swap,
+    Update,
+    body_of,
+    descend,
+    roots_of,
+    with_body,
+)
+from opgen.loops.values import Buffer, Carried, Carry, Gather, Load, Matrix, Place, Value, place_of
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import walk
+
+
+def made_by(statement: Statement) -> set[Buffer | Carry]:
+    """The buffers that it writes, and the carries that its loops have."""
+    made: list[str | Buffer | Carry] = []
+    for each in descend([statement]):
+        match each:
+            case Store(place) | Pad(place) | Multiply(Matrix(place)) | Update(home=Place() as place):
+                made.append(place.memory)
+            case Swap(_, first, second) | Borrow(first, _, second):
+                made += [first, second]
+            case Loop(carries=carries):
+                made += carries
+    return {each for each in made if not isinstance(each, str)}
+
+
+def used_by(statement: Statement) -> set[Buffer | Carry]:
+    """The buffers and carries that it reads or writes."""
+    values = walk(roots_of([statement]))
+    places = list(filter(None, map(place_of, values)))
+    places += [
+        part.start for each in descend([statement]) if isinstance(each, Multiply) for part in (each.left, each.right)
+    ]
+    read = {place.memory for place in places if isinstance(place.memory, Buffer)}
+    return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}
 
 
 def with_buffers(version: Version, changes: Mapping[Buffer, Buffer]) -> Version:
@@ -15,7 +55,8 @@ def with_buffers(version: Version, changes: Mapping[Buffer, Buffer]) -> Version:
 
     def declared(statement: Statement) -> Statement:
         if isinstance(statement, Declare):
-            return Declare(changes.get(statement.buffer, statement.buffer))
+            buffer, other = statement.buffer, statement.in_place_of
+            return Declare(changes.get(buffer, buffer), in_place_of=other and changes.get(other, other))
         return with_body(statement, map(declared, body_of(statement)))
 
     return version.with_body(map(declared, with_accesses_moved(version, changes).body))

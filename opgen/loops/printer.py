@@ -128,7 +128,8 @@ class Printer:
                 return self._guarded(f"fail({message!r})", condition)
             case s.Declare(buffer):
                 sizes = [*map(axis_name, buffer.axes), *(["lanes"] if buffer.lanes else [])]
-                return f"{self.memory(buffer)}: {buffer.kind}[{', '.join(sizes)}]"
+                shares = f", in place of {self.memory(statement.in_place_of)}" if statement.in_place_of else ""
+                return f"{self.memory(buffer)}: {buffer.kind}[{', '.join(sizes)}]{shares}"
             case s.Let(name, value):
                 code, self._texts[value] = self.text(value).code, Text(self._namer.fresh(name))
                 return f"{self._texts[value].code} = {code}"
@@ -145,8 +146,14 @@ class Printer:
                 note = ", packed once if it is a constant" if statement.may_keep_packed else ""
                 over = f"over {', '.join(map(axis_name, axes))}"
                 return f"{self._from(result)} = {self._from(left)} @ {self._from(right)}, {over}{note}"
+            case s.Pad(result, _, source, rows, _, columns, stride, fill):
+                parts = [" for ".join(self._codes(each[:2])) for each in (rows, columns)]
+                more = f"stride={self.text(stride).code}", f"fill={self.text(fill).code}"
+                return f"{self._place(result, '...')} = {called('padded', self._place(source, *parts), *more).code}"
             case s.Loop():
                 return self._loop(statement)
+            case s.Branch(test):
+                return f"if {self.text(test).code}:"
             case s.Threads(loops):
                 return f"on threads, sharing {', '.join(axis_name(loop.axis) for loop in loops)}:"
             case s.InTiles():

@@ -27,6 +27,8 @@ class Axis(NamedTuple):
     """This version expects only a few indices."""
     is_scalar: bool = False
     """Addresses do not move evenly along it, so it cannot be the vector axis."""
+    is_brief: bool = False
+    """It is not empty, and is too short for the rounding errors of a sum along it to build up."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,12 @@ class Space:
     def with_axis(self, axis: Axis, before: str) -> Space:
         rank = self._ranks[before]
         return Space((*self.axes[:rank], axis, *self.axes[rank:]))
+
+    def with_brief(self, *names: str) -> Space:
+        return Space(tuple(each._replace(is_brief=True) if each.name in names else each for each in self.axes))
+
+    def moved(self, name: str, before: str) -> Space:
+        return Space(tuple(each for each in self.axes if each.name != name)).with_axis(self[name], before)
 
     def with_short(self, *names: str) -> Space:
         return replace(

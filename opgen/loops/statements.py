@@ -46,6 +46,8 @@ class Declare(_Statement):
     buffer: Buffer
     sizes: tuple[Value, ...] = ()
     """Of its axes, once it is allocated."""
+    in_place_of: Buffer | None = None
+    """One of the same shape that is no longer needed, whose memory it takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +127,14 @@ class Loop(_Statement):
     @property
     def inner_loops(self) -> list[Loop]:
         return [each for each in self.body if isinstance(each, Loop)]
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(_Statement):
+    """Runs its body if a test of no axes holds."""
+
+    test: Value
+    body: Body
 
 
 # Only the CPU's passes make these.
@@ -215,9 +225,31 @@ class InTiles(_Statement):
     body: Body
 
 
+class Stretch(NamedTuple):
+    """`length` positions from `first` on, along an axis of this `size`. Some may lie outside it."""
+
+    first: Value
+    length: Value
+    size: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Pad(_Statement):
+    """Copies part of a plane. Each row becomes `stride` rows, which are `pitch` apart and hold its elements in turn."""
+
+    result: Place
+    pitch: Value
+    source: Place
+    rows: Stretch
+    row_stride: Value
+    columns: Stretch
+    stride: Value
+    fill: Value
+
+
 Statement: TypeAlias = (
-    Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Remark | Loop
-    | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles
+    Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Remark | Loop | Branch
+    | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles | Pad
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]
 Nest: TypeAlias = tuple[Loop, ...]
@@ -226,7 +258,7 @@ S = TypeVar("S", bound=Statement)
 
 
 def body_of(statement: Statement) -> Body:
-    return statement.body if isinstance(statement, Loop | Threads | InTiles) else ()
+    return statement.body if isinstance(statement, Loop | Branch | Threads | InTiles) else ()
 
 
 def with_body(statement: S, body: Iterable[Statement]) -> S:

@@ -60,6 +60,8 @@ class _Verifier:
                 self._write(place, scope)
             case s.Declare(buffer) | s.Borrow(buffer):
                 self._need(buffer not in scope.made, f"`{buffer.name}` is declared twice")
+                other = statement.in_place_of if isinstance(statement, s.Declare) else None
+                self._need(not other or other in scope.made, f"`{buffer.name}` takes memory that does not exist yet")
                 scope.made.add(buffer)
             case s.Remember(row):
                 scope.made.add(row)
@@ -82,8 +84,15 @@ class _Verifier:
                 self._write(result.start, scope)
                 self._place(left.start, scope)
                 self._place(right.start, scope)
+            case s.Pad(result, _, source):
+                self._need(not scope.vector, "a plane is padded within a vector loop")
+                self._write(result, scope)
+                self._place(source, scope)
             case s.Loop():
                 self._loop(statement, scope)
+            case s.Branch(test, body):
+                self._need(test.kind == "bool" and not test.axes, "a branch needs a bool of no axes")
+                self.body(body, scope.nested())
             case s.Threads(loops):
                 self._need(not scope.bound and not scope.shared_loops, "threads start within a loop")
                 self._wrapped(statement.body, replace(scope.nested(), shared_loops=len(loops)), scope)

@@ -33,6 +33,8 @@ class Version:
     conditions: tuple[Condition, ...] = ()
     is_rare: bool = False
     """Few calls need it, so it should be quick to compile."""
+    is_long: bool = False
+    """It has so many loops that each should be quick to compile."""
     has_loops: bool = False
     """Until then, its body is only stores and refusals."""
 

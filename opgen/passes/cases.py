@@ -11,10 +11,12 @@ from opgen.passes.costs import total_cost
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Choice, Scalar, Scan
 from opgen.runtime.python.model.formula_text import formula_text
+from opgen.spec.model import Formula
 from opgen.targets.target import Target
 
-# Past this, the remaining choices compute both sides and select.
-_MOST_CASES = 12
+# Past these, the remaining choices are branches within one version.
+_MOST_CASES, _MOST_VALUES = 6, 250
+_MOST_CASES_OF_FALLIBLE_TESTS = 12
 _WORTH_SKIPPING = 12
 _WORDS = {"==": "is", "!=": "is_not", "<": "below", "<=": "up_to", ">": "above", ">=": "from", "-": "minus"}
 _LONGEST_NAME = 40
@@ -23,10 +25,14 @@ _LONGEST_NAME = 40
 def split_cases(version: Version, target: Target) -> list[Version]:
     """Gives each side of a choice, and each costly optional output, loops of its own."""
     settled: list[Version] = []
-    unsettled = [version]
+    unsettled, values = [version], version.values()
+    tests = {value.test for value in values if isinstance(value, Choice)}
+    most = max(min(_MOST_CASES, _MOST_VALUES // len(values)), 2 * (len(tests) <= 1))
+    if any(isinstance(test, Scalar) and _can_fail(test.formula) for test in tests):
+        most = _MOST_CASES_OF_FALLIBLE_TESTS
     while unsettled:
         case = unsettled.pop(0)
-        has_room = len(settled) + len(unsettled) + 2 <= _MOST_CASES
+        has_room = len(settled) + len(unsettled) + 2 <= most
         if has_room and (test := _next_test(case)):
             holds, fails = _names(test)
             unsettled.append(case.assuming(test, TRUE).when(test, holds))
@@ -34,6 +40,10 @@ def split_cases(version: Version, target: Target) -> list[Version]:
         elif case.stores:
             settled.append(case)
     return settled
+
+
+def _can_fail(formula: Formula) -> bool:
+    return formula.op in ("//", "%", "item") or any(map(_can_fail, formula.args))
 
 
 def _next_test(version: Version) -> Value | None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.loops.binding import bind_values
-from opgen.loops.buffers import with_buffers
+from opgen.loops.buffers import made_by, used_by, with_buffers
 from opgen.loops.statements import (
     Body,
+    Borrow,
     Declare,
     Let,
     Multiply,
@@ -16,10 +17,12 @@ from opgen.loops.statements import (
     Statement,
     Store,
     StorePair,
+    Swap,
     Threads,
     ToTile,
     Update,
     body_of,
+    descend,
     nests,
     vector_loop_in,
     with_body,
@@ -27,6 +30,40 @@ from opgen.loops.statements import (
 from opgen.loops.values import Buffer, Carried, Load, place_of
 from opgen.loops.version import Version
 from opgen.targets.target import Target
+
+
+def share_buffers(version: Version, target: Target) -> Version:
+    """A buffer takes the memory of one that is no longer needed, so that stages need no more memory than a few do."""
+    swaps = (each for each in descend(version.body) if isinstance(each, Swap | Borrow))
+    pinned = {buffer for each in swaps for buffer in made_by(each)}
+
+    def sharing(body: Body) -> Body:
+        declared = {each.buffer for each in body if isinstance(each, Declare)} - pinned
+        uses = [used_by(statement) & declared if declared else set() for statement in body]
+        last = {buffer: position for position, used in enumerate(uses) for buffer in used}
+        order = [each.buffer for each in body if isinstance(each, Declare)]
+        owners: dict[Buffer, Buffer] = {}
+        free: list[Buffer] = []
+        for position, used in enumerate(uses):
+            for buffer in (each for each in order if each in used and each not in owners):
+                fitting = (
+                    each for each in free if _are_alike(each, buffer) and order.index(each) < order.index(buffer)
+                )
+                owners[buffer] = next(fitting, buffer)
+                free = [each for each in free if each is not owners[buffer]]
+            free += [owners[each] for each in order if each in used and last[each] == position]
+        return tuple(
+            replace(each, in_place_of=owners[each.buffer])
+            if isinstance(each, Declare) and owners.get(each.buffer, each.buffer) is not each.buffer
+            else with_body(each, sharing(body_of(each)))
+            for each in body
+        )
+
+    return version.with_body(sharing(version.body))
+
+
+def _are_alike(first: Buffer, second: Buffer) -> bool:
+    return (first.kind, set(first.axes), first.within) == (second.kind, set(second.axes), second.within)
 
 
 def allocate_buffers(version: Version, target: Target) -> Version:
@@ -42,7 +79,7 @@ def allocate_buffers(version: Version, target: Target) -> Version:
         rest: list[Statement] = []
         for statement in body:
             if isinstance(statement, Declare):
-                found.append(Declare(statement.buffer, tuple(map(version.space.capacity, statement.buffer.axes))))
+                found.append(replace(statement, sizes=tuple(map(version.space.capacity, statement.buffer.axes))))
             elif isinstance(statement, Threads):
                 rest.append(with_body(statement, declarations_first(statement.body)))
             else:

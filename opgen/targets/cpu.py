@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from opgen.passes.accumulators import share_accumulators
 from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
+from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
 from opgen.passes.cpu.channels import gather_channels_last
 from opgen.passes.cpu.integers import narrow_integers, shift_for_division
-from opgen.passes.cpu.jamming import jam_rows
+from opgen.passes.cpu.jamming import jam_columns, jam_rows
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
 from opgen.passes.cpu.products import block_products, keep_constants_packed
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
@@ -15,12 +16,13 @@ from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import widen_steps
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
-from opgen.passes.cpu.windows import pad_windows, stride_windows
+from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, stride_windows
 from opgen.passes.crossings import block_crossing_reductions
-from opgen.passes.finishing import allocate_buffers, name_values, quote_spec
+from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
 from opgen.passes.multiply_adds import fuse_multiply_adds
 from opgen.passes.nesting import build_loops
 from opgen.passes.reuse import hoist_costly, keep_for_later
+from opgen.passes.stages import cut_into_stages
 from opgen.passes.takes import gather_in_place, move_takes_to_loads, read_final_states
 from opgen.targets.target import Costs, Memory, Pass, Products, Target, Threading
 
@@ -35,8 +37,10 @@ PASSES = (
     Pass(block_crossing_reductions),
     Pass(pad_windows),
     Pass(gather_channels_last),
+    Pass(jam_columns),
     Pass(unroll_short_axes),
     Pass(gather_in_place),
+    Pass(cut_into_stages),
     Pass(fuse_multiply_adds),
     Pass(jam_rows),
     Pass(shift_for_division),
@@ -58,10 +62,14 @@ PASSES = (
     Pass(prefetch_panels),
     Pass(share_between_threads),
     Pass(share_accumulators),
+    Pass(reuse_taps),
+    Pass(copy_planes_whole),
     Pass(convert_rows_once),
     Pass(keep_rows_in_outputs),
     Pass(pair_stores),
     Pass(transpose_in_tiles),
+    Pass(branch_on_choices),
+    Pass(share_buffers),
     # Ready to spell.
     Pass(allocate_buffers, is_required=True),
     Pass(name_values, is_required=True),
@@ -72,6 +80,7 @@ CPU = Target(
     PASSES,
     lanes=8,
     registers=16,
+    window_rows=7,
     instructions_per_nanosecond=6,
     costs=Costs(scattered_load=2, scattered_store=2.5, alternate_access=0.5, across_lanes=10),
     memory=Memory(

@@ -75,6 +75,8 @@ class Target:
     lanes: int
     """Of a float32 vector. One source serves several instruction sets, so this and `registers` are the middle one's."""
     registers: int
+    window_rows: int
+    """How many rows of a window's output are made together. Each takes two registers, and the weight one more."""
     instructions_per_nanosecond: float
     costs: Costs
     memory: Memory

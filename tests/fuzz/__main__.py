@@ -12,8 +12,8 @@ from support import ISAS
 
 from fuzz import library
 from fuzz.cases import draw_cases
-from fuzz.drawing import draw_program
 from fuzz.interpreter import interpret
+from fuzz.structures import draw_program
 from fuzz.verdicts import differs_by_threads, mismatch
 from fuzz.workers import Worker
 from opgen.toolchain.places import cache_folder

@@ -10,8 +10,11 @@ from fuzz.programs import BATCH, kind_of, reachable
 
 SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 7]
 LONG_SIZES = [8, 9, 15, 16, 17, 23, 31, 32, 33, 40, 47, 63, 64, 65, 70, 97, 129, 150, 261]
+# Around each tile, panel and block of a product or a window.
+TILE_SIZES = [size + step for size in (4, 7, 8, 14, 16, 24, 32, 48, 64, 96, 128, 256, 384, 512) for step in (-1, 0, 1)]
 HUGE_SIZES = [1, 3, 19, 64, 130, 515, 2100, 9001, 70001, 300007]
-MOST_ELEMENTS, MOST_HUGE_ELEMENTS = 900, 700_000
+MOST_ELEMENTS = {"huge": 700_000, "tiles": 3000, "hostile tiles": 3000}
+USUAL_ELEMENTS = 900
 
 
 def numpy_dtype(name):
@@ -46,6 +49,8 @@ class Case:
 def draw_cases(program):
     rng = np.random.default_rng(program.seed)
     styles = ["small", "long", "long", "long", "hostile", "empty"] + ["huge"] * (program.seed % 8 == 0)
+    if program.has_tiles:
+        styles = ["small", "long", "tiles", "tiles", "hostile", "hostile tiles", "empty", "huge"]
     return [_draw_case(program, rng, style) for style in styles]
 
 
@@ -58,6 +63,10 @@ def _draw_sizes(program, rng, style, axes):
     sizes, groups = {}, {}
     for axis in axes:
         pool = choices.get(style) or _pick(rng, [SMALL_SIZES, LONG_SIZES, LONG_SIZES])
+        if style.endswith("tiles"):
+            pool = _pick(rng, [SMALL_SIZES, TILE_SIZES])
+        if axis in program.short_axes and style != "empty":
+            pool = SMALL_SIZES
         if axis in (BATCH, *program.groups):
             groups[axis] = [_pick(rng, _pick(rng, [pool, SMALL_SIZES])) for _ in range(_pick(rng, [0, 1, 1, 2, 2, 3]))]
         sizes[axis] = math.prod(groups[axis]) if axis in groups else int(axis) if axis.isdigit() else _pick(rng, pool)
@@ -70,12 +79,12 @@ def _draw_sizes(program, rng, style, axes):
 def _draw_case(program, rng, style):
     spans = [value.axes for value in reachable(program.results)]
     spans += [tensor.axes for tensor in program.inputs + program.outputs]
-    axes = sorted({axis for span in spans for axis in span})
+    axes = sorted({axis for span in spans for axis in span} | {"K"} & program.attributes)
 
     def volume(drawn):
         return max(math.prod(max(drawn[0][axis], 1) for axis in span) for span in spans)
 
-    most, fitting = MOST_HUGE_ELEMENTS if style == "huge" else MOST_ELEMENTS, []
+    most, fitting = MOST_ELEMENTS.get(style, USUAL_ELEMENTS), []
     while len(fitting) < (8 if style == "huge" else 1):
         if volume(drawn := _draw_sizes(program, rng, style, axes)) <= most:
             fitting.append(drawn)
@@ -123,6 +132,10 @@ def _draw_data(rng, dtype, shape, style):
         limits = np.iinfo(dtype)
         data = rng.integers(max(limits.min, _pick(rng, [-4, 0, 1])), _pick(rng, [3, 9, 40]), shape)
         extremes = [limits.min, limits.max, limits.max - 1, limits.max // 2 + 1, max(limits.min, -1), 0]
-    if style == "hostile":
-        data = np.where(rng.random(shape) < _pick(rng, [0.02, 0.2]), rng.choice(extremes, shape), data)
+    if style.startswith("hostile"):
+        data = np.where(
+            rng.random(shape) < _pick(rng, [0.02, 0.2] if style == "hostile" else [0, 0.005, 0.02]),
+            rng.choice(extremes, shape),
+            data,
+        )
     return np.asarray(data).astype(numpy_dtype(dtype))

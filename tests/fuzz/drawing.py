@@ -17,10 +17,6 @@ TESTS = {
 MOST_AXES = 4
 
 
-def draw_program(seed):
-    return _Drawer(seed).draw()
-
-
 def meet(values, at_least="bool"):
     return max([at_least, *(value.kind for value in values)], key=["bool", "int", "float"].index)
 
@@ -29,7 +25,7 @@ def union(values):
     return frozenset().union(*(value.axes for value in values))
 
 
-class _Drawer:
+class Drawer:
     def __init__(self, seed):
         self.rng, self.program = random.Random(seed), Program(seed)
         self.known, self.pool = [], []

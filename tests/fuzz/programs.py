@@ -59,6 +59,9 @@ class Program:
     attributes: set = field(default_factory=set)
     variable: str | None = None
     """The dtype that is written as the type variable T."""
+    has_tiles: bool = False
+    """Its sizes are drawn around those of tiles and blocks."""
+    short_axes: set = field(default_factory=set)
 
     @property
     def function(self):

@@ -176,8 +176,8 @@ class Speller:
             offset = call(f"{form}_at", offset, self.text(slide.position, block), *step, size)
         unit = self._stride(gather.unit, block)
         if isinstance(memory, v.Buffer) and memory.lanes:
-            step = self.step(*memory.lanes)
-            unit = step if gather.unit is ONE else f"{self.text(gather.unit, block).at(PRODUCT)} * {step}"
+            whole = self.step(*memory.lanes)
+            unit = whole if gather.unit is ONE else f"{self.text(gather.unit, block).at(PRODUCT)} * {whole}"
         address, lanes = self.address(gather.place, block), block.lanes_of(gather.axes)
         stride = [address.stride or "Stride<0>{}"] if lanes else []
         start = self.pointer(gather.place, block), address.offset or "0"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -34,7 +35,7 @@ def _line(code: str | Text) -> Piece:
 
 class Writer:
     def __init__(self, speller: Speller, version: Version) -> None:
-        self._speller, self._frame = speller, speller.frame
+        self._speller, self._frame, self._space = speller, speller.frame, version.space
         swaps = (each for each in s.descend(version.body) if isinstance(each, s.Swap))
         self._swapped = {buffer for swap in swaps for buffer in (swap.home, swap.filled)}
 
@@ -55,7 +56,7 @@ class Writer:
             case s.Store(place, value, guard):
                 return [self._guarded(self._store(place, block, code(value)), guard, block)]
             case s.StorePair(place, even, odd, guard):
-                start = self._speller.address(place, block).within(self._speller.pointer(place, block))
+                start = self._start(place, block)
                 return [self._guarded(call("store_pair", block.lanes, start, code(even), code(odd)), guard, block)]
             case s.ToTile(place, value):
                 return [_line(call(f"{block.variables[place]}.set", block.variables["step in tile"], code(value)))]
@@ -67,21 +68,12 @@ class Writer:
                 return [_line(call("std::swap", block.variables[home], block.variables[filled]))]
             case s.Multiply():
                 return [_line(self._multiply(statement, block))]
-            case s.Declare(buffer):
-                sizes = [code(size) for size in statement.sizes]
-                sizes += [self._speller.step(*buffer.lanes)] if buffer.lanes else []
-                name = block.declare(buffer, f"{buffer.name}_buffer")
-                return [
-                    Piece(
-                        "buffer",
-                        {
-                            "type": ELEMENTS[buffer.kind],
-                            "name": name,
-                            "sizes": sizes,
-                            "is_fixed": buffer not in self._swapped,
-                        },
-                    )
-                ]
+            case s.Pad():
+                return [_line(self._pad(statement, block))]
+            case s.Declare():
+                return [self._declare(statement, block)]
+            case s.Branch(test, body):
+                return [Piece("branch", {"test": code(test)}, self.body(body, block.nested()))]
             case s.Let(name, value):
                 return [Piece("let", {"code": code(value), "name": block.declare(value, name)})]
             case s.Start(carry, value):
@@ -116,6 +108,15 @@ class Writer:
             case _:
                 assert_never(statement)
 
+    def _declare(self, declaration: s.Declare, block: Block) -> Piece:
+        buffer, element = declaration.buffer, ELEMENTS[declaration.buffer.kind]
+        sizes = [self._speller.code(size, block) for size in declaration.sizes]
+        sizes += [self._speller.step(*buffer.lanes)] if buffer.lanes else []
+        other = declaration.in_place_of
+        memory = block.variables[other] if other else call(f"scratch.buffer<{element}>", *sizes).code
+        pointer = f"{element}*" if buffer in self._swapped else f"{element}* const"
+        return _line(f"{pointer} {block.declare(buffer, f'{buffer.name}_buffer')} = {memory}")
+
     def _guarded(self, action: Text, guard: v.Value, block: Block) -> Piece:
         return _line(action if guard is TRUE else f"if ({self._speller.code(guard, block)}) {action.code}")
 
@@ -137,12 +138,26 @@ class Writer:
         lanes = [block.lanes] if block.vector and carry in block.vector.carries else []
         return call(f"{block.variables[carry]}.add", *lanes, *terms)
 
+    def _start(self, place: v.Place, block: Block) -> str:
+        return self._speller.address(place, block).within(self._speller.pointer(place, block))
+
+    def _braced(self, values: Iterable[v.Value], block: Block) -> str:
+        return f"{{{', '.join(self._speller.code(value, block) for value in values)}}}"
+
+    def _pad(self, pad: s.Pad, block: Block) -> Text:
+        pitch, row_stride, stride, fill = (
+            self._speller.text(value, block) for value in (pad.pitch, pad.row_stride, pad.stride, pad.fill)
+        )
+        result, source = self._start(pad.result, block), self._start(pad.source, block)
+        rows, columns = self._braced(pad.rows, block), self._braced(pad.columns, block)
+        return call("copy_padded", result, pitch, source, rows, row_stride, columns, stride, fill)
+
     def _multiply(self, product: s.Multiply, block: Block) -> Text:
         def matrix(each: v.Matrix) -> Text:
-            start = self._speller.address(each.start, block).within(self._speller.pointer(each.start, block))
-            return call("matrix", start, *(self._speller.text(stride, block) for stride in each[1:]))
+            strides = (self._speller.text(stride, block) for stride in each[1:])
+            return call("matrix", self._start(each.start, block), *strides)
 
-        sizes = f"{{{', '.join(self._speller.code(size, block) for size in product.sizes)}}}"
+        sizes = self._braced(product.sizes, block)
         keeper = [self._frame.packings(product.right.start.name)] if product.may_keep_packed else []
         return call("multiply", matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
 
@@ -174,6 +189,8 @@ class Writer:
         begin, end = bounds or (self._speller.code(loop.begin, block), self._speller.text(loop.end, block).at(SUM))
         inner = block.inside(loop)
         sums = [block.variables[carry] for carry in loop.carries if carry.merge == "sum" and carry.kind == "float"]
+        if self._space[loop.axis].is_brief:
+            sums = []
         fields = {"index": inner.variables[Index(loop.axis)], "begin": begin, "end": end, "sums": sums}
         # Sums that an inner loop adds to grow by all of its steps.
         fed = [nest[-1] for nest in s.nests(loop.body) if set(nest[-1].carries) & set(loop.carries)]

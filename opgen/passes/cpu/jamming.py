@@ -5,16 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.loops.algebra import ONE, call
+from opgen.loops.naming import axis_name
 from opgen.loops.space import OUTER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Gather, Load, Lookup, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import store_at
+from opgen.passes.blocks import bound_by
+from opgen.passes.cpu.products.factors import columns_for, lies_along_depth, split
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scan
 from opgen.targets.target import Target
 
-ROWS = Named("rows together", 4)
+_ROWS = Named("rows together", 4)
 _MOST_JAMMED_VALUES = 200
 
 
@@ -24,11 +27,11 @@ def jam_rows(version: Version, target: Target) -> Version | list[Version]:
         return version
     few = [
         replace(version, space=version.space.with_short(axis)).when(
-            call("less", version.space.extent(axis), ROWS), f"few_{axis}"
+            call("less", version.space.extent(axis), _ROWS), f"few_{axis}"
         )
         for axis in found
     ]
-    return [*few, jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
+    return [*few, _jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
 
 
 def _rows_and_columns(version: Version) -> tuple[str, str] | None:
@@ -60,20 +63,40 @@ def _reads(reduction: Reduction) -> list[Value]:
     return [value for value in reached if is_read(value) and varies(value)]
 
 
-def jammed(version: Version, axis: str) -> Version:
-    """The last group repeats the last row, instead of having a loop of its own."""
+def in_groups(version: Version, axis: str, together: Named) -> tuple[Version, list[Value]]:
+    """Adds an axis over groups of rows, and gives each row's index. The last group repeats the last row."""
     groups, size = f"{axis} group", version.space.extent(axis)
-    count, most = (call("ceiling_divide", each, ROWS) for each in (size, version.space.capacity(axis)))
+    count, most = (call("ceiling_divide", each, together) for each in (size, version.space.capacity(axis)))
     space = version.space.with_axis(Axis(groups, count, most if size.axes else None, is_scalar=True), before=axis)
-    first = call("multiply", Index(groups), ROWS)
-    later = (call("add", first, Const(row)) for row in range(1, ROWS.value))
+    first = call("multiply", Index(groups), together)
+    later = (call("add", first, Const(row)) for row in range(1, together.value))
     rows = [first, *(call("minimum", row, call("subtract", size, ONE)) for row in later)]
+    version.labels.names.setdefault(count, f"{axis_name(axis).replace('*', '_')}_groups")
     for number, row in enumerate(rows):
         version.labels.names.setdefault(row, f"row_{number}")
+    return replace(version, space=space), rows
+
+
+def _jammed(version: Version, axis: str) -> Version:
+    version, rows = in_groups(version, axis, _ROWS)
     body: list[Statement] = []
     for statement in version.body:
         if isinstance(statement, Store) and axis in statement.place.axes:
             body += [store_at(version, statement, axis, row) for row in rows]
         else:
             body.append(statement)
-    return replace(version, space=space, body=tuple(body))
+    return version.with_body(body)
+
+
+def jam_columns(version: Version, target: Target) -> Version:
+    """Where a product has too few rows to pack, takes several columns side by side, so that they share each row."""
+    if not version.is_for_few or version.is_in_blocks or len(version.values()) > _MOST_JAMMED_VALUES:
+        return version
+    short = [axis.name for axis in version.space.axes if axis.is_short]
+    for value in reversed(version.values()):
+        columns = columns_for(value, short, version.space) if isinstance(value, Reduction) else None
+        if columns and isinstance(value, Reduction) and columns not in bound_by(version.values()):
+            sides = split(value.terms[0], short, columns)
+            if sides and lies_along_depth(sides.right, columns, value.over):
+                return _jammed(version, columns)
+    return version

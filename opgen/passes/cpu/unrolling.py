@@ -22,7 +22,7 @@ _SPARE_REGISTERS = 4
 def widen_steps(version: Version, target: Target) -> Version:
     """Several vectors a step hide latency, until their values no longer fit in registers."""
     # A gather is long to compile.
-    if version.is_rare or (version.is_for_few and needs_a_gather(version)):
+    if version.is_rare or version.is_long or (version.is_for_few and needs_a_gather(version)):
         return version
 
     def widened(nest: Nest) -> list[Loop]:
@@ -38,6 +38,9 @@ def _vectors(nest: Nest, target: Target) -> int:
     heaviest = max(total_cost(own_values(each)) for each in within if not each[-1].inner_loops)
     work = [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]
     if not loop.inner_loops and any(is_scattered(each, loop.axis) for each in work):
+        return 1
+    if not loop.inner_loops and len(loop.carries) >= _MOST_VECTORS:
+        # Its own accumulators hide the latency, and a short row then has no tail.
         return 1
     room = target.registers - _SPARE_REGISTERS
     if 2 * accumulators > room or heaviest > _VERY_LONG_STEP:

@@ -8,6 +8,7 @@ from opgen.loops.algebra import call
 from opgen.loops.space import OUTER, Space
 from opgen.loops.statements import (
     Body,
+    Declare,
     Loop,
     Multiply,
     Nest,
@@ -23,7 +24,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Gather, Load, Named, Value
+from opgen.loops.values import Load, Named, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
@@ -36,7 +37,6 @@ from opgen.targets.target import Target
 _ELEMENTS_PER_REDUCTION = 32
 # An outer axis is more often short than an inner one, so it must win by a margin.
 _CLEARLY_LESS = 0.95
-_MOST_GATHERED_VALUES = 60
 
 
 def vectorise(version: Version, target: Target) -> Version:
@@ -70,6 +70,10 @@ class _Estimate:
     def _can_be_vector(self, loop: Loop) -> bool:
         axis = self._space[loop.axis]
         if any(isinstance(each, Multiply | Swap) for each in descend(loop.body)):
+            return False
+        tables = (each.buffer.block for each in descend(loop.body) if isinstance(each, Declare))
+        if any(self._space[name].most for block in tables for name in block):
+            # A block is sized for the cache, which one for each lane would not fit.
             return False
         if any(loop.axis in nest[-1].end.axes for nest in nests(loop.body)):
             return False
@@ -126,10 +130,6 @@ def split_short_rows(version: Version, target: Target) -> list[Version]:
     axis = loops[-1].axis
     across = vectorise(replace(version, space=version.space.with_short(axis)), target)
     if not (others := _vector_loops(across)):
-        return [version]
-    values = across.values()
-    has_gather = any(isinstance(value, Gather) and is_scattered(value, others[-1].axis) for value in values)
-    if len(values) > _MOST_GATHERED_VALUES and (has_gather or needs_a_gather(across)):
         return [version]
     short = target.lanes
     if not needs_a_gather(across):

@@ -14,6 +14,7 @@ from opgen.passes.blocks import bound_by, in_blocks, merges_in_blocks, rows_in_b
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
 from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Products, Target
 
 # Enough for threads to share.
@@ -52,6 +53,13 @@ def _reads_right_in_place(version: Version, product: Reduction, rows: tuple[str,
     return bool(sides and view_of(version, sides.right, columns, product.over))
 
 
+def _computes_only_right(version: Version, product: Reduction, columns: str, rows: str) -> bool:
+    sides = split(product.terms[0], [rows], columns)
+    assert sides
+    left, right = view_of(version, sides.left, rows, product.over), view_of(version, sides.right, columns, product.over)
+    return bool(left and not right)
+
+
 def _products(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
     """Each with the axis of its columns."""
     reductions = (value for value in version.values() if isinstance(value, Reduction))
@@ -76,8 +84,9 @@ def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
         sides = split(reduction.terms[0], [axis], found[axis])
         return bool(sides and shared_by_gathers(sides.left, reduction.over))
 
-    def preference(axis: str) -> tuple[bool, bool, int, int]:
-        return axis not in bound_by(users), is_sampled(axis), space.rank(found[axis]), space.rank(axis)
+    def preference(axis: str) -> tuple[bool, bool, bool, int, int]:
+        is_stored_so = any(store.place.indices[-1:] == (Index(found[axis]),) for store in version.stores)
+        return axis not in bound_by(users), is_sampled(axis), is_stored_so, space.rank(found[axis]), space.rank(axis)
 
     if not (last := max((axis for axis in found if axis not in whole), key=preference, default=None)):
         return ()
@@ -105,8 +114,13 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
     if is_free:
         total = version.space.extent(columns[0])
         most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, _LEAST_BLOCKS))
-        width = call("block_size", total, most, Named("packed columns", sizes.packed_columns))
-        version, across = in_blocks(version, (columns[0],), width)
+        panel = Named("packed columns", sizes.packed_columns)
+        if all(_computes_only_right(version, *each, down.inner) for each in _products(version, (down.inner,)).items()):
+            # Each panel is then computed once, and used by all the rows while it is in cache.
+            version, across = in_blocks(version, (columns[0],), panel)
+            version = replace(version, space=version.space.moved(across.outer, before=down.outer))
+        else:
+            version, across = in_blocks(version, (columns[0],), call("block_size", total, most, panel))
         version = stores_in_blocks(version, across, _products(version, (down.inner,)))
     elif chained and (chain := chain_along(version, chained, (down.inner,))):
         version = with_running_maximum(version, chain, down, sizes)

@@ -58,7 +58,7 @@ def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> st
     if _is_tiny(space, reduction.over):
         return None
     for columns in reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER]))):
-        if _is_tiny(space, [columns]):
+        if _is_tiny(space, [columns]) or space[columns].is_scalar:
             continue
         sides = split(reduction.terms[0], rows, columns)
         if (
@@ -98,7 +98,7 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
     # Only the right operand is converted as it is packed.
     left = view_of(version, sides.left, rows, depth) if _is_stored_as_computed(version, sides.left) else None
     right = view_of(version, sides.right, columns, depth)
-    right_order = (columns, *depth) if _lies_along_depth(sides.right, columns, depth) else (*depth, columns)
+    right_order = (columns, *depth) if lies_along_depth(sides.right, columns, depth) else (*depth, columns)
     return Product(
         (rows, columns), depth, left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
     )
@@ -114,7 +114,7 @@ def _is_stored_as_computed(version: Version, operand: Value) -> bool:
     )
 
 
-def _lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bool:
+def lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bool:
     """Whether the widest of its inputs has the columns further apart than the depth."""
     loads = [value for value in walk([operand]) if isinstance(value, Load) and columns in value.axes]
     widest = max(loads, key=lambda load: len(load.axes), default=None)

@@ -1,0 +1,205 @@
+"""Copies the rows that a window slides over, so that its taps need no bounds test."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, call, can_fail, product, rewritten, unchanged
+from opgen.loops.linear import linear
+from opgen.loops.naming import name_for
+from opgen.loops.space import Axis
+from opgen.loops.statements import Statement, Store
+from opgen.loops.values import Lookup, Named, Reduction, Table, Value
+from opgen.loops.version import Version
+from opgen.passes.axes import store_at
+from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
+from opgen.passes.cpu.jamming import in_groups
+from opgen.passes.cpu.windows.geometry import Window, are_small, windows_of
+from opgen.runtime.python.math.nodes import Const, Index, Scalar
+from opgen.targets.target import Target
+
+_LINE = Named("line", 16)
+# Below this many, a pass along each axis saves less than it costs.
+_TAPS_WORTH_SEPARATING = 16
+
+
+def pad_windows(version: Version, target: Target) -> Version | list[Version]:
+    """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
+    if version.is_in_blocks or version.is_for_few or not (found := _first_window(version)):
+        return version
+    lookup, windows = found
+    if (test := are_small(windows, version.space)) is FALSE:
+        return version
+    small = version if test is TRUE else version.when(test, "small_window")
+    cases = [small]
+    stride = windows[max(len(windows) - 2, 0)].stride
+    if len(windows) > 1 and isinstance(stride, Scalar) and not _is_size_of_window(version, stride, windows[-2]):
+        cases.insert(0, small.assuming(stride, ONE).when(call("equal", stride, ONE), "stride_1"))
+    padded = [_padded(case, *own, target) if (own := _first_window(case)) else case for case in cases]
+    return padded if test is TRUE else [*padded, replace(version, is_rare=True)]
+
+
+def _first_window(version: Version) -> tuple[Lookup, list[Window]] | None:
+    if len(version.stores) != 1:
+        return None
+    for value in version.values():
+        if isinstance(value, Lookup) and (windows := windows_of(value, version.stores[0].place)):
+            is_free = bound_by(users_of(version, [value])).isdisjoint(window.output for window in windows)
+            return (value, windows) if is_free else None
+    return None
+
+
+def _is_size_of_window(version: Version, stride: Scalar, window: Window) -> bool:
+    """Then a stride of 1 would make a window of one tap."""
+    return any(dim.name in window.slopes and dim.formula == stride.formula for dim in version.op.dims)
+
+
+class _Side(NamedTuple):
+    """What the copy has for one axis of its source."""
+
+    axes: tuple[Axis, ...]
+    source: Value
+    """The position that is copied, in terms of those axes."""
+    reads: tuple[Value, ...]
+    """Where a tap is, along each of them."""
+
+
+def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Target) -> Version:
+    *others, last = windows
+    cut = others[-1] if others else last
+    room: Value = Named("padded room", target.memory.padded_room)
+    together = Named("rows together", target.window_rows)
+    if others:
+        room = call("floor_divide", room, product([cut.stride, last.stride, version.space.extent(last.output)]))
+    size = call("block_size", version.space.extent(cut.output), room, together if others else _LINE)
+    version, blocks = in_blocks(version, (cut.output,), size)
+    first, count = blocks.positions[cut.output].args[0], version.space.extent(blocks.inner)
+
+    sides = [_rows(version, window, Index(window.output), ZERO, ONE, ONE) for window in others[:-1]]
+    if others:
+        width = version.space.extent(last.output)
+        sides.append(_rows(version, cut, first, Index(blocks.inner), _rounded_up(count, together), size))
+        sides.append(_columns(version, last, ZERO, Index(last.output), width, width))
+    else:
+        sides.append(_columns(version, last, first, Index(blocks.inner), count, size))
+    space = version.space
+    for window, side in zip(windows, sides, strict=True):
+        for axis in side.axes:
+            space = space.with_axis(axis, before=window.source)
+        space = space.with_brief(*window.slopes) if others else space
+    over = tuple(axis.name for side in sides for axis in side.axes)
+    copy = Table(Lookup(lookup.table, tuple(side.source for side in sides), lookup.fill), over)
+    version.labels.names.setdefault(copy, f"{name_for(lookup.table, version.labels)}_padded")
+
+    version = stores_in_blocks(replace(version, space=space), blocks, [lookup])
+    tap = Lookup(copy, tuple(read for side in sides for read in side.reads), None)
+    version.labels.inherit(lookup, tap)
+    version = version.rewritten(unchanged, {value_in_blocks(version, lookup, blocks): tap})
+    if not others:
+        return version
+    version, tap = _separated(version, tap, windows, blocks)
+    return _in_row_groups(_with_rows_innermost(version, cut), tap, blocks, together)
+
+
+def _rounded_up(size: Value, multiple: Value) -> Value:
+    return call("multiply", call("ceiling_divide", size, multiple), multiple)
+
+
+def _rows(version: Version, window: Window, first: Value, index: Value, count: Value, most: Value) -> _Side:
+    """The copy serves `count` outputs from `first` on, and `index` runs over those."""
+    name, space = f"{window.source} padded", version.space
+    axis = Axis(name, window.reach(space, count), window.reach(space, most), is_scalar=True)
+    _name_sizes(version, axis)
+    start = call("add", call("multiply", first, window.stride), window.start)
+    version.labels.names.setdefault(start, f"first_of_{window.source}")
+    return _Side(
+        (axis,), call("add", Index(name), start), (call("add", call("multiply", index, window.stride), window.tap),)
+    )
+
+
+def _columns(version: Version, window: Window, first: Value, index: Value, count: Value, most: Value) -> _Side:
+    """As `_rows`, but each row starts a cache line, and positions that are a stride apart become neighbours."""
+    name, phase, stride = f"{window.source} padded", f"{window.source} phase", window.stride
+    more = call("floor_divide", window.span(version.space), stride)
+    extent, capacity = (_rounded_up(call("add", each, more), _LINE) for each in (count, most))
+    axis = Axis(name, extent, capacity)
+    _name_sizes(version, axis)
+    start = call("add", call("multiply", first, stride), window.start)
+    if stride is ONE:
+        return _Side((axis,), call("add", Index(name), start), (call("add", index, window.tap),))
+    source = call("add", call("multiply", Index(name), stride), call("add", start, Index(phase)))
+    reads = call("modulo", window.tap, stride), call("add", index, call("floor_divide", window.tap, stride))
+    return _Side((Axis(phase, stride, is_scalar=True), axis), source, reads)
+
+
+def _name_sizes(version: Version, axis: Axis) -> None:
+    for size, ending in [(axis.extent, ""), (axis.most, "_room")]:
+        if size and size.args:
+            version.labels.names.setdefault(size, axis.name.replace(" ", "_") + ending)
+
+
+def _separated(version: Version, tap: Lookup, windows: list[Window], blocks: Blocks) -> tuple[Version, Lookup]:
+    """A reduction of the bare taps is made down the columns first, once for all the windows that share them."""
+    users = [value for value in version.values() if tap in value.args]
+    if len(users) != 1 or not isinstance(reduction := users[0], Reduction) or len(windows) != 2:
+        return version, tap
+    (rows, columns), space = windows, version.space
+    count = space.volume(reduction.over)
+    is_few = isinstance(count, Const) and count.value < _TAPS_WORTH_SEPARATING
+    is_dense = all(window.slopes and window.stride is ONE for window in windows)
+    is_whole = set(reduction.over) == {*rows.slopes, *columns.slopes} and reduction.how in ("sum", "max", "min")
+    if is_few or not is_dense or not is_whole:
+        return version, tap
+    # The copy's rows are read as one long row.
+    height, width = tap.table.over
+    name, pitch = f"{rows.output} by {columns.output}", space.capacity(width)
+    heights = call("subtract", space.extent(height), rows.span(space)), space.capacity(blocks.inner)
+    extent, capacity = (call("multiply", each, pitch) for each in heights)
+    space = space.with_axis(Axis(name, extent, capacity), before=blocks.inner)
+    down = Reduction(reduction.how, tuple(rows.slopes), (Lookup(tap.table, (rows.tap, Index(name)), None),))
+    table = Table(down, (name,))
+    version.labels.names.setdefault(table, f"column_{reduction.how}")
+    column = Lookup(table, (call("add", call("multiply", Index(blocks.inner), pitch), tap.indices[-1]),), None)
+    known: dict[Value, Value] = {reduction: Reduction(reduction.how, tuple(columns.slopes), (column,))}
+    return replace(version, space=space).rewritten(unchanged, known), column
+
+
+def _with_rows_innermost(version: Version, rows: Window) -> Version:
+    """From one tap to the next down a column, neighbouring rows read the same values."""
+
+    def rule(value: Value) -> Value | None:
+        if not isinstance(value, Reduction) or value.how in ("argmax", "argmin"):
+            return None
+        return replace(value, over=tuple(sorted(value.over, key=rows.slopes.__contains__)))
+
+    return version.rewritten(rule)
+
+
+def _in_row_groups(version: Version, tap: Lookup, blocks: Blocks, together: Named) -> Version:
+    """Computes several rows side by side. The copy has rows for a whole last group, whose surplus is not stored."""
+    [store], labels = version.stores, version.labels
+    if can_fail(store.value):
+        return version
+    version, rows = in_groups(version, blocks.inner, together)
+    position = (
+        len(tap.indices) - 1 - next(n for n, index in enumerate(reversed(tap.indices)) if blocks.inner in index.axes)
+    )
+    stride, within = _stride_and_tap(tap.indices[position], blocks.inner)
+    body: list[Statement] = [each for each in version.body if each is not store]
+    for number, row in enumerate(rows):
+        later = call("add", within, call("multiply", Const(number), stride))
+        index = call("add", call("multiply", rows[0], stride), later)
+        own = replace(tap, indices=(*tap.indices[:position], index, *tap.indices[position + 1 :]))
+        labels.inherit(tap, own)
+        value = rewritten([store.value], unchanged, labels, {tap: own})[store.value]
+        exists = call("less", call("add", rows[0], Const(number)), version.space.extent(blocks.inner))
+        guard = call("both", store.guard, exists if number else TRUE)
+        body.append(store_at(version, Store(store.place, value, guard), blocks.inner, row))
+    return version.with_body(body)
+
+
+def _stride_and_tap(read: Value, axis: str) -> tuple[Value, Value]:
+    form = linear(read, [axis])
+    assert form
+    return form.slopes[axis], form.rest

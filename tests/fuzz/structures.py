@@ -1,0 +1,137 @@
+"""Draws what the scheduler has passes for, and other steps seldom come to by chance: products, attention, windows."""
+
+from fuzz.drawing import FLOATS, Drawer, meet, union
+from fuzz.programs import BATCH, Tensor, Value
+
+
+def draw_program(seed):
+    return (_StructureDrawer if seed % 10 in (1, 4, 7) else Drawer)(seed).draw()
+
+
+def reduced(how, value, *axes):
+    kind = "int" if how.startswith("arg") else "float" if how == "mean" else meet([value], "int")
+    return Value(how, (value,), kind, value.axes.difference(axes), axes)
+
+
+def taken(source, positions, fill):
+    args = (source, *positions.values(), *fill)
+    return Value(
+        "take", args, meet([source, *fill]), source.axes.difference(positions) | union(args[1:]), tuple(positions)
+    )
+
+
+class _StructureDrawer(Drawer):
+    def draw(self):
+        program = self.program
+        program.has_tiles, self.dtypes = True, [self.rng.choice(FLOATS)]
+        self.pool.append(self.rng.choice([self.product, self.attention, self.window, self.sampling])())
+        for _ in range(self.rng.choice([0, 0, 1, 2])):
+            step = self.rng.choice(
+                [self.arithmetic, self.arithmetic, self.function, self.reduction, self.normalisation]
+            )
+            if (value := step()) and value.axes <= self.pool[-1].axes:
+                self.pool.append(value)
+        if self.chance(0.25):
+            self.draw_outputs()
+        else:
+            program.results = [self.pool[-1]]
+            axes = sorted(self.pool[-1].axes, key=self.known.index)
+            dtype = self.dtypes[0] if self.pool[-1].kind == "float" else "int64"
+            program.outputs.append(Tensor("y0", dtype, [(axis,) for axis in axes]))
+        return program
+
+    def given(self, *axes, dtype=None, is_shuffled=False):
+        usual, self.dtypes = self.dtypes, [dtype] if dtype else self.dtypes
+        self.add_input([(axis,) for axis in (self.rng.sample(axes, len(axes)) if is_shuffled else axes)])
+        self.dtypes = usual
+        return self.pool[-1]
+
+    def lead(self):
+        return self.rng.choice([[], [], ["A"], ["A"], [BATCH]])
+
+    def product(self):
+        lead, depth = self.lead(), self.rng.choice([["D"], ["D"], ["B", "D"]])
+        left = self.given(*lead, "R", *depth, is_shuffled=self.chance(0.2))
+        dtype = self.rng.choice([None, None, None, "uint8", "int8", "float16"])
+        right = self.given(*lead[: self.rng.randint(0, 1)], "S", *depth, dtype=dtype, is_shuffled=self.chance(0.5))
+        if self.chance(0.3):
+            right = self.call("*", self.call("-", right, self.scalar(2)), self.given("S", *depth[:-1]))
+        if self.chance(0.2):
+            left = self.call("abs", left)
+        result = reduced("sum", self.call(self.rng.choice("*****-"), left, right), *depth)
+        if self.chance(0.15):
+            self.pool.append(reduced("min", result, "R"))
+            return self.call("+", reduced("sum", self.pool[-1], "S"), reduced("max", result, "S"))
+        if self.chance(0.2):
+            return reduced("sum", self.call("*", self.call("abs", result), self.given("S", "E")), "S")
+        return result
+
+    def attention(self):
+        lead = self.lead()
+        queries = self.given(*lead, *["B"] * self.chance(0.3), "R", "D")
+        keys, values = self.given(*lead, "S", "D", is_shuffled=self.chance(0.2)), self.given(*lead, "S", "E")
+        scores = self.call("*", reduced("sum", self.call("*", queries, keys), "D"), self.scalar(0.125, "float"))
+        if self.chance(0.2):
+            scores = self.call("+", scores, self.given("R", "S"))
+        for test in [self.causal_test] * self.chance(0.6) + [lambda: self.given("S", dtype="bool")] * self.chance(0.3):
+            scores = self.call("where", test(), scores, self.scalar("-inf", "float"), kind="float")
+        highest = reduced("max", scores, "S")
+        if self.chance(0.2):
+            highest = self.call("maximum", highest, self.scalar(-100.0, "float"))
+        weights = self.call("exp", self.call("-", scores, highest))
+        total = reduced("sum", weights, "S")
+        match self.rng.choice(["after", "after", "before", "logarithm"]):
+            case "after":
+                return self.call("/", reduced("sum", self.call("*", weights, values), "S"), total)
+            case "before":
+                return reduced("sum", self.call("*", self.call("/", weights, total), values), "S")
+        return self.call("+", self.call("log", total), highest)
+
+    def causal_test(self):
+        lag = self.call("-", self.scalar("S"), self.scalar("R"))
+        last = self.call(
+            "+", self.index("R"), self.rng.choice([lag, self.scalar(0), self.scalar(self.attribute("count"))])
+        )
+        if self.chance(0.7):
+            return self.call(self.rng.choice(["<", "<="]), self.index("S"), last, kind="bool")
+        return self.call(self.rng.choice([">", ">=", "<"]), last, self.index("S"), kind="bool")
+
+    def window(self):
+        rng, program = self.rng, self.program
+        axes = rng.choice([["W"], ["H", "W"], ["H", "W"], ["H", "W"], ["D", "H", "W"]])
+        channels = ["C"] * self.chance(0.7)
+        source = self.given(*axes, *channels) if self.chance(0.15) else self.given(*channels, *axes)
+        if self.chance(0.1):
+            source = self.call("abs", source)
+        taps = [f"T{axis}" for axis in axes if axis == axes[0] or self.chance(0.9)]
+        program.short_axes.update(taps)
+        weights = self.given(*["O"] * self.chance(0.2), *channels, *taps)
+        stride, dilation = (rng.choice(["1", "1", "2", "3", "K"]) for _ in range(2))
+        program.attributes.update({"K"} & {stride, dilation})
+        program.short_axes.add("K")
+        fill, positions = [self.scalar(rng.choice([0.0, 0.0, 1.5, "-inf"]), "float")] * self.chance(0.85), {}
+        for axis in axes:
+            program.dims[f"O{axis}"] = f"{axis} // {stride}" + rng.choice(["", "", " + 1"] if fill else ["", " // 2"])
+            self.known.append(f"O{axis}")
+            position = self.call("*", self.index(f"O{axis}"), self.scalar(stride))
+            if f"T{axis}" in taps:
+                position = self.call("+", position, self.call("*", self.index(f"T{axis}"), self.scalar(dilation)))
+            positions[axis] = self.call("-", position, self.one()) if fill else position
+        near = taken(source, positions, fill)
+        if self.chance(0.4):
+            return reduced(rng.choice(["max", "min", "sum", "mean"]), near, *taps)
+        terms = self.call(rng.choice("****+"), near, weights)
+        return reduced(rng.choice(["sum"] * 4 + ["max"]), terms, *taps, *channels * ("O" in weights.axes))
+
+    def sampling(self):
+        source, points = self.given(*["A"] * self.chance(0.3), "C", "H", "W"), self.rng.choice([["R"], ["R", "S"]])
+        positions = {axis: self.given(*points, dtype=self.rng.choice(["int64", "int32"])) for axis in "HW"}
+        if self.chance(0.3):
+            positions = {
+                "H": self.given("R", dtype="int64"),
+                "W": self.call("//", self.index(points[-1]), self.scalar(2)),
+            }
+        value = self.call("*", taken(source, positions, [self.scalar(0.0, "float")]), self.given(*points))
+        if self.chance(0.3) and len(points) > 1:
+            return reduced("sum", self.call("*", value, self.given("O", "C", "R")), "C", "R")
+        return reduced("sum", value, points[-1]) if self.chance(0.5) else value
