@@ -85,6 +85,8 @@ def folded(value: Value) -> Value:
             0 < first + second < 2**31
         ):
             return Pointwise("add", (other, Const(first + second)), "int")
+        case Pointwise("subtract", (Const(0), other), "int"):
+            return Pointwise("negate", (other,), "int")
         case Pointwise("subtract", (other, Const(0)), "int") | Pointwise("floor_divide", (other, Const(1)), "int"):
             return other
         case Pointwise("both" | "either" | "multiply", (other, Const() as last) | (Const() as last, other)):

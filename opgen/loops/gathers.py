@@ -33,10 +33,6 @@ def gather(
     total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)
     offset = where(call("both", readable, space.inside(rest)), total, Const(-1)) if fill else total
     slide = Slide(moved[sliding], space.extent(sliding)) if sliding else None
-    if slide and not fill and isinstance(slide.position, Pointwise) and slide.position.function == "add":
-        # With no test to make, the part that is no loop's own index joins the offset.
-        own, rest_of_it = slide.position.operands
-        offset, slide = call("add", offset, rest_of_it), slide._replace(position=own)
     return Gather(start, unit, offset, slide, fill, kind)
 
 

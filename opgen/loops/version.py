@@ -10,7 +10,7 @@ from opgen.lang.labels import Labels
 from opgen.loops.algebra import FALSE, Rule, rewritten, unchanged
 from opgen.loops.space import Space
 from opgen.loops.statements import Body, Refuse, Statement, Store, roots_of, with_values
-from opgen.loops.values import Value
+from opgen.loops.values import Buffer, Value
 from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
 from opgen.spec.model import Combination, Op
 
@@ -54,6 +54,11 @@ class Version:
     @property
     def stores(self) -> list[Store]:
         return [statement for statement in self.body if isinstance(statement, Store)]
+
+    def is_stored_as_computed(self, memory: str | Buffer) -> bool:
+        """Whether it is a tensor whose dtype is the float type, in every combination."""
+        pairs = zip(self.combinations, self.float_types, strict=True)
+        return isinstance(memory, str) and all(self.op.tensor(memory).dtype_in(each).name == own for each, own in pairs)
 
     def values(self) -> list[Value]:
         """Operands first."""

@@ -14,7 +14,7 @@ from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Entry, Fold, Gather, Load, Merge, Outcome, Place, Reduction, State, Table, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import Kind, walk
-from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scan
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scan, widened
 
 MERGES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "either", "all": "both"}
 
@@ -125,11 +125,17 @@ def rows_in_blocks(version: Version, blocks: Blocks, sources: Collection[Value],
         version.labels.inherit(value, part)
         if not (kept := version.space.ordered(value.axes.intersection(columns))):
             return Reduction(value.how, (blocks.outer,), (part,))
-        state = State(name_for(value, version.labels), value.kind, kept, part.axes.difference(kept))
-        step = Table(call(MERGES[value.how], Entry(state), part), kept)
-        return Entry(Outcome(Fold(blocks.outer, (state,), (_identity(value.how, value.kind),), (step,)), 0))
+        return merged_in_table(name_for(value, version.labels), value.how, part, blocks.outer, kept)
 
     return stores_in_blocks(version.rewritten(rule), blocks, having)
+
+
+def merged_in_table(name: str, how: Merge, term: Value, axis: str, kept: tuple[str, ...]) -> Value:
+    """A reduction whose loop is outside those over `kept`."""
+    kind = widened(term.kind)
+    state = State(name, kind, kept, term.axes.difference(kept))
+    step = Table(call(MERGES[how], Entry(state), term), kept)
+    return Entry(Outcome(Fold(axis, (state,), (_identity(how, kind),), (step,)), 0))
 
 
 def _identity(how: Merge, kind: Kind) -> Value:

@@ -43,7 +43,7 @@ def split_cases(version: Version, target: Target) -> list[Version]:
 
 
 def _can_fail(formula: Formula) -> bool:
-    return formula.op in ("//", "%", "item") or any(map(_can_fail, formula.args))
+    return any(part.op in ("//", "%", "item") for part in formula.walk())
 
 
 def _next_test(version: Version) -> Value | None:

@@ -10,7 +10,7 @@ from opgen.passes.cpu.channels import gather_channels_last
 from opgen.passes.cpu.integers import narrow_integers, shift_for_division
 from opgen.passes.cpu.jamming import jam_columns, jam_rows
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
-from opgen.passes.cpu.products import block_products, keep_constants_packed
+from opgen.passes.cpu.products import block_products, keep_constants_packed, multiply_into_outputs
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
@@ -49,6 +49,7 @@ PASSES = (
     Pass(build_loops, is_required=True),
     # On the loops.
     Pass(keep_constants_packed),
+    Pass(multiply_into_outputs),
     Pass(hoist_costly),
     Pass(vectorise),
     Pass(split_short_rows),

@@ -1,4 +1,4 @@
-"""Reductions that pair every row of one operand with every column of another."""
+"""Computes several rows side by side, so that they share what they all read."""
 
 from __future__ import annotations
 

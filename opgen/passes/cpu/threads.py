@@ -54,6 +54,8 @@ def _independent_loops(root: Loop) -> Nest:
     def is_repeatable(statement: Statement, is_cheap: bool) -> bool:
         if isinstance(statement, Store):
             return statement.place.memory in private
+        if isinstance(statement, Multiply) and statement.result.start.memory not in private:
+            return False
         is_heavy = isinstance(statement, Multiply) or (isinstance(statement, Loop) and bool(statement.carries))
         return is_cheap or not is_heavy
 

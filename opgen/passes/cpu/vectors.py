@@ -77,7 +77,7 @@ class _Estimate:
             return False
         if any(loop.axis in nest[-1].end.axes for nest in nests(loop.body)):
             return False
-        return not (loop.is_sequential or loop.axis == OUTER or axis.is_short or axis.is_scalar)
+        return not (loop.is_sequential or loop.axis == OUTER or axis.is_short or axis.is_scalar or axis.is_brief)
 
     def _with_lanes(self, nest: Nest, axis: str) -> float:
         return self._own(nest, axis) + sum(self._with_lanes((*nest, inner), axis) for inner in nest[-1].inner_loops)

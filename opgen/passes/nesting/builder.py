@@ -87,9 +87,7 @@ class _Builder:
             # A scan's step changes its state, so it is run once, by its own task, and never on demand.
             steps = scans_stepped_by(pending)
             # A task that only stores a reduction still needs another to compute it.
-            under_way = {
-                task.value for task in pending if not isinstance(task, Output) and task.value not in task.needs
-            }
+            under_way = {task.value for task in pending if not isinstance(task, Output) and not _only_copies(task)}
             due = _due(scope, needs_of(pending), steps)
             pending += [self._task_for(value, scope) for value in due if value not in under_way]
             work = {task: scope.unknown(task.needs, steps) for task in pending}
@@ -266,6 +264,10 @@ class _Builder:
                 raise AssertionError("a scan is awaited only outside its own loop")
             case _:
                 assert_never(task)
+
+
+def _only_copies(task: Task) -> bool:
+    return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, Product))
 
 
 def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Load, Outcome, Product, Value
+from opgen.loops.values import WHOLE_LOOPS, Load, Outcome, Product, Table, Value
 from opgen.passes.nesting.tasks import Output, Scope, Task
 from opgen.runtime.python.math.nodes import Index, Scan
 
@@ -21,7 +21,7 @@ def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> t
         value
         for value in values
         if isinstance(value, (*WHOLE_LOOPS, Scan))
-        and (len(value.axes - scope.bound) > 1 or _spans(value, common, scope))
+        and (len(value.axes - scope.bound) > 1 or isinstance(value, Table) or _spans(value, common, scope))
     ]
 
     # These are made whole, so their own axes wait for all the others.

@@ -43,8 +43,8 @@ OPGEN_INLINE Vec<int32_t, N> narrow(Vec<int64_t, N> x) {
     return {narrow(x.low), narrow(x.high)};
   } else {
 #if OPGEN_X86_BITS == 512
-    return {_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtepi64_epi32(x.low.batch)),
-                               _mm512_cvtepi64_epi32(x.high.batch), 1)};
+    const auto evens = generate<int32_t, N>([](int lane) OPGEN_LAMBDA { return 2 * lane; });
+    return {_mm512_permutex2var_epi32(x.low.batch, evens.batch, x.high.batch)};
 #elif OPGEN_X86_BITS == 256
     const __m256 mixed = _mm256_shuffle_ps(_mm256_castsi256_ps(x.low.batch), _mm256_castsi256_ps(x.high.batch), 0x88);
     return {_mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xd8)};

@@ -27,7 +27,9 @@ OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accu
     }
   }
   for (; first < end; first += kTail) {
-    body(Lanes<F, kTail, true>{first, static_cast<int>(lesser<int64_t>(end - first, kTail))});
+    const int count = static_cast<int>(lesser<int64_t>(end - first, kTail));
+    if (count < 1 || count > kTail) __builtin_unreachable();
+    body(Lanes<F, kTail, true>{first, count});
     if (Vectors == 1 && OPGEN_UNLIKELY(first / kTail % kCarryEvery == kCarryEvery - 1)) (accumulators.carry(), ...);
   }
 }

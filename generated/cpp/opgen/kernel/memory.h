@@ -5,6 +5,16 @@
 
 namespace opgen::OPGEN_ISA {
 
+// Whether a load or store under a mask is as quick as a plain one. The sanitizer would not see it.
+#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
+#define OPGEN_HAS_MASKS 1
+
+// `count` is at most 16, and may be negative.
+OPGEN_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1u << greater(count, 0)) - 1); }
+#else
+#define OPGEN_HAS_MASKS 0
+#endif
+
 // One step of a vector loop: the N indices from `first` or, if Partial, the first `count` of them.
 template <class F, int N, bool Partial>
 struct Lanes {
@@ -16,7 +26,14 @@ struct Lanes {
 
   OPGEN_INLINE bool is_short() const { return Partial && count < N; }
   OPGEN_INLINE Ramp<F, N> index() const { return {first}; }
-  OPGEN_INLINE Mask<F, N> active() const { return lanes_below<F, N>(count); }
+
+  OPGEN_INLINE Mask<F, N> active() const {
+#if OPGEN_HAS_MASKS
+    using Bits = typename xsimd::batch_bool<F, Arch>::register_type;
+    if constexpr (N == kWidth<F>) return {static_cast<Bits>(first_lanes(count))};
+#endif
+    return lanes_below<F, N>(count);
+  }
 };
 
 // A stride that is known when the kernel is compiled. Others are plain integers.
@@ -46,16 +63,40 @@ OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
   if constexpr (Chunk > 1) copy_start<Chunk / 2>(to, from, bytes);
 }
 
+#if OPGEN_HAS_MASKS
+template <class S, int N>
+OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
+  const __mmask16 mask = first_lanes(lesser(count, N));
+  const auto start_of = [](auto loaded) OPGEN_LAMBDA {
+    Raw<S, N> raw;
+    std::memcpy(&raw, &loaded, sizeof raw);
+    return raw;
+  };
+  if constexpr (sizeof(S) == 1) return start_of(_mm_maskz_loadu_epi8(mask, data));
+  if constexpr (sizeof(S) == 2) return start_of(_mm256_maskz_loadu_epi16(mask, data));
+  if constexpr (sizeof(S) == 4) return start_of(_mm512_maskz_loadu_ps(mask, data));
+  if constexpr (sizeof(S) == 8) return start_of(_mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), data));
+}
+
+template <class S, int N>
+OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
+  const __mmask16 mask = first_lanes(lesser(count, N));
+  const auto filling = [=](auto stored) OPGEN_LAMBDA {
+    std::memcpy(&stored, &raw, sizeof raw);
+    return stored;
+  };
+  if constexpr (sizeof(S) == 1) _mm_mask_storeu_epi8(data, mask, filling(__m128i{}));
+  if constexpr (sizeof(S) == 2) _mm256_mask_storeu_epi16(data, mask, filling(__m256i{}));
+  if constexpr (sizeof(S) == 4) _mm512_mask_storeu_ps(data, mask, filling(__m512{}));
+  if constexpr (sizeof(S) == 8) _mm512_mask_storeu_pd(data, static_cast<__mmask8>(mask), filling(__m512d{}));
+}
+#else
 // The first `count` of N elements, and zeros. `count` is below N, and may be negative.
 template <class S, int N>
 OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
   const size_t bytes = count > 0 ? count * sizeof(S) : 0;
   Raw<S, N> raw{};
-#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
-  const __m512i loaded = _mm512_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, data);
-  std::memcpy(&raw, &loaded, sizeof raw);
-  return raw;
-#elif OPGEN_X86_BITS == 256 && !defined(OPGEN_SANITIZE)
+#if OPGEN_X86_BITS == 256 && !defined(OPGEN_SANITIZE)
   if constexpr (sizeof raw == 32 && sizeof(S) >= 4) {
     const auto mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(bytes / 4)), iota<int32_t, 8>().batch);
     return same_bits<Raw<S, N>>(_mm256_maskload_ps(reinterpret_cast<const float*>(data), mask));
@@ -68,15 +109,10 @@ OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
 template <class S, int N>
 OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
   const size_t bytes = count > 0 ? count * sizeof(S) : 0;
-#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
-  __m512i stored = _mm512_setzero_si512();
-  std::memcpy(&stored, &raw, sizeof raw);
-  _mm512_mask_storeu_epi8(data, (uint64_t{1} << bytes) - 1, stored);
-#else
   // AVX2 has masked stores, but they are slow on AMD processors.
   copy_start<sizeof raw / 2>(reinterpret_cast<char*>(data), reinterpret_cast<const char*>(&raw), bytes);
-#endif
 }
+#endif
 
 template <class T, int N, bool Partial, class S>
 OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
@@ -85,7 +121,7 @@ OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
             load_adjacent<T, N / 2, Partial>(data + N / 2, count - N / 2)};
   } else {
     Raw<S, N> raw;
-    if (Partial && count < N) {
+    if (Partial && (OPGEN_HAS_MASKS || count < N)) {
       raw = read_start<S, N>(data, count);
     } else {
       raw = *reinterpret_cast<const typename RawOf<S, N>::Loose*>(data);
@@ -101,7 +137,7 @@ OPGEN_INLINE void store_adjacent(S* data, Vec<T, N> value, int count) {
     store_adjacent<Partial>(data + N / 2, value.high, count - N / 2);
   } else {
     const Raw<S, N> raw = encode<S>(value);
-    if (Partial && count < N) {
+    if (Partial && (OPGEN_HAS_MASKS || count < N)) {
       write_start<S, N>(data, raw, count);
     } else {
       *reinterpret_cast<typename RawOf<S, N>::Loose*>(data) = raw;

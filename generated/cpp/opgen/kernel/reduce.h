@@ -199,13 +199,10 @@ class Along<How, T, N, Method::search> {
 
   // Lets each lane's best compete with a scalar's. Lanes are not in order of index, so ties go by index.
   OPGEN_INLINE void offer_to(T& best, int64_t& index) const {
-    const Spilled<T, N> values(best_);
-    const Spilled<int64_t, N> indices(index_);
-    for (int lane = 0; lane < N; ++lane) {
-      if (beats(values.lane[lane], best) || (!beats(best, values.lane[lane]) && indices.lane[lane] < index)) {
-        best = values.lane[lane], index = indices.lane[lane];
-      }
-    }
+    const T own = join_lanes<How>(best_, best_);
+    const Index candidates = where(beats(as<V>(own), best_), kHighest<int64_t>, index_);
+    const int64_t first = join_lanes<Min>(candidates, candidates);
+    if (beats(own, best) || (!beats(best, own) && first < index)) best = own, index = first;
   }
 
  private:
@@ -230,7 +227,7 @@ class Across {
   OPGEN_INLINE void add(Lanes<F, N, Partial> lanes, X... operands) {
     if constexpr (!Partial) {
       whole_.add(operands...);
-    } else if (lanes.is_short()) {
+    } else if (OPGEN_HAS_MASKS || lanes.is_short()) {
       tail_.add_where(lanes.active(), operands...);
     } else {
       tail_.add(operands...);

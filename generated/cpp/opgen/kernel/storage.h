@@ -24,7 +24,18 @@ using SignedOf =
 // By doubling or halving, which compilers turn into single instructions.
 template <class To, class From, int N>
 OPGEN_INLINE Raw<To, N> resize(Raw<From, N> raw) {
-#if OPGEN_X86_BITS == 256
+#if OPGEN_X86_BITS == 512
+  if constexpr (N == 16 && sizeof(To) == 4 && std::is_integral_v<From> && sizeof(From) < 4) {
+    if constexpr (sizeof(From) == 1) {
+      const __m128i bytes = same_bits<__m128i>(raw);
+      return same_bits<Raw<To, N>>(std::is_signed_v<From> ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
+    } else {
+      const __m256i words = same_bits<__m256i>(raw);
+      return same_bits<Raw<To, N>>(std::is_signed_v<From> ? _mm512_cvtepi16_epi32(words)
+                                                          : _mm512_cvtepu16_epi32(words));
+    }
+  }
+#elif OPGEN_X86_BITS == 256
   if constexpr (N == 8 && sizeof(To) == 4 && std::is_integral_v<From> && sizeof(From) < 4) {
     if constexpr (sizeof(From) == 1) {
       const __m128i bytes = _mm_cvtsi64_si128(same_bits<int64_t>(raw));
@@ -110,7 +121,9 @@ OPGEN_INLINE Vec<int32_t, N> encode_half(Vec<float, N> x) {
 
 template <class T, class S, int N>
 OPGEN_INLINE Vec<T, N> decode(Raw<S, N> raw) {
-  if constexpr (!kIsHalf<S>) {
+  if constexpr (std::is_same_v<T, float> && std::is_integral_v<S> && sizeof(S) < 4) {
+    return convert<float>(decode<int32_t, S, N>(raw));
+  } else if constexpr (!kIsHalf<S>) {
     return from_raw<T, N>(resize<T, typename RawOf<S, N>::Element, N>(raw));
   } else if constexpr (std::is_same_v<T, double>) {
     return generate<T, N>([&](int lane) OPGEN_LAMBDA { return static_cast<float>(S::from_bits(raw[lane])); });

@@ -56,18 +56,23 @@ constexpr bool kHasShuffles =
     OPGEN_X86_BITS >= 256 && std::is_same_v<T, float> && std::is_same_v<S, float> && std::is_same_v<Unit, Stride<1>>;
 
 #if OPGEN_X86_BITS >= 256
-// The elements of a row from position `first` on, and `fill` for those outside it. `first` is near the row.
+// The elements from `row[first]` on in the lanes of the mask. No other is touched.
+template <int W = kWidth<float>>
+OPGEN_INLINE Vec<float, W> read_where(Mask<float, W> mask, const float* row, int64_t first, Vec<float, W> fill) {
+  const auto start = reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(row) + first * sizeof(float));
+#if OPGEN_X86_BITS == 512
+  return {_mm512_mask_loadu_ps(fill.batch, mask.batch, start)};
+#else
+  return where(mask, Vec<float, W>{_mm256_maskload_ps(start, _mm256_castps_si256(mask.batch))}, fill);
+#endif
+}
+
+// The elements of a row from position `first` on, and `fill` for those outside it. `first` and `size` fit 31 bits.
 OPGEN_INLINE Vec<float, kWidth<float>> read_within(const float* row, int64_t first, int64_t size, float fill) {
   constexpr int W = kWidth<float>;
-  const auto start = reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(row) + first * sizeof(float));
-  const auto lanes = iota<int32_t, W>();
-  const auto is_inside = both(lanes >= static_cast<int32_t>(-lesser<int64_t>(first, 0)),
-                              lanes < static_cast<int32_t>(lesser<int64_t>(size - first, W)));
-#if OPGEN_X86_BITS == 512
-  return {_mm512_mask_loadu_ps(_mm512_set1_ps(fill), is_inside.batch, start)};
-#else
-  return where(is_inside, Vec<float, W>{_mm256_maskload_ps(start, _mm256_castps_si256(is_inside.batch))}, fill);
-#endif
+  if (first >= 0 && first <= size - W) return read<float, W>(row + first);
+  const auto positions = iota<int32_t, W>() + static_cast<int32_t>(first);
+  return read_where(both(positions >= 0, positions < static_cast<int32_t>(size)), row, first, splat<float, W>(fill));
 }
 
 // Lane k is from[positions[k]], which are below two registers' width.
@@ -122,14 +127,12 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
   if constexpr (std::is_same_v<Size, Unbounded>) {
     return whole(data + (base + (at.offset + first) * int64_t{unit}));
   } else {
-    if (at.offset < 0) return as<V>(fill);
+    if (OPGEN_UNLIKELY(at.offset < 0)) return as<V>(fill);
     const S* const row = data + (base + at.offset * int64_t{unit});
     const int64_t size = at.size;
-    constexpr int64_t kNear = 1 << 24;
+    constexpr int64_t kNear = 1 << 30;
     if constexpr (kHasShuffles<T, S, Unit> && kLanesOf<Fill> == 0) {
-      if (step == 1 && first >= 0 && first <= size - N) return read<T, N>(row + first);
-      if (step == 2 && first >= 0 && first <= size - 2 * N) return load_alternate<T, N>(row + first);
-      if (first > -kNear && first - kNear < size) {
+      if (!OPGEN_UNLIKELY(static_cast<uint64_t>((first + kNear / 2) | size) >= kNear)) {
         if (step == 1) return read_edge<N, 1>(row, first, size, fill);
         if (step == 2) return read_edge<N, 2>(row, first, size, fill);
       }

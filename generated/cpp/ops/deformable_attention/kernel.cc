@@ -17,8 +17,143 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For calls with D < 8 and D < P.
 template <class F, class T>
-void run(const Call& call) {
+void run_short_D(const Call& call) {
+  const T* const value = call.input<T>(0);
+  const int64_t* const shapes = call.input<int64_t>(1);
+  const int64_t* const starts = call.input<int64_t>(2);
+  const T* const locations = call.input<T>(3);
+  const T* const weights = call.input<T>(4);
+  T* const y = call.output<T>(0);
+  const int64_t B = call.sizes[0];
+  const int64_t S = call.sizes[1];
+  const int64_t M = call.sizes[2];
+  const int64_t D = call.sizes[3];
+  const int64_t L = call.sizes[4];
+  const int64_t Q = call.sizes[5];
+  const int64_t P = call.sizes[6];
+  constexpr int64_t kVectorsOfP = 1;
+  in_parallel<4>(call, {{B}, {Q}, {M}, {D}},
+      /* nanoseconds */ B * Q * M * (L * (1.33 + P * 2.12) + D * (0.33 + L * (0.33 + P * 0.81))),
+          [=](const Range* share) {
+    Scratch scratch;
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer2 = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer3 = scratch.buffer<F>(L, P);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(L, P);
+    F* const product_buffer4 = scratch.buffer<F>(L, P);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      for (int64_t q = share[1].begin; q < share[1].end; ++q) {
+        for (int64_t m = share[2].begin; m < share[2].end; ++m) {
+          for (int64_t l = 0; l < L; ++l) {
+            // column = u * width - 0.5
+            const auto width = load<int64_t>(shapes + l * 2 + 1);
+            const auto width2 = to<F>(width);
+            // row = v * height - 0.5
+            const auto height = load<int64_t>(shapes + l * 2);
+            const auto height2 = to<F>(height);
+            const auto starts_l = load<int64_t>(starts + l);
+            each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
+              // column = u * width - 0.5
+              const auto u = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2, Stride<2>{});
+              const auto column = multiply_subtract(u, width2, F(0.5));
+              // corner_column = floor(column) + index(Across)
+              const auto floor_column = floor(column);
+              const auto corner_column = floor_column + F(0.0);
+              // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row < height)
+              const auto all_hold = both(corner_column >= F(0.0), corner_column < width2);
+              const auto v = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2 + 1,
+                  Stride<2>{});
+              const auto row = multiply_subtract(v, height2, F(0.5));
+              // corner_row = floor(row) + index(Down)
+              const auto floor_row = floor(row);
+              const auto corner_row = floor_row + F(1.0);
+              const auto corner_row_from_0 = corner_row >= F(0.0);
+              const auto corner_row_below_height = corner_row < height2;
+              const auto inside = both(both(all_hold, corner_row_from_0), corner_row_below_height);
+              // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
+              const auto total = starts_l + cast<int32_t, int32_t>(corner_row) * width;
+              const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
+              const auto pixel = where(inside, total + corner_column2, -1);
+              const auto chosen = where(both(pixel >= 0, pixel < S), pixel * (M * D), -1);
+              store(p, chosen_buffer + l * P + p.first, chosen);
+              // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
+              const auto weights_p = load<F>(p, weights + (((b * Q + q) * M + m) * L + l) * P + p.first);
+              const auto row_share = row - floor_row;
+              // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
+              const auto weights_times_row_share = weights_p * row_share;
+              // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
+              const auto column_share = column - floor_column;
+              const auto column_share2 = F(1.0) - column_share;
+              store(p, product_buffer + l * P + p.first, weights_times_row_share * column_share2);
+              const auto corner_row2 = floor_row + F(0.0);
+              const auto corner_row_from_02 = corner_row2 >= F(0.0);
+              const auto corner_row_below_height2 = corner_row2 < height2;
+              const auto inside2 = both(both(all_hold, corner_row_from_02), corner_row_below_height2);
+              const auto total2 = starts_l + cast<int32_t, int32_t>(corner_row2) * width;
+              const auto pixel2 = where(inside2, total2 + corner_column2, -1);
+              const auto chosen2 = where(both(pixel2 >= 0, pixel2 < S), pixel2 * (M * D), -1);
+              store(p, chosen_buffer2 + l * P + p.first, chosen2);
+              const auto row_share2 = F(1.0) - row_share;
+              const auto weights_times_row_share2 = weights_p * row_share2;
+              store(p, product_buffer2 + l * P + p.first, weights_times_row_share2 * column_share2);
+              const auto corner_column3 = floor_column + F(1.0);
+              const auto all_hold2 = both(corner_column3 >= F(0.0), corner_column3 < width2);
+              const auto inside3 = both(both(all_hold2, corner_row_from_0), corner_row_below_height);
+              const auto corner_column4 = cast<int32_t, int32_t>(corner_column3);
+              const auto pixel3 = where(inside3, total + corner_column4, -1);
+              const auto chosen3 = where(both(pixel3 >= 0, pixel3 < S), pixel3 * (M * D), -1);
+              store(p, chosen_buffer3 + l * P + p.first, chosen3);
+              store(p, product_buffer3 + l * P + p.first, weights_times_row_share * column_share);
+              const auto inside4 = both(both(all_hold2, corner_row_from_02), corner_row_below_height2);
+              const auto pixel4 = where(inside4, total2 + corner_column4, -1);
+              const auto chosen4 = where(both(pixel4 >= 0, pixel4 < S), pixel4 * (M * D), -1);
+              store(p, chosen_buffer4 + l * P + p.first, chosen4);
+              store(p, product_buffer4 + l * P + p.first, weights_times_row_share2 * column_share);
+            });
+          }
+          // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
+          for (int64_t d = share[3].begin; d < share[3].end; ++d) {
+            Across<Sum, F, F, kVectorsOfP> running_sum;
+            for (int64_t l = 0; l < L; ++l) {
+              each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
+                const auto chosen = load<int64_t>(p, chosen_buffer + l * P + p.first);
+                const auto value_value = gather<F>(p, value, (b * S * M + m) * D + d, Stride<0>{}, Stride<1>{}, chosen,
+                    F(0.0));
+                const auto product = load<F>(p, product_buffer + l * P + p.first);
+                const auto chosen2 = load<int64_t>(p, chosen_buffer2 + l * P + p.first);
+                const auto value_value2 = gather<F>(p, value, (b * S * M + m) * D + d, Stride<0>{}, Stride<1>{},
+                    chosen2, F(0.0));
+                const auto product2 = load<F>(p, product_buffer2 + l * P + p.first);
+                const auto chosen3 = load<int64_t>(p, chosen_buffer3 + l * P + p.first);
+                const auto value_value3 = gather<F>(p, value, (b * S * M + m) * D + d, Stride<0>{}, Stride<1>{},
+                    chosen3, F(0.0));
+                const auto product3 = load<F>(p, product_buffer3 + l * P + p.first);
+                const auto chosen4 = load<int64_t>(p, chosen_buffer4 + l * P + p.first);
+                const auto value_value4 = gather<F>(p, value, (b * S * M + m) * D + d, Stride<0>{}, Stride<1>{},
+                    chosen4, F(0.0));
+                const auto product4 = load<F>(p, product_buffer4 + l * P + p.first);
+                const auto total_plus_total = multiply_add(value_value, product,
+                    value_value2 * product2) + multiply_add(value_value3, product3, value_value4 * product4);
+                running_sum.add(p, total_plus_total);
+              }, running_sum);
+              carry_after(l, P / kWidth<F>, running_sum);
+            }
+            store(y + ((b * Q + q) * M + m) * D + d, running_sum.result());
+          }
+        }
+      }
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T>
+void run_general(const Call& call) {
   const T* const value = call.input<T>(0);
   const int64_t* const shapes = call.input<int64_t>(1);
   const int64_t* const starts = call.input<int64_t>(2);
@@ -150,6 +285,15 @@ void run(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T>
+void run(const Call& call) {
+  const int64_t D = call.sizes[3];
+  const int64_t P = call.sizes[6];
+  constexpr int64_t kShortRow = 8;
+  if (D < kShortRow && D < P) return run_short_D<F, T>(call);
+  return run_general<F, T>(call);
 }
 
 }  // namespace

@@ -50,10 +50,10 @@ void run_p_is_1(const Call& call) {
   const int64_t M = call.sizes[2];
   constexpr int64_t kRowsTogether = 4;
   constexpr int64_t kVectorsOfM = 2;
-  const auto ceiling_divide_N = ceiling_divide(N, kRowsTogether);
+  const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {ceiling_divide_N}},
-      /* nanoseconds */ M * (D * 0.08 + ceiling_divide_N * (0.38 + D * 0.54)), [=](const Range* share) {
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+      /* nanoseconds */ M * (D * 0.08 + N_groups * (0.38 + D * 0.54)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
     each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
@@ -143,10 +143,10 @@ void run_p_is_not_1(const Call& call) {
   const int64_t M = call.sizes[2];
   constexpr int64_t kRowsTogether = 4;
   constexpr int64_t kVectorsOfM = 2;
-  const auto ceiling_divide_N = ceiling_divide(N, kRowsTogether);
+  const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {ceiling_divide_N}},
-      /* nanoseconds */ M * (D * 0.08 + ceiling_divide_N * (1.21 + D * 0.46)), [=](const Range* share) {
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+      /* nanoseconds */ M * (D * 0.08 + N_groups * (1.21 + D * 0.46)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
     each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {

@@ -6,11 +6,20 @@ import math
 from dataclasses import replace
 
 from opgen.loops.algebra import ONE, call, joined
+from opgen.loops.naming import name_for
 from opgen.loops.space import INNER, OUTER
 from opgen.loops.statements import Multiply, Statement, body_of, with_body
-from opgen.loops.values import Entry, Limit, Named, Reduction, Value
+from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Named, Product, Reduction, Value
 from opgen.loops.version import Version
-from opgen.passes.blocks import bound_by, in_blocks, merges_in_blocks, rows_in_blocks, stores_in_blocks, users_of
+from opgen.passes.blocks import (
+    bound_by,
+    in_blocks,
+    merged_in_table,
+    merges_in_blocks,
+    rows_in_blocks,
+    stores_in_blocks,
+    users_of,
+)
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
 from opgen.runtime.python.math.graph import walk
@@ -18,7 +27,7 @@ from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Products, Target
 
 # Enough for threads to share.
-_LEAST_BLOCKS = Named("least blocks", 8)
+_LEAST_BLOCKS, _LEAST_ROW_BLOCKS = Named("least blocks", 8), Named("least row blocks", 4)
 
 
 def block_products(version: Version, target: Target) -> Version | list[Version]:
@@ -105,6 +114,10 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
     if not is_free and (whole := [version.space.extent(axis) for axis in columns if axis != chained]):
         fitting = call("floor_divide", room, call("maximum", joined("add", whole[1:], whole[0]), ONE))
         most = call("clip", fitting, Named("least rows", sizes.least_rows), most)
+    if not is_free and len(columns) == 1:
+        # Threads have only the rows to share.
+        even = call("ceiling_divide", version.space.volume(rows), _LEAST_ROW_BLOCKS)
+        most = call("clip", even, Named("least rows", sizes.least_rows), most)
     height = call(
         "block_size", version.space.volume(rows), most, Named("row multiple", math.lcm(*sizes.tile_rows.values()))
     )
@@ -132,4 +145,19 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
         version.labels.inherit(value, product)
         return Entry(product)
 
-    return version.rewritten(to_product)
+    return _with_products_merged(version.rewritten(to_product))
+
+
+def _with_products_merged(version: Version) -> Version:
+    """A reduction over many products takes in each as it is made, so that they are never all stored."""
+
+    def rule(value: Value) -> Value | None:
+        if not isinstance(value, Reduction) or not merges_in_blocks(value) or len(value.over) != 1:
+            return None
+        (axis,), (term,) = value.over, value.terms
+        for each in walk([term], lambda part: () if isinstance(part, WHOLE_LOOPS) else part.args):
+            if isinstance(each, Product) and axis in each.axes and value.axes.issuperset(each.over):
+                return merged_in_table(name_for(value, version.labels), value.how, term, axis, each.over)
+        return None
+
+    return version.rewritten(rule)

@@ -96,21 +96,12 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
         return Table(operand, over, frozenset().union(*(version.space.extent(axis).axes for axis in over)))
 
     # Only the right operand is converted as it is packed.
-    left = view_of(version, sides.left, rows, depth) if _is_stored_as_computed(version, sides.left) else None
+    is_ready = isinstance(sides.left, Load) and version.is_stored_as_computed(sides.left.place.memory)
+    left = view_of(version, sides.left, rows, depth) if is_ready else None
     right = view_of(version, sides.right, columns, depth)
     right_order = (columns, *depth) if lies_along_depth(sides.right, columns, depth) else (*depth, columns)
     return Product(
         (rows, columns), depth, left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
-    )
-
-
-def _is_stored_as_computed(version: Version, operand: Value) -> bool:
-    if not isinstance(operand, Load):
-        return False
-    tensor = version.op.tensor(operand.place.name)
-    return all(
-        tensor.dtype_in(each).name == float_type
-        for each, float_type in zip(version.combinations, version.float_types, strict=True)
     )
 
 

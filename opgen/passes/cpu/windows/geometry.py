@@ -38,6 +38,8 @@ class Window(NamedTuple):
 
     def reach(self, space: Space, outputs: Value) -> Value:
         """How many positions this many outputs cover."""
+        if self.stride is ONE:
+            return call("add", outputs, self.span(space))
         moved = call("multiply", call("subtract", outputs, ONE), self.stride)
         return call("add", call("add", moved, self.span(space)), ONE)
 

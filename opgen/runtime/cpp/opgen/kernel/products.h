@@ -101,12 +101,14 @@ __attribute__((noinline)) void short_panel(Matrix<F> result, Matrix<const F> lef
     for (int64_t row = 0; row < rows; ++row) {
       F* const to = result.from(first + row, 0).data;
       const F* const from = whole + row * kPanel<F>;
-      for (int64_t column = 0; column < sizes.columns; ++column) to[column] = from[column] + (adds ? to[column] : 0);
+      const int count = static_cast<int>(sizes.columns);
+      const auto made = read<F, kPanel<F>>(from);
+      store_adjacent<true>(to, adds ? same::add(load_adjacent<F, kPanel<F>, true>(to, count), made) : made, count);
     }
   }
 }
 
-// Into panels, one after the other. The last is filled up with zeros.
+// Into panels, one after the other. The last is filled up with columns whose results are dropped.
 template <class F, class S>
 OPGEN_SHARED void pack(F* panels, Matrix<const S> from, int64_t columns, int64_t depth) {
   constexpr int W = kWidth<F>, P = kPanel<F>;
@@ -114,26 +116,29 @@ OPGEN_SHARED void pack(F* panels, Matrix<const S> from, int64_t columns, int64_t
   const int64_t padded = (columns + P - 1) / P * P;
   int64_t done = 0;
   if (from.stride == 1) {
-    done = columns / P * P;
+    const int64_t whole = columns / P * P;
     for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t column = 0; column < done; column += P) {
+      for (int64_t column = 0; column < whole; column += P) {
         write(place(column, k), load_adjacent<F, P, false>(from.from(column, k).data, P));
       }
+      const int rest = static_cast<int>(columns - whole);
+      if (rest) write(place(whole, k), load_adjacent<F, P, true>(from.from(whole, k).data, rest));
     }
-  } else if (from.depth_stride == 1) {
-    for (; done + W <= columns; done += W) {
-      int64_t k = 0;
-      for (; k + W <= depth; k += W) {
-        Vec<F, W> block[W];
-        OPGEN_UNROLLED for (int row = 0; row < W; ++row) {
-          block[row] = load_adjacent<F, W, false>(from.from(done + row, k).data, W);
-        }
-        transpose(block);
-        OPGEN_UNROLLED for (int row = 0; row < W; ++row) write(place(done, k) + row * P, block[row]);
-      }
-      for (; k < depth; ++k) {
-        for (int row = 0; row < W; ++row) place(done, k)[row] = load<F>(from.from(done + row, k).data);
-      }
+    return;
+  }
+  // Past the last column, that one is read again.
+  for (; from.depth_stride == 1 && done < padded; done += W) {
+    const S* starts[W];
+    for (int row = 0; row < W; ++row) starts[row] = from.from(lesser(done + row, columns - 1), 0).data;
+    int64_t k = 0;
+    for (; k + W <= depth; k += W) {
+      Vec<F, W> block[W];
+      OPGEN_UNROLLED for (int row = 0; row < W; ++row) block[row] = load_adjacent<F, W, false>(starts[row] + k, W);
+      transpose(block);
+      OPGEN_UNROLLED for (int row = 0; row < W; ++row) write(place(done, k) + row * P, block[row]);
+    }
+    for (; k < depth; ++k) {
+      for (int row = 0; row < W; ++row) place(done, k)[row] = load<F>(starts[row] + k);
     }
   }
   for (int64_t column = done; column < padded; ++column) {
@@ -253,12 +258,15 @@ __attribute__((noinline)) void multiply(Matrix<F> result, Matrix<Left> a, Matrix
   const bool is_along_depth = left.depth_stride == 1 && right.depth_stride == 1 && sizes.depth >= 2 * kWidth<F>;
   if (is_along_depth && lesser(sizes.rows, sizes.columns) <= kFewRows) return along_depth(result, left, right, sizes);
   if constexpr (std::is_same_v<S, F>) {
-    if (sizes.rows <= kFewRows && right.stride == 1 && !kept) {
-      const int64_t whole = sizes.columns / kPanel<F> * kPanel<F>;
-      for (int64_t k = 0; k < sizes.depth; k += kStreams) {
+    // A narrow operand is as good as packed.
+    const bool is_narrow = right.depth_stride <= kPackedColumns;
+    if ((sizes.rows <= kFewRows || is_narrow) && right.stride == 1 && !kept) {
+      const int64_t whole = sizes.columns / kPanel<F> * kPanel<F>, slab = is_narrow ? kPackedDepth / 2 : kStreams;
+      for (int64_t k = 0; k < sizes.depth; k += slab) {
+        const int64_t depth = lesser(sizes.depth - k, slab);
         for (int64_t column = 0; column < whole; column += kPanel<F>) {
           const Panel<F> panel = {right.from(column, k).data, right.depth_stride};
-          whole_panel(result.from(0, column), left.from(0, k), panel, sizes.rows, lesser(sizes.depth - k, kStreams), k > 0);
+          whole_panel(result.from(0, column), left.from(0, k), panel, sizes.rows, depth, k > 0);
         }
       }
       result = result.from(0, whole), right = right.from(whole, 0), sizes.columns -= whole;

@@ -1,0 +1,166 @@
+# Other ways to write each kind of op, and other ops of those kinds.
+name: InterleavedAttention
+inputs:
+  q: float32[B, Q, H, D]
+  k: float32[B, K, H, D]
+  v: float32[B, K, H, D]
+  mask: float32[Q, K]
+attributes:
+  scale: float
+outputs:
+  y: float32[B, Q, H, D]
+compute: |
+  scores = scale * sum(k * q, D) + mask
+  top = max(scores, K)
+  y = sum(v * exp(scores - (top + log(sum(exp(scores - top), K)))), K)
+---
+name: CappedAttention
+inputs:
+  q: float32[..., Q, D]
+  k: float32[..., K, D]
+  v: float32[..., K, D]
+outputs:
+  y: float32[..., Q, D]
+compute: |
+  scores = where(index(Q) < index(K), -inf, 30 * tanh(sum(q * k, D) / sqrt(D) / 30))
+  e = exp(scores - max(scores, K))
+  p = e / sum(e, K)
+  y = sum(p * v, K)
+---
+name: CachedAttention
+inputs:
+  q: float32[B, H, D]
+  k: float32[B, H, K, D]
+  v: float32[B, H, K, D]
+  length: int64[B]
+outputs:
+  y: float32[B, H, D]
+compute: |
+  scores = where(index(K) < length, sum(q * k, D) * rsqrt(D), -inf)
+  e = exp(scores - max(scores, K))
+  y = sum(e * v, K) / sum(e, K)
+---
+name: LinearLoss
+inputs:
+  x: float32[N, D]
+  w: float32[V, D]
+  target: int64[N]
+outputs:
+  loss: float32[N]
+compute: |
+  logits = sum(x * w, D)
+  top = max(logits, V)
+  loss = top + log(sum(exp(logits - top), V)) - take(logits, V=target)
+---
+name: GatedLinear
+inputs:
+  x: float32[..., K]
+  gate: float32[M, K]
+  up: float32[M, K]
+outputs:
+  y: float32[..., M]
+compute: |
+  g = sum(x * gate, K)
+  y = g * sigmoid(g) * sum(x * up, K)
+---
+name: TransposedProduct
+inputs:
+  a: float32[B, K, N]
+  b: float32[B, K, M]
+outputs:
+  y: float32[B, N, M]
+compute: |
+  y = sum(b * a, K)
+---
+name: LinearOfBlocks
+inputs:
+  x: float32[N, G*J]
+  w: int8[M, G*J]
+  scales: float32[M, G]
+outputs:
+  y: float32[N, M]
+compute: |
+  y = sum(sum(x * cast(w, float32), J) * scales, G)
+---
+name: DenseOfBytes
+inputs:
+  x: float32[N, K]
+  w: int8[K, M]
+  scales: float32[M]
+outputs:
+  y: float32[N, M]
+compute: |
+  y = sum(x * w, K) * scales
+---
+name: ChannelsLastConv
+inputs:
+  x: float32[N, H, W, C]
+  w: float32[3, KW, C]
+outputs:
+  y: float32[N, H, W, C]
+compute: |
+  y = maximum(sum(w * take(x, H=index(H) + index(3) - 1, W=index(W) + index(KW) - KW // 2, fill=0), 3, KW), 0)
+---
+name: MaxPool
+inputs:
+  x: float32[N, C, H, W]
+dims: {OH: (H + 1) // 2, OW: (W + 1) // 2, I: 3, J: 3}
+outputs:
+  y: float32[N, C, OH, OW]
+compute: |
+  y = max(max(take(x, H=2 * index(OH) + index(I) - 1, W=2 * index(OW) + index(J) - 1, fill=-inf), J), I)
+---
+name: HalvedImage
+inputs:
+  x: float32[N, C, H*I, W*J]
+dims: {I: 2, J: 2}
+outputs:
+  y: float32[N, C, H, W]
+compute: |
+  y = mean(x, I, J)
+---
+name: Correlation
+inputs:
+  a: float32[N, C, H, W]
+  b: float32[N, C, H, W]
+dims: {I: 9, J: 9}
+outputs:
+  y: float32[N, I*J, H, W]
+compute: |
+  y = mean(a * take(b, H=index(H) + index(I) - 4, W=index(W) + index(J) - 4, fill=0), C)
+---
+name: DenseConv
+inputs:
+  x: float32[N, C, H, W]
+  w: float32[O, C, KH, KW]
+outputs:
+  y: float32[N, O, H, W]
+compute: |
+  y = sum(take(x, H=index(H) + index(KH) - KH // 2, W=index(W) + index(KW) - KW // 2, fill=0) * w, C, KH, KW)
+---
+name: NearestResize
+inputs:
+  x: float32[N, C, H, W]
+attributes: {OH: int, OW: int}
+outputs:
+  y: float32[N, C, OH, OW]
+compute: |
+  y = take(x, H=index(OH) * H // OH, W=index(OW) * W // OW)
+---
+name: RowSoftmax
+inputs:
+  x: float32[..., D]
+outputs:
+  y: float32[..., D]
+compute: |
+  e = exp(x - max(x, D))
+  y = e / sum(e, D)
+---
+name: PlanarImage
+inputs:
+  x: uint8[N, H, W, C]
+  middle: float32[C]
+outputs:
+  y: float32[N, C, H, W]
+compute: |
+  y = x / 255 - middle

@@ -1,0 +1,182 @@
+"""Other spellings and shapes of the kinds in `kinds.py`. They show whether a pass is general."""
+
+import torch
+import torch.nn.functional as F
+from cases import Case
+from kinds import dense, heads
+from torch import rand, randn
+
+
+def interleaved_attention(q, k, v, mask):
+    q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=0.125).transpose(1, 2).contiguous()
+
+
+def capped_attention(q, k, v):
+    scores = 30 * torch.tanh(q @ k.transpose(-1, -2) / 8 / 30)
+    return scores.masked_fill(torch.ones(512, 512, dtype=torch.bool).triu(1), -torch.inf).softmax(-1) @ v
+
+
+def cached_attention(q, k, v, length):
+    keep = torch.arange(k.shape[2])[None, None, None] < length[:, None, None, None]
+    return F.scaled_dot_product_attention(q[:, :, None], k, v, keep)[:, :, 0]
+
+
+def correlation(a, b):
+    padded = F.pad(b, (4, 4, 4, 4))
+    return torch.stack([(a * padded[..., i : i + 48, j : j + 64]).mean(1) for i in range(9) for j in range(9)], 1)
+
+
+def integers(*shape):
+    return torch.randint(-127, 128, shape, dtype=torch.int8)
+
+
+def depthwise_case(channels, side, taps):
+    return Case(
+        f"Depthwise {taps} x {taps}, {channels} x {side} x {side}",
+        "depthwise_conv",
+        lambda _: [randn(1, channels, side, side), randn(channels, 1, taps, taps) / taps, randn(channels)],
+        lambda x, w, bias: F.conv2d(x, w, bias, 1, taps // 2, groups=channels),
+        {"pad": taps // 2},
+        kind="Windows",
+        constants=(1, 2),
+    )
+
+
+SPELLINGS = [
+    Case(
+        "Interleaved heads and an added mask, 384 x 12 x 64",
+        "interleaved_attention",
+        lambda _: [*heads(384, 12, 64), randn(384, 384)],
+        interleaved_attention,
+        {"scale": 0.125},
+        kind="Attention",
+    ),
+    Case(
+        "Capped scores, 8 x 512 x 64",
+        "capped_attention",
+        lambda _: heads(8, 512, 64),
+        capped_attention,
+        kind="Attention",
+    ),
+    Case(
+        "One token and a cache, 16 x 1024 x 64",
+        "cached_attention",
+        lambda _: [randn(1, 16, 64), *heads(16, 1024, 64)[:2], torch.tensor([1000])],
+        cached_attention,
+        kind="Attention",
+    ),
+    Case(
+        "Linear and loss, 128 x 512 x 16000",
+        "linear_loss",
+        lambda _: [*dense(128, 512, 16000, is_transposed=True)(1)[:2], torch.randint(16000, (128,))],
+        lambda x, w, target: F.cross_entropy(F.linear(x, w), target, reduction="none"),
+        kind="Products",
+        constants=(1,),
+    ),
+    Case(
+        "Gated linear, 64 x 768 x 2048",
+        "gated_linear",
+        lambda _: [randn(64, 768), randn(2048, 768) / 28, randn(2048, 768) / 28],
+        lambda x, gate, up: F.silu(F.linear(x, gate)) * F.linear(x, up),
+        kind="Products",
+        constants=(1, 2),
+    ),
+    Case(
+        "Transposed products, 12 x 100 x 70 x 90",
+        "transposed_product",
+        lambda _: [randn(12, 100, 70), randn(12, 100, 90)],
+        lambda a, b: a.transpose(1, 2) @ b,
+        kind="Products",
+    ),
+    Case(
+        "A row times a matrix, 1024 x 2048",
+        "matrix_product",
+        lambda _: dense(1, 1024, 2048)(1)[:2],
+        lambda a, b: a @ b,
+        kind="Products",
+        constants=(1,),
+    ),
+    Case(
+        "A row times blocks of 64 bytes, 2048 x 2048",
+        "linear_of_blocks",
+        lambda _: [randn(1, 2048), integers(2048, 2048), rand(2048, 32) / 4096],
+        lambda x, w, scales: F.linear(x, (w.view(2048, 32, 64) * scales[..., None]).flatten(1)),
+        kind="Products",
+        constants=(1, 2),
+    ),
+    Case(
+        "32 rows times blocks of 64 bytes, 1024 x 1024",
+        "linear_of_blocks",
+        lambda _: [randn(32, 1024), integers(1024, 1024), rand(1024, 16) / 4096],
+        lambda x, w, scales: F.linear(x, (w.view(1024, 16, 64) * scales[..., None]).flatten(1)),
+        kind="Products",
+        constants=(1, 2),
+    ),
+    Case(
+        "A row times columns of bytes, 2048 x 2048",
+        "dense_of_bytes",
+        lambda _: [randn(1, 2048), integers(2048, 2048), rand(2048) / 4096],
+        lambda x, w, scales: x @ w.float() * scales,
+        kind="Products",
+        constants=(1, 2),
+    ),
+    depthwise_case(96, 56, 7),
+    depthwise_case(384, 14, 5),
+    depthwise_case(960, 7, 3),
+    Case(
+        "Depthwise with channels last, 56 x 56 x 96",
+        "channels_last_conv",
+        lambda _: [randn(1, 56, 56, 96), randn(3, 3, 96)],
+        lambda x, w: (
+            F.conv2d(x.permute(0, 3, 1, 2), w.permute(2, 0, 1)[:, None], None, 1, 1, 1, 96).relu().permute(0, 2, 3, 1)
+        ),
+        kind="Windows",
+        constants=(1,),
+    ),
+    Case(
+        "Maximum 3 x 3, stride 2, 64 x 112 x 112",
+        "max_pool",
+        lambda _: [randn(1, 64, 112, 112)],
+        lambda x: F.max_pool2d(x, 3, 2, 1),
+        kind="Windows",
+    ),
+    Case(
+        "Mean of split axes, 128 x 56 x 56",
+        "halved_image",
+        lambda _: [randn(1, 128, 56, 56)],
+        lambda x: F.avg_pool2d(x, 2),
+        kind="Windows",
+    ),
+    Case(
+        "Correlation 9 x 9, 64 x 48 x 64",
+        "correlation",
+        lambda _: [randn(1, 64, 48, 64), randn(1, 64, 48, 64)],
+        correlation,
+        kind="Windows",
+    ),
+    Case(
+        "Dense convolution 3 x 3, 64 x 56 x 56",
+        "dense_conv",
+        lambda _: [randn(1, 64, 56, 56), randn(64, 64, 3, 3) / 24],
+        lambda x, w: F.conv2d(x, w, padding=1),
+        kind="Windows",
+        constants=(1,),
+    ),
+    Case(
+        "Nearest resize, 64 x 40 x 40 to 80 x 80",
+        "nearest_resize",
+        lambda _: [randn(1, 64, 40, 40)],
+        lambda x: F.interpolate(x, (80, 80)),
+        {"OH": 80, "OW": 80},
+        kind="Gathers",
+    ),
+    Case(
+        "Bytes to planar floats, 640 x 640 x 3",
+        "planar_image",
+        lambda _: [torch.randint(256, (1, 640, 640, 3), dtype=torch.uint8), rand(3)],
+        lambda x, middle: (x.permute(0, 3, 1, 2).float() / 255 - middle[:, None, None]).contiguous(),
+        kind="Gathers",
+    ),
+    Case("Softmax, 2364 x 197", "row_softmax", lambda _: [randn(2364, 197)], lambda x: x.softmax(-1)),
+]

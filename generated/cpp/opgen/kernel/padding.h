@@ -1,0 +1,107 @@
+// The copy that a window slides over: padded, and with the positions that are a stride apart side by side.
+#pragma once
+
+#include "opgen/kernel/windows.h"
+
+namespace opgen::OPGEN_ISA {
+
+// `count` positions from `first` on, along an axis of this `size`. Some may lie outside it.
+struct Stretch {
+  int64_t first, count, size;
+};
+
+namespace padding {
+
+// A register of one row, at the same place in each.
+template <class F, class S>
+class Strip {
+  static constexpr int W = kWidth<F>;
+
+ public:
+  OPGEN_INLINE Strip(int64_t first, int64_t size, F fill)
+      : first_(first),
+        begin_(static_cast<int>(clip(-first, 0, W))),
+        end_(static_cast<int>(clip(size - first, begin_, W))),
+        inside_(both(!lanes_below<F, W>(begin_), lanes_below<F, W>(end_))),
+        fill_(splat<F, W>(fill)) {}
+
+  OPGEN_INLINE Vec<F, W> of(const S* row) const {
+    if constexpr (kHasShuffles<F, S, Stride<1>>) {
+      return read_where(inside_, row, first_, fill_);
+    } else {
+      if (end_ - begin_ == W) return load_adjacent<F, W, false>(row + first_, W);
+      Spilled<F, W> values(fill_);
+      for (int lane = begin_; lane < end_; ++lane) values.lane[lane] = load<F>(row + (first_ + lane));
+      return read<F, W>(values.lane);
+    }
+  }
+
+ private:
+  int64_t first_;
+  int begin_, end_;
+  Mask<F, W> inside_;
+  Vec<F, W> fill_;
+};
+
+// Every row is inside. Masks are found once for each strip of columns.
+template <int Step, class F, class S>
+OPGEN_INLINE void by_strips(F* to, int64_t pitch, const S* from, int64_t rows, int64_t row_stride, Stretch columns,
+                            F fill) {
+  constexpr int W = kWidth<F>;
+  for (int64_t column = 0; column < columns.count; column += W) {
+    const int64_t first = columns.first + column * Step;
+    const Strip<F, S> left(first, columns.size, fill), right(first + W, columns.size, fill);
+    F* place = to + column;
+    for (int64_t row = 0; row < rows; ++row, place += Step * pitch) {
+      const Vec<F, W> low = left.of(from + row * row_stride);
+      if constexpr (Step == 1) {
+        write(place, low);
+      } else {
+        const Vec<F, W> high = right.of(from + row * row_stride);
+        write(place, shuffled(low, high, [](int lane) { return 2 * lane; }));
+        write(place + pitch, shuffled(low, high, [](int lane) { return 2 * lane + 1; }));
+      }
+    }
+  }
+}
+
+template <class F, class S>
+OPGEN_INLINE void one_by_one(F* to, int64_t pitch, const S* from, int64_t rows, int64_t row_stride, Stretch columns,
+                             int64_t stride, F fill) {
+  for (int64_t phase = 0; phase < stride; ++phase) {
+    const int64_t first = columns.first + phase;
+    const int64_t begin = clip(ceiling_divide(greater<int64_t>(-first, 0), stride), 0, columns.count);
+    const int64_t end = clip(ceiling_divide(greater<int64_t>(columns.size - first, 0), stride), begin, columns.count);
+    for (int64_t row = 0; row < rows; ++row) {
+      F* const line = to + (row * stride + phase) * pitch;
+      for (int64_t column = 0; column < columns.count; column += kWidth<F>) write(line + column, splat<F, kWidth<F>>(fill));
+#pragma GCC unroll 4
+      for (int64_t column = begin; column < end; ++column) {
+        line[column] = load<F>(from + (row * row_stride + first + column * stride));
+      }
+    }
+  }
+}
+
+}  // namespace padding
+
+// Each row becomes `stride` rows of `columns.count`, which is a whole number of registers.
+template <class F, class S>
+__attribute__((noinline, flatten)) void copy_padded(F* to, int64_t pitch, const S* from, const Stretch& rows,
+                                                    int64_t row_stride, const Stretch& columns, int64_t stride,
+                                                    F fill) {
+  constexpr int W = kWidth<F>;
+  const int64_t begin = clip(-rows.first, 0, rows.count), end = clip(rows.size - rows.first, begin, rows.count);
+  const auto fill_rows = [&](int64_t first, int64_t last) OPGEN_LAMBDA {
+    for (int64_t at = first * stride * pitch; at < last * stride * pitch; at += W) write(to + at, splat<F, W>(fill));
+  };
+  fill_rows(0, begin);
+  fill_rows(end, rows.count);
+  if (begin == end) return;
+  to += begin * stride * pitch, from += (rows.first + begin) * row_stride;
+  if (stride == 1) return padding::by_strips<1>(to, pitch, from, end - begin, row_stride, columns, fill);
+  if (stride == 2) return padding::by_strips<2>(to, pitch, from, end - begin, row_stride, columns, fill);
+  padding::one_by_one(to, pitch, from, end - begin, row_stride, columns, stride, fill);
+}
+
+}  // namespace opgen::OPGEN_ISA
