@@ -94,7 +94,7 @@ set(body_kernels
   cpp/ops/segment_sum/kernel.cc
   cpp/ops/string_upper/kernel.cc
 )
-add_library(host OBJECT
+set(runtime
   cpp/opgen/host/arena.cc
   cpp/opgen/host/attributes.cc
   cpp/opgen/host/c_abi.cc
@@ -109,6 +109,9 @@ add_library(host OBJECT
   cpp/opgen/host/packings.cc
   cpp/opgen/host/shape_rule.cc
   cpp/opgen/host/sharing.cc
+)
+add_library(host OBJECT
+  ${runtime}
   cpp/globals.cc
   cpp/registry.cc
   cpp/ops/add_layer_norm/definition.cc
@@ -134,6 +137,9 @@ add_library(host OBJECT
   cpp/ops/string_upper/definition.cc
   cpp/ops/swi_glu/definition.cc
 )
+# The runtime never changes, and as one unit it compiles in less than half the time.
+set_target_properties(host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${runtime} PROPERTIES UNITY_GROUP runtime)
 set(objects $<TARGET_OBJECTS:host>)
 
 set(avx2_options -mavx2 -mfma -mf16c -mpopcnt)
@@ -179,10 +185,20 @@ foreach(isa IN LISTS isas)
     target_compile_definitions(body_${isa} PRIVATE OPGEN_DEFER_GLOBALS)
   endif()
   list(LENGTH math_kernels count)
-  if(count GREATER 2)
+  if(count GREATER 3)
     target_precompile_headers(math_${isa} PRIVATE cpp/opgen/compute.h)
   endif()
   if(math_kernels)
+    # They are vectors already, and these would only take time.
+    target_compile_options(math_${isa} PRIVATE -fno-tree-vectorize)
+    target_compile_options(math_${isa} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fno-ipa-icf;-fno-ipa-modref>")
+    if(is_x86)
+      target_compile_options(math_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns2>)
+    endif()
+    if(is_x86 AND isa STREQUAL "baseline")
+      # Few CPUs run these, and this saves a third of the time to compile them.
+      target_compile_options(math_${isa} PRIVATE $<$<CONFIG:Release>:-O1>)
+    endif()
     # Unoptimised, a math kernel is thousands of inlined calls, each with its own stack slots.
     target_compile_options(math_${isa} PRIVATE $<$<CONFIG:Debug>:-O1 -g1>)
   endif()

@@ -25,9 +25,11 @@ from opgen.loops.statements import (
 from opgen.loops.values import Carried, Checked, Gather, Load, Table, Value, place_of
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import NO_AXES, walk
-from opgen.runtime.python.math.nodes import Convert
+from opgen.runtime.python.math.nodes import Convert, Pointwise
+from opgen.runtime.python.math.primitives import PRIMITIVES
 
 _MOST_INLINED_OPERATIONS = 4
+_COSTLY = 14
 
 
 def bind_values(version: Version) -> Body:
@@ -87,7 +89,8 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
             size = 1 + sum(sizes.get(arg, 0) for arg in value.args)
             # A store already shows the name of an output.
             is_named = value in labels.names and labels.names[value] not in outputs
-            if uses[value] > 1 or is_named or size > _MOST_INLINED_OPERATIONS or _reads_memory(value):
+            is_large = size > _MOST_INLINED_OPERATIONS or _is_costly(value)
+            if uses[value] > 1 or is_named or is_large or _reads_memory(value):
                 bound_body.append(Let(_variable(value, version), value))
             else:
                 sizes[value] = size
@@ -97,6 +100,11 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
             statement = with_body(statement, _bind(body_of(statement), version, inside, inner_known))
         bound_body.append(statement)
     return tuple(bound_body)
+
+
+def _is_costly(value: Value) -> bool:
+    """Such a function has a slow path that calls out, across which whatever was loaded before it would be spilled."""
+    return isinstance(value, Pointwise) and value.kind == "float" and PRIMITIVES[value.function].cost >= _COSTLY
 
 
 def _reads_memory(value: Value) -> bool:

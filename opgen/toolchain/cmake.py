@@ -103,11 +103,8 @@ def _run_ninja(folder: Path, lock: int, specs: Path | None) -> None:
         for line in ninja.stdout:
             if status := _STATUS.match(line):
                 kernel = _KERNEL.search(status[3])
-                report(
-                    int(status[1]),
-                    int(status[2]),
-                    f"{kernel[2]} for {kernel[1]}" if kernel else status[3].rpartition("cpp/")[2].removesuffix(".o"),
-                )
+                step = "the runtime" if "/Unity/" in status[3] else status[3].rpartition("cpp/")[2].removesuffix(".o")
+                report(int(status[1]), int(status[2]), f"{kernel[2]} for {kernel[1]}" if kernel else step)
             else:
                 lines.append(line)
         ninja.wait()

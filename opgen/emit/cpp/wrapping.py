@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 WIDTH = 120
 _CONTINUATION = " " * 4
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/| (?:&&|\|\||[=<>!]=|[-+*/<>=]) |, |\) (?=\w)|.')
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/|(?<=\w)<\w[^<>()]*>| (?:&&|\|\||[=<>!]=|[-+*/<>=]) |, |\) (?=\w)|.')
 # Between two breaks at one depth, the operator that binds less is better.
 _RANKS = {", ": 0, ") ": 0, " = ": 7, " || ": 1, " && ": 2, " + ": 4, " - ": 4, " * ": 5, " / ": 5, "(": 6}
 _COMPARISON = 3

@@ -24,7 +24,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Load, Named, Value
+from opgen.loops.values import Gather, Load, Named, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
@@ -130,6 +130,9 @@ def split_short_rows(version: Version, target: Target) -> list[Version]:
     axis = loops[-1].axis
     across = vectorise(replace(version, space=version.space.with_short(axis)), target)
     if not (others := _vector_loops(across)):
+        return [version]
+    if any(isinstance(value, Gather) and others[-1].axis in value.offset.axes for value in across.values()):
+        # One short vector reads a row sooner than a gather reads its elements.
         return [version]
     short = target.lanes
     if not needs_a_gather(across):

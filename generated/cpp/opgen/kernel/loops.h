@@ -8,16 +8,12 @@
 
 namespace opgen::OPGEN_ISA {
 
-// The lanes in a whole step of a vector loop.
-template <class F, int Vectors>
-constexpr int64_t kStep = Vectors * kWidth<F>;
-
 // Calls `body(lanes)` for steps that cover [begin, end): whole ones, and then single vectors, the last of them short.
 template <class F, int Vectors, class Body, class... Accumulators>
 OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accumulators&... accumulators) {
-  constexpr int kTail = kWidth<F>, kWhole = Vectors * kTail;
+  constexpr int kTail = kWidth<F>, kWhole = kStep<F, Vectors>;
   int64_t first = begin;
-  if constexpr (Vectors > 1) {
+  if constexpr (kWhole > kTail) {
     const int64_t last = end - kWhole;
     while (true) {
       const int64_t stop = sizeof...(accumulators) ? lesser(last, first + (kCarryEvery - 1) * kWhole) : last;
@@ -30,7 +26,9 @@ OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accu
     const int count = static_cast<int>(lesser<int64_t>(end - first, kTail));
     if (count < 1 || count > kTail) __builtin_unreachable();
     body(Lanes<F, kTail, true>{first, count});
-    if (Vectors == 1 && OPGEN_UNLIKELY(first / kTail % kCarryEvery == kCarryEvery - 1)) (accumulators.carry(), ...);
+    if constexpr (kWhole == kTail) {
+      if (OPGEN_UNLIKELY(first / kTail % kCarryEvery == kCarryEvery - 1)) (accumulators.carry(), ...);
+    }
   }
 }
 

@@ -41,8 +41,8 @@ extern const Definition definition = {
         {"B", Origin::input},
         {"block_size", Origin::attribute, {"block_size", {}, {kAttribute_block_size},
          [](const int64_t*, const Attribute* attributes) -> int64_t {
-           const int64_t block_size_ = attributes[kAttribute_block_size].integer;
-           return block_size_;
+           const int64_t block_size = attributes[kAttribute_block_size].integer;
+           return block_size;
          }}},
     },
     // The order in which the required inputs are placed

@@ -15,22 +15,22 @@ void run_short_block_size(const Call& call) {
   const T* const x = call.input<T>(0);
   int8_t* const values = call.output<int8_t>(0);
   T* const scale = call.output<T>(1);
-  const int64_t block_size_ = call.attributes[0].integer;
+  const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
   constexpr int64_t kVectorsOfBatchB = 1;
-  if (block_size_ == 0) fail_with("`max` over the empty axis block_size has no value");
+  if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B, kStep<F, kVectorsOfBatchB>}},
-      /* nanoseconds */ batch * B * (0.23 + block_size_ * 0.52), [=](const Range* share) {
+      /* nanoseconds */ batch * B * (0.23 + block_size * 0.52), [=](const Range* share) {
     Scratch scratch;
-    F* const x_buffer = scratch.buffer<F>(block_size_, kStep<F, kVectorsOfBatchB>);
+    F* const x_buffer = scratch.buffer<F>(block_size, kStep<F, kVectorsOfBatchB>);
     each_vector<F, kVectorsOfBatchB>(share[0].begin, share[0].end, [&](auto batch_b) {
       // scale = max(abs(x), block_size) / 127
       Along<Max, F, decltype(batch_b)::kLanes> running_max;
-      for (int64_t first_block_size_i = 0; first_block_size_i < block_size_; first_block_size_i += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(block_size_ - first_block_size_i, kWidth<F>);
+      for (int64_t first_block_size_i = 0; first_block_size_i < block_size; first_block_size_i += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(block_size - first_block_size_i, kWidth<F>);
         Tile<F, decltype(batch_b)::kLanes> x_tile;
-        x_tile.fill(batch_b, x + batch_b.first * block_size_ + first_block_size_i, steps, block_size_);
+        x_tile.fill(batch_b, x + batch_b.first * block_size + first_block_size_i, steps, block_size);
         for (int64_t block_size_i = first_block_size_i; block_size_i < first_block_size_i + steps; ++block_size_i) {
           const auto x_block_size_i = x_tile.get(block_size_i - first_block_size_i);
           store(batch_b, x_buffer + block_size_i * kStep<F, kVectorsOfBatchB>, x_block_size_i);
@@ -41,10 +41,10 @@ void run_short_block_size(const Call& call) {
       store(batch_b, scale + batch_b.first, scale_value);
       // values = cast(round(clip(x / cast(scale, T), -127, 127)), int8)
       const auto scale_value2 = cast<T, F>(scale_value);
-      for (int64_t block_size_i = 0; block_size_i < block_size_; ++block_size_i) {
+      for (int64_t block_size_i = 0; block_size_i < block_size; ++block_size_i) {
         const auto x_block_size_i = load<F>(batch_b, x_buffer + block_size_i * kStep<F, kVectorsOfBatchB>);
-        store(batch_b, values + batch_b.first * block_size_ + block_size_i, cast<int8_t,
-            int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))), block_size_);
+        store(batch_b, values + batch_b.first * block_size + block_size_i,
+            cast<int8_t, int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))), block_size);
       }
     });
   });
@@ -56,32 +56,32 @@ void run_general(const Call& call) {
   const T* const x = call.input<T>(0);
   int8_t* const values = call.output<int8_t>(0);
   T* const scale = call.output<T>(1);
-  const int64_t block_size_ = call.attributes[0].integer;
+  const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
   constexpr int64_t kVectorsOfBlockSize = 4;
-  if (block_size_ == 0) fail_with("`max` over the empty axis block_size has no value");
+  if (block_size == 0) fail_with("`max` over the empty axis block_size has no value");
   in_parallel<1>(call, {{batch * B}},
-      /* nanoseconds */ batch * B * (1.83 + block_size_ * 0.48), [=](const Range* share) {
+      /* nanoseconds */ batch * B * (1.83 + block_size * 0.48), [=](const Range* share) {
     for (int64_t batch_b = share[0].begin; batch_b < share[0].end; ++batch_b) {
       RoomToReread<F, T> x_room;
       Reread<F, T> x_row(x_room);
       // scale = max(abs(x), block_size) / 127
       Across<Max, F, F, kVectorsOfBlockSize> running_max;
-      each_vector<F, kVectorsOfBlockSize>(0, block_size_, [&](auto block_size_i) {
-        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size_ + block_size_i.first);
+      each_vector<F, kVectorsOfBlockSize>(0, block_size, [&](auto block_size_i) {
+        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
         running_max.add(block_size_i, abs(x_block_size_i));
-        prefetch_row(block_size_i, values, batch_b * block_size_ + block_size_i.first, block_size_);
+        prefetch_row(block_size_i, values, batch_b * block_size + block_size_i.first, block_size);
       });
       const auto scale_value = running_max.result() / F(127.0);
       store(scale + batch_b, scale_value);
       // values = cast(round(clip(x / cast(scale, T), -127, 127)), int8)
       const auto scale_value2 = cast<T, F>(scale_value);
-      each_vector<F, kVectorsOfBlockSize>(0, block_size_, [&](auto block_size_i) {
-        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size_ + block_size_i.first);
-        store(block_size_i, values + batch_b * block_size_ + block_size_i.first, cast<int8_t,
-            int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))));
-        prefetch_row(block_size_i, x, batch_b * block_size_ + block_size_i.first + block_size_, block_size_);
+      each_vector<F, kVectorsOfBlockSize>(0, block_size, [&](auto block_size_i) {
+        const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+        store(block_size_i, values + batch_b * block_size + block_size_i.first,
+            cast<int8_t, int32_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))));
+        prefetch_row(block_size_i, x, batch_b * block_size + block_size_i.first + block_size, block_size);
       });
     }
   });
@@ -89,11 +89,11 @@ void run_general(const Call& call) {
 
 template <class F, class T>
 void run(const Call& call) {
-  const int64_t block_size_ = call.attributes[0].integer;
+  const int64_t block_size = call.attributes[0].integer;
   const int64_t batch = call.sizes[0];
   const int64_t B = call.sizes[1];
   constexpr int64_t kShortRow = 8;
-  if (block_size_ < kShortRow && block_size_ < batch * B) return run_short_block_size<F, T>(call);
+  if (block_size < kShortRow && block_size < batch * B) return run_short_block_size<F, T>(call);
   return run_general<F, T>(call);
 }
 

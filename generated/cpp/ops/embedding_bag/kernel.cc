@@ -8,51 +8,6 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with mode == "mean" and D < 8 and D < K.
-template <class F, class T, class I>
-void run_mode_is_mean_short_D(const Call& call) {
-  const T* const table = call.input<T>(0);
-  const I* const ids = call.input<I>(1);
-  const T* const weights = call.input<T>(2);
-  T* const y = call.output<T>(0);
-  const int64_t V = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  const int64_t B = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfK = 4;
-  constexpr int64_t kVectorsOfK2 = 1;
-  // y = total / maximum(K, 1) if mode == "mean" else total
-  const auto K_above_0 = K > 0;
-  const auto K_at_least_1 = to<F>(maximum(K, 1));
-  // total = sum(take(table, V=ids) * weights, K)
-  in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (K * 0.27 + D * (1.33 + K * 0.21)), [=](const Range* share) {
-    Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
-    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
-        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
-        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
-        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
-        store(k, chosen_buffer + k.first, chosen);
-      });
-      RoomToReread<F, T> weights_room;
-      Reread<F, T> weights_row(weights_room);
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        Across<Sum, F, F, kVectorsOfK2> running_sum;
-        each_vector<F, kVectorsOfK2>(0, K, [&](auto k) {
-          const auto chosen = load<int64_t>(k, chosen_buffer + k.first);
-          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, chosen, F(0.0));
-          const auto weights_k = weights_row.at(F(1.0), k, weights, b * K + k.first);
-          running_sum.add(k, table_value, weights_k);
-        }, running_sum);
-        const auto total = running_sum.result();
-        store(y + b * D + d, total / K_at_least_1);
-      }
-    }
-  });
-}
-
 // For calls with mode == "mean".
 template <class F, class T, class I>
 void run_mode_is_mean(const Call& call) {
@@ -93,50 +48,6 @@ void run_mode_is_mean(const Call& call) {
         const auto total = running_sum.result();
         store(d, y + b * D + d.first, total / K_at_least_1);
       });
-    }
-  });
-}
-
-// For calls with ~(mode == "mean") and D < 8 and D < K.
-template <class F, class T, class I>
-void run_mode_is_not_mean_short_D(const Call& call) {
-  const T* const table = call.input<T>(0);
-  const I* const ids = call.input<I>(1);
-  const T* const weights = call.input<T>(2);
-  T* const y = call.output<T>(0);
-  const int64_t V = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  const int64_t B = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfK = 4;
-  constexpr int64_t kVectorsOfK2 = 1;
-  const auto K_above_0 = K > 0;
-  in_parallel<2>(call, {{B}, {D}},
-      /* nanoseconds */ B * (K * 0.27 + D * (0.33 + K * 0.21)), [=](const Range* share) {
-    Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
-    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
-      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
-        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
-        const auto ids_k2 = checked_index(k, ids_k, K_above_0, "V", V);
-        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
-        store(k, chosen_buffer + k.first, chosen);
-      });
-      RoomToReread<F, T> weights_room;
-      Reread<F, T> weights_row(weights_room);
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        // total = sum(take(table, V=ids) * weights, K)
-        Across<Sum, F, F, kVectorsOfK2> running_sum;
-        each_vector<F, kVectorsOfK2>(0, K, [&](auto k) {
-          const auto chosen = load<int64_t>(k, chosen_buffer + k.first);
-          const auto table_value = gather<F>(k, table, d, Stride<0>{}, Stride<1>{}, chosen, F(0.0));
-          const auto weights_k = weights_row.at(F(1.0), k, weights, b * K + k.first);
-          running_sum.add(k, table_value, weights_k);
-        }, running_sum);
-        // y = total / maximum(K, 1) if mode == "mean" else total
-        const auto total = running_sum.result();
-        store(y + b * D + d, total);
-      }
     }
   });
 }
@@ -187,13 +98,7 @@ void run_mode_is_not_mean(const Call& call) {
 template <class F, class T, class I>
 void run(const Call& call) {
   const std::string_view mode = call.attributes[0].text;
-  const int64_t D = call.sizes[1];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kShortRow = 8;
-  if ((mode == std::string_view("mean", 4)) && D < kShortRow && D < K) return run_mode_is_mean_short_D<F, T, I>(call);
   if (mode == std::string_view("mean", 4)) return run_mode_is_mean<F, T, I>(call);
-  if (!(mode == std::string_view("mean", 4)) && D < kShortRow && D < K) return run_mode_is_not_mean_short_D<F, T,
-      I>(call);
   return run_mode_is_not_mean<F, T, I>(call);
 }
 

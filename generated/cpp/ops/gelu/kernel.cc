@@ -36,7 +36,8 @@ void run_approximate_is_tanh_short_D(const Call& call) {
           const auto x_d = x_tile.get(d - first_d);
           const auto bias_d = load_or<F>(F(0.0), bias, d);
           const auto h = x_d + bias_d;
-          const auto fast = h * sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+          const auto sigmoid_h_times_total = sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+          const auto fast = h * sigmoid_h_times_total;
           // y = fast if approximate == "tanh" else exact
           y_tile.set(d - first_d, fast);
         }
@@ -68,7 +69,8 @@ void run_approximate_is_tanh(const Call& call) {
         const auto x_d = load<F>(d, x + i * D + d.first);
         const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
         const auto h = x_d + bias_d;
-        const auto fast = h * sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+        const auto sigmoid_h_times_total = sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
+        const auto fast = h * sigmoid_h_times_total;
         // y = fast if approximate == "tanh" else exact
         store(d, y + i * D + d.first, fast);
       });
@@ -100,7 +102,8 @@ void run_approximate_is_not_tanh_short_D(const Call& call) {
           const auto x_d = x_tile.get(d - first_d);
           const auto bias_d = load_or<F>(F(0.0), bias, d);
           const auto h = x_d + bias_d;
-          const auto exact = F(0.5) * h * (F(1.0) + erf(h * sqrt_0_5));
+          const auto erf_h_times_sqrt_0_5 = erf(h * sqrt_0_5);
+          const auto exact = F(0.5) * h * (F(1.0) + erf_h_times_sqrt_0_5);
           // y = fast if approximate == "tanh" else exact
           y_tile.set(d - first_d, exact);
         }
@@ -131,7 +134,8 @@ void run_approximate_is_not_tanh(const Call& call) {
         const auto x_d = load<F>(d, x + i * D + d.first);
         const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
         const auto h = x_d + bias_d;
-        const auto exact = F(0.5) * h * (F(1.0) + erf(h * sqrt_0_5));
+        const auto erf_h_times_sqrt_0_5 = erf(h * sqrt_0_5);
+        const auto exact = F(0.5) * h * (F(1.0) + erf_h_times_sqrt_0_5);
         // y = fast if approximate == "tanh" else exact
         store(d, y + i * D + d.first, exact);
       });

@@ -80,7 +80,9 @@ void run_short(const Call& call) {
               const auto centred = x_i - mean_x;
               // h = centred * gain + bias
               const auto h = multiply_add(centred, gain, bias_c);
-              y_tile.set(i - first_i, h * sigmoid(h));
+              // y = h * sigmoid(h)
+              const auto sigmoid_h = sigmoid(h);
+              y_tile.set(i - first_i, h * sigmoid_h);
             }
             y_tile.flush(c, y + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
           }
@@ -141,7 +143,9 @@ void run_general(const Call& call) {
             const auto centred = x_i - mean_x;
             // h = centred * gain + bias
             const auto h = multiply_add(centred, gain, bias_c);
-            store(i, y + ((n * groups + groups_i) * C + c) * batch + i.first, h * sigmoid(h));
+            // y = h * sigmoid(h)
+            const auto sigmoid_h = sigmoid(h);
+            store(i, y + ((n * groups + groups_i) * C + c) * batch + i.first, h * sigmoid_h);
           });
         }
       }

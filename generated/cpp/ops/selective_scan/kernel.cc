@@ -46,9 +46,10 @@ void run_short_C(const Call& call) {
           Across<Sum, F, F, kVectorsOfS> running_sum;
           each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
             const auto A_s = load<F>(s, A + c * S + s.first);
+            const auto exp_delta_times_A = exp(delta_c * A_s);
             const auto previous_h = load<F>(s, h_buffer + s.first);
             const auto B_s = load<F>(s, B + (n * L + l) * S + s.first);
-            const auto h = multiply_add(exp(delta_c * A_s), previous_h, delta_times_u * B_s);
+            const auto h = multiply_add(exp_delta_times_A, previous_h, delta_times_u * B_s);
             store(s, h_buffer + s.first, h);
             // y = sum(h * C_out, S) + D * u
             const auto C_out_s = load<F>(s, C_out + (n * L + l) * S + s.first);
@@ -112,9 +113,10 @@ void run_general(const Call& call) {
           Along<Sum, F, decltype(c)::kLanes> running_sum;
           for (int64_t s = 0; s < S; ++s) {
             const auto A_s = load<F>(c, A_buffer + s * kStep<F, kVectorsOfC>);
+            const auto exp_delta_times_A = exp(delta_c * A_s);
             const auto previous_h = load<F>(c, h_buffer + s * kStep<F, kVectorsOfC>);
             const auto B_s = load<F>(B + (n * L + l) * S + s);
-            const auto h = multiply_add(exp(delta_c * A_s), previous_h, delta_times_u * B_s);
+            const auto h = multiply_add(exp_delta_times_A, previous_h, delta_times_u * B_s);
             store(c, h_buffer + s * kStep<F, kVectorsOfC>, h);
             // y = sum(h * C_out, S) + D * u
             const auto C_out_s = load<F>(C_out + (n * L + l) * S + s);

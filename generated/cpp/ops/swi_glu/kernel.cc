@@ -16,6 +16,7 @@ void run_short_H(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
   constexpr int64_t kVectorsOfBatch = 4;
+  // y = gate * sigmoid(gate) * up
   in_parallel<2>(call, {{batch, kStep<F, kVectorsOfBatch>}, {H}},
       /* nanoseconds */ batch * H * 0.62, [=](const Range* share) {
     each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
@@ -28,8 +29,9 @@ void run_short_H(const Call& call) {
         Tile<F, decltype(i)::kLanes> y_tile;
         for (int64_t h = first_h; h < first_h + steps; ++h) {
           const auto x_h = x_tile.get(h - first_h);
+          const auto sigmoid_x = sigmoid(x_h);
           const auto x_h2 = x_tile2.get(h - first_h);
-          y_tile.set(h - first_h, x_h * sigmoid(x_h) * x_h2);
+          y_tile.set(h - first_h, x_h * sigmoid_x * x_h2);
         }
         y_tile.flush(i, y + i.first * H + first_h, steps, H);
       }
@@ -45,13 +47,15 @@ void run_general(const Call& call) {
   const int64_t batch = call.sizes[0];
   const int64_t H = call.sizes[1];
   constexpr int64_t kVectorsOfH = 4;
+  // y = gate * sigmoid(gate) * up
   in_parallel<2>(call, {{batch}, {H, kStep<F, kVectorsOfH>}},
       /* nanoseconds */ batch * H * 0.62, [=](const Range* share) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, kVectorsOfH>(share[1].begin, share[1].end, [&](auto h) {
         const auto gate = load<F>(h, x + i * H * 2 + h.first);
+        const auto sigmoid_gate = sigmoid(gate);
         const auto up = load<F>(h, x + (i * 2 + 1) * H + h.first);
-        store(h, y + i * H + h.first, gate * sigmoid(gate) * up);
+        store(h, y + i * H + h.first, gate * sigmoid_gate * up);
       });
     }
   });

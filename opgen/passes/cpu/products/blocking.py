@@ -119,7 +119,7 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
         even = call("ceiling_divide", version.space.volume(rows), _LEAST_ROW_BLOCKS)
         most = call("clip", even, Named("least rows", sizes.least_rows), most)
     height = call(
-        "block_size", version.space.volume(rows), most, Named("row multiple", math.lcm(*sizes.tile_rows.values()))
+        "block_length", version.space.volume(rows), most, Named("row multiple", math.lcm(*sizes.tile_rows.values()))
     )
     version, down = in_blocks(version, rows, height)
     version = rows_in_blocks(version, down, products, columns)
@@ -133,7 +133,7 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
             version, across = in_blocks(version, (columns[0],), panel)
             version = replace(version, space=version.space.moved(across.outer, before=down.outer))
         else:
-            version, across = in_blocks(version, (columns[0],), call("block_size", total, most, panel))
+            version, across = in_blocks(version, (columns[0],), call("block_length", total, most, panel))
         version = stores_in_blocks(version, across, _products(version, (down.inner,)))
     elif chained and (chain := chain_along(version, chained, (down.inner,))):
         version = with_running_maximum(version, chain, down, sizes)

@@ -99,7 +99,7 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     limit = Limit(f"{axis}_visible", outer) if visited else None
     total = version.space.extent(axis)
     width = call(
-        "block_size",
+        "block_length",
         total,
         Named("chained columns", sizes.chained_columns),
         Named("packed columns", sizes.packed_columns),

@@ -72,7 +72,7 @@ def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Tar
     together = Named("rows together", target.window_rows)
     if others:
         room = call("floor_divide", room, product([cut.stride, last.stride, version.space.extent(last.output)]))
-    size = call("block_size", version.space.extent(cut.output), room, together if others else _LINE)
+    size = call("block_length", version.space.extent(cut.output), room, together if others else _LINE)
     version, blocks = in_blocks(version, (cut.output,), size)
     first, count = blocks.positions[cut.output].args[0], version.space.extent(blocks.inner)
 

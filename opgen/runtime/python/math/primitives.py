@@ -317,7 +317,7 @@ _ROWS = [
 ]
 _FOR_LOOPS = [
     _for_loops("ceiling_divide", 20, 2),
-    _for_loops("block_size", 60, 3),
+    _for_loops("block_length", 60, 3),
     _for_loops("shift_right", 1, 2),
     _for_loops("low_bits", 1, 2),
 ]

@@ -72,7 +72,7 @@ OPGEN_INLINE auto low_bits(X x, int64_t count) {
 OPGEN_INLINE int64_t ceiling_divide(int64_t size, int64_t part) { return part > 0 ? (size + part - 1) / part : 0; }
 
 // The length of the fewest even blocks of at most `most` that cover a size, rounded up to a multiple.
-OPGEN_INLINE int64_t block_size(int64_t size, int64_t most, int64_t multiple) {
+OPGEN_INLINE int64_t block_length(int64_t size, int64_t most, int64_t multiple) {
   const int64_t blocks = ceiling_divide(size, greater(most, multiple));
   return greater<int64_t>(ceiling_divide(ceiling_divide(size, blocks), multiple), 1) * multiple;
 }

@@ -54,15 +54,6 @@ OPGEN_INLINE void prefetch(Lanes<F, N, Partial>, const S* data, int64_t offset) 
   }
 }
 
-template <size_t Chunk>
-OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
-  if (bytes & Chunk) {
-    std::memcpy(to, from, Chunk);
-    to += Chunk, from += Chunk;
-  }
-  if constexpr (Chunk > 1) copy_start<Chunk / 2>(to, from, bytes);
-}
-
 #if OPGEN_HAS_MASKS
 template <class S, int N>
 OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
@@ -91,6 +82,15 @@ OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
   if constexpr (sizeof(S) == 8) _mm512_mask_storeu_pd(data, static_cast<__mmask8>(mask), filling(__m512d{}));
 }
 #else
+template <size_t Chunk>
+OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
+  if (bytes & Chunk) {
+    std::memcpy(to, from, Chunk);
+    to += Chunk, from += Chunk;
+  }
+  if constexpr (Chunk > 1) copy_start<Chunk / 2>(to, from, bytes);
+}
+
 // The first `count` of N elements, and zeros. `count` is below N, and may be negative.
 template <class S, int N>
 OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
@@ -137,7 +137,7 @@ OPGEN_INLINE void store_adjacent(S* data, Vec<T, N> value, int count) {
     store_adjacent<Partial>(data + N / 2, value.high, count - N / 2);
   } else {
     const Raw<S, N> raw = encode<S>(value);
-    if (Partial && (OPGEN_HAS_MASKS || count < N)) {
+    if (Partial && count < N) {
       write_start<S, N>(data, raw, count);
     } else {
       *reinterpret_cast<typename RawOf<S, N>::Loose*>(data) = raw;

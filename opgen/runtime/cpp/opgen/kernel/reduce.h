@@ -10,6 +10,11 @@ namespace opgen::OPGEN_ISA {
 
 constexpr int64_t kCarryEvery = 128;
 
+// The lanes in a whole step of a vector loop. Several vectors a step take most of the time to compile, so they are not
+// used where few would gain: for double, and on x86 CPUs without AVX2.
+template <class F, int Vectors>
+constexpr int64_t kStep = (sizeof(F) > 4 || OPGEN_X86_BITS == 128 ? 1 : Vectors) * kWidth<F>;
+
 template <class T>
 constexpr T kHighest =
     std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
@@ -219,7 +224,7 @@ class Along<How, T, N, Method::search> {
 // For a loop whose whole steps have Vectors vectors of F.
 template <class How, class T, class F, int Vectors>
 class Across {
-  static constexpr int kTailLanes = kWidth<F>, kWholeLanes = Vectors * kTailLanes;
+  static constexpr int kTailLanes = kWidth<F>, kWholeLanes = kStep<F, Vectors>;
   static constexpr Method kMethod = method_for<How, T, kTailLanes>();
 
  public:
@@ -227,7 +232,7 @@ class Across {
   OPGEN_INLINE void add(Lanes<F, N, Partial> lanes, X... operands) {
     if constexpr (!Partial) {
       whole_.add(operands...);
-    } else if (OPGEN_HAS_MASKS || lanes.is_short()) {
+    } else if ((OPGEN_HAS_MASKS && kMethod == Method::plain) || lanes.is_short()) {
       tail_.add_where(lanes.active(), operands...);
     } else {
       tail_.add(operands...);
@@ -235,7 +240,7 @@ class Across {
   }
 
   OPGEN_INLINE void carry() {
-    if constexpr (Vectors > 1) whole_.carry();
+    if constexpr (kWholeLanes > kTailLanes) whole_.carry();
     tail_.carry();
   }
 
