@@ -180,6 +180,8 @@ class Printer:
         parts = [f"for {index_name(loop.axis)} in {axis_name(loop.axis) if is_whole else self.text(loop.end).code}"]
         if loop.vectors:
             parts.append("1 vector a step" if loop.vectors == 1 else f"{loop.vectors} vectors a step")
+        if loop.is_peeled:
+            parts.append("the last apart")
         if loop.carries:
             parts.append(f"carrying ({', '.join(map(self._carry, loop.carries))})")
         return f"{', '.join(parts)}:"

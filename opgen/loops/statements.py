@@ -119,6 +119,8 @@ class Loop(_Statement):
     carries: tuple[Carry, ...] = ()
     vectors: int = 0
     """How many vectors one step covers; 0 for a loop over single indices."""
+    is_peeled: bool = False
+    """Of a loop with one vector a step: a short last step is compiled apart, so the others need no masks."""
 
     @property
     def is_sequential(self) -> bool:

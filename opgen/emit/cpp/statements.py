@@ -198,7 +198,7 @@ class Writer:
             steps = self._speller.text(fed[0].end, block)
             fields["inner_steps"] = f"{steps.at(PRODUCT)} / kWidth<F>" if fed[0].vectors else steps.code
         if loop.vectors:
-            vectors = self._frame.vectors(loop.axis, loop.vectors)
+            vectors = self._frame.vectors(loop.axis, loop.vectors) + ", /* peeled */ true" * loop.is_peeled
             return Piece("vector_loop", {**fields, "vectors": vectors}, self.body(loop.body, inner))
         return Piece("loop", fields, self.body(loop.body, inner))
 

@@ -26,7 +26,11 @@ def widen_steps(version: Version, target: Target) -> Version:
         return version
 
     def widened(nest: Nest) -> list[Loop]:
-        return [replace(nest[-1], vectors=_vectors(nest, target)) if nest[-1].vectors else nest[-1]]
+        loop = nest[-1]
+        if loop.vectors and not loop.inner_loops and len(loop.carries) >= _MOST_VECTORS:
+            # Its own accumulators hide the latency.
+            return [replace(loop, is_peeled=True)]
+        return [replace(loop, vectors=_vectors(nest, target)) if loop.vectors else loop]
 
     return version.with_body(map_loops(version.body, widened))
 
@@ -38,9 +42,6 @@ def _vectors(nest: Nest, target: Target) -> int:
     heaviest = max(total_cost(own_values(each)) for each in within if not each[-1].inner_loops)
     work = [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]
     if not loop.inner_loops and any(is_scattered(each, loop.axis) for each in work):
-        return 1
-    if not loop.inner_loops and len(loop.carries) >= _MOST_VECTORS:
-        # Its own accumulators hide the latency, and a short row then has no tail.
         return 1
     room = target.registers - _SPARE_REGISTERS
     if 2 * accumulators > room or heaviest > _VERY_LONG_STEP:

@@ -83,10 +83,15 @@ def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Tar
         sides.append(_columns(version, last, ZERO, Index(last.output), width, width))
     else:
         sides.append(_columns(version, last, first, Index(blocks.inner), count, size))
+    # A tap's last vector may run on into one more of the outermost axis.
+    outermost, *inner = sides[0].axes
+    spare = call("add", outermost.most or outermost.extent, ONE if inner or others else _LINE)
+    sides[0] = sides[0]._replace(axes=(outermost._replace(most=spare), *inner))
     space = version.space
     for window, side in zip(windows, sides, strict=True):
         for axis in side.axes:
             space = space.with_axis(axis, before=window.source)
+            _name_sizes(version, axis)
         space = space.with_brief(*window.slopes) if others else space
     over = tuple(axis.name for side in sides for axis in side.axes)
     copy = Table(Lookup(lookup.table, tuple(side.source for side in sides), lookup.fill), over)
@@ -110,7 +115,6 @@ def _rows(version: Version, window: Window, first: Value, index: Value, count: V
     """The copy serves `count` outputs from `first` on, and `index` runs over those."""
     name, space = f"{window.source} padded", version.space
     axis = Axis(name, window.reach(space, count), window.reach(space, most), is_scalar=True)
-    _name_sizes(version, axis)
     start = call("add", call("multiply", first, window.stride), window.start)
     version.labels.names.setdefault(start, f"first_of_{window.source}")
     return _Side(
@@ -124,7 +128,6 @@ def _columns(version: Version, window: Window, first: Value, index: Value, count
     more = call("floor_divide", window.span(version.space), stride)
     extent, capacity = (_rounded_up(call("add", each, more), _LINE) for each in (count, most))
     axis = Axis(name, extent, capacity)
-    _name_sizes(version, axis)
     start = call("add", call("multiply", first, stride), window.start)
     if stride is ONE:
         return _Side((axis,), call("add", Index(name), start), (call("add", index, window.tap),))
@@ -154,7 +157,7 @@ def _separated(version: Version, tap: Lookup, windows: list[Window], blocks: Blo
     # The copy's rows are read as one long row.
     height, width = tap.table.over
     name, pitch = f"{rows.output} by {columns.output}", space.capacity(width)
-    heights = call("subtract", space.extent(height), rows.span(space)), space.capacity(blocks.inner)
+    heights = call("subtract", space.extent(height), rows.span(space)), call("add", space.capacity(blocks.inner), ONE)
     extent, capacity = (call("multiply", each, pitch) for each in heights)
     space = space.with_axis(Axis(name, extent, capacity), before=blocks.inner)
     down = Reduction(reduction.how, tuple(rows.slopes), (Lookup(tap.table, (rows.tap, Index(name)), None),))

@@ -54,8 +54,7 @@ Isa choose_isa() {
 }  // namespace
 
 const char* name_of(Isa isa) {
-  constexpr const char* kNames[] = {"baseline", "avx2", "avx512"};
-  return kNames[static_cast<int>(isa)];
+  return isa == Isa::avx512 ? "avx512" : isa == Isa::avx2 ? "avx2" : "baseline";
 }
 
 void construct(const DeferredGlobals& globals) {

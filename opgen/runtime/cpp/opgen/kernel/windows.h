@@ -5,7 +5,8 @@
 
 namespace opgen::OPGEN_ISA {
 
-// In place of the size of an axis whose positions are known to be inside it.
+// In place of the size of an axis whose positions are known to be inside it. It is in a buffer that has a spare row, so
+// a short step may read a whole vector.
 struct Unbounded {};
 
 template <class Offset, class Position, class Size>
@@ -125,7 +126,12 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
     }
   };
   if constexpr (std::is_same_v<Size, Unbounded>) {
-    return whole(data + (base + (at.offset + first) * int64_t{unit}));
+    const S* const from = data + (base + (at.offset + first) * int64_t{unit});
+    if constexpr (kIsPlain && std::is_same_v<Unit, Stride<1>>) {
+      return load<T>(Lanes<float, N, false>{first, N}, from);
+    } else {
+      return whole(from);
+    }
   } else {
     if (OPGEN_UNLIKELY(at.offset < 0)) return as<V>(fill);
     const S* const row = data + (base + at.offset * int64_t{unit});
