@@ -20,7 +20,6 @@ class Case:
     built_in: Callable | None = None
     """Takes the input names, and gives the node, and the positions of our outputs among its own."""
     outputs: int = 1
-    is_compute_bound: bool = False
     kind: str = "Row-wise"
     constants: tuple = ()
     """The positions of the inputs that a model would hold as weights."""
@@ -154,12 +153,16 @@ def gelu_case(title, rows, width, approximate):
         in_torch,
         attributes,
         node("Gelu", **attributes),
-        is_compute_bound=True,
     )
 
 
 def swi_glu_case(title, rows, width):
-    return Case(title, "swi_glu", lambda scale: [randn(rows * scale, width)], swi_glu, is_compute_bound=True)
+    return Case(
+        title,
+        "swi_glu",
+        lambda scale: [randn(rows * scale, width)],
+        swi_glu,
+    )
 
 
 def distance_case(title, rows, width, p):
@@ -170,7 +173,13 @@ def distance_case(title, rows, width, p):
     def inputs(scale):
         return [randn(rows * scale, width), randn(512, width)]
 
-    return Case(title, "pairwise_distance", inputs, in_torch, {"p": p}, is_compute_bound=True)
+    return Case(
+        title,
+        "pairwise_distance",
+        inputs,
+        in_torch,
+        {"p": p},
+    )
 
 
 def softmax_grad_case(title, rows, width):
@@ -205,7 +214,6 @@ CATALOGUE = [
         lambda scale: [randn(scale, 320, 32, 32), randn(320), randn(320)],
         lambda x, weight, bias: F.silu(F.group_norm(x, 32, weight, bias)),
         {"groups": 32},
-        is_compute_bound=True,
     ),
     Case(
         "CausalSoftmax",
@@ -213,7 +221,6 @@ CATALOGUE = [
         lambda scale: [randn(12 * scale, 256, 256)],
         causal_softmax,
         {"scale": 0.125},
-        is_compute_bound=True,
     ),
     softmax_grad_case("SoftmaxGrad", 128, 768),
     Case(
@@ -223,11 +230,21 @@ CATALOGUE = [
         rotary,
         built_in=rotary_node,
     ),
-    Case("Snake", "snake", lambda scale: [randn(scale, 96, 2048), rand(96) + 0.5], snake, is_compute_bound=True),
+    Case(
+        "Snake",
+        "snake",
+        lambda scale: [randn(scale, 96, 2048), rand(96) + 0.5],
+        snake,
+    ),
     Case("BlockQuantize", "block_quantize", lambda scale: [randn(128 * scale, 4096)], block_quantize, outputs=2),
     distance_case("PairwiseDistance, L1", 512, 64, 1),
     distance_case("PairwiseDistance, L2", 512, 64, 2),
-    Case("BoxIou", "box_iou", lambda scale: [boxes(1000 * scale), boxes(1000)], box_iou, is_compute_bound=True),
+    Case(
+        "BoxIou",
+        "box_iou",
+        lambda scale: [boxes(1000 * scale), boxes(1000)],
+        box_iou,
+    ),
     Case(
         "EmbeddingBag",
         "embedding_bag",
@@ -235,7 +252,12 @@ CATALOGUE = [
         lambda table, ids: F.embedding_bag(ids, table, mode="sum"),
     ),
     Case("DeformableAttention", "deformable_attention", deformable_inputs, deformable_attention),
-    Case("SelectiveScan", "selective_scan", scan_inputs, selective_scan, is_compute_bound=True),
+    Case(
+        "SelectiveScan",
+        "selective_scan",
+        scan_inputs,
+        selective_scan,
+    ),
 ]
 
 AWKWARD = [

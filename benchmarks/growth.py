@@ -1,7 +1,6 @@
-"""Grows specs tenfold that once cost far more than tenfold, and prints a Markdown table of what each then costs."""
+"""Grows specs tenfold whose costs could easily grow faster, and prints a Markdown table of what each then costs."""
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -10,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 from onnx import helper
-from sections import shown, table
+from tables import shown, table
 
 from opgen.analysis import analyse
 from opgen.emit.tree import generated_files
 from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.instruction_sets import isa_options
+from opgen.toolchain.places import cache_folder
 from opgen.verify.subject import session_options
 from opgen.verify.timing import best_times, bound_call
 
@@ -85,9 +85,12 @@ GROWN = {
 }
 
 
-def cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def kernel_seconds(name):
+    """What Ninja logged for compiling the op's kernel."""
+    logs = (cache_folder() / "work").glob("*/build/.ninja_log")
+    lines = (line.split() for log in logs for line in log.read_text().splitlines() if f"/{name.lower()}/kernel" in line)
+    start, end, *_ = next(lines)
+    return (int(end) - int(start)) / 1000
 
 
 def resident(field):
@@ -101,16 +104,14 @@ def measure(title, size):
         # A name of its own keeps the kernel out of the cache.
         name = f"Grown{time.time_ns()}"
         Path(folder, "op.yaml").write_text(text.replace("Grown", name))
+        # The first run imports and reads the templates.
         generated_files(analyse(Path(folder)))
         start = time.process_time()
         files = generated_files(analyse(Path(folder)))
         generating = time.process_time() - start
-        ops = import_package(cached_package(Path(folder), options=isa_options("native")).folder)
-        # Only the kernel differs from the build before.
-        Path(folder, "op.yaml").write_text(text.replace("Grown", name).replace('"compute": "', '"compute": "#\\n'))
-        before = cpu_seconds()
-        cached_package(Path(folder), options=isa_options("native"))
-        compiling = cpu_seconds() - before
+        options = isa_options("native")
+        ops = import_package(cached_package(Path(folder), options=options).folder)
+        compiling = kernel_seconds(name)
     feed = {f"in{at}": np.random.default_rng(0).random(shape, np.float32) for at, shape in enumerate(shapes)}
     results = [f"out{at}" for at in range(outputs)]
     node = getattr(ops.nodes, name.lower())(list(feed), results)

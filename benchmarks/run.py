@@ -1,4 +1,4 @@
-"""Times the catalogue beside its peers, and writes the tables and the chart of docs/performance.md.
+"""Times the catalogue and `benchmarks/specs` beside their peers, and writes the tables and chart of the docs.
 
 With -k it only prints the chosen cases.
 """
@@ -11,15 +11,26 @@ import sys
 from pathlib import Path
 
 import cases
+import growth
+import kinds
 import onnxruntime
 import sections
+import spellings
 import torch
 
 import opgen
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE, CHART = ROOT / "docs" / "performance.md", ROOT / "docs" / "performance.svg"
-CHARTED = {"exported": "#3b6fb6", "compiled": "#e08a2e", "built_in": "#4d9a6a"}
+COLOURS = {
+    "Row-wise": "#3b6fb6",
+    "Attention": "#e08a2e",
+    "Products": "#4d9a6a",
+    "Windows": "#b5534f",
+    "Gathers": "#8467ad",
+}
+MAIN = [*cases.CATALOGUE, *kinds.CASES]
+IN_RUNTIME = ["exported", "built_in"]
 
 
 def draw(results, isa):
@@ -28,32 +39,22 @@ def draw(results, isa):
     matplotlib.use("svg")
     from matplotlib import pyplot
 
-    pyplot.rcParams.update({"svg.hashsalt": "opgen", "svg.fonttype": "none", "font.size": 10})
-    figure, axes = pyplot.subplots(figsize=(8, 7.5), layout="constrained")
-    titles = sorted(results, key=lambda title: results[title]["exported"] / results[title]["opgen"])
-    for offset, (peer, colour) in zip((0.27, 0, -0.27), CHARTED.items(), strict=True):
-        ratios = {
-            row + offset: results[title][peer] / results[title]["opgen"]
-            for row, title in enumerate(titles)
-            if peer in results[title]
-        }
-        bars = axes.barh(
-            list(ratios),
-            [ratio - 1 for ratio in ratios.values()],
-            0.26,
-            left=1,
-            color=colour,
-            label=sections.PEERS[peer],
-        )
-        axes.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios.values()], padding=2, fontsize=7)
+    pyplot.rcParams.update({"svg.hashsalt": "opgen", "svg.fonttype": "none", "font.size": 9})
+    figure, axes = pyplot.subplots(figsize=(8, 8), layout="constrained")
+    for kind, colour in COLOURS.items():
+        ratios = {case.title: sections.over_best(results[case.title]) for case in MAIN if case.kind == kind}
+        titles = sorted(ratios, key=ratios.get, reverse=True)
+        bars = axes.barh(titles, [ratios[title] - 1 for title in titles], left=1, color=colour, label=kind)
+        axes.bar_label(bars, [f"{ratios[title]:.2f}" for title in titles], padding=2, fontsize=7)
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick:g}x" for tick in ticks])
-    axes.set_yticks(range(len(titles)), titles)
+    axes.set_xticks(ticks := [0.7, 1, 2, 5, 10, 20, 40], [f"{tick:g}x" for tick in ticks])
+    axes.minorticks_off()
+    axes.invert_yaxis()
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xlabel(f"opgen's speedup over each peer (float32, one thread, {isa})")
+    axes.set_xlabel(f"opgen's speedup over the best peer of each row (float32, one thread, {isa})")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.01)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="center right", frameon=False)
     figure.savefig(CHART, metadata={"Date": None, "Creator": None})
 
 
@@ -72,11 +73,20 @@ def machine(isa):
 
 def under_avx2(isa):
     if isa != "avx512":
-        return f"This CPU's best instruction set is {isa}, so the first table is also the one for it."
-    command = [sys.executable, __file__, "-k", "", "--peers", "exported"]
+        return f"This CPU's best instruction set is {isa}, so the tables above are also those for it."
+    command = [sys.executable, __file__, "-k", "", "--peers", *IN_RUNTIME]
     return subprocess.run(
         command, env={**os.environ, "OPGEN_ISA": "avx2"}, stdout=subprocess.PIPE, text=True, check=True
     ).stdout.strip()
+
+
+def rewrite(path, parts):
+    page = path.read_text()
+    for name, text in parts.items():
+        before, opening, rest = page.partition(f"<!-- {name} -->\n")
+        page = before + opening + text + "\n" + rest[rest.index("<!-- end -->") :]
+        print(text, end="\n\n", flush=True)
+    path.write_text(page)
 
 
 def main():
@@ -84,38 +94,43 @@ def main():
     parser.add_argument("-k", help="only the cases whose titles match this regular expression")
     parser.add_argument("--peers", nargs="*", choices=sections.PEERS, default=list(sections.PEERS))
     arguments = parser.parse_args()
-    ops = opgen.load(ROOT / "specs")
+    packages = [opgen.load(folder, isa="native") for folder in (ROOT / "specs", ROOT / "benchmarks" / "specs")]
+    ops = packages[0]
     torch.set_grad_enabled(False)
     if arguments.k is not None:
-        chosen = [
-            case for case in cases.CATALOGUE + cases.AWKWARD * bool(arguments.k) if re.search(arguments.k, case.title)
-        ]
-        print(sections.peer_table(sections.against_peers(ops, chosen, arguments.peers), arguments.peers))
+        others = [*cases.AWKWARD, *spellings.SPELLINGS] if arguments.k else []
+        chosen = [case for case in MAIN + others if re.search(arguments.k, case.title)]
+        print(sections.peer_table(sections.against_peers(packages, chosen, arguments.peers), arguments.peers))
         return
 
-    results = sections.against_peers(ops, cases.CATALOGUE, sections.PEERS)
-    small = [case for case in cases.AWKWARD if ", 1 x" in case.title]
-    awkward_peers = ["exported", "built_in", "eager"]
-    parts = {
-        "machine": machine(ops.isa()),
-        "peers": sections.peer_table(results, sections.PEERS),
-        "avx2": under_avx2(ops.isa()),
-        "awkward": sections.peer_table(
-            sections.against_peers(ops, cases.AWKWARD, awkward_peers), awkward_peers, with_means=False
-        ),
-        "threads": sections.two_threads(ops, [case for case in cases.CATALOGUE if case.is_compute_bound] + small),
-        "larger": sections.ten_times_larger(ops, cases.CATALOGUE),
-        "float16": sections.float16(ops),
-        "node": sections.per_node(ops),
-        "bodies": sections.cpp_bodies(ops),
-    }
-    page = PAGE.read_text()
-    for name, text in parts.items():
-        before, opening, rest = page.partition(f"<!-- {name} -->\n")
-        page = before + opening + text + "\n" + rest[rest.index("<!-- end -->") :]
-        print(text, end="\n\n")
-    PAGE.write_text(page)
+    results, parts = {}, {"machine": machine(ops.isa())}
+    for name, chosen, peers in [
+        ("catalogue", cases.CATALOGUE, sections.PEERS),
+        ("kinds", kinds.CASES, sections.RIVALS),
+        ("spellings", spellings.SPELLINGS, ["exported", "compiled", "eager"]),
+        ("awkward", cases.AWKWARD, [*IN_RUNTIME, "eager"]),
+    ]:
+        measured = sections.against_peers(packages, chosen, peers)
+        parts[name] = sections.peer_table(measured, peers)
+        results |= measured
+    groups = {kind: [case for case in MAIN if case.kind == kind] for kind in COLOURS}
+    parts["summary"] = sections.by_kind(results, {**groups, "Other spellings and shapes": spellings.SPELLINGS})
+    rewrite(PAGE, parts)
+    rewrite(ROOT / "README.md", {"summary": parts["summary"]})
     draw(results, ops.isa())
+
+    shared = [case for case in MAIN if results[case.title]["opgen"] > sections.SHORTEST_SHARED]
+    small = [case for case in cases.AWKWARD if ", 1 x" in case.title]
+    for name, section in {
+        "threads": lambda: sections.two_threads(packages, shared + small[:1]),
+        "avx2": lambda: under_avx2(ops.isa()),
+        "larger": lambda: sections.ten_times_larger(ops, cases.CATALOGUE),
+        "growth": growth.growth_table,
+        "float16": lambda: sections.float16(ops),
+        "node": lambda: sections.per_node(ops),
+        "bodies": lambda: sections.cpp_bodies(ops),
+    }.items():
+        rewrite(PAGE, {name: section()})
 
 
 if __name__ == "__main__":

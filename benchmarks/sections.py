@@ -9,6 +9,7 @@ import onnxruntime
 import torch
 from contenders import Contenders, model_of
 from onnx import helper
+from tables import shown, table
 
 from opgen.verify.subject import plain_session, session_options
 from opgen.verify.timing import best_times, bound_call
@@ -20,65 +21,79 @@ PEERS = {
     "eager": "torch eager",
     "copy": "Copy",
 }
-SWEEPS, SECONDS = 5, 0.6
+RIVALS = [name for name in PEERS if name != "copy"]
+SWEEPS, SECONDS = 4, 0.5
+SHORTEST_SHARED = 200
 CHAIN = 200
 
 
 def timed(rows, threads=1):
     """Each row's best times. A row is visited in every sweep, since a busy spell can outlast one visit."""
     results = {title: dict.fromkeys(calls, math.inf) for title, calls in rows.items()}
-    for sweep in range(SWEEPS):
+    sweeps = SWEEPS if threads == 1 else SWEEPS // 2
+    for sweep in range(sweeps):
         for title, calls in rows.items():
-            print(f"[{sweep + 1}/{SWEEPS}] {title}", file=sys.stderr, flush=True)
+            print(f"[{sweep + 1}/{sweeps}] {title}", file=sys.stderr, flush=True)
             for name, seconds in best_times(calls, SECONDS, threads).items():
                 results[title][name] = min(results[title][name], seconds * 1e6)
     return results
-
-
-def table(heading, rows):
-    lines = [heading, ["---", *["---:"] * (len(heading) - 1)], *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
-
-
-def shown(time):
-    return f"{time:,.0f}" if time >= 100 else f"{time:.1f}"
 
 
 def geometric_mean(values):
     return math.exp(sum(map(math.log, values)) / len(values))
 
 
-def against_peers(ops, chosen, peers):
+def package_of(packages, case):
+    return next(ops for ops in packages if hasattr(ops.nodes, case.function))
+
+
+def against_peers(packages, chosen, peers):
     """For each case: the times, and how many nodes its exported graph has once ONNX Runtime has optimised it."""
     rows, nodes = {}, {}
     for case in chosen:
         print(f"Preparing {case.title}", file=sys.stderr, flush=True)
-        contenders = Contenders(ops, case)
+        contenders = Contenders(package_of(packages, case), case)
         present = [name for name in peers if name != "built_in" or case.built_in]
         rows[case.title] = {name: getattr(contenders, name)() for name in ["opgen", *present]}
         nodes[case.title] = contenders.graph_nodes
     return {title: {**times, "nodes": nodes[title]} for title, times in timed(rows).items()}
 
 
-def peer_table(results, peers, with_means=True):
+def over_best(times):
+    return min(times[peer] for peer in RIVALS if peer in times) / times["opgen"]
+
+
+def by_kind(results, groups):
+    """Each group's ratios to the best peer of each of its rows."""
+    rows = []
+    for name, chosen in groups.items():
+        ratios = {case.title: over_best(results[case.title]) for case in chosen}
+        worst = min(ratios, key=ratios.get)
+        rows.append(
+            [name, str(len(ratios)), f"{geometric_mean(ratios.values()):.2f}x", f"{worst}: {ratios[worst]:.2f}x"]
+        )
+    return table(["Kind", "Rows", "Against the best peer", "Worst row"], rows)
+
+
+def peer_table(results, peers):
     def cell(times, peer):
         is_one_kernel = peer == "exported" and times["nodes"] == 1
-        return (
-            f"{shown(times[peer])} ({times[peer] / times['opgen']:.2f}x){'†' * is_one_kernel}" if peer in times else ""
-        )
+        return f"{shown(times[peer])}{'†' * is_one_kernel}" if peer in times else ""
 
-    rows = [[title, shown(times["opgen"]), *(cell(times, peer) for peer in peers)] for title, times in results.items()]
-    ratios = {peer: [times[peer] / times["opgen"] for times in results.values() if peer in times] for peer in peers}
-    means = [
-        "**Geometric mean**",
-        "",
-        *(f"**{geometric_mean(ratios[peer]):.2f}x**" if ratios[peer] and peer != "copy" else "" for peer in peers),
+    rows = [
+        [title, shown(times["opgen"]), *(cell(times, peer) for peer in peers), f"{over_best(times):.2f}x"]
+        for title, times in results.items()
     ]
-    return table(["Op", "opgen", *(PEERS[peer] for peer in peers)], rows + [means] * with_means)
+    mean = geometric_mean(list(map(over_best, results.values())))
+    rows.append(["**Geometric mean**", "", *("" for _ in peers), f"**{mean:.2f}x**"])
+    return table(["Op", "opgen", *(PEERS[peer] for peer in peers), "Against the best"], rows)
 
 
-def two_threads(ops, chosen):
-    calls = {case.title: {threads: Contenders(ops, case, threads).opgen() for threads in (1, 2)} for case in chosen}
+def two_threads(packages, chosen):
+    calls = {
+        case.title: {threads: Contenders(package_of(packages, case), case, threads).opgen() for threads in (1, 2)}
+        for case in chosen
+    }
     rows = [
         [title, shown(times[1]), shown(times[2]), f"{times[1] / times[2]:.2f}x"]
         for title, times in timed(calls, threads=2).items()

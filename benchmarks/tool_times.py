@@ -72,6 +72,21 @@ def time_building(folder):
     report("Edit RmsNorm, generate and build", *measure(folder, generate, build))
 
 
+def time_trying(folder):
+    """Five ops of one dtype, as a person who is trying a change has."""
+    (specs := folder / "five").mkdir()
+    (specs / "opgen.yaml").write_text("name: five\ndomain: ai.opgen.benchmarks\n")
+    documents = [
+        each for path in sorted(ROOT.glob("benchmarks/specs/*.yaml")) for each in path.read_text().split("---\n")
+    ]
+    chosen = ("CausalAttention", "DenseGelu", "DepthwiseConv", "BilinearResize", "RowSoftmax")
+    (specs / "ops.yaml").write_text("---\n".join(each for each in documents if each.split()[1] in chosen))
+    commands = [*OPGEN, "generate", "five", "-o", "five_tree"], [*OPGEN, "build", "five_tree", "-B", "five_build"]
+    report(
+        "Five float32 ops, cold, with `--isa native`", *measure(folder, commands[0], [*commands[1], "--isa", "native"])
+    )
+
+
 def time_loading():
     runs = [subprocess.check_output([sys.executable, "-c", LOAD], cwd=ROOT, text=True) for _ in range(4)]
     report("`opgen.load`, nothing changed", *min(tuple(map(float, run.split())) for run in runs[1:]))
@@ -88,6 +103,7 @@ def main():
         time_generating(Path(scratch))
         if not quick:
             time_building(Path(scratch))
+            time_trying(Path(scratch))
             time_loading()
 
 

@@ -24,8 +24,8 @@ _QUICK_TO_COMPILE = "-O0 -Dalways_inline=unused -Dflatten=unused"
 
 
 class Run:
-    def __init__(self, flags):
-        self.flags, self.isas, self.tally, self.failed = flags, list(filter(cpu_has, ISAS)), Counter(), []
+    def __init__(self, flags, isas):
+        self.flags, self.isas, self.tally, self.failed = flags, isas, Counter(), []
 
     def fail(self, program, problems):
         self.failed.append(program.seed)
@@ -36,7 +36,7 @@ class Run:
     def build(self, programs, folder):
         """The package, and the programs in it. Those that cannot be generated or compiled have failed."""
         try:
-            return library.build(programs, folder, self.isas[-1], self.flags), programs
+            return library.build(programs, folder, self.isas, self.flags), programs
         except Exception as error:
             if "opgen-build.log" not in str(error):
                 problems = {program.seed: problem for program in programs if (problem := _refusal(program, folder))}
@@ -53,7 +53,7 @@ class Run:
         return self.build(rest, folder) if rest else (None, [])
 
     def check_batch(self, programs):
-        folder = cache_folder() / f"fuzz{self.flags.split()[0]}"
+        folder = cache_folder() / f"fuzz{self.flags.split()[0]}-{'-'.join(self.isas)}"
         with locked(folder):
             package, programs = self.build(programs, folder)
             workers = [Worker(package, isa) for isa in [*self.isas, None] if programs]
@@ -94,9 +94,11 @@ def main():
     parser.add_argument("--seed", type=int, nargs="+", default=[0], help="the first program's seed; the rest count up")
     parser.add_argument("--batch", type=int, default=100, help="how many programs go into one library")
     parser.add_argument("--optimised", action="store_true", help="compile as a release is, which is many times slower")
+    parser.add_argument("--isa", choices=ISAS, help="only this instruction set, not all that the CPU has")
     arguments = parser.parse_args()
     seeds = [first + offset for first in arguments.seed for offset in range(arguments.count)]
-    run = Run("-O2" if arguments.optimised else _QUICK_TO_COMPILE)
+    isas = [arguments.isa] if arguments.isa else list(filter(cpu_has, ISAS))
+    run = Run("-O2" if arguments.optimised else _QUICK_TO_COMPILE, isas)
     for start in range(0, len(seeds), arguments.batch):
         batch = seeds[start : start + arguments.batch]
         run.check_batch(list(map(draw_program, batch)))

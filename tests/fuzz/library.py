@@ -66,7 +66,7 @@ def _adapted(kernel, program):
     return kernel
 
 
-def build(programs, folder, highest_isa, flags):
+def build(programs, folder, isas, flags):
     """The package's folder. What does not change from one library to the next is not compiled again."""
     files, tree = _joined(generate(programs, folder), programs), folder / "tree"
     for stale in ("cpp/ops", "python"):
@@ -76,7 +76,8 @@ def build(programs, folder, highest_isa, flags):
         if not path.startswith("docs/") and not (file.is_file() and file.read_text() == text):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
-    options = {"OPGEN_HIGHEST_ISA": highest_isa, "CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags}
+    options = {"OPGEN_LOWEST_ISA": isas[0], "OPGEN_HIGHEST_ISA": isas[-1]}
+    options |= {"CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags}
     with locked(folder / "build") as lock:
         compile_library(tree, folder / "build", lock, options, None)
     package = tree / "python" / NAME

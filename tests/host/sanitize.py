@@ -1,13 +1,14 @@
-"""Runs the catalogue and the misbehaving bodies under AddressSanitizer and UBSan."""
+"""Runs the catalogue, the misbehaving bodies and the blocked kernels under AddressSanitizer and UBSan."""
 
 import argparse
 import sys
 
 import onnxruntime
+from structure_cases import STRUCTURES
 from support import ISAS, SPECS
 
 from host.running import build_host, run_trials, runtime_library, work_folder
-from host.trials import BODIES, body_trials, catalogue_trials
+from host.trials import BODIES, body_trials, catalogue_trials, structure_trials
 from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.programs import compiler
@@ -33,7 +34,8 @@ def main():
         work_folder("sanitize"), [*compiler(), "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     )
     runtime, passed = runtime_library(onnxruntime.__path__[0]), []
-    for specs, trials in ((SPECS, catalogue_trials(with_hostile=True)), (BODIES, body_trials())):
+    suites = {SPECS: catalogue_trials(with_hostile=True), BODIES: body_trials(), STRUCTURES: structure_trials()}
+    for specs, trials in suites.items():
         library = import_package(cached_package(specs, options=options).folder).library_path()
         for isa in ISAS[: ISAS.index(highest) + 1]:
             environment = {**_ENVIRONMENT, "OPGEN_ISA": isa}

@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
+from structure_cases import STRUCTURES, structure_calls
 from support import ROOT, SPECS
 
 from host.wire import encode_call
@@ -122,3 +123,16 @@ def body_trials():
         else:
             trials += [trial for each in subject.op.combinations for trial in _trials_of(subject, each, False)]
     return trials
+
+
+def structure_trials():
+    """Sizes around the tiles and blocks of products and windows."""
+    by_name = {subject.op.function_name: subject for subject in subjects(STRUCTURES)}
+    return [
+        Trial(
+            by_name[call.function],
+            Case({}, call.inputs, call.attributes or {}),
+            [each.astype(np.float32) for each in call.expected],
+        )
+        for call in structure_calls()
+    ]

@@ -1,0 +1,2 @@
+name: structure_ops
+domain: test.structures

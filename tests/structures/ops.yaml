@@ -1,0 +1,55 @@
+name: Attention
+inputs:
+  q: float32[H*G, Q, D]
+  k: float32[H, K, D]
+  v: float32[H, K, E]
+  keep: bool[K]
+outputs:
+  y: float32[H*G, Q, E]
+compute: |
+  scores = where(keep & (index(K) <= index(Q) + (K - Q)), sum(q * k, D) * rsqrt(D), -inf)
+  weights = exp(scores - max(scores, K))
+  y = sum(weights * v, K) / sum(weights, K)
+---
+name: Product
+inputs: {x: "float32[N, K]", w: "float32[K, M]"}
+outputs: {y: "float32[N, M]"}
+compute: y = sum(x * w, K)
+---
+name: Linear
+inputs: {x: "float32[N, K]", w: "float16[M, K]"}
+outputs: {y: "float32[N, M]"}
+compute: y = maximum(sum(x * w, K), 0)
+---
+name: Quantised
+inputs: {x: "float32[N, G*J]", w: "int8[M, G, J]", scales: "float32[M, G]"}
+outputs: {y: "float32[N, M]"}
+compute: y = sum(sum(x * w, J) * scales, G)
+---
+name: Depthwise
+inputs: {x: "float32[C, H, W]", w: "float32[C, I, J]"}
+attributes: {stride: {type: int, min: 1}, pad: int}
+dims: {P: (H + 2 * pad - I) // stride + 1, Q: (W + 2 * pad - J) // stride + 1}
+outputs: {y: "float32[C, P, Q]"}
+compute: |
+  y = sum(take(x, H=index(P) * stride + index(I) - pad, W=index(Q) * stride + index(J) - pad, fill=0) * w, I, J)
+---
+name: Dilated
+inputs: {x: "float32[H, W]"}
+attributes: {step: int}
+dims: {I: 5, J: 5}
+outputs: {y: "float32[H, W]"}
+compute: |
+  y = max(take(x, H=index(H) + (index(I) - 2) * step, W=index(W) + (index(J) - 2) * step, fill=-inf), I, J)
+---
+name: Columns
+inputs: {x: "float32[N, W]", at: "int64[P]"}
+outputs: {y: "float32[N, P]"}
+compute: y = take(x, W=at, fill=-1)
+---
+name: Minima
+inputs: {a: "float32[N, D]", b: "float32[M, D]"}
+outputs: {to_b: "float32[N]", to_a: "float32[M]"}
+compute: |
+  d = sum((a - b) ** 2, D)
+  to_b, to_a = min(d, M), min(d, N)

@@ -1,0 +1,112 @@
+"""Products, attention, windows and long programs, beyond the sizes that the fuzzer's interpreter can reach."""
+
+import numpy as np
+import pytest
+from compiling import small, versions_of
+from isas import in_process_with
+from onnx import numpy_helper
+from structure_cases import STRUCTURES, normal, structure_calls
+from support import ISAS, declared, model_of, python, single_node_model
+
+from opgen.emit.cpp.math_kernel import math_kernel_source
+from opgen.explain.findings import scratch
+from opgen.loading import import_package
+from opgen.targets.cpu import CPU
+from opgen.toolchain.cache import cached_package
+from opgen.verify.subject import session_options
+
+
+@pytest.fixture(scope="module")
+def package():
+    return cached_package(STRUCTURES).folder
+
+
+def check_calls(ops):
+    for call in structure_calls():
+        shapes = [each.shape for each in call.inputs]
+        model, feed = single_node_model(ops, call.function, call.inputs, len(call.expected), **call.attributes or {})
+        one, two = (ops.session(model, session_options(threads)).run(None, feed) for threads in (1, 2))
+        for got, again, wanted in zip(one, two, call.expected, strict=True):
+            np.testing.assert_allclose(got, wanted, 1e-5, 2e-5, err_msg=f"{call.function} of {shapes}")
+            assert got.tobytes() == again.tobytes()
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_kernels_agree_with_float64(package, isa):
+    in_process_with(isa, package, check_calls)
+
+
+def test_the_calls_have_rows_that_are_masked_or_poisoned():
+    results = [call.expected[0] for call in structure_calls() if call.function == "attention"]
+    assert any(np.isnan(each).all(-1).any() and np.isfinite(each).any() for each in results)
+    assert any(np.isinf(each).any() for each in results)
+
+
+def product_session(ops, weights, may_override):
+    inputs = [declared("x", np.float32), *([declared("w", np.float32, weights.shape)] if may_override else [])]
+    nodes, initializer = [ops.nodes.product(["x", "w"], ["y"])], [numpy_helper.from_array(weights, "w")]
+    return ops.session(model_of(ops, nodes, inputs, [declared("y", np.float32)], initializer=initializer))
+
+
+def test_packed_weights_belong_to_their_session_and_serve_any_number_of_rows(package):
+    ops, rng = import_package(package), np.random.default_rng(0)
+    weights = [normal(rng, 300, 700) for _ in range(2)]
+    sessions = [product_session(ops, each, may_override=False) for each in weights]
+    for rows in (30, 1, 400, 30):
+        x = normal(rng, rows, 300)
+        for session, w in zip(sessions, weights, strict=True):
+            np.testing.assert_allclose(session.run(None, {"x": x})[0], x.astype(np.float64) @ w, atol=1e-4)
+
+
+def test_a_feed_overrides_weights_even_from_the_same_memory(package):
+    ops, rng = import_package(package), np.random.default_rng(0)
+    x, stored, fed = normal(rng, 30, 100), normal(rng, 100, 200), normal(rng, 100, 200)
+    session = product_session(ops, stored, may_override=True)
+    for feed in ({}, {"w": fed}, {"w": fed}, {}):
+        fed += 1
+        wanted = x.astype(np.float64) @ feed.get("w", stored)
+        np.testing.assert_allclose(session.run(None, {"x": x, **feed})[0], wanted, atol=1e-4)
+
+
+def test_attention_and_both_minima_fit_where_their_matrix_would_not(package):
+    code = """
+        import resource, sys
+        from pathlib import Path
+        import numpy as np
+        from opgen.loading import import_package
+        from support import run_op
+        ops, x = import_package(Path(sys.argv[1])), np.ones((1, 12_000, 2), np.float32)
+        run_op(ops, "minima", x[0, :1], x[0, :1], output_count=2)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        assert (run_op(ops, "attention", x, x, x, np.ones(12_000, bool)) == 1).all()
+        assert not np.any(run_op(ops, "minima", x[0], x[0], output_count=2))
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
+    """
+    # The matrix would take 549 MB.
+    assert int(python(code, package)) < 30
+
+
+def rounds(count):
+    lines = [f"x{step + 1} = x{step} / sum(x{step}, {'DN'[step % 2]})" for step in range(count)]
+    return small("x0: N, D", "N, D", "; ".join([*lines, f"y = x{count}"]))
+
+
+def choices(count, reduction="min"):
+    lines = [f"x{n + 1} = x{n} - {reduction}(x{n}, D) if flag{n} else tanh(x{n})" for n in range(count)]
+    flags = ", ".join(f"flag{n}: bool" for n in range(count))
+    return small("x0: N, D", "N, D", "; ".join([*lines, f"y = x{count}"]), f"attributes: {{{flags}}}")
+
+
+@pytest.mark.parametrize("program", [rounds, choices])
+def test_a_long_program_grows_linearly_in_code_and_not_in_memory(program):
+    short, long = program(10), program(40)
+    assert len(math_kernel_source(long, CPU)) < 4.5 * len(math_kernel_source(short, CPU))
+    assert list(map(scratch, versions_of(long))) == list(map(scratch, versions_of(short)))
+
+
+def test_many_reductions_keep_their_version_for_short_rows():
+    terms = " + ".join(f"mean(abs(x - {step}), D)" for step in range(40))
+    assert [version.name for version in versions_of(small("x: N, D", "N, D", f"y = x * ({terms})"))] == [
+        "short_D",
+        "general",
+    ]
