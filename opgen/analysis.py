@@ -50,7 +50,9 @@ def analyse(specs: Path) -> Library:
         with report.collect():
             programs.append(check_program(op, report))
     report.raise_if_any()
-    programs = [replace(program, op=_with_own_dtype_names(program.op)) for program in programs]
+    for position, written in enumerate(project.ops):
+        if (op := _with_own_dtype_names(written)) is not written:
+            programs[position] = check_program(op, Report())
     project = replace(project, ops=tuple(program.op for program in programs))
     return Library(project, tuple(programs), tuple(report.warnings))
 
@@ -64,4 +66,5 @@ def _with_own_dtype_names(op: Op) -> Op:
         match node:
             case ast.Call(func=ast.Name(id="cast"), args=[_, ast.Name() as target]) if dtype := find_dtype(target.id):
                 words.append((target, dtype.name))
-    return replace(op, body=code.replaced(words))
+    body = code.replaced(words)
+    return op if body.value == op.body.value else replace(op, body=body)

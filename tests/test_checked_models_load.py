@@ -65,7 +65,11 @@ def _try_all(models):
                 np.testing.assert_array_equal(found, wanted, place, strict=True)
             is_warned = any("plain session" in warning for warning in findings.warnings)
             error = _plain_error(ops, model)
-            assert is_warned == bool(error), (place, error)
+            # One branch of an `If` that declares its type is enough for the runtime, but not for `check`.
+            assert is_warned == bool(error) or (is_warned and "If" in (node.op_type for node in original.graph.node)), (
+                place,
+                error,
+            )
             if is_warned:
                 warned += 1
                 fix(model, known)

@@ -133,7 +133,7 @@ def test_only_the_damaged_products_of_a_build_are_made_again(project):
     damage("emptied", project.cache, "work/**/twofold/definition.cc.o")
     shutil.rmtree(project.cache / "packages")
     steps = "\n".join(project.check())
-    assert "twofold for baseline" in steps and "invoke.cc" not in steps
+    assert "twofold for baseline" in steps and "the runtime" not in steps
 
 
 def test_everything_damaged_at_once(project):

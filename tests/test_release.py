@@ -176,5 +176,6 @@ def test_its_command_lines_and_variables_do_what_they_did(tmp_path, one_isa):
     for variable in ("OPGEN_ORT_INCLUDE", "OPGEN_XSIMD_INCLUDE", "CXX", "CXXFLAGS", "LDFLAGS"):
         result = opgen_command("build", cwd=tmp_path, env={**one_isa, variable: "--no-such-thing"})
         assert result.returncode == 1 and "no-such-thing" in result.stderr, variable
-    succeed("check", "fixed.onnx", cwd=tmp_path, env={"OPGEN_CACHE_DIR": str(tmp_path / "cache")})
+    # It fails once it has written its tree there, which spares the test a build.
+    opgen_command("package", cwd=tmp_path, env={"OPGEN_CACHE_DIR": str(tmp_path / "cache"), "CXX": "--no-such-thing"})
     assert any((tmp_path / "cache").iterdir())

@@ -31,7 +31,7 @@ def buffers(body):
         ("RmsNorm", "...(<D> <D>)"),
         ("LayerNorm2d", "N(<H*W>(C C C))"),
         ("BlockQuantize", "...*B(<block_size> <block_size>)"),
-        ("PairwiseDistance", "<M>(D N_group(D))"),
+        ("PairwiseDistance", "<M>(D N group(D))"),
         ("EmbeddingBag", "B(<K> <D>(K))"),
     ],
 )

@@ -260,7 +260,7 @@ def test_check_says_that_a_plain_session_needs_the_fix(contrib, contrib_specs, t
     onnx.save(parsed("t = local.F(x) y = Neg(t)", ', "local": 1', function), tmp_path / "m.onnx")
     arguments = ["check", tmp_path / "m.onnx", "--specs", contrib_specs]
     checked = opgen_command(*arguments)
-    assert checked.returncode == 0 and "function `F`, so a plain session will not load" in checked.stderr
+    assert checked.returncode == 0 and "function `F`, so a plain session may not load" in checked.stderr
     assert opgen_command(*arguments, "--fix", "-o", tmp_path / "fixed.onnx").stderr == ""
     options = session_options()
     options.register_custom_ops_library(contrib.library_path())

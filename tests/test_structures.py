@@ -99,8 +99,8 @@ def choices(count, reduction="min"):
 
 @pytest.mark.parametrize("program", [rounds, choices])
 def test_a_long_program_grows_linearly_in_code_and_not_in_memory(program):
-    short, long = program(10), program(40)
-    assert len(math_kernel_source(long, CPU)) < 4.5 * len(math_kernel_source(short, CPU))
+    short, long = program(20), program(60)
+    assert len(math_kernel_source(long, CPU)) < 3.3 * len(math_kernel_source(short, CPU))
     assert list(map(scratch, versions_of(long))) == list(map(scratch, versions_of(short)))
 
 

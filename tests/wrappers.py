@@ -81,9 +81,11 @@ def in_loop(model):
         body = _graph([*nodes, again], state, [f"{tag}_again", *results])
         return [
             _constant(f"{tag}_two", 2),
-            _constant(f"{tag}_one", 1),
+            *(_constant(f"{tag}_{name}", [value]) for name, value in [("axis", 0), ("start", 1), ("end", 2)]),
             helper.make_node("Loop", [f"{tag}_two", ""], stacked, body=body),
-            *(helper.make_node("Gather", [a, f"{tag}_one"], [b]) for a, b in zip(stacked, outer, strict=True)),
+            # ONNX Runtime's Gather copies only the first string of each slice.
+            *(helper.make_node("Slice", [each, f"{tag}_start", f"{tag}_end"], [f"{each}_last"]) for each in stacked),
+            *(helper.make_node("Squeeze", [f"{name}_stacked_last", f"{tag}_axis"], [name]) for name in outer),
         ]
 
     return _with_body(model, make_nodes)

@@ -150,7 +150,8 @@ class Expressions:
 
     def _apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Math]], Math]) -> Math:
         """Runs a typing rule on the operands, and points its complaint at the right one."""
-        values = [self.value(operand) for operand in operands]
+        # Not a comprehension, whose frame would count against the depth that a spec may have.
+        values = list(map(self.value, operands))
         try:
             return rule(values)
         except Violation as violation:

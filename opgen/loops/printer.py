@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 
@@ -103,8 +102,13 @@ class Printer:
 
     def _place(self, place: v.Place, *more: str) -> str:
         # A block's start and the index within it are two terms with one stride.
-        terms = itertools.groupby(zip(place.strides, self._codes(place.indices), strict=True), lambda term: term[0])
-        indices = [" + ".join(code for _, code in run if code != "0") or "0" for _, run in terms]
+        runs: list[list[str]] = []
+        for at, (index, stride) in enumerate(zip(place.indices, place.strides, strict=True)):
+            is_within = at > 0 and stride is place.strides[at - 1] and not isinstance(place.indices[at - 1], Index)
+            if not is_within:
+                runs.append([])
+            runs[-1].append(self.text(index).code)
+        indices = [" + ".join(code for code in run if code != "0") or "0" for run in runs]
         return f"{self.memory(place.memory)}[{', '.join([*indices, *more])}]"
 
     def _from(self, matrix: v.Matrix) -> str:

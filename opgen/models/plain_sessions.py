@@ -16,7 +16,7 @@ from opgen.runtime.python.sessions.mistaken_names import mistaken_among
 def warnings(model: onnx.ModelProto, known: KnownOps) -> Iterator[str]:
     for name in untyped_calls(model, known):
         yield (
-            f"ONNX Runtime infers no types through the custom op in function `{name}`, so a plain session will not "
+            f"ONNX Runtime infers no types through the custom op in function `{name}`, so a plain session may not "
             f"load this model; `ops.session` does, and {FIX} writes the function's nodes out"
         )
     for domain in known.shared_domains():

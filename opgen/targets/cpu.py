@@ -14,7 +14,7 @@ from opgen.passes.cpu.products import block_products, keep_constants_packed, mul
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
-from opgen.passes.cpu.unrolling import widen_steps
+from opgen.passes.cpu.unrolling import accumulate_products, widen_steps
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
 from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, stride_windows
 from opgen.passes.crossings import block_crossing_reductions
@@ -59,6 +59,7 @@ PASSES = (
     Pass(keep_for_later),
     Pass(order_buffers),
     Pass(widen_steps),
+    Pass(accumulate_products),
     Pass(prefetch_rows),
     Pass(prefetch_panels),
     Pass(share_between_threads),

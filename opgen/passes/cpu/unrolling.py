@@ -1,11 +1,12 @@
-"""How many vectors one step of a vector loop covers."""
+"""How many vectors one step of a vector loop covers, and how it feeds its sums."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.statements import Loop, Nest, Store, map_loops, nests, own_values
-from opgen.loops.values import Value
+from opgen.loops.algebra import is_call
+from opgen.loops.statements import Loop, Nest, Statement, Store, Update, map_loops, nests, own_values, with_body
+from opgen.loops.values import Carry, Fused, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.cpu.vectors import needs_a_gather
@@ -61,3 +62,20 @@ def _most_live(nest: Nest) -> int:
                 readers.setdefault(value, []).append(position)
     spans = [(places[0], places[-1]) for places in readers.values() if len(places) > 1]
     return max((sum(first <= start <= last for first, last in spans) for start, _ in spans), default=0)
+
+
+def accumulate_products(version: Version, target: Target) -> Version:
+    """Where several sums run side by side, each product of a term goes straight to its sum, which saves an addition."""
+
+    def apart(statement: Statement) -> list[Statement]:
+        match statement:
+            case Update(Carry(merge="sum") as carry, (Fused("multiply_add", (left, right, rest)),)):
+                if is_call(rest, "multiply"):
+                    return [Update(carry, rest.args), Update(carry, (left, right))]
+        return [statement]
+
+    def on_loop(nest: Nest) -> list[Loop]:
+        loop = nest[-1]
+        return [with_body(loop, (part for each in loop.body for part in apart(each))) if loop.is_peeled else loop]
+
+    return version.with_body(map_loops(version.body, on_loop))

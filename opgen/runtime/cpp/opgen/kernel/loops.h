@@ -62,8 +62,8 @@ OPGEN_INLINE void carry_at(int64_t index, Accumulators&... accumulators) {
 // The same, for a loop each of whose steps adds `inner_steps` terms.
 template <class... Accumulators>
 OPGEN_INLINE void carry_after(int64_t index, int64_t inner_steps, Accumulators&... accumulators) {
-  constexpr int64_t kFew = 16;
-  if (OPGEN_UNLIKELY(inner_steps > kFew || index % kFew == kFew - 1)) (accumulators.carry(), ...);
+  constexpr int64_t kFew = 8, kLast = 31;
+  if (OPGEN_UNLIKELY(inner_steps > kFew || (index & kLast) == kLast)) (accumulators.carry(), ...);
 }
 
 template <class Function>
