@@ -66,6 +66,9 @@ def product_calls(rng):
         x, w = normal(rng, rows, blocks * block), rng.integers(-128, 128, (columns, blocks, block), np.int8)
         scales = normal(rng, columns, blocks) / 1024
         yield Call("quantised", [x, w, scales], [x @ (w * scales[..., None].astype(np.float64)).reshape(columns, -1).T])
+        packed, x = w.view(np.uint8), normal(rng, rows, 2 * blocks * block)
+        levels = np.stack([packed & 15, packed >> 4], -1) - 8.0
+        yield Call("nibbles", [x, packed, scales], [x @ (levels * scales[..., None, None]).reshape(columns, -1).T])
 
 
 def window_calls(rng):

@@ -7,8 +7,9 @@ from support import SPECS
 from opgen.analysis import analyse
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.loops.algebra import ZERO, is_call
+from opgen.loops.cpu_values import FromTile
 from opgen.loops.statements import Borrow, Declare, Let, PrefetchRow, Remember, Threads, ToTile, descend, nests
-from opgen.loops.values import FromTile, Gather
+from opgen.loops.values import Gather
 from opgen.targets.cpu import CPU
 
 

@@ -9,7 +9,7 @@ from structure_cases import STRUCTURES, normal, structure_calls
 from support import ISAS, declared, model_of, python, single_node_model
 
 from opgen.emit.cpp.math_kernel import math_kernel_source
-from opgen.explain.findings import scratch
+from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
 from opgen.targets.cpu import CPU
 from opgen.toolchain.cache import cached_package
@@ -104,9 +104,7 @@ def test_a_long_program_grows_linearly_in_code_and_not_in_memory(program):
     assert list(map(scratch, versions_of(long))) == list(map(scratch, versions_of(short)))
 
 
-def test_many_reductions_keep_their_version_for_short_rows():
+def test_many_reductions_keep_a_version_for_each_axis_that_may_be_the_long_one():
     terms = " + ".join(f"mean(abs(x - {step}), D)" for step in range(40))
-    assert [version.name for version in versions_of(small("x: N, D", "N, D", f"y = x * ({terms})"))] == [
-        "short_D",
-        "general",
-    ]
+    versions = versions_of(small("x: N, D", "N, D", f"y = x * ({terms})"))
+    assert sorted(map(vector_axes, versions)) == [["D"], ["N"]]

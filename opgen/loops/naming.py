@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opgen.lang.labels import Labels
+from opgen.loops import cpu_values as cpu
 from opgen.loops import values as v
 from opgen.loops.space import INNER, OUTER
 from opgen.runtime.python.math.graph import assert_never
@@ -83,9 +84,9 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return fitted(f"{_ADJECTIVES.get(function, function)}_{operand(operands[0])}", f"{function}_result")
         case v.Fused():
             return "total" if value.form == "multiply_add" else "difference"
-        case Convert(source) | Cast(source) | v.Checked(source) | v.Table(source):
+        case Convert(source) | Cast(source) | v.Checked(source) | v.Table(source) | cpu.Nibble(source):
             return name_for(source, labels, depth - 1) if depth else "converted"
-        case v.Load() | v.Gather() | v.Reread() | v.FromTile():
+        case v.Load() | v.Gather() | cpu.Reread() | cpu.FromTile():
             return value.place.name
         case v.Limit(name) | v.State(name):
             return name
@@ -111,7 +112,7 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return f"has_{tensor}"
         case v.Locate(tensor):
             return f"{tensor}_start"
-        case v.Broadcast() | v.Named() | v.Share() | v.IsApart():
+        case v.Broadcast() | v.Named() | cpu.Share() | cpu.IsApart():
             return "size"
         case _:
             assert_never(value)

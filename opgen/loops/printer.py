@@ -6,6 +6,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 
 from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
+from opgen.loops import cpu_values as cpu
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO, call
@@ -180,7 +181,7 @@ class Printer:
 
     def _loop(self, loop: s.Loop) -> str:
         extent = self._version.space.extent(loop.axis)
-        is_whole = loop.end is extent or isinstance(loop.end, v.Share)
+        is_whole = loop.end is extent or isinstance(loop.end, cpu.Share)
         parts = [f"for {index_name(loop.axis)} in {axis_name(loop.axis) if is_whole else self.text(loop.end).code}"]
         if loop.vectors:
             parts.append("1 vector a step" if loop.vectors == 1 else f"{loop.vectors} vectors a step")
@@ -234,14 +235,16 @@ class Printer:
                 return number(constant)
             case v.Load(place):
                 return Text(self._place(place))
-            case v.Reread(place):
+            case cpu.Reread(place):
                 return called("remembered", self._place(place))
-            case v.FromTile(place):
+            case cpu.FromTile(place):
                 return called("tiled", self._place(place))
             case v.Gather():
                 return self._gather(value)
             case v.Checked(_, needed, fault):
                 return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
+            case cpu.Nibble(_, offset):
+                return called("nibble", *args, number(offset))
             case v.Pick():
                 return called("pick", *args)
             case v.Fused(form):
@@ -275,9 +278,9 @@ class Printer:
                 return Text(f"{args[0].code}.{fold.states[position].name}")
             case v.Entry(table):
                 return Text(f"{args[0].at(ATOM)}[{', '.join(map(index_name, table.over))}]")
-            case v.Share(_, side):
+            case cpu.Share(_, side):
                 return Text(side)
-            case v.IsApart(row):
+            case cpu.IsApart(row):
                 return called("is_apart", self.memory(row))
             case _:
                 assert_never(value)

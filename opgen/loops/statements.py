@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import TRUE, Rule, rewritten
-from opgen.loops.values import Buffer, Carry, Limit, Matrix, Place, Row, Value
+from opgen.loops.cpu_values import Row
+from opgen.loops.values import Buffer, Carry, Limit, Matrix, Place, Value
 from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from opgen.loops.cpu_values import FromTile, IsApart, Nibble, Reread, Share
 from opgen.runtime.python.math.graph import NO_AXES, Kind, Node, axes_of
 from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
 
@@ -361,66 +362,11 @@ class Entry(Node):
         return self.table.kind
 
 
-# Only the CPU's passes make these.
-
-
-@dataclass(frozen=True, eq=False)
-class Share(Node):
-    """One end of a thread's part of a loop, by its depth among those that `Threads` shares."""
-
-    level: int
-    side: Literal["begin", "end"]
-
-    def find_kind(self) -> Kind:
-        return "int"
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """A row of an input, which is converted from 16 bits only the first time that it is read."""
-
-    tensor: str
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Reread(Node):
-    """A load through a `Row`."""
-
-    place: Place
-    row: Row
-
-    def find_kind(self) -> Kind:
-        return "float"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FromTile(Node):
-    """A load that the enclosing `InTiles` has transposed."""
-
-    place: Place
-
-    def find_kind(self) -> Kind:
-        return "float"
-
-
-@dataclass(frozen=True, eq=False)
-class IsApart(Node):
-    """Whether a row that `Borrow` placed lies in its spare buffer, and not in the output."""
-
-    row: Buffer
-
-    def find_axes(self) -> frozenset[str]:
-        return self.row.within
-
-    def find_kind(self) -> Kind:
-        return "bool"
-
-
 Value: TypeAlias = (
     "Const | Scalar | Index | Pointwise[Value] | Convert[Value] | Cast[Value] | Choice[Value] | Present | Broadcast"
     " | Locate | Named | Load | Gather | Checked | Pick | Fused | Carried | Limit"
     " | Reduction | Scan[Value] | Last | Table | Lookup | View | Product | State | Fold | Outcome | Entry"
-    " | Share | Reread | FromTile | IsApart"
+    " | Share | Reread | FromTile | IsApart | Nibble"
 )
 WHOLE_LOOPS = (Reduction, Last, Table, Product, Fold)
 """Their value exists only after a loop over an axis that they lack."""

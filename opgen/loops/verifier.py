@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from opgen.lang.verifier import InvalidGraph
+from opgen.loops import cpu_values as cpu
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.version import Version
@@ -166,7 +167,7 @@ class _Verifier:
                 return value.kind != "string"
             case Choice(test):
                 return not test.axes and kinds[0] == "bool" and kinds[1] == kinds[2]
-            case v.Locate() | v.Checked():
+            case v.Locate() | v.Checked() | cpu.Nibble():
                 return kinds[0] == "int"
             case v.Gather():
                 return widened(value.offset.kind) == "int" and widened((value.fill or value).kind) == value.kind
@@ -182,11 +183,11 @@ class _Verifier:
                 return not self._version.has_loops
             case v.Limit():
                 return value in scope.made or not self._version.has_loops
-            case v.Share(level):
+            case cpu.Share(level):
                 return level < scope.shared_loops
-            case v.Reread(_, made) | v.IsApart(made):
+            case cpu.Reread(_, made) | cpu.IsApart(made):
                 return made in scope.made
-            case v.FromTile():
+            case cpu.FromTile():
                 return scope.is_tiled
             case _:
                 assert_never(value)

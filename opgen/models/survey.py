@@ -110,9 +110,7 @@ class Survey:
                 complaint = (f"{count} nodes have this name, which ONNX Runtime refuses", "rename all but one")
                 self._report(f"node '{name}'{scope.within}", [complaint])
         self._nodes(graph.node, scope, [*graph.value_info, *graph.output])
-        for value in graph.output:
-            if value.name not in scope.types:
-                self._report(f"output '{value.name}'{scope.within}", [("no node makes it", None)])
+        self._check_made([value.name for value in graph.output], scope)
 
         entries = {each.name for each in [*graph.value_info, *graph.output]}
         for node in graph.node:
@@ -122,6 +120,11 @@ class Survey:
         for value in [*graph.value_info, *graph.output]:
             if (found := _usable(scope.types.get(value.name))) and not value_types.conflict(value.type, found):
                 value.type.CopyFrom(value_types.merge(value.type, found) or found)
+
+    def _check_made(self, outputs: Iterable[str], scope: _Scope) -> None:
+        for name in outputs:
+            if name not in scope.types:
+                self._report(f"output '{name}'{scope.within}", [("no node makes it", None)])
 
     def _nodes(self, nodes: Sequence[NodeProto], scope: _Scope, values: Iterable[onnx.ValueInfoProto]) -> None:
         declared = {value.name: value.type for value in values if value.type.WhichOneof("value")}
@@ -267,6 +270,7 @@ class Survey:
         scope = _Scope(holder, imported(body), f" in {holder}", calls=(*calls, key))
         scope.types.update(zip(body.input, [*inputs, *[None] * len(body.input)], strict=False))
         self._nodes(body.node, scope, [])
+        self._check_made(body.output, scope)
         return [scope.types.get(name) for name in body.output]
 
 

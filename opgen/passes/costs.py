@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from opgen.loops import cpu_values as cpu
 from opgen.loops import values as v
 from opgen.runtime.python.math.graph import assert_never
 from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan
@@ -14,7 +15,7 @@ ACCESS = 2
 
 def cost(value: v.Value) -> int:
     match value:
-        case Const() | Scalar() | Index() | v.Present() | v.Broadcast() | v.Named() | v.Share() | v.IsApart():
+        case Const() | Scalar() | Index() | v.Present() | v.Broadcast() | v.Named() | cpu.Share() | cpu.IsApart():
             return 0
         case v.Table() | v.Last() | v.Limit() | v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
             return 0
@@ -22,9 +23,9 @@ def cost(value: v.Value) -> int:
             return ACCESS if value.home else 0
         case Pointwise(function):
             return PRIMITIVES[function].cost if value.axes else 0
-        case Convert() | Choice() | v.Fused() | v.Reduction() | Scan():
+        case Convert() | cpu.Nibble() | Choice() | v.Fused() | v.Reduction() | Scan():
             return 1
-        case v.Load() | v.Entry() | v.Reread() | v.FromTile():
+        case v.Load() | v.Entry() | cpu.Reread() | cpu.FromTile():
             return ACCESS
         case Cast():
             return 3

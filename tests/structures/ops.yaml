@@ -26,6 +26,11 @@ inputs: {x: "float32[N, G*J]", w: "int8[M, G, J]", scales: "float32[M, G]"}
 outputs: {y: "float32[N, M]"}
 compute: y = sum(sum(x * w, J) * scales, G)
 ---
+name: Nibbles
+inputs: {x: "float32[N, G*J*2]", w: "uint8[M, G, J]", scales: "float32[M, G]"}
+outputs: {y: "float32[N, M]"}
+compute: y = sum(x * (stack(w % 16, w // 16) - 8) * scales, G, J, 2)
+---
 name: Depthwise
 inputs: {x: "float32[C, H, W]", w: "float32[C, I, J]"}
 attributes: {stride: {type: int, min: 1}, pad: int}

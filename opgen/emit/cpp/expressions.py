@@ -11,6 +11,7 @@ from opgen.emit.cpp.addresses import Address, offset_text
 from opgen.emit.cpp.frame import Frame
 from opgen.emit.cpp.text import ATOM, COMPARISON, LOGIC, PRODUCT, UNARY, Text, call, infix
 from opgen.lang.verifier import InvalidGraph
+from opgen.loops import cpu_values as cpu
 from opgen.loops import values as v
 from opgen.loops.algebra import ONE, zero
 from opgen.loops.naming import index_name
@@ -89,6 +90,8 @@ class Speller:
                 return call(f"to<{ELEMENTS[kind]}>", self.text(source, block))
             case Cast(source, dtype, kind):
                 return call(f"cast<{self.frame.element(dtype)}, {ELEMENTS[kind]}>", self.text(source, block))
+            case cpu.Nibble(source, offset):
+                return call("from_nibble<F>", self.text(source, block), str(offset))
             case v.Fused(form, operands):
                 return call(form, *(self.text(operand, block) for operand in operands))
             case v.Checked():
@@ -100,9 +103,9 @@ class Speller:
                 return result
             case v.Load(place, kind):
                 return self._load(place, kind, block)
-            case v.Reread(place, row):
+            case cpu.Reread(place, row):
                 return self._load(place, "float", block, through=block.variables[row])
-            case v.FromTile(place):
+            case cpu.FromTile(place):
                 return call(f"{block.variables[place]}.get", block.variables["step in tile"])
             case v.Gather():
                 return self._gather(value, block)
@@ -110,9 +113,9 @@ class Speller:
                 if home:
                     return self._load(home, carry.kind, block)
                 return Text(block.variables[carry] + (".result()" if carry.merge else ""))
-            case v.IsApart(row):
+            case cpu.IsApart(row):
                 return Text(block.variables["is apart", row], COMPARISON)
-            case Index() | v.Share() | v.Limit():
+            case Index() | cpu.Share() | v.Limit():
                 raise InvalidGraph(f"no statement gives a `{type(value).__name__}` its value")
             case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
                 raise InvalidGraph(f"a `{type(value).__name__}` has no loops")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import ELEMENTS, Block, Speller
 from opgen.emit.cpp.text import PRODUCT, SUM, Text, call, infix
+from opgen.loops import cpu_values as cpu
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO
@@ -219,7 +220,7 @@ class Writer:
         before, after = [], []
         for statement in loop.body:
             match statement:
-                case s.Let(_, v.FromTile(place)):
+                case s.Let(_, cpu.FromTile(place)):
                     declaration, fill = tile(place, "fill")
                     before += [declaration, _line(fill)]
                 case s.ToTile(place, _, guard):
@@ -237,12 +238,12 @@ class Writer:
         fields: dict[str, Any] = {"work": self._work(threads.work, outer), "extents": extents}
         block = outer.nested()
         if root.carries:
-            fields |= {side: block.declare(v.Share(0, side), side) for side in _SIDES}
+            fields |= {side: block.declare(cpu.Share(0, side), side) for side in _SIDES}
             fields["accumulators"] = [outer.variables[carry] for carry in root.carries]
             return [*accumulators, Piece("parallel_reduce", fields, self.body(threads.body, block))]
         share = fields["share"] = block.namer.fresh("share")
         for level in range(len(threads.loops)):
-            block.variables.update({v.Share(level, side): f"{share}[{level}].{side}" for side in _SIDES})
+            block.variables.update({cpu.Share(level, side): f"{share}[{level}].{side}" for side in _SIDES})
         return [Piece("parallel", fields, self.body(threads.body, block))]
 
     def _extent(self, loop: s.Shared, block: Block) -> str:

@@ -1,10 +1,11 @@
-"""Finds the integer values that fit in 32 bits, which can then share a float's lane width."""
+"""Makes integer math cheaper. An integer that fits in 32 bits can share a float's lane width."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from opgen.loops.algebra import call
+from opgen.loops.cpu_values import Nibble
 from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Cast, Const, Convert, Pointwise
@@ -60,6 +61,26 @@ def narrow_integers(version: Version, target: Target) -> Version:
             value = replace(value, kind="int32")
         bounds[value] = found
         return value
+
+    return version.rewritten(rule)
+
+
+def look_up_nibbles(version: Version, target: Target) -> Version:
+    """Four bits, less their zero point, become a float by one permute."""
+
+    def is_nibble(value: Value) -> bool:
+        match value:
+            case Pointwise("low_bits", (_, Const(bits)), "int32"):
+                return bits <= 4
+            case Pointwise("shift_right", (Load(place), Const(bits)), "int32"):
+                return bits >= 4 and version.op.tensor(place.name).dtype == "uint8"
+        return False
+
+    def rule(value: Value) -> Value | None:
+        match value:
+            case Convert(Pointwise("subtract", (code, Const(int(zero_point))), "int32"), "float") if is_nibble(code):
+                return Nibble(code, -zero_point)
+        return None
 
     return version.rewritten(rule)
 

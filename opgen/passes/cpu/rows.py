@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from opgen.loops.algebra import ZERO, call, unchanged
 from opgen.loops.buffers import with_accesses_moved
+from opgen.loops.cpu_values import IsApart, Reread, Row
 from opgen.loops.statements import (
     Borrow,
     Declare,
@@ -21,7 +22,7 @@ from opgen.loops.statements import (
     rewrite,
     with_body,
 )
-from opgen.loops.values import Buffer, IsApart, Load, Place, Reread, Row, Value
+from opgen.loops.values import Buffer, Load, Place, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_adjacent, own_accesses
 from opgen.runtime.python.math.nodes import Const, Index

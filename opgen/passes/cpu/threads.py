@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.loops.algebra import call
+from opgen.loops.cpu_values import Share
 from opgen.loops.space import Space
 from opgen.loops.statements import (
     Declare,
@@ -21,7 +22,7 @@ from opgen.loops.statements import (
     own_values,
     vector_loop_in,
 )
-from opgen.loops.values import Load, Share, Value
+from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, total_cost
 from opgen.runtime.python.math.nodes import Const

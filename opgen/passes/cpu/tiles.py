@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 
 from opgen.loops.algebra import ONE, ZERO, unchanged
+from opgen.loops.cpu_values import FromTile
 from opgen.loops.statements import (
     InTiles,
     Nest,
@@ -17,7 +18,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import FromTile, Load, Value
+from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_alternate, is_scattered, own_accesses
 from opgen.runtime.python.math.nodes import Index

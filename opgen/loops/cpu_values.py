@@ -1,0 +1,74 @@
+"""The values of the loop IR that only the CPU's passes make."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from opgen.runtime.python.math.graph import Kind, Node
+
+if TYPE_CHECKING:
+    from opgen.loops.values import Buffer, Place, Value
+
+
+@dataclass(frozen=True, eq=False)
+class Share(Node):
+    """One end of a thread's part of a loop, by its depth among those that `Threads` shares."""
+
+    level: int
+    side: Literal["begin", "end"]
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A row of an input, which is converted from 16 bits only the first time that it is read."""
+
+    tensor: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reread(Node):
+    """A load through a `Row`."""
+
+    place: Place
+    row: Row
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FromTile(Node):
+    """A load that the enclosing `InTiles` has transposed."""
+
+    place: Place
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False)
+class IsApart(Node):
+    """Whether a row that `Borrow` placed lies in its spare buffer, and not in the output."""
+
+    row: Buffer
+
+    def find_axes(self) -> frozenset[str]:
+        return self.row.within
+
+    def find_kind(self) -> Kind:
+        return "bool"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nibble(Node):
+    """`code + offset` as a float, for a code from 0 to 15. One register may hold all sixteen results."""
+
+    code: Value
+    offset: int
+
+    def find_kind(self) -> Kind:
+        return "float"
