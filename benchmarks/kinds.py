@@ -56,17 +56,17 @@ def dense(rows, depth, columns, is_transposed=False):
     return lambda _: [randn(rows, depth), weight * depth**-0.5, randn(columns)]
 
 
-def quantised_case(bits, function):
+def quantised_case(bits, function, rows=1):
     def inputs(_):
         packed = torch.randint(256, (4096, 128, 4 * bits), dtype=torch.uint8)
-        return [randn(1, 4096), packed, rand(4096, 128) * 2.0 ** -(bits + 4)]
+        return [randn(rows, 4096), packed, rand(4096, 128) * 2.0 ** -(bits + 4)]
 
     def in_torch(x, packed, scales):
         levels = packed if bits == 8 else torch.stack([packed.int() % 16, packed.int() // 16], -1).flatten(-2)
         return F.linear(x, ((levels.float() - 2 ** (bits - 1)) * scales[..., None]).flatten(-2))
 
     built_in = node("MatMulNBits", "com.microsoft", K=4096, N=4096, bits=bits, block_size=32)
-    title = f"A row times {bits}-bit weights, 4096 x 4096"
+    title = f"{'A row' if rows == 1 else f'{rows} rows'} times {bits}-bit weights, 4096 x 4096"
     return Case(title, function, inputs, in_torch, built_in=built_in, kind="Products", constants=(1, 2))
 
 

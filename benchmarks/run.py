@@ -107,7 +107,7 @@ def main():
     for name, chosen, peers in [
         ("catalogue", cases.CATALOGUE, sections.PEERS),
         ("kinds", kinds.CASES, sections.RIVALS),
-        ("spellings", spellings.SPELLINGS, ["exported", "compiled", "eager"]),
+        ("spellings", spellings.SPELLINGS, sections.RIVALS),
         ("awkward", cases.AWKWARD, [*IN_RUNTIME, "eager"]),
     ]:
         measured = sections.against_peers(packages, chosen, peers)

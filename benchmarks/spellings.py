@@ -121,6 +121,7 @@ SPELLINGS = [
         kind="Products",
         constants=(1, 2),
     ),
+    quantised_case(4, "linear_of_nibbles", rows=16),
     depthwise_case(96, 56, 7),
     depthwise_case(384, 14, 5),
     depthwise_case(960, 7, 3),

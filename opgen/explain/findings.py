@@ -13,7 +13,9 @@ from opgen.loops.statements import (
     Body,
     Declare,
     Loop,
+    Multiply,
     Nest,
+    Pad,
     Store,
     Threads,
     descend,
@@ -66,7 +68,7 @@ def slow_parts(version: Version) -> list[str]:
 def _slow_in(version: Version, nest: Nest) -> Iterator[str]:
     loop, vector = nest[-1], vector_loop_in(nest)
     if not vector:
-        if not any(isinstance(each, Loop) for each in descend(loop.body)):
+        if not any(isinstance(each, Loop | Multiply | Pad) for each in descend(loop.body)):
             yield f"the innermost loop, over {axis_name(loop.axis)}, takes one element at a time"
         return
     along = axis_name(vector.axis)
@@ -77,7 +79,8 @@ def _slow_in(version: Version, nest: Nest) -> Iterator[str]:
             yield f"a gather: `{item.place.name}` is read one lane at a time, unless its positions lie close together"
         elif isinstance(item, Load | Store) and is_scattered(item, vector.axis) and not is_alternate(item, vector.axis):
             action = "read" if isinstance(item, Load) else "written"
-            yield f"`{item.place.name}` is {action} one lane at a time, since {along} is not its last axis"
+            name = Printer(version).memory(item.place.memory)
+            yield f"`{name}` is {action} one lane at a time, since {along} is not its last axis"
         elif isinstance(item, Pointwise) and vector.axis in item.axes and _is_lane_by_lane(item.function, item.kind):
             yield f"`{item.function}` is computed one lane at a time"
 

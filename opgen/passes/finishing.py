@@ -27,7 +27,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Buffer, Carried, Load, place_of
+from opgen.loops.values import Buffer, Carried, Load, Matrix, Place, place_of
 from opgen.loops.version import Version
 from opgen.targets.target import Target
 
@@ -111,12 +111,8 @@ def quote_spec(version: Version, target: Target) -> Version:
                 return labels.lines.get(value)
             case Update(carry) if carry.merge:
                 return labels.lines.get(Carried(carry, "final"))
-            case Multiply(result):
-                return (
-                    labels.lines.get(Load(version.space.place_in(result.start.memory), "float"))
-                    if isinstance(result.start.memory, Buffer)
-                    else None
-                )
+            case Multiply(Matrix(Place(Buffer() as result))):
+                return labels.lines.get(Load(version.space.place_in(result), "float"))
             case Store() | StorePair() | ToTile() if isinstance(statement.place.memory, str):
                 is_named = any(labels.names.get(value) == statement.place.memory for value in statement.operands)
                 return None if is_named else labels.assignments.get(statement.place.memory)

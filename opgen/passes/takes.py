@@ -78,9 +78,8 @@ def gather_in_place(version: Version, target: Target) -> Version:
             return None
         load, fill = lookup.table.source, lookup.fill or zero(lookup.kind)
         assert isinstance(load, Load)
-        if [index.axis for index in load.place.indices if isinstance(index, Index)][-1] != lookup.table.over[
-            -1
-        ] and load.axes == set(lookup.table.over):
+        stored = [index.axis for index in load.place.indices if isinstance(index, Index)]
+        if stored[-1] != lookup.table.over[-1] and load.axes == set(lookup.table.over):
             # Another pass has asked for a copy in this order.
             return None
         tensor = version.op.tensor(load.place.name)

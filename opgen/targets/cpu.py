@@ -7,7 +7,7 @@ from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
 from opgen.passes.cpu.channels import gather_channels_last
-from opgen.passes.cpu.integers import look_up_nibbles, narrow_integers, shift_for_division
+from opgen.passes.cpu.integers import convert_before_picking, look_up_nibbles, narrow_integers, shift_for_division
 from opgen.passes.cpu.jamming import jam_columns, jam_rows
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
 from opgen.passes.cpu.products import block_products, keep_constants_packed, multiply_into_outputs
@@ -44,6 +44,7 @@ PASSES = (
     Pass(fuse_multiply_adds),
     Pass(jam_rows),
     Pass(shift_for_division),
+    Pass(convert_before_picking),
     Pass(narrow_integers),
     Pass(look_up_nibbles),
     # Plain loops, which are right for every program.

@@ -56,6 +56,10 @@ class _StructureDrawer(Drawer):
         right = self.given(*lead[: self.rng.randint(0, 1)], "S", *depth, dtype=dtype, is_shuffled=self.chance(0.5))
         if self.chance(0.3):
             right = self.call("*", self.call("-", right, self.scalar(2)), self.given("S", *depth[:-1]))
+        elif dtype == "uint8" and self.chance(0.7):
+            halves = tuple(self.call(op, right, self.scalar(16)) for op in ("%", "//"))
+            right = self.call("-", Value("stack", halves, "int", right.axes | {"2"}), self.scalar(8))
+            left, depth = self.call("*", left, self.given(*depth, "2")), [*depth, "2"]
         if self.chance(0.2):
             left = self.call("abs", left)
         result = reduced("sum", self.call(self.rng.choice("*****-"), left, right), *depth)

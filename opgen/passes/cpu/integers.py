@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import call
+from opgen.loops.algebra import call, converted
 from opgen.loops.cpu_values import Nibble
-from opgen.loops.values import Load, Value
+from opgen.loops.values import Load, Pick, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Cast, Const, Convert, Pointwise
 from opgen.spec.dtypes import DTYPES
@@ -25,6 +25,20 @@ def shift_for_division(version: Version, target: Target) -> Version:
                 1 < divisor <= _HIGH and divisor.bit_count() == 1
             ):
                 return call("low_bits" if function == "modulo" else "shift_right", x, Const(divisor.bit_length() - 1))
+        return None
+
+    return version.rewritten(rule)
+
+
+def convert_before_picking(version: Version, target: Target) -> Version:
+    """The parts of a stack of integers become floats before one is picked, while they may still be narrow."""
+
+    def rule(value: Value) -> Value | None:
+        match value:
+            case Pointwise("add" | "subtract" as function, (Pick(position, parts), Const() as number), "int"):
+                return Pick(position, tuple(call(function, part, number) for part in parts))
+            case Convert(Pick(position, parts), "float"):
+                return Pick(position, tuple(converted(part, "float") for part in parts))
         return None
 
     return version.rewritten(rule)

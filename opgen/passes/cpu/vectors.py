@@ -119,13 +119,9 @@ def split_short_rows(version: Version, target: Target) -> list[Version]:
     # The last vector loop is the main one, since those before it only prepare for it.
     loops = _vector_loops(version)
     is_jammed = any(axis.is_scalar for axis in version.space.axes)
-    if (
-        not loops
-        or version.is_for_few
-        or version.is_rare
-        or is_jammed
-        or isinstance(size := version.space.extent(loops[-1].axis), Const)
-    ):
+    if not loops or version.is_for_few or version.is_rare or is_jammed:
+        return [version]
+    if isinstance(size := version.space.extent(loops[-1].axis), Const):
         return [version]
     axis = loops[-1].axis
     across = vectorise(replace(version, space=version.space.with_short(axis)), target)

@@ -43,9 +43,8 @@ def chain_along(version: Version, axis: str, rows: tuple[str, ...]) -> Chain | N
     reductions = [value for value in version.values() if isinstance(value, Reduction)]
     products = {each for each in reductions if columns_for(each, rows, version.space) == axis}
     for maximum in reductions:
-        if (maximum.how, maximum.over, maximum.kind) != ("max", (axis,), "float") or not _is_plain(
-            maximum.terms[0], axis
-        ):
+        is_maximum = (maximum.how, maximum.over, maximum.kind) == ("max", (axis,), "float")
+        if not is_maximum or not _is_plain(maximum.terms[0], axis):
             continue
         found = (_weighted_sum(each, maximum) for each in reductions if each.over == (axis,) and is_float_sum(each))
         chain = Chain(axis, maximum, tuple(filter(None, found)))

@@ -91,6 +91,9 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
     depth = reduction.over
     if last := shared_by_gathers(sides.left, depth):
         depth = (*(axis for axis in depth if axis != last), last)
+    elif not view_of(version, sides.right, columns, depth):
+        # Lanes run along the last axis as the operand is computed.
+        depth = tuple(sorted(depth, key=lambda axis: not _is_tiny(version.space, [axis])))
 
     def table(operand: Value, over: tuple[str, ...]) -> Table:
         return Table(operand, over, frozenset().union(*(version.space.extent(axis).axes for axis in over)))

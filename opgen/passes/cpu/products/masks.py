@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, joined, where
+from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, where
 from opgen.loops.linear import linear
 from opgen.loops.space import Axis
 from opgen.loops.values import WHOLE_LOOPS, Named, Reduction, Value
@@ -15,6 +16,7 @@ from opgen.passes.blocks import Blocks, value_in_blocks
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar, Scan
 
+_MOST_TESTS = 16
 _HIDDEN = Const(-math.inf)
 _OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less_equal", "greater_equal": "less"}
 # Sums of a few integers within these bounds do not wrap.
@@ -31,25 +33,20 @@ def columns_to_visit(
         return version, None
     total, labels = version.space.extent(axis), version.labels
 
-    def end_at(row: Value) -> Value:
-        safe = [
-            where(
-                every(_is_safe(at(part, rows.inner, each, labels)) for part in parts for each in (ZERO, last_row)),
-                at(end, rows.inner, row, labels),
-                total,
-            )
-            for end, parts in ends
-        ]
-        return call("clip", joined("minimum", safe[1:], safe[0]), ZERO, total)
+    def at_row(value: Value, row: Value) -> Value:
+        return at(value, rows.inner, row, labels)
 
-    start = at(
-        at(call("clip", joined("minimum", [end for end, _ in ends], total), ZERO, total), rows.inner, ZERO, labels),
-        rows.outer,
-        ZERO,
-        labels,
-    )
-    if any(_is_safe(part) is not TRUE for _, parts in ends for part in parts):
-        start = ZERO
+    def least(values: Iterable[Value]) -> Value:
+        return call("clip", functools.reduce(functools.partial(call, "minimum"), values), ZERO, total)
+
+    def last_end(end: Value, parts: tuple[Value, Value]) -> Value:
+        cannot_wrap = every(_is_safe(at_row(part, row)) for part in parts for row in (ZERO, last_row))
+        return where(cannot_wrap, at_row(end, last_row), total)
+
+    # No row hides a column before the very first row's end.
+    start: Value = ZERO
+    if all(_is_safe(part) is TRUE for _, parts in ends for part in parts):
+        start = at(at_row(least(end for end, _ in ends), ZERO), rows.outer, ZERO, labels)
     labels.names.setdefault(start, "first_hidden")
     hidden = Blocks("", f"{axis} hidden", {axis: call("add", start, Index(f"{axis} hidden"))})
     space = version.space.with_axis(Axis(hidden.inner, call("subtract", total, start), total), before=axis)
@@ -60,7 +57,7 @@ def columns_to_visit(
         over = space.ordered(test.axes - scores.axes)
         finite.append(Reduction("all", over, (test,)) if over else test)
         labels.names.setdefault(finite[-1], "hidden_are_finite")
-    return version, where(every(finite), end_at(last_row), total)
+    return version, where(every(finite), least(last_end(*each) for each in ends), total)
 
 
 def _tests(scores: Value) -> Iterator[Pointwise[Value]]:
@@ -72,10 +69,9 @@ def _tests(scores: Value) -> Iterator[Pointwise[Value]]:
         scores = then if otherwise is _HIDDEN else otherwise
     for test, holds in pending:
         match test:
-            case Pointwise("both" | "either" as function, operands) if (function == "both") == holds and len(
-                pending
-            ) < 16:
-                pending += [(operand, holds) for operand in operands]
+            case Pointwise("both" | "either" as function, operands) if (function == "both") == holds:
+                if len(pending) < _MOST_TESTS:
+                    pending += [(operand, holds) for operand in operands]
             case Pointwise("invert", (operand,)):
                 pending.append((operand, not holds))
             case Pointwise(function, operands) if function in _OPPOSITES and operands[0].kind == "int":
@@ -87,9 +83,8 @@ def _end(test: Pointwise[Value], axis: str, rows: str) -> tuple[Value, tuple[Val
     low, high = test.operands if test.function.startswith("less") else test.operands[::-1]
     if not ((left := linear(low, [axis])) and (right := linear(high, [axis]))):
         return None
-    if left.minus(right).slopes.get(axis) is not ONE or not all(
-        isinstance(each, Const) and abs(each.value) < _LARGEST_SLOPE for each in left.slopes.values()
-    ):
+    is_gentle = all(isinstance(each, Const) and abs(each.value) < _LARGEST_SLOPE for each in left.slopes.values())
+    if left.minus(right).slopes.get(axis) is not ONE or not is_gentle:
         return None
     end = call("subtract", right.rest, left.rest)
     if _direction(end, rows) not in (0, 1) or any(isinstance(each, (*WHOLE_LOOPS, Scan)) for each in walk([end])):

@@ -58,9 +58,8 @@ def windows_of(lookup: Lookup, stored: Place) -> list[Window]:
         slopes = {axis: slope for axis, slope in form.slopes.items() if axis != outputs[0]}
         windows.append(Window(source, outputs[0], form.slopes[outputs[0]], slopes, form.rest, bare is not position))
     axes = [axis for window in windows for axis in [window.output, *window.slopes]]
-    is_last = load.place.indices[-1:] == (Index(windows[-1].source),) and stored.indices[-1] is Index(
-        windows[-1].output
-    )
+    last = windows[-1]
+    is_last = load.place.indices[-1] is Index(last.source) and stored.indices[-1] is Index(last.output)
     is_apart = len(set(axes)) == len(axes) and lookup.table.axes.isdisjoint(axes)
     return windows if is_last and is_apart and len(axes) > len(windows) else []
 
@@ -73,7 +72,9 @@ def are_small(windows: list[Window], space: Space) -> Value:
         tests += _between(-_LARGEST_OFFSET.value, window.start, _LARGEST_OFFSET)
         for axis, slope in window.slopes.items():
             tests += _between(0, slope, _LARGEST_DILATION)
-            tests += _between(1, space.extent(axis), _MOST_TAPS)[: len(windows)]
+            has_taps, has_few = _between(1, space.extent(axis), _MOST_TAPS)
+            # A filter along one axis may be as long as it likes.
+            tests += [has_taps, has_few] if len(windows) > 1 else [has_taps]
         if window.is_checked:
             # The other version reports a position that is outside.
             end = call("add", window.start, window.reach(space, space.extent(window.output)))

@@ -185,10 +185,10 @@ def _in_row_groups(version: Version, tap: Lookup, blocks: Blocks, together: Name
     if can_fail(store.value):
         return version
     version, rows = in_groups(version, blocks.inner, together)
-    position = (
-        len(tap.indices) - 1 - next(n for n, index in enumerate(reversed(tap.indices)) if blocks.inner in index.axes)
-    )
-    stride, within = _stride_and_tap(tap.indices[position], blocks.inner)
+    [position] = [at for at, index in enumerate(tap.indices) if blocks.inner in index.axes]
+    form = linear(tap.indices[position], [blocks.inner])
+    assert form
+    stride, within = form.slopes[blocks.inner], form.rest
     body: list[Statement] = [each for each in version.body if each is not store]
     for number, row in enumerate(rows):
         later = call("add", within, call("multiply", Const(number), stride))
@@ -200,9 +200,3 @@ def _in_row_groups(version: Version, tap: Lookup, blocks: Blocks, together: Name
         guard = call("both", store.guard, exists if number else TRUE)
         body.append(store_at(version, Store(store.place, value, guard), blocks.inner, row))
     return version.with_body(body)
-
-
-def _stride_and_tap(read: Value, axis: str) -> tuple[Value, Value]:
-    form = linear(read, [axis])
-    assert form
-    return form.slopes[axis], form.rest

@@ -102,7 +102,8 @@ template <int N, int Step, class S>
 OPGEN_INLINE Vec<float, N> read_edge(const S* row, int64_t first, int64_t size, float fill) {
   constexpr int W = kWidth<float>;
   if constexpr (N != W) {
-    return {read_edge<N / 2, Step>(row, first, size, fill), read_edge<N / 2, Step>(row, first + N / 2 * Step, size, fill)};
+    return {read_edge<N / 2, Step>(row, first, size, fill),
+            read_edge<N / 2, Step>(row, first + N / 2 * Step, size, fill)};
   } else if constexpr (Step == 1) {
     return read_within(row, first, size, fill);
   } else {
@@ -156,10 +157,12 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
 
 // One register of lanes from a row: by a permute if they lie within two registers of the first, and else one by one.
 template <int N, class S>
-OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill, int count) {
+OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill,
+                                    int count) {
   constexpr int W = kWidth<float>;
   if constexpr (N != W) {
-    return {read_row(row, size, positions.low, fill.low, count), read_row(row, size, positions.high, fill.high, count - N / 2)};
+    return {read_row(row, size, positions.low, fill.low, count),
+            read_row(row, size, positions.high, fill.high, count - N / 2)};
   } else {
     const int64_t first = lesser<int64_t>(to_raw(positions.low)[0], size - 2 * W);
     const Vec<int64_t, W> from_first = positions - first;
