@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 from cases import Case
-from kinds import dense, heads
+from kinds import dense, heads, quantised_case
 from torch import rand, randn
 
 
