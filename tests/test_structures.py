@@ -108,3 +108,19 @@ def test_many_reductions_keep_a_version_for_each_axis_that_may_be_the_long_one()
     terms = " + ".join(f"mean(abs(x - {step}), D)" for step in range(40))
     versions = versions_of(small("x: N, D", "N, D", f"y = x * ({terms})"))
     assert sorted(map(vector_axes, versions)) == [["D"], ["N"]]
+
+
+CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s, S)); o = sum(e * v, S) / sum(e, S)"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "math"),
+    [
+        ("a: R, E; b: S, E; c: 1", "3", "y = cumsum(prod(stack(sum(a * b, E), c, index(E)), R, S, E), 3)"),
+        ("q: A, R, D; k: A, S, D; v: A, S, E", "y: E, A, R; z: A, R, S, E", f"{CHAIN}; y, z = o + sum(o, A), o"),
+        ("a: A, R, B, D; b: D, S, B, A", "A, R, S", "p = sum(a * b, B, D); y = p * mean(p + 1, A)"),
+    ],
+    ids=["a term that lacks the blocked axis", "a chain that two nests need", "an operand that two products read"],
+)
+def test_blocks_get_valid_loops_whatever_is_around_them(inputs, outputs, math):
+    assert all(version.is_in_blocks for version in versions_of(small(inputs, outputs, math)))

@@ -219,9 +219,11 @@ class Reduction(Node):
     """Outermost first."""
     terms: tuple[Value, ...]
     """One value, or the two factors of a sum of products."""
+    within: frozenset[str] = NO_AXES
+    """The axes on which the extents of its own depend."""
 
     def find_axes(self) -> frozenset[str]:
-        return axes_of(self.terms).difference(self.over)
+        return (axes_of(self.terms) | self.within).difference(self.over)
 
     def find_kind(self) -> Kind:
         return "int" if self.how in ("argmax", "argmin") else widened(self.terms[0].kind)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from opgen.loops.buffers import with_buffers
-from opgen.loops.statements import Store, Update, bound_in, nests, own_values, vector_loop_in
+from opgen.loops.buffers import used_by, with_buffers
+from opgen.loops.statements import Multiply, Store, Update, bound_in, descend, nests, own_values, vector_loop_in
 from opgen.loops.values import Buffer, Gather, Load, place_of
 from opgen.loops.version import Version
 from opgen.passes.cpu.vectors import vectorised
@@ -51,5 +51,8 @@ def order_buffers(version: Version, target: Target) -> Version:
         runs.sort(key=lambda run: sum(uses[buffer][axis] for axis in run))
         return tuple(axis for run in runs for axis in run)
 
-    changes = {buffer: replace(buffer, axes=reordered(buffer)) for buffer in uses if reordered(buffer) != buffer.axes}
+    # A product has taken their strides already.
+    pinned = {buffer for each in descend(version.body) if isinstance(each, Multiply) for buffer in used_by(each)}
+    free = (buffer for buffer in uses if buffer not in pinned)
+    changes = {buffer: replace(buffer, axes=reordered(buffer)) for buffer in free if reordered(buffer) != buffer.axes}
     return with_buffers(version, changes)

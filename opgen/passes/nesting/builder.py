@@ -22,6 +22,7 @@ from opgen.loops.values import (
     Fold,
     Fused,
     Last,
+    Limit,
     Load,
     Lookup,
     Matrix,
@@ -65,7 +66,7 @@ def build_loops(version: Version, target: Target) -> Version:
             return None
         terms = value.terms
         for axis in reversed(value.over):
-            terms = (Reduction(value.how, (axis,), terms),)
+            terms = (Reduction(value.how, (axis,), terms, version.space.extent(axis).axes),)
             if value in version.labels.lines:
                 version.labels.lines.setdefault(terms[0], version.labels.lines[value])
         return terms[0]
@@ -305,7 +306,11 @@ def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: di
 def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], wanted: set[Value]) -> list[Value]:
     """Those of `wanted` that are nearest to `roots`, among the ones that take a loop for each of their elements."""
     looping: set[Value] = set()
+    # These read a fold's tables or its limit, which exist only within its own loop.
+    confined: set[Value] = set()
     for value in scope.unknown(wanted):
+        if isinstance(value, State | Limit) or (not isinstance(value, Fold) and not confined.isdisjoint(value.args)):
+            confined.add(value)
         free = value.axes - scope.bound
         if isinstance(value, (*WHOLE_LOOPS, Scan)) or any(
             arg in looping and arg.axes - scope.bound == free for arg in value.args
@@ -315,7 +320,7 @@ def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], want
     def is_open(value: Value) -> bool:
         return value not in scope.known and value not in opaque and not value.axes <= scope.bound
 
-    chosen = {value for value in wanted & looping if is_open(value)}
+    chosen = {value for value in wanted & looping - confined if is_open(value)}
     reached = walk(roots, lambda value: value.args if is_open(value) and value not in chosen else ())
     return [value for value in reached if value in chosen]
 
