@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opgen.errors import Fault, Report, suggest
+from opgen.lang.functions import library_functions, read_functions
 from opgen.lang.program import Program, check_program
 from opgen.spec import limits
 from opgen.spec.dtypes import find_dtype
@@ -45,14 +46,21 @@ def analyse(specs: Path) -> Library:
     """Raises `OpgenError` with every fault found."""
     report = Report()
     project = read_project(specs, report)
-    programs = []
+    functions, programs = library_functions(), []
+    if project.functions:
+        try:
+            functions = read_functions(project.functions, functions, report)
+        except Fault as fault:
+            # Every call of them would be a further error.
+            report.add(fault.message, fault.span, fault.help)
+            report.raise_if_any()
     for op in project.ops:
         with report.collect():
-            programs.append(check_program(op, report))
+            programs.append(check_program(op, functions, report))
     report.raise_if_any()
     for position, written in enumerate(project.ops):
         if (op := _with_own_dtype_names(written)) is not written:
-            programs[position] = check_program(op, Report())
+            programs[position] = check_program(op, functions, Report())
     project = replace(project, ops=tuple(program.op for program in programs))
     return Library(project, tuple(programs), tuple(report.warnings))
 
@@ -62,9 +70,10 @@ def _with_own_dtype_names(op: Op) -> Op:
     if op.form != "compute" or op.body is None or "cast" not in op.body.value:
         return op
     code, words = Code(op.body, "`compute`", limits.EXPRESSION_DEPTH), []
+    parameters = {node.arg for node in ast.walk(code.tree) if isinstance(node, ast.arg)}
     for node in ast.walk(code.tree):
         match node:
             case ast.Call(func=ast.Name(id="cast"), args=[_, ast.Name() as target]) if dtype := find_dtype(target.id):
-                words.append((target, dtype.name))
+                words.append((target, target.id if target.id in parameters else dtype.name))
     body = code.replaced(words)
     return op if body.value == op.body.value else replace(op, body=body)

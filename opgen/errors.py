@@ -56,12 +56,16 @@ def _diagnostic(severity: str, message: str, span: Span | None, help: str | None
 class Fault(OpgenError):
     """One diagnostic: what is wrong, where, and how to mend it."""
 
-    def __init__(self, message: str, span: Span | None = None, help: str | None = None) -> None:
-        super().__init__(_diagnostic("error", message, span, help))
-        self.message, self.span, self.help = message, span, help
+    def __init__(
+        self, message: str, span: Span | None = None, help: str | None = None, calls: tuple[Span, ...] = ()
+    ) -> None:
+        """`calls` lead to the span, innermost first. Only the two ends are shown."""
+        notes = [_diagnostic("note", "in this call", call, None) for call in dict.fromkeys([*calls[:1], *calls[-1:]])]
+        super().__init__("\n".join([_diagnostic("error", message, span, help), *notes]))
+        self.message, self.span, self.help, self.calls = message, span, help, calls
 
-    def __reduce__(self) -> tuple[type[Fault], tuple[str, Span | None, str | None]]:
-        return Fault, (self.message, self.span, self.help)
+    def __reduce__(self) -> tuple[type[Fault], tuple[str, Span | None, str | None, tuple[Span, ...]]]:
+        return Fault, (self.message, self.span, self.help, self.calls)
 
 
 class Report:

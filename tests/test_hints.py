@@ -7,13 +7,14 @@ from spec_cases import refusal
 from support import opgen_command, write_specs
 
 from opgen.analysis import analyse
+from opgen.lang.functions import library_functions
 from opgen.lang.hints import RECIPES, help_for_unknown
 from opgen.lang.rules import REDUCTIONS
 from opgen.loading import import_package
 from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.toolchain.cache import cached_package
 
-KNOWN = [*FUNCTIONS, *REDUCTIONS, "cast", "index", "stack", "unstack", "take", "scan", "cumsum"]
+KNOWN = [*FUNCTIONS, *REDUCTIONS, "cast", "index", "stack", "unstack", "take", "scan", "cumsum", *library_functions()]
 LIBRARIES = (torch, torch.nn.functional, torch.special, torch.linalg, np)
 
 
@@ -25,7 +26,7 @@ def reference(folder, name, text):
     return import_package(cached_package(write_specs(folder, name, text), with_library=False).folder).reference
 
 
-@pytest.mark.parametrize("function", ["softmax", "cumprod", "log2", "tan", "erfinv", "sort"])
+@pytest.mark.parametrize("function", ["softmin", "cummax", "log2", "tan", "erfinv", "sort"])
 def test_a_missing_function_is_not_taken_for_a_misspelling(tmp_path, function):
     message = refusal(write_specs(tmp_path, "hints", spec(f"y = {function}(x)")))
     assert "unknown function" in message and "did you mean" not in message
@@ -48,9 +49,9 @@ def test_a_misspelling_gets_one(typed, meant):
 
 def _in_torch(name, x):
     function = next(getattr(library, name) for library in LIBRARIES if hasattr(library, name))
-    if name in ("var", "std"):
+    if name == "std":
         return function(x, correction=0)
-    if name in ("cumprod", "log_softmax", "logsumexp", "softmax", "softmin"):
+    if name in ("logsumexp", "softmin"):
         return function(x, 0)
     return function(x, *{"arctan2": [x + 1], "hypot": [x + 1], "pow": [x + 1], "clamp": [0, 0.5]}.get(name, []))
 

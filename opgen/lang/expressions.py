@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 import ast
+import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 from opgen.errors import suggest
 from opgen.lang import rules
-from opgen.lang.hints import MATRIX_PRODUCT, help_for_unknown
+from opgen.lang.calls import Expansion, Passed, PassedAxis, Result, expand, local
+from opgen.lang.functions import Function, Functions
+from opgen.lang.grammar import BINARY, CONSTANTS, REFUSED, STRUCTURAL
+from opgen.lang.hints import help_for_unknown
 from opgen.lang.labels import Labels
 from opgen.lang.rules import REDUCTIONS, Violation
 from opgen.runtime.python.math.nodes import Cast, Const, How, Index, Input, Math, Part, Scalar
 from opgen.runtime.python.math.primitives import FUNCTIONS, OPERATORS
+from opgen.spec import limits
 from opgen.spec.dtypes import read_dtype
 from opgen.spec.formulas import COMPARISONS, FormulaReader, spellings
 from opgen.spec.model import ELLIPSIS, Combination, Formula, Op
 from opgen.spec.names import code_name
 from opgen.spec.syntax import AlreadyReported, Code, integer_literal
 
-_BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
-_BINARY |= {ast.BitAnd: "&", ast.BitOr: "|"}
-_CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
-_STRUCTURAL = ("cast", "index", "stack", "unstack", "take", "scan", "cumsum")
-_ON_TENSORS = "on values write `&`, `|` and `~`, with comparisons in parentheses"
-_REFUSED: dict[type, tuple[str, str]] = {
-    ast.MatMult: ("there is no `@`", MATRIX_PRODUCT),
-    ast.BitXor: ("there is no `^`", "a power is `**`; on bools, exclusive or is `!=`"),
-    ast.Attribute: ("`compute` has no methods or modules", "call functions by their bare names, as in `exp(x)`"),
-    ast.Subscript: (
-        "only a list attribute can be indexed",
-        "use `take(x, N=i)` or `unstack(x, 2)`; to broadcast, write just `x`: axes line up by name",
-    ),
-    ast.BoolOp: ("`and` and `or` are for the test of a choice", _ON_TENSORS),
-    ast.Not: ("`not` is for the test of a choice", _ON_TENSORS),
-}
-
 
 class Expressions:
     """The names in scope, and the meaning of an expression over them, for one combination of kinds."""
 
-    def __init__(self, op: Op, code: Code, combination: Combination, has_float_powers: bool = True) -> None:
+    def __init__(
+        self, op: Op, code: Code, combination: Combination, functions: Functions, has_float_powers: bool
+    ) -> None:
         """With `has_float_powers`, `10 ** -6` is a float, as in Python."""
         self.has_float_powers = has_float_powers
         self.places: dict[Math, ast.expr] = {}
         """Where each node is first written."""
         self.op, self.code, self.combination = op, code, combination
-        self.labels = Labels()
+        self.labels, self.functions, self.expansion = Labels(), functions, Expansion()
+        self._call_site: ast.Call | None = None
+        """Within a function, the call in `compute` that led there."""
         self.values: dict[str, Math] = {
             tensor.name: Input(tensor.name, tensor.dtype_in(combination).kind, tensor.axes) for tensor in op.inputs
         }
@@ -61,7 +54,16 @@ class Expressions:
         )
         self._scalars = FormulaReader(op.attributes, op.sizes, {}, op.broken)
 
+    def within(self, function: Function, values: dict[str, Math], call: ast.Call) -> Expressions:
+        """The scope of a function's body."""
+        scope = copy.copy(self)
+        scope.code, scope.functions, scope.values = function.code, function.sees, values
+        scope._call_site = self._call_site or call
+        return scope
+
     def resolve(self, node: ast.Name) -> str:
+        if self._call_site and not isinstance(node, Passed):
+            return node.id if node.id in CONSTANTS else local(node.id)
         name = self.declared.get(node.id, node.id)
         if name in self.poisoned:
             raise AlreadyReported
@@ -72,20 +74,57 @@ class Expressions:
         return ", ".join(code_name(axis) for axis in sorted(axes, key=order.index))
 
     def value(self, node: ast.expr) -> Math:
-        result = self._meaning(node)
-        self.places.setdefault(result, node)
+        self.expansion.depth += 1
+        try:
+            result = self._meaning(node)
+        finally:
+            self.expansion.depth -= 1
+        self.places.setdefault(result, self._call_site or node)
         return result
+
+    def result(self, node: ast.expr) -> Result:
+        """One value, or the several of a tuple, an `unstack` or a call."""
+        match node:
+            case ast.Call(func=ast.Name(id=name)) if name in self.functions:
+                return self._expand(node, name)
+            case ast.Call(func=ast.Name(id="unstack")):
+                return self._unstack(node)
+            case ast.Tuple():
+                return [self.value(item) for item in node.elts]
+        return self.value(node)
+
+    def several(self, node: ast.expr, count: int) -> list[Math]:
+        if not isinstance(node, ast.Call | ast.Tuple) or not isinstance(values := self.result(node), list):
+            message = "this is one value, but several names are assigned"
+            raise self.code.fault(node, message, "split it with `unstack(x, 2)`")
+        if len(values) != count:
+            raise self.code.fault(node, f"this gives {len(values)} values, but {count} names are assigned")
+        return values
+
+    def _expand(self, node: ast.Call, name: str) -> Result:
+        if not (function := self.functions[name]):
+            raise AlreadyReported
+        return expand(self, function, node)
+
+    def _check_formula(self, node: ast.expr) -> None:
+        """A function's own value must not pass for an attribute of the same name."""
+        called = {part.func for part in ast.walk(node) if isinstance(part, ast.Call)}
+        for part in ast.walk(node) if self._call_site else ():
+            if isinstance(part, ast.Name) and not isinstance(part, Passed) and part not in called:
+                help = "choose element by element with `where(test, a, b)`"
+                raise self.code.fault(part, f"`{part.id}` is a value, but only an attribute can stand here", help)
 
     def _meaning(self, node: ast.expr) -> Math:
         if integer_literal(node) is not None or self._reads_attributes_only(node):
+            self._check_formula(node)
             return self._scalar(self._scalars.formula(self.code, node))
         match node:
             case ast.Constant(value=bool(constant) | float(constant)):
                 return Const(constant)
             case ast.Name():
                 return self._name(node)
-            case ast.BinOp() if type(node.op) in _BINARY:
-                return self._operator(node, _BINARY[type(node.op)], [node.left, node.right])
+            case ast.BinOp() if type(node.op) in BINARY:
+                return self._operator(node, BINARY[type(node.op)], [node.left, node.right])
             case ast.UnaryOp(op=ast.UAdd()):
                 return self.value(node.operand)
             case ast.UnaryOp(op=ast.USub() | ast.Invert()):
@@ -98,7 +137,7 @@ class Expressions:
                 return self._call(node, function)
             case ast.Call():
                 node = node.func
-        refusal = _REFUSED.get(type(node)) or _REFUSED.get(type(getattr(node, "op", None)))
+        refusal = REFUSED.get(type(node)) or REFUSED.get(type(getattr(node, "op", None)))
         raise self.code.fault(node, *(refusal or ("this cannot appear in `compute`", None)))
 
     def _reads_attributes_only(self, node: ast.expr) -> bool:
@@ -121,8 +160,8 @@ class Expressions:
         name = self.resolve(node)
         if name in self.values:
             return self.values[name]
-        if name in _CONSTANTS:
-            return Const(_CONSTANTS[name])
+        if name in CONSTANTS:
+            return Const(CONSTANTS[name])
         if name in self.op.sizes or self.op.attribute(name):
             formula = self._scalars.formula(self.code, node)
             if formula.type == "string":
@@ -134,14 +173,15 @@ class Expressions:
             raise self.code.fault(node, f"`{node.id}` is a type, not a value", f"convert with `cast(x, {node.id})`")
         if name in self.assigned_later or name in self.declared.values():
             raise self.code.fault(node, f"`{node.id}` is read before it is assigned")
-        if name in (*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL):
+        if name in (*FUNCTIONS, *REDUCTIONS, *STRUCTURAL, *self.functions):
             raise self.code.fault(
                 node, f"`{name}` is a function, and there is no value of that name", f"call it: `{name}(x)`"
             )
-        known = dict.fromkeys([*map(code_name, self.declared.values()), *self.values, *_CONSTANTS])
+        known = dict.fromkeys([*map(code_name, self.declared.values()), *self.values, *CONSTANTS])
         raise self.code.fault(node, f"unknown name `{node.id}`", suggest(node.id, known))
 
     def _test(self, node: ast.expr) -> Math:
+        self._check_formula(node)
         reason = "is not an attribute, and a choice tests attributes only"
         reason += "; choose element by element with `where(test, a, b)`"
         others = [name for name in [*self.values, *self.op.sizes] if not self.op.attribute(name)]
@@ -207,18 +247,26 @@ class Expressions:
         rule = "axes are named, not numbered, as in `sum(x, D)` for `x: T[N, D]`"
         return f"{rule}; this value has [{self.show_axes(value.axes)}]" if value else rule
 
+    def refuse_keyword(self, keyword: ast.keyword, help: str) -> NoReturn:
+        if keyword.arg in ("axis", "axes", "dim", "keepdims", "keepdim"):
+            raise self.code.fault(keyword, f"there is no `{keyword.arg}=`", self._named_axes(None))
+        raise self.code.fault(keyword, f"unexpected keyword `{keyword.arg or '**'}`", help)
+
     def _check_call(self, node: ast.Call, usage: str, least: int, most: float, keywords: tuple[str, ...] = ()) -> None:
         for keyword in node.keywords:
-            if keyword.arg in ("axis", "axes", "dim", "keepdims", "keepdim"):
-                raise self.code.fault(keyword, f"there is no `{keyword.arg}=`", self._named_axes(None))
             if keyword.arg not in keywords:
-                raise self.code.fault(keyword, f"unexpected keyword `{keyword.arg or '**'}`", f"the form is `{usage}`")
+                self.refuse_keyword(keyword, f"the form is `{usage}`")
         if not least <= len(node.args) <= most:
             wanted = f"{'at least ' if most == math.inf else ''}{least} {'argument' if least == 1 else 'arguments'}"
             message = f"`{usage.partition('(')[0]}` takes {wanted}, but got {len(node.args)}"
             raise self.code.fault(node, message, f"the form is `{usage}`")
 
     def _call(self, node: ast.Call, function: str) -> Math:
+        if function in self.functions:
+            if isinstance(result := self._expand(node, function), list):
+                help = f"name each: `a, b = {function}(...)`"
+                raise self.code.fault(node, f"`{function}` gives several values", help)
+            return result
         if primitive := FUNCTIONS.get(function):
             self._check_call(
                 node, f"{function}({', '.join('abc'[: primitive.arity])})", primitive.arity, primitive.arity
@@ -242,7 +290,9 @@ class Expressions:
                 return self._take(node)
             case "scan" | "cumsum":
                 return self._scan(node, function)
-        help = help_for_unknown(function, [*FUNCTIONS, *REDUCTIONS, *_STRUCTURAL])
+        help = help_for_unknown(function, [*FUNCTIONS, *REDUCTIONS, *STRUCTURAL, *self.functions])
+        if any(isinstance(each, ast.FunctionDef) and each.name == function for each in ast.walk(self.code.tree)):
+            help = "move its `def` above this line"
         raise self.code.fault(node.func, f"unknown function `{function}`", help)
 
     def _reduction(self, node: ast.Call, how: How) -> Math:
@@ -282,14 +332,14 @@ class Expressions:
         if (name := self.resolve(target)) in self.op.types:
             dtype = self.combination[name]
         else:
-            dtype = read_dtype(name, self.code.span(target), tuple(self.op.types))
+            dtype = read_dtype(target.id, self.code.span(target), tuple(self.op.types))
             name = dtype.name
         if dtype.name in ("uint64", "string"):
             raise self.code.fault(target, f"`compute` has no {dtype.name} values")
         self.casts.add(name)
         return Cast(value, name, dtype.kind)
 
-    def unstack(self, node: ast.Call) -> list[Math]:
+    def _unstack(self, node: ast.Call) -> list[Math]:
         self._check_call(node, "unstack(x, 2)", 2, 2)
         value = self.value(node.args[0])
         if integer_literal(node.args[1]) is None:
@@ -297,7 +347,7 @@ class Expressions:
                 node.args[1], "`unstack` removes a fixed axis, written as its size", "as in `unstack(x, 2)`"
             )
         axis = self._axis(node.args[1], value)
-        if int(axis) > len(self.code.text.value):
+        if int(axis) > (limits.CODE_CHARACTERS if self._call_site else len(self.code.text.value)):
             raise self.code.fault(node.args[1], f"`unstack` gives {axis} values, which is more than are named")
         return [Part(value, axis, position) for position in range(int(axis))]
 
@@ -314,7 +364,8 @@ class Expressions:
         def rule(args: list[Math]) -> Math:
             indices: dict[str, Math] = {}
             for keyword, index in zip(indexed, args[1:], strict=False):
-                name = ast.copy_location(ast.Name(keyword.arg or ""), keyword)
+                name = (Passed if isinstance(keyword, PassedAxis) else ast.Name)(keyword.arg or "")
+                ast.copy_location(name, keyword)
                 name.end_lineno, name.end_col_offset = keyword.lineno, keyword.col_offset + len(name.id)
                 if (axis := self._axis(name, args[0])) in indices:
                     raise self.code.fault(name, f"the axis `{axis}` is indexed twice")

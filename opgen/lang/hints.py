@@ -6,7 +6,6 @@ import difflib
 from collections.abc import Iterable
 
 MATRIX_PRODUCT = "axes line up by name, so a matrix product is `sum(a * b, K)`"
-_VARIANCE = "mean((x - mean(x, D)) ** 2, D)"
 
 # Functions of NumPy and torch, as `compute` says them.
 RECIPES = {
@@ -22,18 +21,13 @@ RECIPES = {
     "atanh arctanh": "(log1p(x) - log1p(-x)) / 2",
     "clamp": "clip(x, low, high)",
     "cosh": "(exp(x) + exp(-x)) / 2",
-    "cumprod": "scan(x, 0, D, initial=1)",
     "elu": "where(x > 0, x, expm1(x))",
     "erfc": "1 - erf(x)",
     "exp2": "2.0 ** x",
     "expit": "sigmoid(x)",
-    "gelu": "x * (1 + erf(x / sqrt(2))) / 2",
     "hypot": "sqrt(a * a + b * b)",
-    "isfinite": "abs(x) < inf",
-    "isinf": "abs(x) == inf",
     "log10": "log(x) / log(10)",
     "log2": "log(x) / log(2)",
-    "log_softmax": "x - max(x, D) - log(sum(exp(x - max(x, D)), D))",
     "logit": "log(x / (1 - x))",
     "logsigmoid": "-softplus(-x)",
     "logsumexp": "max(x, D) + log(sum(exp(x - max(x, D)), D))",
@@ -41,19 +35,15 @@ RECIPES = {
     "norm": "sqrt(sum(x * x, D))",
     "pow power": "a ** b",
     "reciprocal": "1 / x",
-    "relu": "maximum(x, 0)",
     "rint": "round(x)",
     "sgn": "sign(x)",
-    "silu": "x * sigmoid(x)",
     "sinh": "(expm1(x) - expm1(-x)) / 2",
-    "softmax": "exp(x - max(x, D)) / sum(exp(x - max(x, D)), D)",
-    "softmin": "exp(min(x, D) - x) / sum(exp(min(x, D) - x), D)",
+    "softmin": "softmax(-x, D)",
     "softsign": "x / (1 + abs(x))",
     "square": "x ** 2",
-    "std": f"sqrt({_VARIANCE})",
+    "std": "sqrt(var(x, D))",
     "tan": "sin(x) / cos(x)",
     "trunc fix": "sign(x) * floor(abs(x))",
-    "var": _VARIANCE,
 }
 _ADVICE = {
     "cat concat concatenate": "to join two values along `D`, store `stack(a, b)` in an output with the axis `2*D`",
@@ -66,7 +56,7 @@ _ADVICE = {
 }
 _HELP = {name: help for names, help in _ADVICE.items() for name in names.split()}
 # Those that NumPy lacks, and that lie within a slip of the finger of a function here.
-_ONLY_IN_TORCH = frozenset(["erfcx", "expm", "smm", "sub"])
+_ONLY_IN_TORCH = frozenset("celu erfcx expm glu prelu relu6 rrelu selu smm sub".split())
 
 
 def help_for_unknown(function: str, known: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
+from opgen.lang.functions import Functions, with_function
 from opgen.lang.labels import Labels
 from opgen.lang.rules import KIND_NAMES
 from opgen.lang.sure_faults import sure_fault
@@ -48,7 +49,7 @@ class Program:
         return next(typing for typing in self.typings if combination in typing.combinations)
 
 
-def check_program(op: Op, report: Report) -> Program:
+def check_program(op: Op, functions: Functions, report: Report) -> Program:
     """The result is whole only if `report` stays empty."""
     if op.form != "compute" or op.body is None:
         return Program(op)
@@ -60,7 +61,8 @@ def check_program(op: Op, report: Report) -> Program:
     attribute_axes: dict[str, None] = {}
     for combinations in by_kinds.values():
         faults_before = len(report.faults)
-        scope = Expressions(op, code, combinations[0], _fits_float_powers(op, code, combinations[0]))
+        has_float_powers = _fits_float_powers(op, code, combinations[0], functions)
+        scope = Expressions(op, code, combinations[0], functions, has_float_powers)
         outputs = _Assignments(scope, report).run()
         if len(report.faults) > faults_before:
             break
@@ -98,13 +100,13 @@ class _Outputs:
         return self.values
 
 
-def _fits_float_powers(op: Op, code: Code, combination: Combination) -> bool:
+def _fits_float_powers(op: Op, code: Code, combination: Combination, functions: Functions) -> bool:
     """False for a spec that is valid only while `2 ** -1` is an integer: one that stores it as an integer, say."""
 
     def is_valid(has_float_powers: bool) -> bool:
         trial = Report()
         with suppress(OpgenError):
-            _Assignments(Expressions(op, code, combination, has_float_powers), trial).run()
+            _Assignments(Expressions(op, code, combination, functions, has_float_powers), trial).run()
             return not trial.faults
         return False
 
@@ -124,14 +126,22 @@ class _Assignments:
 
     def run(self) -> dict[str, Math]:
         assert isinstance(self.code.tree, ast.Module)
-        self.scope.assigned_later = self._targets(self.code.tree)
+        assignments = [each for each in self.code.tree.body if not isinstance(each, ast.FunctionDef)]
+        self.scope.assigned_later = {name for each in assignments for name in self._targets(each)}
         for statement in self.code.tree.body:
+            if isinstance(statement, ast.FunctionDef):
+                self.scope.functions = with_function(self.scope.functions, self.code, statement, self.report)
+                continue
             with self.report.collect(), suppress(AlreadyReported):
                 self._statement(statement)
                 self._label(statement)
             self.scope.poisoned |= self._targets(statement) - self.scope.values.keys() - {*self.op.sizes, *RESERVED}
             if len(self.scope.places) > limits.GRAPH_NODES:
                 raise self.code.fault(statement, f"`compute` is over the limit of {limits.GRAPH_NODES:,} operations")
+        taken = {*self.scope.declared, *self.scope.assigned_later}
+        for value, name in self.scope.expansion.names.items():
+            if name not in taken:
+                self.scope.labels.names.setdefault(value, name)
         for tensor in self.op.outputs:
             if tensor.name not in self.scope.assigned_later:
                 near = nearest(tensor.name, sorted(self.scope.assigned_later - self.scope.declared.keys()))
@@ -149,7 +159,7 @@ class _Assignments:
             case ast.Assign(targets=[ast.Name() as target]):
                 self._bind(target, self.scope.value(statement.value), statement.value)
             case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)]):
-                for each, value in zip(targets, self._several(statement.value, len(targets)), strict=True):
+                for each, value in zip(targets, self.scope.several(statement.value, len(targets)), strict=True):
                     if not isinstance(each, ast.Name):
                         raise self.code.fault(each, "only a name can be assigned")
                     self._bind(each, value, each)
@@ -169,20 +179,6 @@ class _Assignments:
         ):
             if node.args:
                 labels.lines.setdefault(node, text)
-
-    def _several(self, node: ast.expr, count: int) -> list[Math]:
-        match node:
-            case ast.Call(func=ast.Name(id="unstack")):
-                values = self.scope.unstack(node)
-            case ast.Tuple():
-                values = [self.scope.value(item) for item in node.elts]
-            case _:
-                raise self.code.fault(
-                    node, "this is one value, but several names are assigned", "split it with `unstack(x, 2)`"
-                )
-        if len(values) != count:
-            raise self.code.fault(node, f"this gives {len(values)} values, but {count} names are assigned")
-        return values
 
     def _bind(self, target: ast.Name, value: Math, written: ast.expr) -> None:
         if target.id == "_":

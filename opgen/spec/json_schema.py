@@ -156,5 +156,6 @@ def project_schema() -> Schema:
         "domain": _DOMAIN,
         "package_version": {"type": ["string", "number"], "pattern": "^[0-9][0-9a-z.+]*$"},
         "format": {"const": FORMAT},
+        "functions": {"type": "string"},
     }
     return {"$schema": _DIALECT, "title": "opgen.yaml", **_fields(keys.PROJECT_KEYS, rules)}

@@ -5,6 +5,7 @@ PROJECT_KEYS = {
     "domain": "The ONNX domain of ops that do not give their own.",
     "package_version": "The version of the wheel. Default: 0.1.0.",
     "format": "The version of the spec language. Default: 1.",
+    "functions": "`def`s that the `compute` of every op may call.",
 }
 OP_KEYS = {
     "name": "The ONNX op type. Its snake_case form names the Python and torch functions.",

@@ -12,6 +12,8 @@ FORMULA_DEPTH = 50
 # Operands count, and so does each side of a chained comparison.
 FORMULA_TERMS = 300
 GRAPH_NODES = 5_000
+# Of the bodies of functions, counted once for each distinct call.
+EXPANDED_TERMS = 100_000
 TYPE_COMBINATIONS = 256
 # Of inputs, of outputs, of attributes and of named sizes, each.
 DECLARATIONS = 64

@@ -104,3 +104,4 @@ class Project(Package):
     folder: str = field(compare=False)
     ops: tuple[Op, ...]
     package_version: str
+    functions: Text | None = None

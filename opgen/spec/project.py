@@ -16,7 +16,7 @@ from opgen.spec.keys import PROJECT_KEYS
 from opgen.spec.model import Op, Project
 from opgen.spec.names import KEYWORDS, PACKAGE_NAMES, check_identifier
 from opgen.spec.op_reader import OpReader, read_domain
-from opgen.spec.source import Source
+from opgen.spec.source import Source, Text
 from opgen.spec.syntax import AlreadyReported
 from opgen.spec.yaml_tree import Mapping, Node, read_documents
 
@@ -31,6 +31,7 @@ class _Settings:
     name: str = "custom_ops"
     domain: str | None = None
     package_version: str = "0.1.0"
+    functions: Text | None = None
 
 
 def read_project(specs: Path, report: Report) -> Project:
@@ -52,7 +53,7 @@ def read_project(specs: Path, report: Report) -> Project:
         raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
     _check_distinct(ops, report)
     ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
-    return Project(settings.name, os.path.abspath(files.root), ordered, settings.package_version)
+    return Project(settings.name, os.path.abspath(files.root), ordered, settings.package_version, settings.functions)
 
 
 def _check_file_name(file: Path, root: Path) -> None:
@@ -83,6 +84,9 @@ def _read_settings(file: Path, settings: _Settings, report: Report) -> None:
     with report.collect():
         if body and (node := body.get("name")):
             settings.name = _read_name(node)
+    with report.collect():
+        if body and (node := body.get("functions")):
+            settings.functions = values.scalar(node, "`functions`").text
     if body and (node := body.get("package_version")):
         settings.package_version = values.text(node, "`package_version`")
         if not _VERSION.fullmatch(settings.package_version):

@@ -52,7 +52,8 @@ class Code:
         number = min(max((error.lineno or 1) - 1, 0), len(self._lines) - 1)
         line = self._lines[number]
         column = min(error.offset - 1 if error.offset else len(line), len(line))
-        keywords = set(re.findall(r"\w+", line.partition("#")[0])) & _NEVER_SYNTAX
+        statement = re.sub(r"^\s*(def\s+(?=\w)|return\s+(?!=))", "", line.partition("#")[0])
+        keywords = set(re.findall(r"\w+", statement)) & _NEVER_SYNTAX
         help = f"write a name that is a keyword with a trailing `_`: `{min(keywords)}_`" if keywords else None
         if not help and len(re.findall(r"\w\s*=\s*[^=]", line)) > 1 and len(self._lines) <= 2:
             help = "for several lines of math, start the text with `compute: |`"
