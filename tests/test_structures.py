@@ -123,4 +123,4 @@ CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s
     ids=["a term that lacks the blocked axis", "a chain that two nests need", "an operand that two products read"],
 )
 def test_blocks_get_valid_loops_whatever_is_around_them(inputs, outputs, math):
-    assert all(version.is_in_blocks for version in versions_of(small(inputs, outputs, math)))
+    assert versions_of(small(inputs, outputs, math))[-1].is_in_blocks

@@ -1,4 +1,5 @@
-// Packed copies of the parts of one input that is a constant of the model. Each is made once, and lasts as the node does.
+// Packed copies of the parts of one input that is a constant of the model. Each is made once, and lasts as the node
+// does.
 #pragma once
 
 #include <cstddef>

@@ -53,10 +53,7 @@ Isa choose_isa() {
 
 }  // namespace
 
-const char* name_of(Isa isa) {
-  constexpr const char* kNames[] = {"baseline", "avx2", "avx512"};
-  return kNames[static_cast<int>(isa)];
-}
+const char* name_of(Isa isa) { return isa == Isa::avx512 ? "avx512" : isa == Isa::avx2 ? "avx2" : "baseline"; }
 
 void construct(const DeferredGlobals& globals) {
   for (const Hook* each = globals.destructors; *each; ++each) std::atexit(*each);

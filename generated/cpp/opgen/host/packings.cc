@@ -6,20 +6,17 @@
 #include <tuple>
 
 namespace opgen {
-namespace {
-
-constexpr std::align_val_t kAlignment{64};
-
-struct Copy {
-  std::once_flag once;
-  void* data = nullptr;
-
-  ~Copy() { operator delete(data, kAlignment); }
-};
-
-}  // namespace
 
 struct Packings::Store {
+  static constexpr std::align_val_t kAlignment{64};
+
+  struct Copy {
+    std::once_flag once;
+    void* data = nullptr;
+
+    ~Copy() { operator delete(data, kAlignment); }
+  };
+
   std::mutex mutex;
   std::map<std::tuple<const void*, int64_t, int64_t, int64_t, int64_t>, Copy> copies;
 };
@@ -30,8 +27,8 @@ Packings::~Packings() { delete store_; }
 
 const void* Packings::find(const Key& key, size_t bytes, Pack pack) {
   std::unique_lock lock(store_->mutex);
-  Copy& copy = store_->copies[{key.data, key.stride, key.depth_stride, key.columns, key.depth}];
-  if (!copy.data) copy.data = operator new(bytes, kAlignment);
+  Store::Copy& copy = store_->copies[{key.data, key.stride, key.depth_stride, key.columns, key.depth}];
+  if (!copy.data) copy.data = operator new(bytes, Store::kAlignment);
   lock.unlock();
   std::call_once(copy.once, pack, copy.data, key);
   return copy.data;

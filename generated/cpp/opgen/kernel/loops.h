@@ -9,7 +9,8 @@
 namespace opgen::OPGEN_ISA {
 
 // Calls `body(lanes)` for steps that cover [begin, end): whole ones, and then single vectors, the last of them short.
-template <class F, int Vectors, class Body, class... Accumulators>
+// With Peeled, single vectors that are not short are compiled apart too.
+template <class F, int Vectors, bool Peeled = false, class Body, class... Accumulators>
 OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accumulators&... accumulators) {
   constexpr int kTail = kWidth<F>, kWhole = kStep<F, Vectors>;
   int64_t first = begin;
@@ -23,11 +24,15 @@ OPGEN_INLINE void each_vector(int64_t begin, int64_t end, const Body& body, Accu
     }
   }
   for (; first < end; first += kTail) {
-    const int count = static_cast<int>(lesser<int64_t>(end - first, kTail));
-    if (count < 1 || count > kTail) __builtin_unreachable();
-    body(Lanes<F, kTail, true>{first, count});
+    if constexpr (Peeled && kStep<F, 2> > kTail) {
+      if (OPGEN_UNLIKELY(end - first < kTail)) return body(Lanes<F, kTail, true>{first, static_cast<int>(end - first)});
+      body(Lanes<F, kTail, false>{first, kTail});
+    } else {
+      body(Lanes<F, kTail, true>{first, static_cast<int>(lesser<int64_t>(end - first, kTail))});
+    }
     if constexpr (kWhole == kTail) {
-      if (OPGEN_UNLIKELY(first / kTail % kCarryEvery == kCarryEvery - 1)) (accumulators.carry(), ...);
+      constexpr int64_t kLast = (kCarryEvery - 1) * kTail;
+      if (OPGEN_UNLIKELY((first & kLast) == kLast)) (accumulators.carry(), ...);
     }
   }
 }
@@ -57,8 +62,8 @@ OPGEN_INLINE void carry_at(int64_t index, Accumulators&... accumulators) {
 // The same, for a loop each of whose steps adds `inner_steps` terms.
 template <class... Accumulators>
 OPGEN_INLINE void carry_after(int64_t index, int64_t inner_steps, Accumulators&... accumulators) {
-  constexpr int64_t kFew = 16;
-  if (OPGEN_UNLIKELY(inner_steps > kFew || index % kFew == kFew - 1)) (accumulators.carry(), ...);
+  constexpr int64_t kFew = 8, kLast = 31;
+  if (OPGEN_UNLIKELY(inner_steps > kFew || (index & kLast) == kLast)) (accumulators.carry(), ...);
 }
 
 template <class Function>

@@ -5,16 +5,6 @@
 
 namespace opgen::OPGEN_ISA {
 
-// Whether a load or store under a mask is as quick as a plain one. The sanitizer would not see it.
-#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
-#define OPGEN_HAS_MASKS 1
-
-// `count` is at most 16, and may be negative.
-OPGEN_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1u << greater(count, 0)) - 1); }
-#else
-#define OPGEN_HAS_MASKS 0
-#endif
-
 // One step of a vector loop: the N indices from `first` or, if Partial, the first `count` of them.
 template <class F, int N, bool Partial>
 struct Lanes {
@@ -26,14 +16,7 @@ struct Lanes {
 
   OPGEN_INLINE bool is_short() const { return Partial && count < N; }
   OPGEN_INLINE Ramp<F, N> index() const { return {first}; }
-
-  OPGEN_INLINE Mask<F, N> active() const {
-#if OPGEN_HAS_MASKS
-    using Bits = typename xsimd::batch_bool<F, Arch>::register_type;
-    if constexpr (N == kWidth<F>) return {static_cast<Bits>(first_lanes(count))};
-#endif
-    return lanes_below<F, N>(count);
-  }
+  OPGEN_INLINE Mask<F, N> active() const { return lanes_below<F, N>(count); }
 };
 
 // A stride that is known when the kernel is compiled. Others are plain integers.
@@ -54,10 +37,13 @@ OPGEN_INLINE void prefetch(Lanes<F, N, Partial>, const S* data, int64_t offset) 
   }
 }
 
-#if OPGEN_HAS_MASKS
+#if OPGEN_X86_BITS == 512 && !defined(OPGEN_SANITIZE)
+// `count` is below 16, and may be negative.
+OPGEN_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1u << greater(count, 0)) - 1); }
+
 template <class S, int N>
 OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
-  const __mmask16 mask = first_lanes(lesser(count, N));
+  const __mmask16 mask = first_lanes(count);
   const auto start_of = [](auto loaded) OPGEN_LAMBDA {
     Raw<S, N> raw;
     std::memcpy(&raw, &loaded, sizeof raw);
@@ -71,7 +57,7 @@ OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
 
 template <class S, int N>
 OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
-  const __mmask16 mask = first_lanes(lesser(count, N));
+  const __mmask16 mask = first_lanes(count);
   const auto filling = [=](auto stored) OPGEN_LAMBDA {
     std::memcpy(&stored, &raw, sizeof raw);
     return stored;
@@ -121,7 +107,7 @@ OPGEN_INLINE Vec<T, N> load_adjacent(const S* data, int count) {
             load_adjacent<T, N / 2, Partial>(data + N / 2, count - N / 2)};
   } else {
     Raw<S, N> raw;
-    if (Partial && (OPGEN_HAS_MASKS || count < N)) {
+    if (Partial && count < N) {
       raw = read_start<S, N>(data, count);
     } else {
       raw = *reinterpret_cast<const typename RawOf<S, N>::Loose*>(data);

@@ -74,7 +74,8 @@ OPGEN_INLINE void one_by_one(F* to, int64_t pitch, const S* from, int64_t rows, 
     const int64_t end = clip(ceiling_divide(greater<int64_t>(columns.size - first, 0), stride), begin, columns.count);
     for (int64_t row = 0; row < rows; ++row) {
       F* const line = to + (row * stride + phase) * pitch;
-      for (int64_t column = 0; column < columns.count; column += kWidth<F>) write(line + column, splat<F, kWidth<F>>(fill));
+      for (int64_t column = 0; column < columns.count; column += kWidth<F>)
+        write(line + column, splat<F, kWidth<F>>(fill));
 #pragma GCC unroll 4
       for (int64_t column = begin; column < end; ++column) {
         line[column] = load<F>(from + (row * row_stride + first + column * stride));

@@ -198,7 +198,8 @@ OPGEN_INLINE void dots(Matrix<F> result, Matrix<const F> left, Matrix<const S> r
       factors[row] = load_adjacent<F, W, is_partial>(left.data + row * left.stride + k, static_cast<int>(depth - k));
     }
     OPGEN_UNROLLED for (int column = 0; column < Columns; ++column) {
-      const auto b = load_adjacent<F, W, is_partial>(right.data + column * right.stride + k, static_cast<int>(depth - k));
+      const auto b =
+          load_adjacent<F, W, is_partial>(right.data + column * right.stride + k, static_cast<int>(depth - k));
       OPGEN_UNROLLED for (int row = 0; row < Rows; ++row) {
         sums[row * Columns + column] = same::multiply_add(factors[row], b, sums[row * Columns + column]);
       }
@@ -221,7 +222,8 @@ OPGEN_SHARED void dots_across(Matrix<F> result, Matrix<const F> left, Matrix<con
   constexpr int64_t kSlab = kPackedDepth * kWidth<F>;
   for (int64_t column = 0; column + Columns <= columns; column += Columns) {
     for (int64_t k = 0; k < depth; k += kSlab) {
-      dots<Rows, Columns>(result.from(0, column), left.from(0, k), right.from(column, k), lesser(depth - k, kSlab), k > 0);
+      dots<Rows, Columns>(result.from(0, column), left.from(0, k), right.from(column, k), lesser(depth - k, kSlab),
+                          k > 0);
     }
   }
 }
@@ -237,7 +239,8 @@ __attribute__((noinline)) void along_depth(Matrix<F> result, Matrix<const F> lef
       dots_across<1, 4>(result.from(row, 0), left.from(row, 0), right, done = fours, sizes.depth);
     }
     for (const int64_t end = row + count; row < end; ++row) {
-      dots_across<1, 1>(result.from(row, done), left.from(row, 0), right.from(done, 0), sizes.columns - done, sizes.depth);
+      dots_across<1, 1>(result.from(row, done), left.from(row, 0), right.from(done, 0), sizes.columns - done,
+                        sizes.depth);
     }
   }
 }

@@ -230,9 +230,9 @@ class Across {
  public:
   template <int N, bool Partial, class... X>
   OPGEN_INLINE void add(Lanes<F, N, Partial> lanes, X... operands) {
-    if constexpr (!Partial) {
+    if constexpr (N > kTailLanes) {
       whole_.add(operands...);
-    } else if ((OPGEN_HAS_MASKS && kMethod == Method::plain) || lanes.is_short()) {
+    } else if (lanes.is_short()) {
       tail_.add_where(lanes.active(), operands...);
     } else {
       tail_.add(operands...);

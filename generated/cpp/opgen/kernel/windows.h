@@ -5,7 +5,8 @@
 
 namespace opgen::OPGEN_ISA {
 
-// In place of the size of an axis whose positions are known to be inside it.
+// In place of the size of an axis whose positions are known to be inside it. It is in a buffer that has a spare row, so
+// a short step may read a whole vector.
 struct Unbounded {};
 
 template <class Offset, class Position, class Size>
@@ -101,7 +102,8 @@ template <int N, int Step, class S>
 OPGEN_INLINE Vec<float, N> read_edge(const S* row, int64_t first, int64_t size, float fill) {
   constexpr int W = kWidth<float>;
   if constexpr (N != W) {
-    return {read_edge<N / 2, Step>(row, first, size, fill), read_edge<N / 2, Step>(row, first + N / 2 * Step, size, fill)};
+    return {read_edge<N / 2, Step>(row, first, size, fill),
+            read_edge<N / 2, Step>(row, first + N / 2 * Step, size, fill)};
   } else if constexpr (Step == 1) {
     return read_within(row, first, size, fill);
   } else {
@@ -125,7 +127,12 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
     }
   };
   if constexpr (std::is_same_v<Size, Unbounded>) {
-    return whole(data + (base + (at.offset + first) * int64_t{unit}));
+    const S* const from = data + (base + (at.offset + first) * int64_t{unit});
+    if constexpr (kIsPlain && std::is_same_v<Unit, Stride<1>>) {
+      return load<T>(Lanes<float, N, false>{first, N}, from);
+    } else {
+      return whole(from);
+    }
   } else {
     if (OPGEN_UNLIKELY(at.offset < 0)) return as<V>(fill);
     const S* const row = data + (base + at.offset * int64_t{unit});
@@ -150,10 +157,12 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
 
 // One register of lanes from a row: by a permute if they lie within two registers of the first, and else one by one.
 template <int N, class S>
-OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill, int count) {
+OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill,
+                                    int count) {
   constexpr int W = kWidth<float>;
   if constexpr (N != W) {
-    return {read_row(row, size, positions.low, fill.low, count), read_row(row, size, positions.high, fill.high, count - N / 2)};
+    return {read_row(row, size, positions.low, fill.low, count),
+            read_row(row, size, positions.high, fill.high, count - N / 2)};
   } else {
     const int64_t first = lesser<int64_t>(to_raw(positions.low)[0], size - 2 * W);
     const Vec<int64_t, W> from_first = positions - first;
