@@ -71,6 +71,9 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
         reached = walk(roots_of([statement]), lambda value: () if value in known else value.args)
         inner = depending_on(made_within(statement), reached) if body_of(statement) else set()
         ready = [value for value in reached if value.axes <= bound and value not in inner and value not in known]
+        waiting = {value for value in ready if value.args}
+        # What is loaded before a branch takes registers across it.
+        ready.sort(key=lambda value: not (_may_be_absent(value, version) and set(value.args).isdisjoint(waiting)))
         due.append([value for value in ready if not is_free(value)])
         later = [value for value in reached if value not in known and not (value.axes <= bound and value not in inner)]
         uses.update(statement.operands)
@@ -100,6 +103,11 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
             statement = with_body(statement, _bind(body_of(statement), version, inside, inner_known))
         bound_body.append(statement)
     return tuple(bound_body)
+
+
+def _may_be_absent(value: Value, version: Version) -> bool:
+    place = place_of(value)
+    return bool(place and isinstance(place.memory, str) and version.op.tensor(place.memory).default is not None)
 
 
 def _is_costly(value: Value) -> bool:

@@ -73,7 +73,8 @@ def keep_for_later(version: Version, target: Target) -> Version:
     """Within a loop, stores what a later one would compute again, such as the `exp` of a softmax."""
 
     def is_worth(parts: list[Value], outer: Nest) -> bool:
-        return _cost(version, parts, outer) >= _WORTH_KEEPING
+        # A block's rows are short, so what is kept stays in the first cache.
+        return _cost(version, parts, outer) >= (_WORTH_HOISTING if version.is_in_blocks else _WORTH_KEEPING)
 
     def within(body: Body, outer: Nest) -> Body:
         done: list[Statement] = []

@@ -41,21 +41,13 @@ def _rows_and_columns(version: Version) -> tuple[str, str] | None:
     for reduction in values:
         if not isinstance(reduction, Reduction) or reduction.axes & scanned:
             continue
-        reads = _reads(reduction)
-        operands = [each.axes for each in reads]
-        # A window of whole rows of channels shares its weights, though it reads each row and column itself.
-        own = [each.axes for each in reads if not (len(reads) > 1 and _is_window_of_rows(each))]
+        operands = [each.axes for each in _reads(reduction)]
         for columns in reversed(space.ordered(reduction.axes - {OUTER})):
             for rows in reversed(space.ordered(reduction.axes & stored - {OUTER, columns})):
-                has_both = any({rows, columns} <= axes for axes in own)
+                has_both = any({rows, columns} <= axes for axes in operands)
                 if not has_both and all(any(axis in axes for axes in operands) for axis in (rows, columns)):
                     return rows, columns
     return None
-
-
-def _is_window_of_rows(read: Value) -> bool:
-    is_by_data = any(isinstance(value, Load | Gather | Lookup) for value in walk(read.args))
-    return isinstance(read, Gather) and not read.slide and not is_by_data
 
 
 def _reads(reduction: Reduction) -> list[Value]:

@@ -74,10 +74,10 @@ void run_short_D(const Call& call) {
           const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
           Tile<F, decltype(inner_i)::kLanes> y_tile;
           for (int64_t d = first_d; d < first_d + steps; ++d) {
+            const auto bias_d = load_or<F>(F(0.0), bias, d);
             const auto total_d = load<F>(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>);
             const auto centred = total_d - mean_total;
             const auto weight_d = load<F>(weight + d);
-            const auto bias_d = load_or<F>(F(0.0), bias, d);
             y_tile.set(d - first_d, multiply_add(centred * rsqrt_result, weight_d, bias_d));
           }
           y_tile.flush(inner_i, y + (outer_i * inner + inner_i.first) * D + first_d, steps, D);
@@ -146,10 +146,10 @@ void run_general(const Call& call) {
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(D) + F(epsilon));
         // centred = total - mean(total, D)
         each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+          const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
           const auto total_d = load<F>(d, total_row + d.first);
           const auto centred = total_d - mean_total;
           const auto weight_d = weight_row.at(d, weight + d.first);
-          const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
           store(d, y + (outer_i * inner + inner_i) * D + d.first,
               multiply_add(centred * rsqrt_result, weight_d, bias_d));
           prefetch_row(d, residual, residual_start * D + (inner_i * D * residual_moves + d.first) + D * residual_moves,

@@ -39,9 +39,9 @@ void run_mode_is_mean(const Call& call) {
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t k = 0; k < K; ++k) {
+          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
           const auto chosen = load<int64_t>(chosen_buffer + k);
           const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, chosen, F(0.0));
-          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
           running_sum.add(table_value, weights_k);
           carry_at(k, running_sum);
         }
@@ -81,9 +81,9 @@ void run_mode_is_not_mean(const Call& call) {
         // total = sum(take(table, V=ids) * weights, K)
         Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t k = 0; k < K; ++k) {
+          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
           const auto chosen = load<int64_t>(chosen_buffer + k);
           const auto table_value = gather<F>(d, table, d.first, Stride<1>{}, Stride<1>{}, chosen, F(0.0));
-          const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
           running_sum.add(table_value, weights_k);
           carry_at(k, running_sum);
         }

@@ -33,8 +33,8 @@ void run_approximate_is_tanh_short_D(const Call& call) {
         Tile<F, decltype(i)::kLanes> y_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
           // h = x + bias
-          const auto x_d = x_tile.get(d - first_d);
           const auto bias_d = load_or<F>(F(0.0), bias, d);
+          const auto x_d = x_tile.get(d - first_d);
           const auto h = x_d + bias_d;
           const auto sigmoid_h_times_total = sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
           const auto fast = h * sigmoid_h_times_total;
@@ -66,8 +66,8 @@ void run_approximate_is_tanh(const Call& call) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         // h = x + bias
-        const auto x_d = load<F>(d, x + i * D + d.first);
         const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+        const auto x_d = load<F>(d, x + i * D + d.first);
         const auto h = x_d + bias_d;
         const auto sigmoid_h_times_total = sigmoid(h * multiply_add(product, h * h, sqrt_ratio));
         const auto fast = h * sigmoid_h_times_total;
@@ -99,8 +99,8 @@ void run_approximate_is_not_tanh_short_D(const Call& call) {
         Tile<F, decltype(i)::kLanes> y_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
           // h = x + bias
-          const auto x_d = x_tile.get(d - first_d);
           const auto bias_d = load_or<F>(F(0.0), bias, d);
+          const auto x_d = x_tile.get(d - first_d);
           const auto h = x_d + bias_d;
           const auto erf_h_times_sqrt_0_5 = erf(h * sqrt_0_5);
           const auto exact = F(0.5) * h * (F(1.0) + erf_h_times_sqrt_0_5);
@@ -131,8 +131,8 @@ void run_approximate_is_not_tanh(const Call& call) {
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         // h = x + bias
-        const auto x_d = load<F>(d, x + i * D + d.first);
         const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
+        const auto x_d = load<F>(d, x + i * D + d.first);
         const auto h = x_d + bias_d;
         const auto erf_h_times_sqrt_0_5 = erf(h * sqrt_0_5);
         const auto exact = F(0.5) * h * (F(1.0) + erf_h_times_sqrt_0_5);

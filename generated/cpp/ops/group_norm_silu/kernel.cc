@@ -66,9 +66,9 @@ void run_short(const Call& call) {
         // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / C_times_batch + F(epsilon));
         each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+          const auto bias_c = load_or<F>(F(0.0), c, bias, groups_i * C + c.first);
           const auto weight_c = load<F>(c, weight + groups_i * C + c.first);
           const auto gain = weight_c * rsqrt_result;
-          const auto bias_c = load_or<F>(F(0.0), c, bias, groups_i * C + c.first);
           for (int64_t first_i = 0; first_i < batch; first_i += kWidth<F>) {
             const int64_t steps = lesser<int64_t>(batch - first_i, kWidth<F>);
             Tile<F, decltype(c)::kLanes> x_tile;
@@ -134,9 +134,9 @@ void run_general(const Call& call) {
         // gain = weight * rsqrt(mean(centred * centred, C, ...) + epsilon)
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / C_times_batch + F(epsilon));
         for (int64_t c = 0; c < C; ++c) {
+          const auto bias_c = load_or<F>(F(0.0), bias, groups_i * C + c);
           const auto weight_c = load<F>(weight + groups_i * C + c);
           const auto gain = weight_c * rsqrt_result;
-          const auto bias_c = load_or<F>(F(0.0), bias, groups_i * C + c);
           each_vector<F, kVectorsOfBatch>(0, batch, [&](auto i) {
             // centred = x - mean(x, C, ...)
             const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);

@@ -48,10 +48,10 @@ void run_short_H_W(const Call& call) {
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(C) + F(epsilon));
         // centred = x - mean(x, C)
         for (int64_t c = 0; c < C; ++c) {
+          const auto bias_c = load_or<F>(F(0.0), bias, c);
           const auto x_c = load<F>(n, x_buffer + c * kStep<F, kVectorsOfN>);
           const auto centred = x_c - mean_x;
           const auto weight_c = load<F>(weight + c);
-          const auto bias_c = load_or<F>(F(0.0), bias, c);
           store(n, y + (n.first * C + c) * H * W + h_w, multiply_add(centred * rsqrt_result, weight_c, bias_c),
               C * (H * W));
         }
@@ -98,10 +98,10 @@ void run_general(const Call& call) {
         const auto rsqrt_result = rsqrt(running_sum_centred_squared.result() / to<F>(C) + F(epsilon));
         // centred = x - mean(x, C)
         for (int64_t c = 0; c < C; ++c) {
+          const auto bias_c = load_or<F>(F(0.0), bias, c);
           const auto x_c = load<F>(h_w, x + (n * C + c) * H * W + h_w.first);
           const auto centred = x_c - mean_x;
           const auto weight_c = load<F>(weight + c);
-          const auto bias_c = load_or<F>(F(0.0), bias, c);
           store(h_w, y + (n * C + c) * H * W + h_w.first, multiply_add(centred * rsqrt_result, weight_c, bias_c));
           prefetch_panel(h_w, y, (n * C + c) * H * W + h_w.first);
         }

@@ -40,9 +40,9 @@ void run_short_D(const Call& call) {
         const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> y_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto bias_d = load_or<F>(F(0.0), bias, d);
           const auto x_d = load<F>(i, x_buffer + d * kStep<F, kVectorsOfBatch>);
           const auto weight_d = load<F>(weight + d);
-          const auto bias_d = load_or<F>(F(0.0), bias, d);
           y_tile.set(d - first_d, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
         }
         y_tile.flush(i, y + i.first * D + first_d, steps, D);
@@ -79,9 +79,9 @@ void run_general(const Call& call) {
       }, running_sum);
       const auto rsqrt_mean_x_squared = rsqrt(running_sum.result() / to<F>(D) + F(epsilon));
       each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
         const auto x_d = x_row.at(d, x + i * D + d.first);
         const auto weight_d = weight_row.at(d, weight + d.first);
-        const auto bias_d = bias_row.at(F(0.0), d, bias, d.first);
         store(d, y + i * D + d.first, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
         prefetch_row(d, x, i * D + d.first + D, D);
       });
