@@ -30,10 +30,9 @@ CHAIN = 200
 def timed(rows, threads=1):
     """Each row's best times. A row is visited in every sweep, since a busy spell can outlast one visit."""
     results = {title: dict.fromkeys(calls, math.inf) for title, calls in rows.items()}
-    sweeps = SWEEPS if threads == 1 else SWEEPS // 2
-    for sweep in range(sweeps):
+    for sweep in range(SWEEPS):
         for title, calls in rows.items():
-            print(f"[{sweep + 1}/{sweeps}] {title}", file=sys.stderr, flush=True)
+            print(f"[{sweep + 1}/{SWEEPS}] {title}", file=sys.stderr, flush=True)
             for name, seconds in best_times(calls, SECONDS, threads).items():
                 results[title][name] = min(results[title][name], seconds * 1e6)
     return results

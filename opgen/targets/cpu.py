@@ -7,8 +7,14 @@ from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
 from opgen.passes.cpu.channels import gather_channels_last
-from opgen.passes.cpu.integers import convert_before_picking, look_up_nibbles, narrow_integers, shift_for_division
-from opgen.passes.cpu.jamming import jam_columns, jam_rows
+from opgen.passes.cpu.integers import (
+    convert_before_picking,
+    load_bytes_as_floats,
+    look_up_nibbles,
+    narrow_integers,
+    shift_for_division,
+)
+from opgen.passes.cpu.jamming import jam_columns, jam_rows, prefetch_next_group
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
 from opgen.passes.cpu.products import block_products, keep_constants_packed, multiply_into_outputs
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
@@ -47,6 +53,7 @@ PASSES = (
     Pass(convert_before_picking),
     Pass(narrow_integers),
     Pass(look_up_nibbles),
+    Pass(load_bytes_as_floats),
     # Plain loops, which are right for every program.
     Pass(build_loops, is_required=True),
     # On the loops.
@@ -64,6 +71,7 @@ PASSES = (
     Pass(accumulate_products),
     Pass(prefetch_rows),
     Pass(prefetch_panels),
+    Pass(prefetch_next_group),
     Pass(share_between_threads),
     Pass(share_accumulators),
     Pass(reuse_taps),
@@ -103,6 +111,7 @@ CPU = Target(
         few_rows=4,
         packed_columns=64,
         packed_depth=256,
+        computed_columns=32,
         most_rows=384,
         least_rows=48,
         result_room=48 << 10,

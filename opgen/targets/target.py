@@ -61,6 +61,8 @@ class Products(NamedTuple):
     """Up to this many, packing the right operand does not pay."""
     packed_columns: int
     packed_depth: int
+    computed_columns: int
+    """Of a right operand that is computed for its whole depth, which should stay in the second cache."""
     most_rows: int
     least_rows: int
     result_room: int

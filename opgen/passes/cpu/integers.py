@@ -79,6 +79,18 @@ def narrow_integers(version: Version, target: Target) -> Version:
     return version.rewritten(rule)
 
 
+def load_bytes_as_floats(version: Version, target: Target) -> Version:
+    """A byte that is only wanted as a float is loaded as one, so that tiles can part the channels of an image."""
+
+    def rule(value: Value) -> Value | None:
+        match value:
+            case Convert(Load(place, "int32"), "float") if version.op.tensor(place.name).dtype in ("uint8", "int8"):
+                return Load(place, "float")
+        return None
+
+    return version.rewritten(rule)
+
+
 def look_up_nibbles(version: Version, target: Target) -> Version:
     """Four bits, less their zero point, become a float by one permute."""
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from opgen.loops.algebra import ONE, call
 from opgen.loops.naming import axis_name
 from opgen.loops.space import OUTER, Axis
-from opgen.loops.statements import Statement, Store
+from opgen.loops.statements import Loop, Nest, PrefetchRow, Statement, Store, map_loops, with_body
 from opgen.loops.values import Gather, Load, Lookup, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import store_at
 from opgen.passes.blocks import bound_by
 from opgen.passes.cpu.products.factors import columns_for, lies_along_depth, split
+from opgen.passes.strides import is_adjacent, own_accesses
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scan
 from opgen.targets.target import Target
@@ -100,3 +101,21 @@ def jam_columns(version: Version, target: Target) -> Version:
             if sides and lies_along_depth(sides.right, columns, value.over):
                 return _jammed(version, columns)
     return version
+
+
+def prefetch_next_group(version: Version, target: Target) -> Version:
+    """Rows that are read side by side end before the processor can follow them, so the next ones are asked for."""
+
+    def prefetching(nest: Nest) -> list[Loop]:
+        loop = nest[-1]
+        groups = [each.axis for each in nest if version.space[each.axis].is_scalar]
+        if not loop.is_peeled or not groups:
+            return [loop]
+        hints = [
+            PrefetchRow(access.place, call("multiply", _ROWS, stride), loop.end)
+            for access in own_accesses(nest)
+            if is_adjacent(access, loop.axis) and (stride := access.place.stride_along(groups[-1]))
+        ]
+        return [with_body(loop, [*loop.body, *hints])]
+
+    return version.with_body(map_loops(version.body, prefetching))

@@ -45,6 +45,12 @@ constexpr int kPanel = 2 * kWidth<F>;
 // The depth that a few rows take at a time from an operand that is not packed. Each is a stream for the processor.
 constexpr int64_t kStreams = 16;
 
+// It never faults, so the place may lie past a tensor.
+template <class S>
+OPGEN_INLINE void ask_for(const S* data, int64_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + ahead * sizeof(S)));
+}
+
 // A panel has its columns side by side, and `step` elements from one step of the depth to the next.
 template <class F>
 struct Panel {
@@ -61,6 +67,11 @@ OPGEN_INLINE void tile(F* result, int64_t stride, Matrix<const F> left, Panel<F>
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k, a += left.depth_stride, b += right.step) {
     const Vec<F, W> b_low = read<F, W>(b), b_high = read<F, W>(b + W);
+    // A few rows use the right operand up faster than memory brings it.
+    if constexpr (1 < Rows && Rows <= kFewRows) {
+      ask_for(b, kStreams * right.step);
+      if constexpr (W * sizeof(F) == kCacheLine) ask_for(b + W, kStreams * right.step);
+    }
     OPGEN_UNROLLED for (int row = 0; row < Rows; ++row) {
       const Vec<F, W> factor = splat<F, W>(a[row * left.stride]);
       low[row] = same::multiply_add(factor, b_low, low[row]);
@@ -186,6 +197,8 @@ __attribute__((noinline)) void packed(Matrix<F> result, Matrix<const F> left, Ma
   }
 }
 
+constexpr int64_t kColumnsAhead = 8;
+
 // Lanes run along the depth, on which both operands lie.
 template <int Rows, int Columns, class F, class S>
 OPGEN_INLINE void dots(Matrix<F> result, Matrix<const F> left, Matrix<const S> right, int64_t depth, bool adds) {
@@ -198,6 +211,7 @@ OPGEN_INLINE void dots(Matrix<F> result, Matrix<const F> left, Matrix<const S> r
       factors[row] = load_adjacent<F, W, is_partial>(left.data + row * left.stride + k, static_cast<int>(depth - k));
     }
     OPGEN_UNROLLED for (int column = 0; column < Columns; ++column) {
+      ask_for(right.data + column * right.stride + k, kColumnsAhead * right.stride);
       const auto b =
           load_adjacent<F, W, is_partial>(right.data + column * right.stride + k, static_cast<int>(depth - k));
       OPGEN_UNROLLED for (int row = 0; row < Rows; ++row) {

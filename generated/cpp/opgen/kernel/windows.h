@@ -167,7 +167,11 @@ OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> 
     const int64_t first = lesser<int64_t>(to_raw(positions.low)[0], size - 2 * W);
     const Vec<int64_t, W> from_first = positions - first;
     const auto beyond = same::bit_and(same::bit_or(from_first.low, from_first.high), splat<int64_t, W / 2>(-2 * W));
-    if (first >= 0 && !any(beyond != 0)) return read_near(row + first, narrow(from_first));
+    if (first >= 0 && !any(beyond != 0)) {
+      // Rows are mostly read in order, one or two at a time.
+      prefetch(Lanes<float, 2 * W, false>{}, row, first + 2 * size);
+      return read_near(row + first, narrow(from_first));
+    }
     const Spilled<int64_t, W> each(positions);
     Spilled<float, W> values(fill);
     const auto element = [&](int lane) OPGEN_LAMBDA {

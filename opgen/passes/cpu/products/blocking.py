@@ -130,7 +130,7 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
         panel = Named("packed columns", sizes.packed_columns)
         if all(_computes_only_right(version, *each, down.inner) for each in _products(version, (down.inner,)).items()):
             # Each panel is then computed once, and used by all the rows while it is in cache.
-            version, across = in_blocks(version, (columns[0],), panel)
+            version, across = in_blocks(version, (columns[0],), Named("computed columns", sizes.computed_columns))
             version = replace(version, space=version.space.moved(across.outer, before=down.outer))
         else:
             version, across = in_blocks(version, (columns[0],), call("block_length", total, most, panel))
