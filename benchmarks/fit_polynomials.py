@@ -1,4 +1,4 @@
-"""Prints the float32 polynomial coefficients of `opgen/kernel/math.h`.
+"""Prints the float32 polynomial coefficients of `math.h` and `more_math.h` in `opgen/kernel`.
 
 Each is a weighted minimax fit, found by Lawson's iteration. Coefficients are rounded to float32 one at a time, lowest
 first, and the rest are fitted again so that they absorb the rounding.
@@ -27,6 +27,19 @@ def fit(name, target, weight, low, high, terms):
     print(f"{name}, relative error {error:.2g}:", ", ".join(f"{np.float32(c)!s}f" for c in coefficients))
 
 
+def fit_odd(name, function, high, terms):
+    """The P of `function(x) = x + x^3 P(x^2)`."""
+    root = np.sqrt
+    fit(
+        name,
+        lambda s: (function(root(s)) / root(s) - 1) / s,
+        lambda s: s**1.5 / function(root(s)),
+        1e-6,
+        high**2,
+        terms,
+    )
+
+
 def main():
     half = math.log(2) / 2 + 1e-4
     erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
@@ -38,6 +51,18 @@ def main():
     fit("sin", lambda s: (np.sin(root(s)) / root(s) - 1) / s, lambda s: s**1.5 / np.sin(root(s)), 1e-6, 2.52, 4)
     fit("exp2m1", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.expm1(r * math.log(2)), -0.5, 0.5, 6)
     fit("erf", lambda a: np.log2(erfc(a)) / a, lambda a: a * math.log(2) * erfc(a) / erf(a), 1e-6, 3.92, 9)
+    fit("exp2", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.exp2(r), -0.5, 0.5, 6)
+    fit_odd("tan", np.tan, 0.79, 6)
+    fit_odd("asin", np.arcsin, 0.5, 5)
+    fit_odd("atan", np.arctan, 1, 8)
+    fit_odd("sinh", np.sinh, half, 2)
+    fit("cosh", lambda s: (np.cosh(root(s)) - 1) / s, lambda s: s / np.cosh(root(s)), 1e-6, half**2, 3)
+
+    def erfc_exponent(q):
+        a = 2 * q / (1 - q)
+        return (np.log((1 + a) * erfc(a)) + a * a) / q
+
+    fit("erfc", erfc_exponent, lambda q: q, 1e-6, 9.36 / 11.36, 10)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,9 @@ EXACT = {
     "expm1": np.expm1,
     "log1p": np.log1p,
     "softplus": lambda x: np.logaddexp(x, 0),
+    "erfc": lambda x: np.array(list(map(math.erfc, x.astype(np.float64).tolist()))),
+    **{name: getattr(np, name) for name in ("exp2", "log2", "log10", "tan", "sinh", "cosh")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 MOST_ULPS = 4
 
@@ -49,8 +52,10 @@ def arguments(dtype):
     anywhere = rng.integers(0, np.iinfo(bits).max, 300_000, bits).view(dtype)
     dense = [rng.uniform(-limit, limit, 150_000) for limit in (1, 5, 100, 30_000)]
     places = [0, 1, 2 / 3, 4 / 3, 3.92, 9, 87.3, 88, 88.376, 88.7228, 103.9, 120, 709.78, 2e4, info.tiny, info.max]
-    places = np.array(places + [turn * math.pi / 2 for turn in range(1, 14_000)], dtype)
+    places += [0.5, 9.19, 9.36, 26.5, 89.41598, 126, 127.5, 128, 150, 700, 710.47586, 1000, 1024, 2**30]
+    places = np.array(places + [turn * math.pi / 4 for turn in range(1, 28_000)], dtype)
     near = (places.view(bits)[:, None] + np.arange(-2, 3).astype(bits)).view(dtype).ravel()
+    dense.append(rng.choice([-1, 1], 50_000) + rng.uniform(-1, 1, 50_000) * 2 ** rng.uniform(-info.nmant, 0, 50_000))
     return np.concatenate([anywhere, *dense, near, -near, [np.nan, np.inf, -np.inf]], dtype=dtype)
 
 
@@ -87,6 +92,19 @@ def check_exact_points(ops):
     assert run_op(ops, "erf", huge).tolist() == run_op(ops, "tanh", huge).tolist() == [-1, -1, 1, 1]
     assert run_op(ops, "sigmoid", huge)[[0, 3]].tolist() == [0, 1]
     assert run_op(ops, "exp", huge)[[0, 3]].tolist() == [0, np.inf]
+    for dtype in (np.float32, np.float64):
+        info, zeros = np.finfo(dtype), dtype([0.0, -0.0])
+        for name in ("tan", "asin", "atan", "sinh", "asinh", "atanh"):
+            assert_same_bits(run_op(ops, name, zeros), zeros)
+        for name in ("exp2", "cosh", "erfc"):
+            assert_same_bits(run_op(ops, name, zeros), dtype([1, 1]))
+        for name in ("log2", "log10", "acos", "acosh"):
+            assert_same_bits(run_op(ops, name, dtype([1])), zeros[:1])
+        assert run_op(ops, "erfc", dtype([-1e30, -30, 30, 1e30])).tolist() == [2, 2, 0, 0]
+        whole = np.arange(info.minexp - info.nmant, info.maxexp)
+        assert_same_bits(run_op(ops, "exp2", dtype(whole)), np.ldexp(dtype(1), whole))
+        assert_same_bits(run_op(ops, "log2", np.ldexp(dtype(1), whole)), dtype(whole))
+        assert run_op(ops, "log10", dtype([10**k for k in range(19)])).tolist() == list(range(19))
 
 
 @pytest.mark.parametrize("isa", ISAS)

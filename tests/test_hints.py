@@ -26,7 +26,7 @@ def reference(folder, name, text):
     return import_package(cached_package(write_specs(folder, name, text), with_library=False).folder).reference
 
 
-@pytest.mark.parametrize("function", ["softmin", "cummax", "log2", "tan", "erfinv", "sort"])
+@pytest.mark.parametrize("function", ["softmin", "cummax", "sinc", "arctan", "erfcx", "erfinv", "sort"])
 def test_a_missing_function_is_not_taken_for_a_misspelling(tmp_path, function):
     message = refusal(write_specs(tmp_path, "hints", spec(f"y = {function}(x)")))
     assert "unknown function" in message and "did you mean" not in message

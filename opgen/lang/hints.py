@@ -1,4 +1,4 @@
-"""What to say of a function that `compute` lacks. A near name is often other math: `tan` is no misspelt `tanh`."""
+"""What to say of a function that `compute` lacks. A near name is often other math: `sinc` is no misspelt `sin`."""
 
 from __future__ import annotations
 
@@ -10,24 +10,19 @@ MATRIX_PRODUCT = "axes line up by name, so a matrix product is `sum(a * b, K)`"
 # Functions of NumPy and torch, as `compute` says them.
 RECIPES = {
     "absolute fabs": "abs(x)",
-    "acos arccos": "atan2(sqrt((1 - x) * (1 + x)), x)",
-    "acosh arccosh": "log(x + sqrt((x - 1) * (x + 1)))",
     "amax": "max(x, D)",
     "amin": "min(x, D)",
+    "arccos": "acos(x)",
+    "arccosh": "acosh(x)",
+    "arcsin": "asin(x)",
+    "arcsinh": "asinh(x)",
+    "arctan": "atan(x)",
     "arctan2": "atan2(a, b)",
-    "asin arcsin": "atan2(x, sqrt((1 - x) * (1 + x)))",
-    "asinh arcsinh": "sign(x) * log1p(abs(x) + x * x / (1 + sqrt(x * x + 1)))",
-    "atan arctan": "atan2(x, 1)",
-    "atanh arctanh": "(log1p(x) - log1p(-x)) / 2",
+    "arctanh": "atanh(x)",
     "clamp": "clip(x, low, high)",
-    "cosh": "(exp(x) + exp(-x)) / 2",
     "elu": "where(x > 0, x, expm1(x))",
-    "erfc": "1 - erf(x)",
-    "exp2": "2.0 ** x",
     "expit": "sigmoid(x)",
     "hypot": "sqrt(a * a + b * b)",
-    "log10": "log(x) / log(10)",
-    "log2": "log(x) / log(2)",
     "logit": "log(x / (1 - x))",
     "logsigmoid": "-softplus(-x)",
     "logsumexp": "max(x, D) + log(sum(exp(x - max(x, D)), D))",
@@ -37,12 +32,10 @@ RECIPES = {
     "reciprocal": "1 / x",
     "rint": "round(x)",
     "sgn": "sign(x)",
-    "sinh": "(expm1(x) - expm1(-x)) / 2",
     "softmin": "softmax(-x, D)",
     "softsign": "x / (1 + abs(x))",
     "square": "x ** 2",
     "std": "sqrt(var(x, D))",
-    "tan": "sin(x) / cos(x)",
     "trunc fix": "sign(x) * floor(abs(x))",
 }
 _ADVICE = {

@@ -27,6 +27,8 @@ _STEPS = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "sign": np.sign}
 _MONOTONIC = {name: getattr(np, name) for name in ["sqrt", "exp", "expm1", "log", "log1p", "tanh"]}
 _MONOTONIC |= {"erf": math.erf, "rsqrt": lambda a: 1 / np.sqrt(a), "sigmoid": lambda a: 1 / (1 + np.exp(-a))}
 _MONOTONIC["softplus"] = lambda a: np.logaddexp(a, 0)
+_MONOTONIC |= {name: getattr(np, name) for name in ["exp2", "log2", "log10", "sinh"]} | {"erfc": math.erfc}
+_MONOTONIC |= {f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]}
 
 
 def wrapped(number, bits=64, is_signed=True):
@@ -105,6 +107,14 @@ class Floats:
             return NAN if value != value else None if agreed(steps) is None else (steps[0], 0.0)
         if op in ("sin", "cos"):
             return self._inexact(getattr(math, op)(value), error + 2 * self.ulp, 2) if math.isfinite(value) else NAN
+        if op == "tan":
+            return self._tangent(args[0]) if math.isfinite(value) else NAN
+        if op == "cosh":
+            least = [0.0] if abs(value) < error else []
+            return self._spanning(map(np.cosh, [*ends(args[0]), *least]), _FUNCTION_ULPS)
+        if op in ("asin", "acos", "atanh") and abs(value) + 1 < error:
+            # Both ends are outside the domain, which lies between them.
+            return None
         if op in _MONOTONIC:
             # The sign of a zero depends on the order of a sum.
             is_pole = op == "rsqrt" and abs(value) <= error
@@ -139,6 +149,11 @@ class Floats:
         results = [np.power(a, b) for a in ends(base) for b in ends(exponent)]
         size = abs(math.log(abs(results[0]))) if 0 < abs(results[0]) < math.inf else 0
         return self._spanning(results, _FUNCTION_ULPS + 2 * size)
+
+    def _tangent(self, angle):
+        results = list(map(math.tan, ends(angle)))
+        # Within less than a period, it falls only across a pole.
+        return None if angle[1] > 1 or results[0] > results[-1] else self._spanning(results, _FUNCTION_ULPS)
 
     def _angle(self, rise, run):
         if abs(rise[0]) <= rise[1] and run[0] <= run[1]:

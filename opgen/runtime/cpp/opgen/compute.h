@@ -4,6 +4,7 @@
 #include "opgen/kernel/gather.h"
 #include "opgen/kernel/loops.h"
 #include "opgen/kernel/math.h"
+#include "opgen/kernel/more_math.h"
 #include "opgen/kernel/padding.h"
 #include "opgen/kernel/products.h"
 #include "opgen/kernel/rows.h"

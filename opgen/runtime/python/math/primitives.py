@@ -7,6 +7,7 @@ gradient.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,6 +70,25 @@ def _function(
         return getattr(library, name)(a)
 
     return Primitive(name, rule, cost, name, other.get("numpy", eager), other.get("torch", eager), onnx, (partial,))
+
+
+def _inverse(name: str, cost: int, onnx: Spelling, partial: Spelling) -> Primitive:
+    """NumPy before 2.0 knows `asin` only as `arcsin`."""
+    return _function(name, cost, onnx, partial, numpy=lambda np, extra, a: getattr(np, f"arc{name[1:]}")(a))
+
+
+def _one_less_square(torch: Any, a: Any) -> Any:
+    """`1 - a * a` cancels near 1, and the derivative of its factors cancels near 0."""
+    return torch.where(a.abs() < 0.5, 1 - a * a, (1 - a) * (1 + a))
+
+
+# From half the argument, since torch's own sinh and cosh overflow as early as exp does.
+def _sinh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
+    return 2 * torch.sinh(a / 2) * torch.cosh(a / 2)
+
+
+def _cosh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
+    return torch.cosh(a / 2) ** 2 + torch.sinh(a / 2) ** 2
 
 
 def _for_loops(name: str, cost: int, arity: int) -> Primitive:
@@ -287,17 +307,36 @@ _ROWS = [
     ),
     _function("exp", 14, lambda g, a: g.Exp(a), lambda torch, extra, a, y: y),
     _function("expm1", 30, lambda g, a: g.expm1(a), lambda torch, extra, a, y: y + 1),
+    _function("exp2", 14, lambda g, a: g.Pow(2, a), lambda torch, extra, a, y: math.log(2) * y),
     _function("log", 24, lambda g, a: g.Log(a), lambda torch, extra, a, y: 1 / a),
     _function("log1p", 34, lambda g, a: g.log1p(a), lambda torch, extra, a, y: 1 / (1 + a)),
+    _function("log2", 24, lambda g, a: g.logarithm(a, 2), lambda torch, extra, a, y: math.log2(math.e) / a),
+    _function("log10", 26, lambda g, a: g.logarithm(a, 10), lambda torch, extra, a, y: math.log10(math.e) / a),
     _function("sin", 18, lambda g, a: g.Sin(a), lambda torch, extra, a, y: torch.cos(a)),
     _function("cos", 18, lambda g, a: g.Cos(a), lambda torch, extra, a, y: -torch.sin(a)),
+    _function("tan", 28, lambda g, a: g.tan(a), lambda torch, extra, a, y: 1 + y * y),
+    _inverse("asin", 26, lambda g, a: g.asin(a), lambda torch, extra, a, y: _one_less_square(torch, a).rsqrt()),
+    _inverse("acos", 28, lambda g, a: g.acos(a), lambda torch, extra, a, y: -_one_less_square(torch, a).rsqrt()),
+    _inverse("atan", 24, lambda g, a: g.atan(a), lambda torch, extra, a, y: 1 / (1 + a * a)),
+    _function("sinh", 26, lambda g, a: g.sinh(a), _cosh, torch=_sinh),
+    _function("cosh", 24, lambda g, a: g.cosh(a), _sinh, torch=_cosh),
     _function("tanh", 22, lambda g, a: g.Tanh(a), lambda torch, extra, a, y: 1 - y * y),
+    _inverse("asinh", 50, lambda g, a: g.asinh(a), lambda torch, extra, a, y: 1 / torch.hypot(a, torch.ones_like(a))),
+    _inverse("acosh", 44, lambda g, a: g.acosh(a), lambda torch, extra, a, y: (a - 1).rsqrt() * (a + 1).rsqrt()),
+    _inverse("atanh", 42, lambda g, a: g.atanh(a), lambda torch, extra, a, y: 1 / _one_less_square(torch, a)),
     _function(
         "erf",
         24,
         lambda g, a: g.Erf(a),
         lambda torch, extra, a, y: 1.1283791670955126 * torch.exp(-a * a),
         numpy=lambda np, extra, a: extra.erf(a),
+    ),
+    _function(
+        "erfc",
+        50,
+        lambda g, a: g.erfc(a),
+        lambda torch, extra, a, y: -1.1283791670955126 * torch.exp(-a * a),
+        numpy=lambda np, extra, a: np.vectorize(math.erfc, otypes=[a.dtype])(a),
     ),
     _function(
         "sigmoid",
