@@ -109,6 +109,7 @@ set(runtime
   cpp/opgen/host/packings.cc
   cpp/opgen/host/shape_rule.cc
   cpp/opgen/host/sharing.cc
+  cpp/opgen/host/sorting.cc
 )
 add_library(host OBJECT
   ${runtime}

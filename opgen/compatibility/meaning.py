@@ -14,6 +14,7 @@ from opgen.spec.model import ELLIPSIS, Axis, Combination, Formula, Op
 Names = dict[str, str]
 
 _COMMUTATIVE = frozenset("add multiply minimum maximum equal not_equal both either + * == != and or".split())
+_COMMUTATIVE |= {"bit_and", "bit_or", "bit_xor"}
 _CPP_TOKEN = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)|R"(?P<mark>[^(\s]*)\(.*?\)(?P=mark)"|"(\\.|[^"\\])*"|'(\\.|[^'\\])'"""
     r"|[\w.]+|\+\+|--|&&|\|\||\S",
@@ -73,12 +74,27 @@ def _output_keys(program: Program, types: Combination, names: Names, numbers: di
                 return function, tuple(sorted(args) if function in _COMMUTATIVE else args)
             case nodes.Cast(_, dtype):
                 return types[dtype].name if dtype in types else dtype, *args
-            case nodes.Index() | nodes.Scan():
+            case nodes.Index() | nodes.Argsort():
                 return axis(node.axis), *args
+            case nodes.Scan():
+                return axis(node.axis), node.combine, *args
+            case nodes.Scatter(how, over, along):
+                positions = frozenset(zip(map(axis, along), args[1:], strict=False))
+                return how, frozenset(map(axis, over)), node.drops, positions, args[0], *args[1 + len(along) :]
+            case nodes.Item(attribute):
+                return attribute, *args
+            case nodes.Step(level):
+                return level, axis(node.axis)
+            case nodes.Previous(level, position):
+                return level, position, frozenset(map(axis, node.over))
+            case nodes.Loop():
+                return len(node.previous), *args
+            case nodes.Final() | nodes.History():
+                return node.position, *args
             case nodes.Part():
                 return axis(node.axis), node.position, *args
             case nodes.Reduce(how, over):
-                return how, frozenset(map(axis, over)), *args
+                return how, frozenset(map(axis, over)), node.may_be_empty, *args
             case nodes.Take(_, along):
                 return frozenset(zip(map(axis, along), args[1:], strict=False)), args[0], *args[1 + len(along) :]
             case nodes.Convert() | nodes.Choice() | nodes.Stack():

@@ -12,10 +12,12 @@ from opgen.loops.printer import Printer
 from opgen.loops.statements import (
     Body,
     Declare,
+    Deposit,
     Loop,
     Multiply,
     Nest,
     Pad,
+    Sort,
     Store,
     Threads,
     descend,
@@ -68,10 +70,14 @@ def slow_parts(version: Version) -> list[str]:
 def _slow_in(version: Version, nest: Nest) -> Iterator[str]:
     loop, vector = nest[-1], vector_loop_in(nest)
     if not vector:
-        if not any(isinstance(each, Loop | Multiply | Pad) for each in descend(loop.body)):
+        if not any(isinstance(each, Loop | Multiply | Pad | Sort) for each in descend(loop.body)):
             yield f"the innermost loop, over {axis_name(loop.axis)}, takes one element at a time"
         return
     along = axis_name(vector.axis)
+    for each in loop.body:
+        if isinstance(each, Deposit) and is_scattered(each.access, vector.axis):
+            name = Printer(version).memory(each.place.memory)
+            yield f"a scatter: `{name}` is written one lane at a time, along {along}"
     for item in [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]:
         if isinstance(item, Gather) and is_scattered(item, vector.axis):
             yield f"a gather: `{item.place.name}` is read one lane at a time, at positions that vary along {along}"

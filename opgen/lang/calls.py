@@ -13,16 +13,20 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opgen.errors import Fault
-from opgen.lang.functions import Function, steps_of, targets_of
+from opgen.lang.functions import LIBRARY, Function, steps_of
+from opgen.lang.grammar import assigned_names
+from opgen.lang.statements import Statements
 from opgen.runtime.python.math.nodes import Math
 from opgen.spec import limits
 from opgen.spec.dtypes import find_dtype
+from opgen.spec.syntax import Code
 
 if TYPE_CHECKING:
     from opgen.lang.expressions import Expressions
 
 Result: TypeAlias = "Math | list[Math]"
 _LARGEST_COPIED = 40
+_WITH_AXIS_KEYWORDS = ("take", "scatter_sum", "scatter_max", "scatter_min")
 # A call takes as much of Python's stack as this many more levels of an expression.
 _LEVELS_OF_A_CALL = 1
 
@@ -32,7 +36,7 @@ class Passed(ast.Name):
 
 
 class PassedAxis(ast.keyword):
-    """The same, as a keyword of `take`."""
+    """The same, as a keyword of `take` or a scatter."""
 
 
 @dataclass
@@ -44,6 +48,23 @@ class Expansion:
     results: dict[tuple[object, ...], Result] = field(default_factory=dict)
     names: dict[Math, str] = field(default_factory=dict)
     """What the functions call their values."""
+    open_loops: int = 0
+    is_lenient: bool = False
+    """Whether a value may lack an axis that it is to have, while those of a loop's carried values are being found."""
+    doubts: int = 0
+    """How often one has."""
+
+    def count(self, code: Code, place: ast.expr, body: list[ast.stmt]) -> None:
+        """Before a body is read once more."""
+        level, depth = list[ast.AST](body), 0
+        while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+            self.terms, depth = self.terms + len(level), depth + 1
+        if self.depth + depth > limits.EXPRESSION_DEPTH:
+            message = f"with its calls written out, `compute` nests over the limit of {limits.EXPRESSION_DEPTH} levels"
+            raise code.fault(place, message, "let fewer functions call each other")
+        if self.terms > limits.EXPANDED_TERMS:
+            message = f"with its calls written out, `compute` is over the limit of {limits.EXPANDED_TERMS:,} terms"
+            raise code.fault(place, message, "make fewer calls, or split the op")
 
 
 def local(name: str) -> str:
@@ -54,9 +75,10 @@ def local(name: str) -> str:
 def expand(caller: Expressions, function: Function, call: ast.Call) -> Result:
     values: dict[str, Math] = {}
     copied: dict[str, list[ast.expr]] = {}
+    carried = {each.id for each in assigned_names(function.node.body)}
     for name, written in _bound(caller, function, call).items():
         for position, argument in enumerate(written if isinstance(written, tuple) else [written]):
-            if not _is_copied(caller, argument):
+            if name in carried or not _is_copied(caller, argument):
                 own = f"{name}[{position}]" if isinstance(written, tuple) else name
                 values[local(own)], argument = caller.value(argument), ast.Name(own, ast.Load())
             else:
@@ -64,15 +86,19 @@ def expand(caller: Expressions, function: Function, call: ast.Call) -> Result:
             copied.setdefault(name, []).append(argument)
         copied.setdefault(name, [])
     key = (function, *values.values(), *(ast.dump(each) for part in copied.values() for each in part))
-    if key not in caller.expansion.results:
-        _check_limits(caller, function, call)
-        try:
-            caller.expansion.results[key] = _run(caller.within(function, values, call), function, copied)
-        except Fault as fault:
-            if function.is_in_library:
-                raise caller.code.fault(call, fault.message, fault.help) from None
-            raise Fault(fault.message, fault.span, fault.help, (*fault.calls, caller.code.span(call))) from None
-    return caller.expansion.results[key]
+    expansion, doubts = caller.expansion, caller.expansion.doubts
+    if key in expansion.results:
+        return expansion.results[key]
+    expansion.count(caller.code, call, steps_of(function.node))
+    try:
+        result = _run(caller.within(function, values, call), function, copied)
+    except Fault as fault:
+        if function.is_in_library:
+            raise caller.code.fault(call, fault.message, fault.help) from None
+        raise Fault(fault.message, fault.span, fault.help, (*fault.calls, caller.code.span(call))) from None
+    if expansion.doubts == doubts:
+        expansion.results[key] = result
+    return result
 
 
 def _bound(caller: Expressions, function: Function, call: ast.Call) -> dict[str, Any]:
@@ -99,32 +125,23 @@ def _is_copied(caller: Expressions, argument: ast.expr) -> bool:
     return all(caller.op.attribute(caller.resolve(part)) for part in parts if isinstance(part, ast.Name))
 
 
-def _check_limits(caller: Expressions, function: Function, call: ast.Call) -> None:
-    expansion, level, depth = caller.expansion, list[ast.AST](steps_of(function.node)), 0
-    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
-        expansion.terms, depth = expansion.terms + len(level), depth + 1
-    if expansion.depth + depth > limits.EXPRESSION_DEPTH:
-        message = f"with its calls written out, `compute` nests over the limit of {limits.EXPRESSION_DEPTH} levels"
-        raise caller.code.fault(call, message, "let fewer functions call each other")
-    if expansion.terms > limits.EXPANDED_TERMS:
-        message = f"with its calls written out, `compute` is over the limit of {limits.EXPANDED_TERMS:,} terms"
-        raise caller.code.fault(call, message, "make fewer calls, or split the op")
+class _Body(Statements):
+    def check_new(self, target: ast.Name, is_in_loop: bool) -> None:
+        """The definition has been checked."""
+
+    def note(self, target: ast.Name, value: Math, written: ast.expr) -> None:
+        if value.args:
+            self.scope.expansion.names.setdefault(value, target.id)
 
 
 def _run(scope: Expressions, function: Function, copied: Mapping[str, list[ast.expr]]) -> Result:
     scope.expansion.depth += _LEVELS_OF_A_CALL
     try:
-        *assignments, last = steps_of(function.node)
-        for statement in assignments:
-            assert isinstance(statement, ast.Assign)
-            targets, written = targets_of(statement), _with_arguments(scope, statement.value, copied)
-            is_one = isinstance(statement.targets[0], ast.Name)
-            results = [scope.value(written)] if is_one else scope.several(written, len(targets))
-            for target, value in zip(targets, results, strict=True):
-                assert isinstance(target, ast.Name)
-                scope.values[local(target.id)] = value
-                if value.args and target.id != "_":
-                    scope.expansion.names.setdefault(value, target.id)
+        *statements, last = steps_of(function.node)
+        body = _Body(scope)
+        body.lines = dict.fromkeys(map(local, copied), function.code.span(function.node).line)
+        for statement in statements:
+            body.run(_with_arguments(scope, statement, copied))
         assert isinstance(last, ast.Return) and last.value
         return scope.result(_with_arguments(scope, last.value, copied))
     finally:
@@ -143,7 +160,7 @@ def _copy(node: Any, place: ast.AST, is_passed: bool = False) -> Any:
 
 
 def _with_arguments(scope: Expressions, node: Any, copied: Mapping[str, list[ast.expr]]) -> Any:
-    if isinstance(node, ast.Name) and node.id in copied:
+    if isinstance(node, ast.Name) and node.id in copied and not isinstance(getattr(node, "ctx", None), ast.Store):
         if len(copied[node.id]) != 1:
             raise scope.code.fault(node, f"`{node.id}` is several arguments", f"pass them on, as `*{node.id}`")
         return _copy(copied[node.id][0], node)
@@ -169,12 +186,16 @@ def _call_with_arguments(scope: Expressions, call: ast.Call, copied: Mapping[str
                 arguments += _copy(copied[name], argument)
             case _:
                 arguments.append(_with_arguments(scope, argument, copied))
-    is_take = isinstance(call.func, ast.Name) and call.func.id == "take" and "take" not in scope.functions
+    called = call.func.id if isinstance(call.func, ast.Name) and call.func.id not in scope.functions else ""
     for keyword in call.keywords:
         value = _with_arguments(scope, keyword.value, copied)
-        match copied.get(keyword.arg or "") if is_take else None:
+        is_option = keyword.arg == "fill" or (keyword.arg == "drop" and called != "take")
+        match copied.get(keyword.arg or "") if called in _WITH_AXIS_KEYWORDS and not is_option else None:
             case [Passed(id=axis)]:
                 keywords.append(ast.copy_location(PassedAxis(axis, value), keyword))
+            case [ast.Constant(value=int(size))] if scope.code.text.source.path == LIBRARY:
+                # So that `sort` serves a fixed axis, which no keyword can name.
+                keywords.append(ast.copy_location(PassedAxis(str(size), value), keyword))
             case _:
                 keywords.append(ast.copy_location(ast.keyword(keyword.arg, value), keyword))
     return ast.copy_location(ast.Call(call.func, arguments, keywords), call)

@@ -10,16 +10,15 @@ from typing import NoReturn
 
 from opgen.errors import suggest
 from opgen.lang import rules
-from opgen.lang.calls import Expansion, Passed, PassedAxis, Result, expand, local
+from opgen.lang.builtins import BUILTINS, unstack
+from opgen.lang.calls import Expansion, Passed, Result, expand, local
 from opgen.lang.functions import Function, Functions
-from opgen.lang.grammar import BINARY, CONSTANTS, REFUSED, STRUCTURAL
+from opgen.lang.grammar import BINARY, CONSTANTS, REFUSED
 from opgen.lang.hints import help_for_unknown
 from opgen.lang.labels import Labels
-from opgen.lang.rules import REDUCTIONS, Violation
-from opgen.runtime.python.math.nodes import Cast, Const, How, Index, Input, Math, Part, Scalar
+from opgen.lang.rules import Violation
+from opgen.runtime.python.math.nodes import Const, Input, Item, Math, Scalar, Step
 from opgen.runtime.python.math.primitives import FUNCTIONS, OPERATORS
-from opgen.spec import limits
-from opgen.spec.dtypes import read_dtype
 from opgen.spec.formulas import COMPARISONS, FormulaReader, spellings
 from opgen.spec.model import ELLIPSIS, Combination, Formula, Op
 from opgen.spec.names import code_name
@@ -38,7 +37,7 @@ class Expressions:
         """Where each node is first written."""
         self.op, self.code, self.combination = op, code, combination
         self.labels, self.functions, self.expansion = Labels(), functions, Expansion()
-        self._call_site: ast.Call | None = None
+        self.call_site: ast.Call | None = None
         """Within a function, the call in `compute` that led there."""
         self.values: dict[str, Math] = {
             tensor.name: Input(tensor.name, tensor.dtype_in(combination).kind, tensor.axes) for tensor in op.inputs
@@ -46,6 +45,8 @@ class Expressions:
         self.poisoned = set(op.broken)
         """Names whose own fault has been reported."""
         self.assigned_later: set[str] = set()
+        self.unreadable: dict[str, tuple[str, str]] = {}
+        """Why a name of a loop has no value here, and what to do."""
         self.casts: set[str] = set()
         self.attribute_axes: dict[str, None] = {}
         attributes = [attribute.name for attribute in op.attributes]
@@ -58,11 +59,12 @@ class Expressions:
         """The scope of a function's body."""
         scope = copy.copy(self)
         scope.code, scope.functions, scope.values = function.code, function.sees, values
-        scope._call_site = self._call_site or call
+        scope.unreadable = {}
+        scope.call_site = self.call_site or call
         return scope
 
     def resolve(self, node: ast.Name) -> str:
-        if self._call_site and not isinstance(node, Passed):
+        if self.call_site and not isinstance(node, Passed):
             return node.id if node.id in CONSTANTS else local(node.id)
         name = self.declared.get(node.id, node.id)
         if name in self.poisoned:
@@ -79,7 +81,7 @@ class Expressions:
             result = self._meaning(node)
         finally:
             self.expansion.depth -= 1
-        self.places.setdefault(result, self._call_site or node)
+        self.places.setdefault(result, self.call_site or node)
         return result
 
     def result(self, node: ast.expr) -> Result:
@@ -88,7 +90,7 @@ class Expressions:
             case ast.Call(func=ast.Name(id=name)) if name in self.functions:
                 return self._expand(node, name)
             case ast.Call(func=ast.Name(id="unstack")):
-                return self._unstack(node)
+                return unstack(self, node)
             case ast.Tuple():
                 return [self.value(item) for item in node.elts]
         return self.value(node)
@@ -109,7 +111,7 @@ class Expressions:
     def _check_formula(self, node: ast.expr) -> None:
         """A function's own value must not pass for an attribute of the same name."""
         called = {part.func for part in ast.walk(node) if isinstance(part, ast.Call)}
-        for part in ast.walk(node) if self._call_site else ():
+        for part in ast.walk(node) if self.call_site else ():
             if isinstance(part, ast.Name) and not isinstance(part, Passed) and part not in called:
                 help = "choose element by element with `where(test, a, b)`"
                 raise self.code.fault(part, f"`{part.id}` is a value, but only an attribute can stand here", help)
@@ -135,6 +137,8 @@ class Expressions:
                 return rules.choice(self._test(node.test), self.value(node.body), self.value(node.orelse))
             case ast.Call(func=ast.Name(id=function)):
                 return self._call(node, function)
+            case ast.Subscript():
+                return self._subscript(node)
             case ast.Call():
                 node = node.func
         refusal = REFUSED.get(type(node)) or REFUSED.get(type(getattr(node, "op", None)))
@@ -149,7 +153,7 @@ class Expressions:
 
         if isinstance(node, ast.Compare):
             return any(attribute_type(operand) == "string" for operand in [node.left, *node.comparators])
-        return isinstance(node, ast.Subscript) and attribute_type(node.value) is not None
+        return isinstance(node, ast.Subscript) and attribute_type(node.value) is not None and not self.step_in(node)
 
     def _scalar(self, formula: Formula) -> Math:
         if formula.op == "literal":
@@ -171,9 +175,11 @@ class Expressions:
             return self._scalar(formula)
         if name in self.op.types:
             raise self.code.fault(node, f"`{node.id}` is a type, not a value", f"convert with `cast(x, {node.id})`")
+        if name in self.unreadable:
+            raise self.code.fault(node, *self.unreadable[name])
         if name in self.assigned_later or name in self.declared.values():
             raise self.code.fault(node, f"`{node.id}` is read before it is assigned")
-        if name in (*FUNCTIONS, *REDUCTIONS, *STRUCTURAL, *self.functions):
+        if name in (*FUNCTIONS, *BUILTINS, *self.functions):
             raise self.code.fault(
                 node, f"`{name}` is a function, and there is no value of that name", f"call it: `{name}(x)`"
             )
@@ -188,7 +194,7 @@ class Expressions:
         reader = FormulaReader(self.op.attributes, (), dict.fromkeys(others, reason), frozenset(self.poisoned))
         return self._scalar(reader.typed(self.code, node, "bool"))
 
-    def _apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Math]], Math]) -> Math:
+    def apply(self, node: ast.expr, operands: Sequence[ast.expr], rule: Callable[[list[Math]], Math]) -> Math:
         """Runs a typing rule on the operands, and points its complaint at the right one."""
         # Not a comprehension, whose frame would count against the depth that a spec may have.
         values = list(map(self.value, operands))
@@ -205,7 +211,7 @@ class Expressions:
                 return Const(float(literals[0]) ** literals[1])
             return rules.pointwise(OPERATORS[symbol], args)
 
-        return self._apply(node, operands, rule)
+        return self.apply(node, operands, rule)
 
     def _comparison(self, node: ast.Compare) -> Math:
         operands = [self.value(operand) for operand in [node.left, *node.comparators]]
@@ -216,7 +222,7 @@ class Expressions:
         assert result
         return result
 
-    def _axis(self, node: ast.expr, of: Math | None = None, may_be_ellipsis: bool = False) -> str:
+    def axis(self, node: ast.expr, of: Math | None = None, may_be_ellipsis: bool = False) -> str:
         """The axis that `node` names, which the value `of` must have."""
         number = integer_literal(node)
         if isinstance(node, ast.Constant) and node.value is Ellipsis:
@@ -224,35 +230,40 @@ class Expressions:
                 raise self.code.fault(node, "`...` can only be reduced", "name the group, as in `T[*A]`, and write `A`")
             axis = ELLIPSIS
         elif number is not None:
-            if not 0 <= number < 2**31 or (of and str(number) not in of.axes):
-                raise self.code.fault(node, f"this value has no axis of the fixed size {number}", self._named_axes(of))
+            if not 0 <= number < 2**31 or (of and not self.has_axis(of, str(number))):
+                raise self.code.fault(node, f"this value has no axis of the fixed size {number}", self.named_axes(of))
             axis = str(number)
         elif isinstance(node, ast.Name):
             axis = self.resolve(node)
             attribute = self.op.attribute(axis)
             if axis not in self.op.sizes and not (attribute and attribute.type == "int"):
                 sizes = spellings(sorted(of.axes) if of else self.op.sizes)
-                raise self.code.fault(
-                    node, f"`{node.id}` is not an axis", suggest(node.id, sizes, self._named_axes(of))
-                )
+                raise self.code.fault(node, f"`{node.id}` is not an axis", suggest(node.id, sizes, self.named_axes(of)))
             if axis not in self.op.sizes:
                 self.attribute_axes[axis] = None
         else:
-            raise self.code.fault(node, "expected an axis here", self._named_axes(of))
-        if of and axis not in of.axes:
-            raise self.code.fault(node, f"this value has no axis `{axis}`", self._named_axes(of))
+            raise self.code.fault(node, "expected an axis here", self.named_axes(of))
+        if of and not self.has_axis(of, axis):
+            raise self.code.fault(node, f"this value has no axis `{axis}`", self.named_axes(of))
         return axis
 
-    def _named_axes(self, value: Math | None) -> str:
+    def has_axis(self, value: Math, axis: str) -> bool:
+        """While the axes of carried values are being found, a value may not have all of its own yet."""
+        if axis not in value.axes and self.expansion.is_lenient:
+            self.expansion.doubts += 1
+            return True
+        return axis in value.axes
+
+    def named_axes(self, value: Math | None) -> str:
         rule = "axes are named, not numbered, as in `sum(x, D)` for `x: T[N, D]`"
         return f"{rule}; this value has [{self.show_axes(value.axes)}]" if value else rule
 
     def refuse_keyword(self, keyword: ast.keyword, help: str) -> NoReturn:
         if keyword.arg in ("axis", "axes", "dim", "keepdims", "keepdim"):
-            raise self.code.fault(keyword, f"there is no `{keyword.arg}=`", self._named_axes(None))
+            raise self.code.fault(keyword, f"there is no `{keyword.arg}=`", self.named_axes(None))
         raise self.code.fault(keyword, f"unexpected keyword `{keyword.arg or '**'}`", help)
 
-    def _check_call(self, node: ast.Call, usage: str, least: int, most: float, keywords: tuple[str, ...] = ()) -> None:
+    def check_call(self, node: ast.Call, usage: str, least: int, most: float, keywords: tuple[str, ...] = ()) -> None:
         for keyword in node.keywords:
             if keyword.arg not in keywords:
                 self.refuse_keyword(keyword, f"the form is `{usage}`")
@@ -268,119 +279,34 @@ class Expressions:
                 raise self.code.fault(node, f"`{function}` gives several values", help)
             return result
         if primitive := FUNCTIONS.get(function):
-            self._check_call(
+            self.check_call(
                 node, f"{function}({', '.join('abc'[: primitive.arity])})", primitive.arity, primitive.arity
             )
-            return self._apply(node, node.args, lambda args: rules.pointwise(primitive, args))
-        if how := next((how for how in REDUCTIONS if how == function), None):
-            return self._reduction(node, how)
-        match function:
-            case "cast":
-                return self._cast(node)
-            case "index":
-                self._check_call(node, "index(D)", 1, 1)
-                axis = self._axis(node.args[0])
-                return Const(0) if axis == "1" else Index(axis)
-            case "stack":
-                self._check_call(node, "stack(a, b)", 2, math.inf)
-                return self._apply(node, node.args, rules.stack)
-            case "unstack":
-                raise self.code.fault(node, "`unstack` gives several values", "name each: `a, b = unstack(x, 2)`")
-            case "take":
-                return self._take(node)
-            case "scan" | "cumsum":
-                return self._scan(node, function)
-        help = help_for_unknown(function, [*FUNCTIONS, *REDUCTIONS, *STRUCTURAL, *self.functions])
+            return self.apply(node, node.args, lambda args: rules.pointwise(primitive, args))
+        if function in BUILTINS:
+            return BUILTINS[function](self, node, function)
+        help = help_for_unknown(function, [*FUNCTIONS, *BUILTINS, *self.functions])
         if any(isinstance(each, ast.FunctionDef) and each.name == function for each in ast.walk(self.code.tree)):
             help = "move its `def` above this line"
         raise self.code.fault(node.func, f"unknown function `{function}`", help)
 
-    def _reduction(self, node: ast.Call, how: How) -> Math:
-        is_search = how.startswith("arg")
-        self._check_call(node, f"{how}(x, D)", 2, 2 if is_search else math.inf)
+    def _subscript(self, node: ast.Subscript) -> Math:
+        if not (step := self.step_in(node)):
+            raise self.code.fault(node, *REFUSED[ast.Subscript])
+        attribute = self.op.attribute(self.resolve(node.value)) if isinstance(node.value, ast.Name) else None
+        if attribute and attribute.type in ("ints", "floats"):
+            return Item(attribute.name, step, "int" if attribute.type == "ints" else "float")
+        source = self.value(node.value)
+        if not self.has_axis(source, step.axis):
+            message = f"this value has no axis `{code_name(step.axis)}`, which the loop runs along"
+            raise self.code.fault(node.value, message, "if it is the same in every step, leave the subscript out")
+        return rules.take(source, {step.axis: step}, None)
 
-        def rule(args: list[Math]) -> Math:
-            axes: list[str] = []
-            for written in node.args[1:]:
-                if how in ("max", "min") and self._is_value(written, args[0]):
-                    help = f"`{how}` reduces over axes; to compare two values, use `{how}imum(a, b)`"
-                    raise self.code.fault(
-                        written, "expected an axis of the first argument here", f"{help}; {self._named_axes(args[0])}"
-                    )
-                axes.append(self._axis(written, args[0], may_be_ellipsis=True))
-                if axes[-1] in axes[:-1]:
-                    raise self.code.fault(written, f"the axis `{axes[-1]}` is reduced twice")
-            return rules.reduce(how, args[0], axes)
-
-        return self._apply(node, node.args[:1], rule)
-
-    def _is_value(self, node: ast.expr, reduced: Math) -> bool:
-        """Whether the second argument of `max` or `min` looks meant for `maximum` or `minimum`."""
-        if isinstance(node, ast.Name):
-            return self.resolve(node) in self.values
-        return (
-            isinstance(node, ast.Constant)
-            and isinstance(node.value, int | float)
-            and str(node.value) not in reduced.axes
-        )
-
-    def _cast(self, node: ast.Call) -> Math:
-        self._check_call(node, "cast(x, int8)", 2, 2)
-        value, target = self.value(node.args[0]), node.args[1]
-        if not isinstance(target, ast.Name):
-            raise self.code.fault(target, "expected a dtype or a type variable here", "as in `cast(x, int8)`")
-        if (name := self.resolve(target)) in self.op.types:
-            dtype = self.combination[name]
-        else:
-            dtype = read_dtype(target.id, self.code.span(target), tuple(self.op.types))
-            name = dtype.name
-        if dtype.name in ("uint64", "string"):
-            raise self.code.fault(target, f"`compute` has no {dtype.name} values")
-        self.casts.add(name)
-        return Cast(value, name, dtype.kind)
-
-    def _unstack(self, node: ast.Call) -> list[Math]:
-        self._check_call(node, "unstack(x, 2)", 2, 2)
-        value = self.value(node.args[0])
-        if integer_literal(node.args[1]) is None:
-            raise self.code.fault(
-                node.args[1], "`unstack` removes a fixed axis, written as its size", "as in `unstack(x, 2)`"
-            )
-        axis = self._axis(node.args[1], value)
-        if int(axis) > (limits.CODE_CHARACTERS if self._call_site else len(self.code.text.value)):
-            raise self.code.fault(node.args[1], f"`unstack` gives {axis} values, which is more than are named")
-        return [Part(value, axis, position) for position in range(int(axis))]
-
-    def _take(self, node: ast.Call) -> Math:
-        indexed = [keyword for keyword in node.keywords if keyword.arg != "fill"]
-        fills = [keyword.value for keyword in node.keywords if keyword.arg == "fill"]
-        if len(node.args) != 1 or not indexed or len(fills) > 1 or any(keyword.arg is None for keyword in indexed):
-            raise self.code.fault(
-                node,
-                "`take` needs a value, then an index for each axis to read along",
-                "as in `take(x, H=i, W=j, fill=0)`",
-            )
-
-        def rule(args: list[Math]) -> Math:
-            indices: dict[str, Math] = {}
-            for keyword, index in zip(indexed, args[1:], strict=False):
-                name = (Passed if isinstance(keyword, PassedAxis) else ast.Name)(keyword.arg or "")
-                ast.copy_location(name, keyword)
-                name.end_lineno, name.end_col_offset = keyword.lineno, keyword.col_offset + len(name.id)
-                if (axis := self._axis(name, args[0])) in indices:
-                    raise self.code.fault(name, f"the axis `{axis}` is indexed twice")
-                indices[axis] = index
-            return rules.take(args[0], indices, args[-1] if fills else None)
-
-        return self._apply(node, [node.args[0], *(keyword.value for keyword in indexed), *fills], rule)
-
-    def _scan(self, node: ast.Call, function: str) -> Math:
-        if function == "cumsum":
-            self._check_call(node, "cumsum(x, L)", 2, 2)
-            value = self.value(node.args[0])
-            return rules.scan(self._axis(node.args[1], value), Const(1), value)
-        self._check_call(node, "scan(a, b, L, initial=0)", 3, 4 - len(node.keywords), ("initial",))
-        if (axis := self._axis(node.args[2])) == "1":
-            raise self.code.fault(node.args[2], "a size of 1 is no axis", self._named_axes(None))
-        operands = [*node.args[:2], *node.args[3:], *(keyword.value for keyword in node.keywords)]
-        return self._apply(node, operands, lambda args: rules.scan(axis, *args))
+    def step_in(self, node: ast.Subscript) -> Step | None:
+        """The loop variable that a subscript is. None if it has none in it."""
+        names = [part for part in ast.walk(node.slice) if isinstance(part, ast.Name)]
+        steps = [step for name in names if isinstance(step := self.values.get(self.resolve(name)), Step)]
+        if steps and not isinstance(node.slice, ast.Name):
+            help = f"read another position with `take(x, {code_name(steps[0].axis)}=t - 1, fill=0)`"
+            raise self.code.fault(node.slice, "a subscript is exactly one loop variable", help)
+        return steps[0] if steps else None

@@ -10,13 +10,14 @@ from inspect import Parameter, Signature
 from pathlib import Path
 
 from opgen.errors import Report, suggest
+from opgen.lang.grammar import assigned_names, loop_parts, targets_of
 from opgen.spec import limits
 from opgen.spec.dtypes import find_dtype
 from opgen.spec.names import RESERVED
 from opgen.spec.source import Source, Text
 from opgen.spec.syntax import Code
 
-_LIBRARY = Path(__file__).with_name("library.txt")
+LIBRARY = Path(__file__).with_name("library.txt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Function:
 
     @property
     def is_in_library(self) -> bool:
-        return self.code.text.source.path == _LIBRARY
+        return self.code.text.source.path == LIBRARY
 
     @property
     def usage(self) -> str:
@@ -42,7 +43,7 @@ Functions = Mapping[str, "Function | None"]
 
 @functools.cache
 def library_functions() -> Functions:
-    source, report = Source(_LIBRARY), Report()
+    source, report = Source(LIBRARY), Report()
     functions = read_functions(Text(source.text, source, 0, 0), {}, report)
     report.raise_if_any()
     return functions
@@ -99,27 +100,39 @@ def _signature(code: Code, node: ast.FunctionDef) -> Signature:
 
 
 def _check_body(code: Code, node: ast.FunctionDef, known: set[str]) -> None:
-    *assignments, last = steps_of(node) or node.body
-    for statement in assignments:
-        if isinstance(statement, ast.If):
-            raise code.fault(statement, "`compute` has no `if` statement", "write `y = a if test else b`")
-        if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
-            raise code.fault(statement, "each line of a function but its last assigns a name", "as in `h = x * 2`")
-        _check_reads(code, node, statement.value, known)
-        for target in targets_of(statement):
-            if not isinstance(target, ast.Name):
-                raise code.fault(target, "only a name can be assigned")
-            if target.id in known or target.id in RESERVED:
-                raise code.fault(target, f"`{target.id}` already has a value", "give the new value a new name")
-            known |= {target.id} - {"_"}
+    *statements, last = steps_of(node) or node.body
+    _check_statements(code, node, statements, known, may_change=set())
     if not isinstance(last, ast.Return) or last.value is None:
         raise code.fault(last, f"`{node.name}` must end by returning a value", "as in `return x * 2`")
     _check_reads(code, node, last.value, known)
 
 
-def targets_of(statement: ast.Assign) -> list[ast.expr]:
-    [target] = statement.targets
-    return target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+def _check_statements(
+    code: Code, function: ast.FunctionDef, statements: list[ast.stmt], known: set[str], may_change: set[str]
+) -> None:
+    """What needs no arguments to be found. What a loop allows is checked in each call."""
+    for statement in statements:
+        if isinstance(statement, ast.For):
+            variable, size = loop_parts(code, statement)
+            _check_reads(code, function, size, known)
+            inner = {each.id for each in assigned_names(statement.body)}
+            _check_statements(code, function, statement.body, known | inner | {variable.id}, inner)
+            known |= inner
+            may_change = may_change | inner
+            continue
+        if isinstance(statement, ast.If):
+            raise code.fault(statement, "`compute` has no `if` statement", "write `y = a if test else b`")
+        if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
+            raise code.fault(statement, "each line of a function but its last assigns a name", "as in `h = x * 2`")
+        _check_reads(code, function, statement.value, known)
+        for target in targets_of(statement):
+            if isinstance(target, ast.Subscript):
+                _check_reads(code, function, target.slice, known)
+            elif not isinstance(target, ast.Name):
+                raise code.fault(target, "only a name can be assigned")
+            elif target.id in known - may_change or target.id in RESERVED:
+                raise code.fault(target, f"`{target.id}` already has a value", "give the new value a new name")
+        known |= {each.id for each in assigned_names([statement])} - {"_"}
 
 
 def _check_reads(code: Code, function: ast.FunctionDef, expression: ast.expr, known: set[str]) -> None:
@@ -128,7 +141,9 @@ def _check_reads(code: Code, function: ast.FunctionDef, expression: ast.expr, kn
         if not isinstance(node, ast.Name):
             continue
         if node in called and node.id == function.name:
-            raise code.fault(node, f"`{node.id}` calls itself", "there is no recursion; write the steps out")
+            raise code.fault(
+                node, f"`{node.id}` calls itself", "there is no recursion; write a loop, as in `for t in range(L):`"
+            )
         if node not in called and node.id not in known and node.id not in RESERVED and not find_dtype(node.id):
             help = suggest(node.id, sorted(known), "a function sees nothing of the op, so make it a parameter")
             raise code.fault(node, f"unknown name `{node.id}`", help)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from opgen.runtime.python.math.primitives import PRIMITIVES
 
-CHOICE, COMPARISON, EITHER, BOTH, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
+CHOICE, COMPARISON, EITHER, XOR, BOTH, SHIFT, SUM, PRODUCT, UNARY, POWER, ATOM = range(11)
 _LEVELS = {"|": EITHER, "&": BOTH, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "//": PRODUCT, "%": PRODUCT}
+_LEVELS |= {"^": XOR, "<<": SHIFT, ">>": SHIFT}
 
 
 class Text(NamedTuple):

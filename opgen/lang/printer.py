@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping
 
+from opgen.lang import rules
 from opgen.lang.labels import Labels
 from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
 from opgen.naming import Namer
+from opgen.runtime.python.math.bodies import Bodies
 from opgen.runtime.python.math.graph import assert_never, walk
 from opgen.runtime.python.math.nodes import (
+    Argsort,
     Cast,
     Choice,
     Const,
     Convert,
+    Final,
+    History,
     Index,
     Input,
+    Item,
+    Loop,
     Math,
     Part,
     Pointwise,
+    Previous,
     Reduce,
     Scalar,
     Scan,
+    Scatter,
     Stack,
+    Step,
     Take,
+    identity_of,
 )
+from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.dtypes import DTYPES
 from opgen.spec.model import Op
@@ -43,19 +55,47 @@ class _Printer:
         self._namer = Namer({*map(code_name, declared), *RESERVED}.__contains__)
         self._labels, self._nodes = labels, walk(outputs.values())
         self._outputs = {value: code_name(name) for name, value in reversed(list(outputs.items()))}
-        self._texts: dict[Math, Text] = {}
+        self._texts: ChainMap[Math, Text] = ChainMap()
+        self._bodies = Bodies()
         self.lines: list[str] = []
-        uses = Counter(_unconverted(arg) for node in self._nodes if not isinstance(node, Convert) for arg in node.args)
-        for node in self._nodes:
-            text = self._texts[node] = self._text(node)
-            if node.args and not isinstance(node, Convert | Part):
-                is_named = node in labels.names or node in self._outputs
-                if is_named or uses[node] > 1 or len(text.code) > _LONGEST_INLINED:
-                    self._texts[node] = Text(self._name(node))
-                    self.lines.append(f"{self._texts[node].code} = {text.code}")
+        users = (node for node in self._nodes if not isinstance(node, Convert))
+        self._uses = Counter(_unconverted(arg) for node in users for arg in node.args)
+        self._write(self._bodies.walk(outputs.values()))
         for name, value in outputs.items():
             if (code := self._operand(value, None).code) != code_name(name):
                 self.lines.append(f"{code_name(name)} = {code}")
+
+    def _write(self, ordered: list[Math]) -> None:
+        for node in ordered:
+            text = self._texts[node] = self._text(node)
+            if node.args and not isinstance(node, Convert | Part | Loop | Final | History):
+                is_named = node in self._labels.names or node in self._outputs
+                if is_named or self._uses[node] > 1 or len(text.code) > _LONGEST_INLINED:
+                    self._texts[node] = Text(self._name(node))
+                    self.lines.append(f"{self._texts[node].code} = {text.code}")
+
+    def _write_loop(self, loop: Loop) -> None:
+        carried = [self._namer.fresh(self._labels.names.get(each, "carried")) for each in loop.previous]
+        self.lines += [
+            f"{name} = {self._operand(start, None).code}" for name, start in zip(carried, loop.starts, strict=True)
+        ]
+        step = self._namer.fresh(self._labels.names.get(loop.step, "step"))
+        self.lines.append(f"for {step} in range({code_name(loop.axis)}):")
+        first, outer = len(self.lines), self._texts
+        self._texts = outer.new_child(
+            {loop.step: Text(step), **dict(zip(loop.previous, map(Text, carried), strict=True))}
+        )
+        self._write(self._bodies.of(loop).inner)
+        for position, record in enumerate(loop.records):
+            name = outer[History(loop, position)] = Text(self._name(History(loop, position)))
+            self.lines.append(f"{name.code}[{step}] = {self._operand(record, None).code}")
+        if carried:
+            self.lines.append(
+                f"{', '.join(carried)} = {', '.join(self._operand(each, None).code for each in loop.nexts)}"
+            )
+        self.lines[first:] = [f"    {line}" for line in self.lines[first:]]
+        self._texts = outer
+        outer.update({Final(loop, position): Text(name) for position, name in enumerate(carried)})
 
     def _name(self, node: Math) -> str:
         return self._outputs.get(node) or self._namer.fresh(self._labels.names.get(node, ""))
@@ -67,7 +107,7 @@ class _Printer:
         return self._texts[operand]
 
     def _text(self, node: Math) -> Text:
-        args = [self._operand(arg, node) for arg in node.args]
+        args = [] if isinstance(node, Loop) else [self._operand(arg, node) for arg in node.args]
         match node:
             case Input(name):
                 return Text(code_name(name))
@@ -88,14 +128,33 @@ class _Printer:
             case Scan():
                 return _scan(node, args)
             case Reduce(how, over):
-                return called(how, args[0], *map(code_name, over))
+                start = [f"initial={number(identity_of(how, node.kind).value).code}"] if node.may_be_empty else []
+                return called(how, args[0], *map(code_name, over), *start)
             case Part():
                 return self._texts.get(node) or self._unstack(node)
             case Stack():
                 return called("stack", *args)
+            case Take(_, (axis,), (Step() as step,), None) if step.axis == axis:
+                return Text(f"{args[0].at(ATOM)}[{args[1].code}]")
+            case Take(source, (axis,), (order,), None) if axis.isdigit():
+                assert order is rules.argsort(source, axis), "only `sort` reads along a fixed axis"
+                return called("sort", args[0], axis)
             case Take(_, along):
                 keywords = zip([*map(code_name, along), "fill"], args[1:], strict=False)
                 return called("take", args[0], *(f"{keyword}={arg.code}" for keyword, arg in keywords))
+            case Scatter(how, over, along):
+                keywords = zip([*map(code_name, along), "fill"], args[1:], strict=False)
+                options = [*(f"{keyword}={arg.code}" for keyword, arg in keywords), *["drop=True"] * node.drops]
+                return called(f"scatter_{how}", args[0], *map(code_name, over), *options)
+            case Argsort(_, axis):
+                return called("argsort", args[0], code_name(axis))
+            case Item(attribute):
+                return Text(f"{code_name(attribute)}[{args[0].code}]")
+            case Loop():
+                self._write_loop(node)
+                return Text("")
+            case Step() | Previous() | Final() | History():
+                return self._texts[node]
             case _:
                 assert_never(node)
 
@@ -112,9 +171,9 @@ class _Printer:
 
 def _widens_bools(user: Math) -> bool:
     if isinstance(user, Pointwise) and user.function != "where":
-        return True
+        return PRIMITIVES[user.function].rule != "bits" or any(not isinstance(each, Convert) for each in user.args)
     others = user.args[:1] + user.args[1 + len(user.along) :] if isinstance(user, Take) else user.args
-    return isinstance(user, Reduce | Scan) or any(
+    return isinstance(user, Reduce | Scan | Scatter | Argsort) or any(
         each.kind == "int" and not isinstance(each, Convert) for each in others
     )
 
@@ -125,6 +184,8 @@ def _unconverted(node: Math) -> Math:
 
 def _scan(scan: Scan[Math], args: list[Text]) -> Text:
     factor, term, initial = args
+    if scan.combine != "add":
+        return called(f"cum{scan.combine[:3]}", term, code_name(scan.axis))
     is_sum = scan.initial in (Const(0), Const(0.0)) and scan.factor in (Const(1), Const(1.0))
     # In `cumsum`, the constants are floats only if the term is one as written.
     if is_sum and scan.axis in scan.term.axes and not isinstance(scan.term, Convert):

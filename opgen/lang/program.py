@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
 from opgen.lang.functions import Functions, with_function
+from opgen.lang.grammar import assigned_names
 from opgen.lang.labels import Labels
 from opgen.lang.rules import KIND_NAMES
+from opgen.lang.statements import Statements
 from opgen.lang.sure_faults import sure_fault
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Math
@@ -63,7 +65,7 @@ def check_program(op: Op, functions: Functions, report: Report) -> Program:
         faults_before = len(report.faults)
         has_float_powers = _fits_float_powers(op, code, combinations[0], functions)
         scope = Expressions(op, code, combinations[0], functions, has_float_powers)
-        outputs = _Assignments(scope, report).run()
+        outputs = _Assignments(scope, report).outputs()
         if len(report.faults) > faults_before:
             break
         for node in walk(outputs.values()):
@@ -106,25 +108,25 @@ def _fits_float_powers(op: Op, code: Code, combination: Combination, functions: 
     def is_valid(has_float_powers: bool) -> bool:
         trial = Report()
         with suppress(OpgenError):
-            _Assignments(Expressions(op, code, combination, functions, has_float_powers), trial).run()
+            _Assignments(Expressions(op, code, combination, functions, has_float_powers), trial).outputs()
             return not trial.faults
         return False
 
     return "**" not in code.text.value or is_valid(True) or not is_valid(False)
 
 
-class _Assignments:
+class _Assignments(Statements):
     def __init__(self, scope: Expressions, report: Report) -> None:
-        self.scope, self.code, self.op, self.report = scope, scope.code, scope.op, report
-        self.lines: dict[str, int] = {}
+        super().__init__(scope)
+        self.op, self.report = scope.op, report
 
-    def _targets(self, statement: ast.AST) -> set[str]:
+    def _targets(self, statement: ast.stmt) -> set[str]:
         stored = (
             node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         )
-        return {self.scope.declared.get(node.id, node.id) for node in stored}
+        return {self.scope.declared.get(node.id, node.id) for node in [*stored, *assigned_names([statement])]}
 
-    def run(self) -> dict[str, Math]:
+    def outputs(self) -> dict[str, Math]:
         assert isinstance(self.code.tree, ast.Module)
         assignments = [each for each in self.code.tree.body if not isinstance(each, ast.FunctionDef)]
         self.scope.assigned_later = {name for each in assignments for name in self._targets(each)}
@@ -132,10 +134,13 @@ class _Assignments:
             if isinstance(statement, ast.FunctionDef):
                 self.scope.functions = with_function(self.scope.functions, self.code, statement, self.report)
                 continue
+            # A loop that fails leaves its carried values with the wrong axes.
+            sound = self.scope.values.keys() - (self.lines if isinstance(statement, ast.For) else ())
+            faulty = self._targets(statement) - sound
             with self.report.collect(), suppress(AlreadyReported):
-                self._statement(statement)
-                self._label(statement)
-            self.scope.poisoned |= self._targets(statement) - self.scope.values.keys() - {*self.op.sizes, *RESERVED}
+                self.run(statement)
+                faulty = set()
+            self.scope.poisoned |= faulty - {*self.op.sizes, *RESERVED}
             if len(self.scope.places) > limits.GRAPH_NODES:
                 raise self.code.fault(statement, f"`compute` is over the limit of {limits.GRAPH_NODES:,} operations")
         taken = {*self.scope.declared, *self.scope.assigned_later}
@@ -154,50 +159,43 @@ class _Assignments:
             if tensor.name in self.scope.values
         }
 
-    def _statement(self, statement: ast.stmt) -> None:
-        match statement:
-            case ast.Assign(targets=[ast.Name() as target]):
-                self._bind(target, self.scope.value(statement.value), statement.value)
-            case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)]):
-                for each, value in zip(targets, self.scope.several(statement.value, len(targets)), strict=True):
-                    if not isinstance(each, ast.Name):
-                        raise self.code.fault(each, "only a name can be assigned")
-                    self._bind(each, value, each)
-            case ast.AugAssign():
-                raise self.code.fault(statement, "each name is assigned once", "give the new value a new name")
-            case ast.If():
-                raise self.code.fault(statement, "`compute` has no `if` statement", "write `y = a if test else b`")
-            case _:
-                raise self.code.fault(statement, "each line of `compute` assigns a name", "as in `y = x * 2`")
+    def run(self, statement: ast.stmt) -> None:
+        super().run(statement)
+        if isinstance(statement, ast.Assign):
+            self._label(statement)
 
     def _label(self, statement: ast.stmt) -> None:
         labels, text = self.scope.labels, self.code.source_of(statement)
         names = sorted(self._targets(statement) & self.scope.values.keys())
-        labels.assignments.update(dict.fromkeys(names, text))
+        labels.assignments.update(dict.fromkeys(self._targets(statement), text))
         for node in walk(
             map(self.scope.values.__getitem__, names), lambda node: () if node in labels.lines else node.args
         ):
             if node.args:
                 labels.lines.setdefault(node, text)
 
-    def _bind(self, target: ast.Name, value: Math, written: ast.expr) -> None:
-        if target.id == "_":
-            return
+    def _output(self, name: str) -> Tensor | None:
+        return next((tensor for tensor in self.op.outputs if tensor.name == name), None)
+
+    def check_new(self, target: ast.Name, is_in_loop: bool) -> None:
         name = self.scope.resolve(target)
-        output = next((tensor for tensor in self.op.outputs if tensor.name == name), None)
-        if name in self.lines:
-            message = f"`{target.id}` is already assigned, on line {self.lines[name]}"
-            raise self.code.fault(target, message, "each name is assigned once; give the new value a new name")
-        if name in RESERVED or (name in self.scope.declared.values() and not output):
+        if name in RESERVED or (name in self.scope.declared.values() and not self._output(name)):
             role = "an input" if name in self.scope.values else "reserved" if name in RESERVED else "already declared"
-            raise self.code.fault(
-                target, f"`{target.id}` is {role}, so it cannot be assigned", "give the value a new name"
+            help = (
+                f"carry a temporary that starts as it: `h = {target.id}`" if is_in_loop and role == "an input" else None
             )
-        self.lines[name] = self.code.span(target).line
-        self.scope.values[name] = value
+            raise self.code.fault(
+                target, f"`{target.id}` is {role}, so it cannot be assigned", help or "give the value a new name"
+            )
+        if is_in_loop and self._output(name):
+            help = f"record every step with `{target.id}[t] = ...`, or assign it after the loop"
+            raise self.code.fault(target, f"the output `{target.id}` would end with this loop", help)
+
+    def note(self, target: ast.Name, value: Math, written: ast.expr) -> None:
+        name = self.scope.resolve(target)
         if value.args:
             self.scope.labels.names.setdefault(value, name)
-        if output:
+        if (output := self._output(name)) and not self.scope.expansion.open_loops:
             self._check_store(output, value, written)
 
     def _check_store(self, output: Tensor, value: Math, written: ast.expr) -> None:

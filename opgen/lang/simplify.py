@@ -11,7 +11,19 @@ from typing import Any
 from opgen.lang import rules
 from opgen.lang.labels import Labels
 from opgen.runtime.python.math.graph import walk, with_args
-from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Math, Part, Pointwise, Stack, Take
+from opgen.runtime.python.math.nodes import (
+    Cast,
+    Choice,
+    Const,
+    Convert,
+    Index,
+    Loop,
+    Math,
+    Part,
+    Pointwise,
+    Stack,
+    Take,
+)
 from opgen.runtime.python.math.primitives import PRIMITIVES
 
 Rule = Callable[["Math"], "Math | None"]
@@ -36,6 +48,12 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "both": operator.and_,
     "either": operator.or_,
     "invert": operator.not_,
+    "bit_and": operator.and_,
+    "bit_or": operator.or_,
+    "bit_xor": operator.xor,
+    "bit_not": operator.invert,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
 }
 
 
@@ -48,6 +66,8 @@ def exact_constant(function: str, operands: tuple[Any, ...]) -> Const | None:
     if function not in _EXACT or not all(isinstance(each, Const) and each.kind != "float" for each in operands):
         return None
     if function in ("floor_divide", "modulo", "ceiling_divide") and operands[1].value == 0:
+        return None
+    if function.endswith("_shift") and not 0 <= operands[1].value < 64:
         return None
     result = _EXACT[function](*(each.value for each in operands))
     return Const(result) if -(2**63) <= result < 2**63 else None
@@ -203,4 +223,6 @@ def _can_stand_for(result: Math, node: Math) -> bool:
         return False
     kept = {result, *result.args}
     dropped = [arg for arg in node.args if arg not in kept]
-    return not any(map(rules.is_fallible, walk(dropped, lambda each: [] if each in kept else each.args)))
+    lost = walk(dropped, lambda each: [] if each in kept else each.args)
+    # The level of a loop counts on those that it reaches.
+    return not any(rules.is_fallible(each) or isinstance(each, Loop) for each in lost)

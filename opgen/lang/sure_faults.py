@@ -19,11 +19,13 @@ def sure_fault(node: Math) -> tuple[str, str] | None:
             return "this divides an integer by zero", "change the divisor"
         case Pointwise("power", (_, exponent), "int") if (_constant(exponent) or 0) < 0:
             return "this raises an integer to a negative power", "write the exponent as a float, as in `-1.0`"
+        case Pointwise("left_shift" | "right_shift", (_, count)) if not 0 <= (_constant(count) or 0) < 64:
+            return "this shifts by a count outside 0 to 63", "change the count"
         case Take(_, along, indices, None):
             for axis, index in zip(along, indices, strict=True):
                 if (position := _linear(index)) is not None and _leaves(position, axis):
                     return f"this reads outside the axis `{axis}`", "give `take` a `fill`, or `clip` the position"
-        case Reduce("max" | "min" | "argmax" | "argmin" as how, over) if "0" in over:
+        case Reduce("max" | "min" | "argmax" | "argmin" as how, over) if "0" in over and not node.may_be_empty:
             return f"this is the `{how}` of an empty axis", "reduce an axis that has elements"
     return None
 

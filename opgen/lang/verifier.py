@@ -5,21 +5,30 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.lang import rules
+from opgen.runtime.python.math.bodies import Bodies
 from opgen.runtime.python.math.graph import assert_never, walk
 from opgen.runtime.python.math.nodes import (
+    Argsort,
     Cast,
     Choice,
     Const,
     Convert,
+    Final,
+    History,
     Index,
     Input,
+    Item,
+    Loop,
     Math,
     Part,
     Pointwise,
+    Previous,
     Reduce,
     Scalar,
     Scan,
+    Scatter,
     Stack,
+    Step,
     Take,
 )
 from opgen.runtime.python.math.primitives import PRIMITIVES
@@ -39,6 +48,8 @@ def verify(op: Op, outputs: Mapping[str, Math]) -> None:
             raise InvalidGraph(f"{op.name}: {violation.message}") from None
         if not is_valid:
             raise InvalidGraph(f"{op.name}: a `{type(node).__name__}` has the wrong operands")
+    if any(isinstance(node, Step | Previous) for node in Bodies().walk(outputs.values())):
+        raise InvalidGraph(f"{op.name}: a loop's variable is read outside it")
     for name, value in outputs.items():
         if not value.axes.issubset(op.tensor(name).axes):
             raise InvalidGraph(f"{op.name}: the value of `{name}` has an axis that the output lacks")
@@ -63,10 +74,18 @@ def _is_valid(op: Op, node: Math) -> bool:
             return dtype in op.types or dtype in DTYPES
         case Choice(test, then, otherwise):
             return isinstance(test, Scalar | Const) and test.kind == "bool" and then.kind == otherwise.kind
+        case Scan(axis, _, term, _, "maximum" | "minimum"):
+            return axis in term.axes and rules.running(node.combine, axis, term) is node
         case Scan(axis, factor, term, initial):
             return rules.scan(axis, factor, term, initial) is node
         case Reduce(how, over, value):
-            return bool(over) and value.axes.issuperset(over) and rules.reduce(how, value, set(over)) is node
+            is_typed = rules.reduce(how, value, set(over)) is Reduce(how, over, value)
+            return (
+                bool(over)
+                and value.axes.issuperset(over)
+                and is_typed
+                and (how in ("max", "min") or not node.may_be_empty)
+            )
         case Part(value, axis, position):
             return axis in value.axes and axis.isdigit() and 0 <= position < int(axis)
         case Stack(parts):
@@ -74,5 +93,31 @@ def _is_valid(op: Op, node: Math) -> bool:
         case Take(source, along, indices, fill):
             positions = dict(zip(along, indices, strict=False))
             return source.axes.issuperset(along) and rules.take(source, positions, fill) is node
+        case Scatter(how, over, along, value, indices, fill, drops):
+            positions = dict(zip(along, indices, strict=False))
+            return node.sent.issuperset(over) and rules.scatter(how, value, over, positions, fill, drops) is node
+        case Argsort(value, axis):
+            return axis in value.axes and value.kind != "bool"
+        case Item(attribute, position):
+            return bool(op.attribute(attribute)) and isinstance(position, Step)
+        case Step(_, axis):
+            return axis in op.sizes
+        case Previous():
+            return True
+        case Loop():
+            return _is_valid_loop(node)
+        case Final(loop, position) | History(loop, position):
+            return isinstance(loop, Loop) and position >= 0
         case _:
             assert_never(node)
+
+
+def _is_valid_loop(loop: Loop) -> bool:
+    levels = [node.step.level for node in walk(loop.results) if isinstance(node, Loop)]
+    carried = [*zip(loop.previous, loop.starts, strict=True), *zip(loop.previous, loop.nexts, strict=True)]
+    return (
+        all(level < loop.step.level for level in levels)
+        and all((each.level, each.position) == (loop.step.level, at) for at, each in enumerate(loop.previous))
+        and all(value.kind == each.kind and value.axes <= each.axes for each, value in carried)
+        and all(loop.axis not in record.axes for record in loop.records)
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opgen.lang.labels import Labels
 from opgen.lang.simplify import exact_constant
-from opgen.loops.values import Checked, Entry, Lookup, Pick, Table, Value
+from opgen.loops.values import Checked, Entry, ListItem, Lookup, Pick, Table, Value
 from opgen.runtime.python.math.graph import Kind, walk, with_args
 from opgen.runtime.python.math.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
 from opgen.runtime.python.math.primitives import PRIMITIVES
@@ -70,7 +70,7 @@ def factors_of(value: Value) -> list[Value]:
 
 
 def can_fail(value: Value) -> bool:
-    return any(isinstance(each, Checked) for each in walk([value]))
+    return any(isinstance(each, Checked | ListItem) for each in walk([value]))
 
 
 def folded(value: Value) -> Value:

@@ -22,7 +22,7 @@ from opgen.loops.statements import (
     roots_of,
     with_body,
 )
-from opgen.loops.values import Carried, Checked, Gather, Load, Table, Value, place_of
+from opgen.loops.values import Carried, Checked, Gather, ListItem, Load, Table, Value, place_of
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import NO_AXES, walk
 from opgen.runtime.python.math.nodes import Convert, Pointwise
@@ -116,7 +116,7 @@ def _is_costly(value: Value) -> bool:
 
 
 def _reads_memory(value: Value) -> bool:
-    return bool(place_of(value)) or isinstance(value, Checked | Table)
+    return bool(place_of(value)) or isinstance(value, Checked | ListItem | Table)
 
 
 def _variable(value: Value, version: Version) -> str:

@@ -8,9 +8,11 @@ from dataclasses import replace
 from opgen.loops.statements import (
     Borrow,
     Declare,
+    Deposit,
     Loop,
     Multiply,
     Pad,
+    Sort,
     Statement,
     Store,
     Swap,
@@ -23,6 +25,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import Buffer, Carried, Carry, Gather, Load, Matrix, Place, Value, place_of
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Index
 
 
 def made_by(statement: Statement) -> set[Buffer | Carry]:
@@ -31,6 +34,8 @@ def made_by(statement: Statement) -> set[Buffer | Carry]:
     for each in descend([statement]):
         match each:
             case Store(place) | Pad(place) | Multiply(Matrix(place)) | Update(home=Place() as place):
+                made.append(place.memory)
+            case Deposit(place=place) | Sort(place):
                 made.append(place.memory)
             case Swap(_, first, second) | Borrow(first, _, second):
                 made += [first, second]
@@ -46,6 +51,7 @@ def used_by(statement: Statement) -> set[Buffer | Carry]:
     places += [
         part.start for each in descend([statement]) if isinstance(each, Multiply) for part in (each.left, each.right)
     ]
+    places += [each.keys for each in descend([statement]) if isinstance(each, Sort)]
     read = {place.memory for place in places if isinstance(place.memory, Buffer)}
     return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}
 
@@ -70,7 +76,11 @@ def with_accesses_moved(version: Version, changes: Mapping[Buffer, Buffer]) -> V
         if isinstance(place.memory, str) or place.memory not in changes:
             return place
         whole = version.space.place_in(changes[place.memory])
-        kept = [term for term in zip(whole.indices, whole.strides, strict=True) if term[0] in place.indices]
+        terms = zip(whole.indices, whole.strides, strict=True)
+        if len(place.indices) == len(place.memory.axes):
+            own = dict(zip(map(Index, place.memory.axes), place.indices, strict=True))
+            return whole._replace(indices=tuple(own[index] for index in whole.indices if isinstance(index, Index)))
+        kept = [term for term in terms if term[0] in place.indices]
         return Place(whole.memory, tuple(index for index, _ in kept), tuple(stride for _, stride in kept))
 
     def rule(value: Value) -> Value | None:
@@ -92,6 +102,10 @@ def with_accesses_moved(version: Version, changes: Mapping[Buffer, Buffer]) -> V
                 return replace(statement, place=moved(place))
             case Update(home=Place() as home):
                 return replace(statement, home=moved(home))
+            case Swap(carry, home, filled):
+                return Swap(carry, changes.get(home, home), changes.get(filled, filled))
+            case Deposit() if isinstance(access := rule(statement.access), Gather):
+                return replace(statement, place=access.place, unit=access.unit)
         return with_body(statement, map(changed, body_of(statement)))
 
     return version.with_body(map(changed, version.rewritten(rule).body))

@@ -12,8 +12,14 @@ from opgen.runtime.python.math.nodes import Const, Index, Pointwise
 
 
 def gather(
-    space: Space, place: Place, positions: Mapping[str, Value], fill: Value | None, kind: Kind, readable: Value = TRUE
-) -> Value:
+    space: Space,
+    place: Place,
+    positions: Mapping[str, Value],
+    fill: Value | None,
+    kind: Kind,
+    readable: Value = TRUE,
+    may_slide: bool = True,
+) -> Gather:
     """`place`, at other positions along some of its axes."""
     terms = list(zip(place.indices, place.strides, strict=True))
     moved = {axis: position for axis, position in positions.items() if position is not Index(axis)} or positions
@@ -27,7 +33,7 @@ def gather(
         unit = strides[block[-1]]
         span = place.memory.block[: place.memory.block.index(block[-1]) + 1]
         strides = {axis: space.room(span[span.index(axis) + 1 :]) for axis in block}
-    is_last = place.indices[-1].axes <= moved.keys()
+    is_last = may_slide and place.indices[-1].axes <= moved.keys()
     sliding = next((axis for axis in moved if is_last and strides[axis] is ONE and _is_apart(axis, moved)), None)
     rest = {axis: position for axis, position in moved.items() if axis != sliding}
     total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)

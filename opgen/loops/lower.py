@@ -2,31 +2,72 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
+from collections.abc import Iterable
+
 from opgen.lang.program import Typing
 from opgen.lang.rules import is_fallible
 from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, converted, every, folded, joined, zero
+from opgen.loops.independence import independent_axes
 from opgen.loops.space import INNER, OUTER, Axis, Space
 from opgen.loops.statements import Body, Refuse, Store
-from opgen.loops.values import Broadcast, Checked, Load, Locate, Lookup, Pick, Place, Present, Reduction, Table, Value
+from opgen.loops.values import (
+    AnyTable,
+    Broadcast,
+    Checked,
+    Entry,
+    Fault,
+    Fold,
+    ListItem,
+    Load,
+    Locate,
+    Lookup,
+    Merge,
+    Outcome,
+    Pick,
+    Place,
+    Present,
+    Recorded,
+    Reduction,
+    Scattered,
+    Sorted,
+    State,
+    Table,
+    Value,
+)
 from opgen.loops.version import Version
-from opgen.runtime.python.math.graph import assert_never, walk
+from opgen.naming import Namer
+from opgen.runtime.python.math.bodies import Bodies
+from opgen.runtime.python.math.graph import NO_AXES, assert_never, axes_of, walk
 from opgen.runtime.python.math.nodes import (
+    Argsort,
     Cast,
     Choice,
     Const,
     Convert,
+    Final,
+    History,
     Index,
     Input,
+    Item,
+    Loop,
     Math,
     Part,
     Pointwise,
+    Previous,
     Reduce,
     Scalar,
     Scan,
+    Scatter,
     Stack,
+    Step,
     Take,
+    identity_of,
 )
 from opgen.spec.model import ELLIPSIS, Formula, Op, Tensor
+
+_FAULTS: dict[str, Fault] = {"power": "exponent", "floor_divide": "divisor", "modulo": "divisor"}
+_FAULTS |= {"left_shift": "shift", "right_shift": "shift"}
 
 
 def lower(op: Op, typing: Typing) -> Version:
@@ -54,11 +95,17 @@ class _Lowering:
         # A kernel is not called when all its outputs are empty.
         self._never_empty = set.intersection(*(set(tensor.axes) for tensor in op.outputs))
         self._needed = self._find_needs(nodes) if any(map(is_fallible, nodes)) else {}
-        self._lowered: dict[Math, Value] = {}
-        for node in nodes:
-            self._lowered[node] = self._lower(node, [self._lowered[arg] for arg in node.args])
+        self._bodies = Bodies()
+        self._lowered: ChainMap[Math, Value] = ChainMap()
+        self._fixed = NO_AXES
+        """Within loops: the axes of their steps, and those for each index of which they run apart."""
+        self._lower_each(self._bodies.walk(typing.outputs.values()))
+
+    def _lower_each(self, ordered: Iterable[Math]) -> None:
+        for node in ordered:
+            self._lowered[node] = self._lower(node, [self._lowered[arg] for arg in self._bodies.operands(node)])
             if self._lowered[node].args:
-                typing.labels.inherit(node, self._lowered[node])
+                self._typing.labels.inherit(node, self._lowered[node])
 
     def store(self, output: Tensor) -> Store:
         kind = output.dtype_in(self._typing.combinations[0]).kind
@@ -80,8 +127,8 @@ class _Lowering:
                 if axis not in order:
                     placed = [order.index(inner) for inner in axes[position + 1 :] if inner in order]
                     order.insert(min(placed, default=len(order)), axis)
-        others = {axis for node in nodes for axis in node.axes}.difference(order, [ELLIPSIS])
-        return [*sorted(others), *order]
+        others = {axis for node in nodes for axis in ([node.axis] if isinstance(node, Step) else node.axes)}
+        return [*sorted(others.difference(order, [ELLIPSIS])), *order]
 
     def _place(self, tensor: Tensor) -> Place:
         axes = self._loop_axes(tensor.axes)
@@ -117,13 +164,19 @@ class _Lowering:
                 test = self._lower(node.test, [])
                 reasons[node.then].append(call("both", need, test))
                 reasons[node.otherwise].append(call("both", need, call("invert", test)))
+            elif isinstance(node, Loop):
+                for start in node.starts:
+                    reasons[start].append(need)
+                for result in node.results:
+                    reasons[result].append(call("both", need, self._has_elements(frozenset([node.axis]))))
             else:
                 for arg in node.args:
                     reasons[arg].append(need)
         return needed
 
     def _matters(self, node: Math) -> Value:
-        return call("both", self._needed[node], self._has_elements(node.axes))
+        axes = node.sent if isinstance(node, Scatter) else node.axes
+        return call("both", self._needed[node], self._has_elements(axes))
 
     def _lower(self, node: Math, args: list[Value]) -> Value:
         match node:
@@ -134,8 +187,9 @@ class _Lowering:
             case Const() | Scalar() | Index():
                 return node
             case Pointwise(function) if is_fallible(node):
-                operand = Checked(args[1], self._matters(node), "exponent" if function == "power" else "divisor")
-                return call(function, args[0], operand)
+                return call(function, args[0], Checked(args[1], self._matters(node), _FAULTS[function]))
+            case Pointwise("stop_gradient"):
+                return args[0]
             case Pointwise(function):
                 return call(function, *args)
             case Convert(_, kind):
@@ -145,7 +199,7 @@ class _Lowering:
             case Choice():
                 return folded(Choice(args[0], args[1], args[2]))
             case Scan(axis):
-                return Scan(axis, args[0], args[1], args[2])
+                return Scan(axis, args[0], args[1], args[2], node.combine)
             case Reduce():
                 return self._reduce(node, args[0])
             case Part(_, axis, position):
@@ -154,8 +208,94 @@ class _Lowering:
                 return Pick(Index(node.axis), tuple(args))
             case Take():
                 return self._take(node, args)
+            case Scatter():
+                return self._scatter(node, args)
+            case Argsort(_, axis):
+                return self._entry(node, Sorted(Table(args[0], (axis,)), self.space.extent(axis)))
+            case Item(attribute, _, kind):
+                return ListItem(attribute, args[0], self._matters(node), kind)
+            case Loop():
+                return self._fold(node)
+            case Final() | History():
+                return self._result_of_loop(node, args[0])
+            case Step() | Previous():
+                raise AssertionError("a loop's variable is read outside it")
             case _:
                 assert_never(node)
+
+    def _entry(self, node: Math, table: AnyTable) -> Value:
+        self._typing.labels.inherit(node, table)
+        return Entry(table)
+
+    def _ordered(self, axes: Iterable[str]) -> tuple[str, ...]:
+        return self.space.ordered(self._loop_axes(tuple(axes)))
+
+    def _fold(self, loop: Loop) -> Fold:
+        labels, count = self._typing.labels, len(self.space.steps)
+        axis = f"{loop.axis} step{f' {count + 1}' if count else ''}"
+        self.space = self.space.with_axis(
+            Axis(axis, self.space.extent(loop.axis), is_scalar=True, is_step=True), loop.axis
+        )
+        apart = self._ordered(independent_axes(loop, self._bodies))
+        outer = frozenset([axis, *apart, *(self._fixed & self.space.steps)])
+        namer = Namer(lambda name: False)
+        names = [namer.fresh(labels.names.get(each, "state")) for each in loop.previous]
+        states = [
+            State(name, each.kind, tuple(own for own in self._ordered(each.axes) if own not in apart), outer)
+            for name, each in zip(names, loop.previous, strict=True)
+        ]
+        starts = tuple(self._lowered[start] for start in loop.starts)
+        before = self._lowered, self._fixed
+        self._lowered = self._lowered.new_child(
+            {loop.step: Index(axis), **dict(zip(loop.previous, map(Entry, states), strict=True))}
+        )
+        self._fixed |= outer
+        self._lower_each(self._bodies.of(loop).inner)
+        steps = tuple(
+            Table(self._lowered[value], state.over, outer, state.name)
+            for value, state in zip(loop.nexts, states, strict=True)
+        )
+        records = tuple(
+            Table(self._lowered[value], tuple(own for own in self._ordered(value.axes) if own not in apart), outer)
+            for value in loop.records
+        )
+        self._lowered, self._fixed = before
+        return Fold(axis, tuple(states), starts, steps, records=records)
+
+    def _result_of_loop(self, node: Final | History, fold: Value) -> Value:
+        assert isinstance(fold, Fold)
+        if isinstance(node, Final):
+            return Entry(Outcome(fold, node.position))
+        over = self.space.ordered([node.loop.axis, *fold.records[node.position].over])
+        return self._entry(node, Recorded(fold, node.position, node.loop.axis, over))
+
+    def _positions(self, node: Take | Scatter, indices: list[Value], is_checked: bool) -> dict[str, Value]:
+        positions = dict(zip(node.along, indices, strict=False))
+        for axis, position in positions.items() if is_checked else ():
+            positions[axis] = Checked(position, self._matters(node), "index", axis, self.space.extent(axis))
+        return positions
+
+    def _scatter(self, node: Scatter, args: list[Value]) -> Value:
+        positions = self._positions(node, args[1:], is_checked=not node.drops)
+        consumed = self._ordered(node.over)
+        varying = axes_of(positions.values())
+        if node.how == "sum" and (alike := tuple(axis for axis in consumed if axis not in varying)):
+            args[0], consumed = Reduction("sum", alike, (args[0],)), tuple(each for each in consumed if each in varying)
+
+        def table(how: Merge, term: Value, consumed: tuple[str, ...]) -> Scattered:
+            # An axis that lies within a new one in memory is walked within each element, so that rows are merged whole.
+            first = min(map(self.space.rank, positions))
+            others = axes_of([term, *positions.values()]).difference(consumed, self._fixed)
+            kept = self.space.ordered(axis for axis in others if self.space.rank(axis) > first)
+            over = self.space.ordered([*positions, *kept])
+            return Scattered(how, term, over, tuple(positions.get(axis, Index(axis)) for axis in over), consumed, kept)
+
+        merged = self._entry(node, table(node.how, args[0], consumed))
+        if node.fill is None or node.fill is identity_of(node.how, node.kind):
+            return merged
+        counts = Entry(table("sum", ONE, tuple(axis for axis in consumed if axis in varying)))
+        others = frozenset(node.over) - axes_of(node.indices)
+        return call("where", call("both", call("greater", counts, ZERO), self._has_elements(others)), merged, args[-1])
 
     def _reduce(self, node: Reduce, value: Value) -> Value:
         over = self.space.ordered(self._loop_axes(node.over))
@@ -179,11 +319,20 @@ class _Lowering:
             return call("add", call("multiply", row, self.space.extent(INNER)), within)
         return Reduction(node.how, over, (value,))
 
+    def _are_as_long(self, *axes: str) -> bool:
+        """Whether `dims` says so."""
+        same = {dim.name: dim.formula.value for dim in self._op.dims if dim.formula and dim.formula.op == "size"}
+        return len({same.get(axis, axis) for axis in axes}) == 1
+
     def _take(self, node: Take, args: list[Value]) -> Value:
-        positions = dict(zip(node.along, args[1:], strict=False))
-        if node.fill is None:
-            for axis, position in positions.items():
-                positions[axis] = Checked(position, self._matters(node), "index", axis, self.space.extent(axis))
+        match node:
+            case Take(_, (axis,), (Step(_, along),), None) if along == axis:
+                return at(args[0], axis, args[1], self._typing.labels)
+            case Take(_, (axis,), (Index(other),), _) if self._fixed and self._are_as_long(axis, other):
+                return Lookup(Table(args[0], (axis,)), (args[1],), None)
+            case Take(_, (axis,), (Argsort(_, along),), None) if along == axis:
+                return Lookup(Table(args[0], (axis,)), (args[1],), zero(node.kind))
+        positions = self._positions(node, args[1:], is_checked=node.fill is None)
         over = self.space.ordered(positions)
         fill = args[-1] if node.fill else zero(node.kind)
         return Lookup(Table(args[0], over), tuple(positions[axis] for axis in over), fill)

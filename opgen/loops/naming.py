@@ -84,6 +84,8 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return fitted(f"{_ADJECTIVES.get(function, function)}_{operand(operands[0])}", f"{function}_result")
         case v.Fused():
             return "total" if value.form == "multiply_add" else "difference"
+        case v.Table(owner=owner) if owner:
+            return f"next_{owner}"
         case Convert(source) | Cast(source) | v.Checked(source) | v.Table(source) | cpu.Nibble(source):
             return name_for(source, labels, depth - 1) if depth else "converted"
         case v.Load() | v.Gather() | cpu.Reread() | cpu.FromTile():
@@ -92,11 +94,19 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return name
         case v.Outcome(fold, position):
             return fold.states[position].name
+        case v.Recorded(fold, position):
+            return fitted(f"every_{operand(fold.records[position])}", "records")
+        case v.Scattered(how, term):
+            return fitted(f"{how}_{operand(term)}", f"{how}_result")
+        case v.Sorted():
+            return "order"
+        case v.ListItem(attribute):
+            return f"{attribute}_item"
         case v.View(matrix):
             return matrix.start.name
         case v.Product() | v.Fold():
             return "product" if isinstance(value, v.Product) else "fold"
-        case v.Lookup(table) | v.Entry(table):
+        case v.Lookup(table) | v.Entry(table) | v.Element(table):
             return name_for(table, labels, depth)
         case v.Carried(carry):
             return carry.name

@@ -151,6 +151,12 @@ class Printer:
                 note = ", packed once if it is a constant" if statement.may_keep_packed else ""
                 over = f"over {', '.join(map(axis_name, axes))}"
                 return f"{self._from(result)} = {self._from(left)} @ {self._from(right)}, {over}{note}"
+            case s.Deposit(how, place, _, offset, value):
+                return f"{self._place(place, f'@{self.text(offset).at(ATOM)}')}.{how}({self.text(value).code})"
+            case s.Sort(result, keys, _, count):
+                return (
+                    f"{self._place(result, '...')} = argsort({self._place(keys, '...')}, first={self.text(count).code})"
+                )
             case s.Pad(result, _, source, rows, _, columns, stride, fill):
                 parts = [" for ".join(self._codes(each[:2])) for each in (rows, columns)]
                 more = f"stride={self.text(stride).code}", f"fill={self.text(fill).code}"
@@ -245,6 +251,8 @@ class Printer:
                 return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
             case cpu.Nibble(_, offset):
                 return called("nibble", *args, number(offset))
+            case v.ListItem(attribute):
+                return Text(f"{attribute}[{args[0].code}]")
             case v.Pick():
                 return called("pick", *args)
             case v.Fused(form):
@@ -254,13 +262,15 @@ class Printer:
                 return called("previous", text) if moment == "before" else text
             case v.Reduction(how, over, terms):
                 return called(how, " * ".join(self._factors(terms)), *map(axis_name, over))
+            case Scan(axis) if value.combine != "add":
+                return called(f"cum{value.combine[:3]}", args[1], axis_name(axis))
             case Scan(axis):
                 return called("scan", args[0], args[1], axis_name(axis), f"initial={args[2].code}")
             case v.Last():
                 return called("last", *args)
             case v.Table(_, over):
                 return called("table", *args, *map(axis_name, over))
-            case v.Lookup():
+            case v.Lookup() | v.Element():
                 return called("lookup", *args[:-1], f"fill={args[-1].code}" if value.fill else args[-1])
             case v.Limit(name) | v.State(name):
                 return Text(name)
@@ -271,9 +281,17 @@ class Printer:
             case v.Fold(axis, states, starts, steps, limit):
                 triples = zip(states, self._codes(starts), self._codes(steps), strict=True)
                 carried = [f"{state.name}=({start}, {step})" for state, start, step in triples]
+                carried += [f"{limit[0].name}={self.text(limit[1]).code}"] if limit else []
                 return called(
-                    "fold", axis_name(axis), *carried, *([f"{limit[0].name}={args[-1].code}"] if limit else [])
+                    "fold", axis_name(axis), *carried, *(f"record={code}" for code in self._codes(value.records))
                 )
+            case v.Recorded(_, position):
+                return Text(f"{args[0].code}.records[{position}]")
+            case v.Scattered(how, _, over, _, consumed):
+                positions = (f"{axis_name(axis)}={arg.code}" for axis, arg in zip(over, args[1:], strict=True))
+                return called(f"scatter_{how}", args[0], *map(axis_name, consumed), *positions)
+            case v.Sorted():
+                return called("argsort", args[0], f"first={args[1].code}")
             case v.Outcome(fold, position):
                 return Text(f"{args[0].code}.{fold.states[position].name}")
             case v.Entry(table):

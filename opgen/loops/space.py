@@ -29,6 +29,8 @@ class Axis(NamedTuple):
     """Addresses do not move evenly along it, so it cannot be the vector axis."""
     is_brief: bool = False
     """It is not empty, and is too short for the rounding errors of a sum along it to build up."""
+    is_step: bool = False
+    """It counts the steps of a `for`. Nothing is stored along it, so that memory does not grow with them."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Space:
     @cached_property
     def _ranks(self) -> dict[str, int]:
         return {axis.name: rank for rank, axis in enumerate(self.axes)}
+
+    @cached_property
+    def steps(self) -> frozenset[str]:
+        return frozenset(axis.name for axis in self.axes if axis.is_step)
 
     def __getitem__(self, name: str) -> Axis:
         return self.axes[self._ranks[name]]

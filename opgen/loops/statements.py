@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import TRUE, Rule, rewritten
 from opgen.loops.cpu_values import Row
-from opgen.loops.values import Buffer, Carry, Limit, Matrix, Place, Value
+from opgen.loops.values import Buffer, Carry, Gather, Limit, Matrix, Merge, Place, Value
 from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
+from opgen.runtime.python.math.nodes import widened
 
 
 class _Statement:
@@ -104,6 +105,32 @@ class Multiply(_Statement):
     """The same, by name."""
     may_keep_packed: bool = False
     """If `right` is a constant of the model, it is packed once for the session."""
+
+
+@dataclass(frozen=True, eq=False)
+class Deposit(_Statement):
+    """Merges a value into the element `offset` units on from `place`, unless the offset is negative."""
+
+    how: Merge
+    place: Place
+    unit: Value
+    offset: Value
+    value: Value
+
+    @property
+    def access(self) -> Gather:
+        """What would read the same element."""
+        return Gather(self.place, self.unit, self.offset, None, None, widened(self.value.kind))
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(_Statement):
+    """Writes the positions of the `count` least of a row's keys, in order."""
+
+    result: Place
+    keys: Place
+    length: Value
+    count: Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,7 +278,7 @@ class Pad(_Statement):
 
 
 Statement: TypeAlias = (
-    Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Remark | Loop | Branch
+    Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Deposit | Sort | Remark | Loop | Branch
     | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles | Pad
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]

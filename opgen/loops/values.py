@@ -1,6 +1,6 @@
 """The values of the loop IR. Every access has an address, and every operation is total.
 
-Those from `Reduction` to `Entry` imply loops. `build_loops` writes those out, and none is left after.
+Those from `Reduction` on imply loops. `build_loops` writes those out, and none is left after.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from opgen.runtime.python.math.graph import NO_AXES, Kind, Node, axes_of
 from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
 
 Merge = Literal["sum", "max", "min", "prod", "any", "all", "argmax", "argmin"]
+Fault = Literal["divisor", "exponent", "shift", "index"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +155,22 @@ class Checked(Node):
 
     value: Value
     needed: Value
-    fault: Literal["divisor", "exponent", "index"]
+    fault: Fault
     axis: str = ""
     size: Value | None = None
 
     def find_kind(self) -> Kind:
         return "int"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ListItem(Node):
+    """Of a list attribute. It fails the call if it is `needed`, and the list is too short."""
+
+    attribute: str
+    position: Value
+    needed: Value
+    kind: Kind
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -251,6 +262,8 @@ class Table(Node):
     """Outermost first."""
     within: frozenset[str] = NO_AXES
     """Axes for each index of which it is made anew, even if its source lacks them."""
+    owner: str = ""
+    """The state whose next value it is, since each needs memory of its own."""
 
     def find_axes(self) -> frozenset[str]:
         return self.source.axes.difference(self.over) | self.within
@@ -328,12 +341,14 @@ class Fold(Node):
     starts: tuple[Value, ...]
     steps: tuple[Table, ...]
     limit: tuple[Limit, Value] | None = None
+    records: tuple[Table, ...] = ()
+    """What is kept of every step."""
 
     def find_axes(self) -> frozenset[str]:
-        return self.states[0].outer - {self.axis}
+        return (self.states[0].outer if self.states else self.records[0].axes) - {self.axis}
 
     def find_kind(self) -> Kind:
-        return self.states[0].kind
+        return [*self.states, *self.records][0].kind
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -352,10 +367,76 @@ class Outcome(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Recorded(Node):
+    """One of a fold's records, for all the steps."""
+
+    fold: Fold
+    position: int
+    axis: str
+    """Which the steps make."""
+    over: tuple[str, ...]
+    """That and the record's own, outermost first."""
+
+    def find_kind(self) -> Kind:
+        return self.fold.records[self.position].kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scattered(Node):
+    """A table into which a term is merged, at its positions, for every index of some axes. One outside is left out."""
+
+    how: Merge
+    term: Value
+    over: tuple[str, ...]
+    positions: tuple[Value, ...]
+    """One for each axis of `over`."""
+    consumed: tuple[str, ...]
+    """Two indices of these may meet in one place."""
+    kept: tuple[str, ...]
+    """Those of `over` that the term is walked along too."""
+
+    def find_axes(self) -> frozenset[str]:
+        return axes_of(self.args).difference(self.consumed, self.kept)
+
+    def find_kind(self) -> Kind:
+        return widened(self.term.kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sorted(Node):
+    """The order of a table of one axis. Only the first `count` entries exist."""
+
+    keys: Table
+    count: Value
+
+    @property
+    def over(self) -> tuple[str, ...]:
+        return self.keys.over
+
+    def find_kind(self) -> Kind:
+        return "int"
+
+
+AnyTable: TypeAlias = Table | Product | State | Outcome | Recorded | Scattered | Sorted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Element(Node):
+    """A `Lookup` of a table that is in memory already."""
+
+    table: AnyTable
+    indices: tuple[Value, ...]
+    fill: Value | None
+
+    def find_kind(self) -> Kind:
+        return self.table.kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Entry(Node):
     """A table's value at the current index of each of its axes."""
 
-    table: Table | Product | State | Outcome
+    table: AnyTable
 
     def find_axes(self) -> frozenset[str]:
         return self.table.axes.union(self.table.over)
@@ -366,11 +447,12 @@ class Entry(Node):
 
 Value: TypeAlias = (
     "Const | Scalar | Index | Pointwise[Value] | Convert[Value] | Cast[Value] | Choice[Value] | Present | Broadcast"
-    " | Locate | Named | Load | Gather | Checked | Pick | Fused | Carried | Limit"
+    " | Locate | Named | Load | Gather | Checked | ListItem | Pick | Fused | Carried | Limit"
     " | Reduction | Scan[Value] | Last | Table | Lookup | View | Product | State | Fold | Outcome | Entry"
+    " | Recorded | Scattered | Sorted | Element"
     " | Share | Reread | FromTile | IsApart | Nibble"
 )
-WHOLE_LOOPS = (Reduction, Last, Table, Product, Fold)
+WHOLE_LOOPS = (Reduction, Last, Table, Product, Fold, Scattered, Sorted)
 """Their value exists only after a loop over an axis that they lack."""
 
 

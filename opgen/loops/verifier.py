@@ -85,6 +85,14 @@ class _Verifier:
                 self._write(result.start, scope)
                 self._place(left.start, scope)
                 self._place(right.start, scope)
+            case s.Deposit(_, place, _, offset):
+                self._need(widened(offset.kind) == "int", f"`{place.name}` is merged into at no integer")
+                self._need(scope.vector in place.axes or scope.vector not in statement.value.axes, f"lanes may meet in `{place.name}`")
+                self._place(place, scope)
+            case s.Sort(result, keys):
+                self._need(not scope.vector, "a sort stands within a vector loop")
+                self._write(result, scope)
+                self._place(keys, scope)
             case s.Pad(result, _, source):
                 self._need(not scope.vector, "a plane is padded within a vector loop")
                 self._write(result, scope)
@@ -167,7 +175,7 @@ class _Verifier:
                 return value.kind != "string"
             case Choice(test):
                 return not test.axes and kinds[0] == "bool" and kinds[1] == kinds[2]
-            case v.Locate() | v.Checked() | cpu.Nibble():
+            case v.Locate() | v.Checked() | v.ListItem() | cpu.Nibble():
                 return kinds[0] == "int"
             case v.Gather():
                 return widened(value.offset.kind) == "int" and widened((value.fill or value).kind) == value.kind
@@ -180,6 +188,8 @@ class _Verifier:
             case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
                 return not self._version.has_loops
             case v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
+                return not self._version.has_loops
+            case v.Recorded() | v.Scattered() | v.Sorted() | v.Element():
                 return not self._version.has_loops
             case v.Limit():
                 return value in scope.made or not self._version.has_loops

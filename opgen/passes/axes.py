@@ -8,9 +8,9 @@ from dataclasses import replace
 from opgen.loops.algebra import ONE, at, call, joined
 from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Entry, Load, Pick, Place, Reduction, Table, Value
+from opgen.loops.values import Entry, Load, Pick, Place, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
-from opgen.passes.blocks import MERGES
+from opgen.passes.blocks import MERGES, bound_by
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scan
 from opgen.targets.target import Target
@@ -50,6 +50,7 @@ def _inseparable_pair(version: Version) -> tuple[str, str] | None:
     singled_out = {OUTER, INNER, *(value.axis for value in [*used, *values] if isinstance(value, Scan))}
     singled_out.update(value.axis for value in used if isinstance(value, Index))
     singled_out.update(axis for value in values if isinstance(value, Table) for axis in value.over)
+    singled_out.update(bound_by(value for value in values if isinstance(value, Scattered)))
     for outer, inner in (pair for axes in layouts for pair in itertools.pairwise(axes)):
         if outer is None or inner is None or {outer, inner} & singled_out:
             continue

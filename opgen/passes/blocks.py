@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.loops.algebra import at, call, converted, rewritten
+from opgen.loops.algebra import at, call, rewritten
 from opgen.loops.naming import axis_name, index_name, name_for
 from opgen.loops.space import Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Entry, Fold, Gather, Load, Merge, Outcome, Place, Reduction, State, Table, Value
+from opgen.loops.values import (
+    Entry,
+    Fold,
+    Gather,
+    Load,
+    Merge,
+    Outcome,
+    Place,
+    Reduction,
+    Scattered,
+    State,
+    Table,
+    Value,
+)
 from opgen.loops.version import Version
-from opgen.runtime.python.math.graph import Kind, walk
-from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scan, widened
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Index, Pointwise, Scan, identity_of, widened
 
 MERGES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "either", "all": "both"}
 
@@ -102,6 +114,8 @@ def bound_by(values: Iterable[Value]) -> set[str]:
     for value in values:
         if isinstance(value, Reduction | Table):
             bound.update(value.over)
+        elif isinstance(value, Scattered):
+            bound.update(value.over, value.consumed)
         elif isinstance(value, Scan):
             bound.add(value.axis)
     return bound
@@ -135,11 +149,4 @@ def merged_in_table(name: str, how: Merge, term: Value, axis: str, kept: tuple[s
     kind = widened(term.kind)
     state = State(name, kind, kept, term.axes.difference(kept))
     step = Table(call(MERGES[how], Entry(state), term), kept)
-    return Entry(Outcome(Fold(axis, (state,), (_identity(how, kind),), (step,)), 0))
-
-
-def _identity(how: Merge, kind: Kind) -> Value:
-    extremes: Mapping[str, int | float] = {"max": -(2**63), "min": 2**63 - 1}
-    if kind == "float":
-        extremes = {"max": -math.inf, "min": math.inf}
-    return Const(extremes[how]) if how in extremes else converted(Const(how in ("prod", "all")), kind)
+    return Entry(Outcome(Fold(axis, (state,), (identity_of(how, kind),), (step,)), 0))

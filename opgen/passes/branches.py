@@ -8,6 +8,7 @@ from opgen.loops.statements import (
     Body,
     Branch,
     Declare,
+    Deposit,
     InTiles,
     Loop,
     Statement,
@@ -81,7 +82,7 @@ def _is_movable(statement: Statement, declared: set[Buffer]) -> bool:
     """If it is a nest whose results are all read within the body that it stands in."""
     inner = list(descend([statement]))
     own = declared.union(each.buffer for each in inner if isinstance(each, Declare))
-    stores = (each for each in inner if isinstance(each, Store | StorePair | ToTile))
+    stores = (each for each in inner if isinstance(each, Store | StorePair | ToTile | Deposit))
     loops = [each for each in inner if isinstance(each, Loop)]
     is_whole = all(carry.axis in bound_in(tuple(loops)) and carry.merge for loop in loops for carry in loop.carries)
     return bool(loops) and is_whole and all(each.place.memory in own for each in stores)

@@ -19,6 +19,8 @@ def cost(value: v.Value) -> int:
             return 0
         case v.Table() | v.Last() | v.Limit() | v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
             return 0
+        case v.Recorded() | v.Sorted():
+            return 0
         case v.Carried():
             return ACCESS if value.home else 0
         case Pointwise(function):
@@ -29,9 +31,9 @@ def cost(value: v.Value) -> int:
             return ACCESS
         case Cast():
             return 3
-        case v.Gather() | v.Lookup():
+        case v.Gather() | v.Lookup() | v.Element():
             return 2 * ACCESS if value.fill else ACCESS
-        case v.Checked() | v.Pick() | v.Locate():
+        case v.Checked() | v.ListItem() | v.Scattered() | v.Pick() | v.Locate():
             return 4
         case _:
             assert_never(value)

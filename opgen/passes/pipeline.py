@@ -29,7 +29,7 @@ def stages(op: Op, typing: Typing, target: Target) -> Iterator[tuple[str, list[V
     versions = [lower(op, simplified(op, typing))]
     yield "lower", versions
     for step in target.passes:
-        results = [step.run(version, target) for version in versions]
+        results = [each if step.skips_steps and each.space.steps else step.run(each, target) for each in versions]
         versions = [each for result in results for each in (result if isinstance(result, list) else [result])]
         yield step.name, versions
     yield "join_twins", join_twins(versions)

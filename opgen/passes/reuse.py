@@ -14,7 +14,9 @@ from opgen.loops.statements import (
     Nest,
     Statement,
     Store,
+    Swap,
     bound_in,
+    descend,
     rewrite,
     roots_of,
     vector_loop_in,
@@ -56,6 +58,7 @@ def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop]
             loop, reached = statement, walk(roots_of(statement.body))
             # The extent of an inner axis may depend on this one.
             tied = {loop.axis, *(axis.name for axis in version.space.axes if loop.axis in axis.extent.axes)}
+            tied |= version.space.steps - bound_in(outer)
             lacking = {value for value in reached if value.axes.isdisjoint(tied)}
             lacking -= depending_on(made_within(loop), reached)
             values = _outermost(roots_of(loop.body), lacking, outer, is_worth)
@@ -82,6 +85,8 @@ def keep_for_later(version: Version, target: Target) -> Version:
             loop, body = body[0], body[1:]
             if isinstance(loop, Loop):
                 here = {value for value in walk(roots_of(loop.body)) if value.axes >= bound_in((*outer, loop))}
+                here = {value for value in here if value.axes.isdisjoint(version.space.steps - bound_in(outer))}
+                here -= depending_on(_changed_in(loop), walk(here))
                 for value in _outermost(roots_of(body), here, outer, is_worth):
                     store = _store(version, value, outer)
                     if keeping := _with_store(loop, store, bound_in(outer)):
@@ -92,6 +97,11 @@ def keep_for_later(version: Version, target: Target) -> Version:
         return tuple(done)
 
     return version.with_body(within(version.body, ()))
+
+
+def _changed_in(loop: Loop) -> set[object]:
+    """The buffers whose elements may hold one value within the loop, and another after it."""
+    return {each.home for each in descend([loop]) if isinstance(each, Swap)}
 
 
 def _cost(version: Version, parts: list[Value], outer: Nest) -> int:

@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
-from opgen.loops.algebra import ONE, TRUE, call, rewritten, unchanged, where, zero
+from dataclasses import replace
+
+from opgen.loops.algebra import ONE, TRUE, ZERO, call, rewritten, unchanged, where, zero
 from opgen.loops.gathers import gather
-from opgen.loops.values import Checked, Last, Load, Lookup, Present, Reduction, Table, Value
+from opgen.loops.values import (
+    Checked,
+    Element,
+    Entry,
+    Last,
+    Load,
+    Lookup,
+    Outcome,
+    Present,
+    Recorded,
+    Reduction,
+    Scattered,
+    Sorted,
+    State,
+    Table,
+    Value,
+)
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.runtime.python.math.graph import walk
@@ -89,5 +107,58 @@ def gather_in_place(version: Version, target: Target) -> Version:
             default = Const({"bool": bool, "int": int, "float": float}[load.kind](tensor.default))
             fill = where(call("both", call("invert", readable), version.space.inside(lookup.positions)), default, fill)
         return gather(version.space, load.place, lookup.positions, fill, load.kind, readable)
+
+    return version.rewritten(rule)
+
+
+def select_firsts(version: Version, target: Target) -> Version:
+    """Where only the start of a sorted axis is read, the rest is never put in order."""
+    space = version.space
+
+    def rule(lookup: Value) -> Value | None:
+        if not isinstance(lookup, Lookup) or len(lookup.indices) != 1 or not lookup.fill:
+            return None
+        (axis,), (position,), source = lookup.table.over, lookup.indices, lookup.table.source
+        match position.value if isinstance(position, Checked) else position:
+            case Index(other):
+                count = call("minimum", space.extent(other), space.extent(axis))
+            case Const(int(place)) if 0 <= place < 2**31:
+                count = call("minimum", Const(place + 1), space.extent(axis))
+            case _:
+                return None
+        reached = walk(
+            [source], lambda value: value.args if axis in value.axes and not isinstance(value, Entry) else ()
+        )
+        varying = [value for value in reached if axis in value.axes]
+        orders = [value for value in varying if isinstance(value, Entry) and isinstance(value.table, Sorted)]
+        others = (value for value in varying if value not in orders)
+        if not orders or not all(isinstance(value, Pointwise | Convert | Cast | Lookup | Checked) for value in others):
+            return None
+        known: dict[Value, Value] = {value: value for value in reached if axis not in value.axes}
+        for order in orders:
+            if not isinstance(order.table, Sorted) or order.table.over != (axis,):
+                return None
+            firsts = replace(order.table, count=count)
+            version.labels.inherit(order.table, firsts)
+            known[order] = Lookup(Table(Entry(firsts), (axis,)), (position,), ZERO)
+        moved = rewritten([source], unchanged, version.labels, known)[source]
+        return (
+            moved
+            if source in orders and lookup.fill is ZERO
+            else call("where", space.inside(lookup.positions), moved, lookup.fill)
+        )
+
+    return version.rewritten(rule)
+
+
+def read_tables_in_place(version: Version, target: Target) -> Version:
+    """A `take` of what a loop, a scatter or a sort has left in memory reads it there."""
+
+    def rule(lookup: Value) -> Value | None:
+        match lookup:
+            case Lookup(Table(Entry(table), over), _, fill) if set(over) <= set(table.over):
+                if isinstance(table, Outcome | State | Recorded | Scattered | Sorted):
+                    return Element(table, tuple(lookup.positions.get(axis, Index(axis)) for axis in table.over), fill)
+        return None
 
     return version.rewritten(rule)

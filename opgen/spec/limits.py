@@ -12,8 +12,10 @@ FORMULA_DEPTH = 50
 # Operands count, and so does each side of a chained comparison.
 FORMULA_TERMS = 300
 GRAPH_NODES = 5_000
-# Of the bodies of functions, counted once for each distinct call.
+# A function counts once for each distinct call, and a loop each time that it is read to find its types.
 EXPANDED_TERMS = 100_000
+LOOP_DEPTH = 4
+LOOPS_IN_A_CHAIN = 32
 TYPE_COMBINATIONS = 256
 # Of inputs, of outputs, of attributes and of named sizes, each.
 DECLARATIONS = 64

@@ -27,38 +27,50 @@ from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
 from opgen.passes.multiply_adds import fuse_multiply_adds
 from opgen.passes.nesting import build_loops
+from opgen.passes.outputs import build_in_outputs
+from opgen.passes.records import record_results
 from opgen.passes.reuse import hoist_costly, keep_for_later
 from opgen.passes.stages import cut_into_stages
-from opgen.passes.takes import gather_in_place, move_takes_to_loads, read_final_states
+from opgen.passes.takes import (
+    gather_in_place,
+    move_takes_to_loads,
+    read_final_states,
+    read_tables_in_place,
+    select_firsts,
+)
 from opgen.targets.target import Costs, Memory, Pass, Products, Target, Threading
 
 PASSES = (
     # On the graph of values.
     Pass(split_cases),
     Pass(split_unit_group),
-    Pass(merge_axes),
+    Pass(merge_axes, skips_steps=True),
     Pass(read_final_states),
+    Pass(select_firsts),
+    Pass(record_results),
     Pass(move_takes_to_loads),
-    Pass(block_products),
-    Pass(block_crossing_reductions),
-    Pass(pad_windows),
-    Pass(gather_channels_last),
-    Pass(jam_columns),
+    Pass(block_products, skips_steps=True),
+    Pass(block_crossing_reductions, skips_steps=True),
+    Pass(pad_windows, skips_steps=True),
+    Pass(gather_channels_last, skips_steps=True),
+    Pass(jam_columns, skips_steps=True),
     Pass(unroll_short_axes),
     Pass(gather_in_place),
-    Pass(cut_into_stages),
+    Pass(cut_into_stages, skips_steps=True),
     Pass(fuse_multiply_adds),
-    Pass(jam_rows),
+    Pass(jam_rows, skips_steps=True),
     Pass(shift_for_division),
     Pass(convert_before_picking),
     Pass(narrow_integers),
     Pass(look_up_nibbles),
     Pass(load_bytes_as_floats),
+    Pass(read_tables_in_place),
     # Plain loops, which are right for every program.
     Pass(build_loops, is_required=True),
     # On the loops.
     Pass(keep_constants_packed),
     Pass(multiply_into_outputs),
+    Pass(build_in_outputs),
     Pass(hoist_costly),
     Pass(vectorise),
     Pass(split_short_rows),

@@ -14,6 +14,8 @@ class Pass:
     run: Callable[[Version, Target], Version | list[Version]]
     is_required: bool = False
     """Any other is only for speed: the kernel is right without it."""
+    skips_steps: bool = False
+    """It would regroup the axes that a `for` runs along, so it leaves a kernel that has one alone."""
 
     @property
     def name(self) -> str:

@@ -23,6 +23,8 @@ _BASIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _INTEGER = {**_BASIC, "//": operator.floordiv, "%": operator.mod, "**": lambda a, b: pow(a, b, 2**64), "abs": abs}
 _INTEGER |= {"minimum": min, "maximum": max, "negate": operator.neg, "sign": lambda a: (a > 0) - (a < 0)}
 _INTEGER |= dict.fromkeys(["floor", "ceil", "round"], int)
+_INTEGER |= {"&": operator.and_, "|": operator.or_, "^": operator.xor, "~": operator.invert}
+_INTEGER |= {"<<": operator.lshift, ">>": operator.rshift}
 _STEPS = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "sign": np.sign}
 _MONOTONIC = {name: getattr(np, name) for name in ["sqrt", "exp", "expm1", "log", "log1p", "tanh"]}
 _MONOTONIC |= {"erf": math.erf, "rsqrt": lambda a: 1 / np.sqrt(a), "sigmoid": lambda a: 1 / (1 + np.exp(-a))}
@@ -58,6 +60,14 @@ def compare(op, left, right):
     if not (left[1] or right[1]) or not abs(left[0] - right[0]) <= left[1] + right[1]:
         return COMPARISONS[op](left[0], right[0])
     return None
+
+
+def stable_order(keys, kind):
+    """With NaN last. None if two neighbours are too close to tell."""
+    if kind != "float":
+        return sorted(range(len(keys)), key=keys.__getitem__)
+    order = sorted(range(len(keys)), key=lambda at: (1, 0) if math.isnan(keys[at][0]) else (0, keys[at][0]))
+    return None if any(compare("<", keys[a], keys[b]) is None for a, b in itertools.pairwise(order)) else order
 
 
 def rounded(number, dtype):

@@ -77,7 +77,14 @@ def _draw_sizes(program, rng, style, axes):
 
 
 def _draw_case(program, rng, style):
-    spans = [value.axes for value in reachable(program.results)]
+    values = reachable(program.results)
+    spans = [[*value.axes, *(loop.axis for loop in value.loops)] for value in values]
+    spans += [
+        [*value.axes, *value.data[0], *(loop.axis for loop in value.loops)]
+        for value in values
+        if value.op.startswith("scatter")
+    ]
+    spans += [[*value.axes, value.data[0].axis] for value in values if value.op == "final"]
     spans += [tensor.axes for tensor in program.inputs + program.outputs]
     axes = sorted({axis for span in spans for axis in span} | {"K"} & program.attributes)
 
@@ -97,6 +104,7 @@ def _draw_case(program, rng, style):
         "flag": _pick(rng, [True, False]),
         "mode": _pick(rng, "abc"),
         "pads": [_pick(rng, [0, 1, 2]), _pick(rng, [1, 2, 3])],
+        "weights": [step % 7 / 4 - 0.5 for step in range(_pick(rng, [3, 300, 300]))],
     }
     wanted = [not tensor.omittable or rng.random() < 0.5 for tensor in program.outputs]
     case = Case(sizes, groups, attributes, [], wanted, style == "huge")

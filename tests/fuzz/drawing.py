@@ -7,6 +7,7 @@ from fuzz.programs import BATCH, Program, Tensor, Value, kind_of, reachable
 FLOATS = ["float32"] * 7 + ["float64", "float16", "bfloat16"]
 INTEGERS = ["int64", "int64", "int32", "int32", "int8", "int16", "uint8", "uint16", "uint32"]
 FLOAT_FUNCTIONS = "sqrt rsqrt exp expm1 log log1p sin cos tanh erf sigmoid softplus".split()
+FLOAT_FUNCTIONS += "tan log2 log10 exp2 asin acos atan sinh cosh asinh acosh atanh erfc".split()
 DIM_FORMULAS = ["{0}", "{0} + 1", "{0} // 2", "({0} + 2) % 5", "maximum({0} - 2, 0)", "minimum({0}, 3)", "3"]
 TESTS = {
     "flag": ["flag", "not flag"],
@@ -42,9 +43,19 @@ class Drawer:
 
     def draw(self):
         self.draw_inputs()
-        if self.program.seed % 10 == 3:
+        if self.begins_with_contraction():
             self.pool.append(self.contraction())
-        steps = {
+        self.draw_steps(self.rng.randint(2, 6) * (3 if self.program.seed % 10 == 9 else 1))
+        self.draw_outputs()
+        if self.chance(0.5):
+            self.program.variable = self.program.inputs[0].dtype
+        return self.program
+
+    def begins_with_contraction(self):
+        return self.program.seed % 10 == 3
+
+    def steps(self):
+        return {
             self.arithmetic: 9,
             self.function: 3,
             self.division: 1.5,
@@ -59,15 +70,14 @@ class Drawer:
             self.take: 4,
             self.scan: 3,
         }
-        wanted = len(self.pool) + self.rng.randint(2, 6) * (3 if self.program.seed % 10 == 9 else 1)
+
+    def draw_steps(self, count):
+        wanted = len(self.pool) + count
         while len(self.pool) < wanted:
+            steps = self.steps()
             value = self.rng.choices(list(steps), list(steps.values()))[0]()
             if value and len(value.axes) <= MOST_AXES:
                 self.pool.append(value)
-        self.draw_outputs()
-        if self.chance(0.5):
-            self.program.variable = self.program.inputs[0].dtype
-        return self.program
 
     def lay_out(self, axes):
         """Mostly in the order that other tensors have. A product has at most one factor that is not yet known."""
@@ -191,7 +201,7 @@ class Drawer:
         if self.chance(0.4):
             return self.call(self.rng.choice(["negate", "abs", "sign", "floor", "ceil", "round"]), value)
         op = self.rng.choice([*FLOAT_FUNCTIONS, "atan2"])
-        if op in ("sqrt", "rsqrt", "log", "log1p") and self.chance(0.7):
+        if op in ("sqrt", "rsqrt", "log", "log1p", "log2", "log10", "acosh") and self.chance(0.7):
             value = self.call("abs", value)
         return self.call(op, value, *([self.other()] if op == "atan2" else []), kind="float")
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,18 +32,24 @@ class Expectation:
 
 
 def interpret(program, case):
+    # A step of a loop asks for the one before it.
+    sys.setrecursionlimit(10**6)
     with np.errstate(all="ignore"):
         return _Interpreter(program, case).run()
 
 
 class _Interpreter:
     def __init__(self, program, case):
-        self.program, self.case, self.sizes = program, case, case.sizes
+        self.program, self.case = program, case
+        values = reachable(program.results)
+        # A loop's name is an axis of the values within it.
+        loops = [value.data[0] for value in values if value.op in ("final", "history")]
+        self.sizes = {**case.sizes, **{loop.name: case.sizes[loop.axis] for loop in loops}}
         self.floats = arithmetic.Floats(program.float_type)
         self.names = {"pi": math.pi, "inf": math.inf, "nan": math.nan, **case.sizes, **case.attributes}
         if "alpha" in self.names:
             self.names["alpha"] = float(np.float32(self.names["alpha"]))
-        self.axes = {value: sorted(value.axes) for value in reachable(program.results)}
+        self.axes = {value: sorted([*value.axes, *(loop.name for loop in value.loops)]) for value in values}
         self.tests = {value: eval(value.data, self.names) for value in self.axes if value.op == "choice"}
         self.arrays = {
             tensor.name: self.by_axes(tensor, array) for tensor, array in zip(program.inputs, case.inputs, strict=True)
@@ -74,6 +81,8 @@ class _Interpreter:
             for value in [] if self.case.is_huge else reachable(needed, self.chosen):
                 for point in self.points(self.axes[value]):
                     self.at(value, point)
+                if value.op.startswith("scatter"):
+                    self.check_positions(value)
         except RunTimeError:
             self.may_fail = True
         return Expectation(outputs, False, self.may_fail)
@@ -143,9 +152,41 @@ class _Interpreter:
                 return self.take(value, point)
             case "scan" | "cumsum":
                 return self.scan(value, point)
+            case "library":
+                return self.at(args[0], point)
+            case "step":
+                return point[value.data[0].name]
+            case "at step":
+                return self.at(args[0], {**point, args[1].data[0].axis: self.at(args[1], point)})
+            case "item":
+                if (step := self.at(args[0], point)) >= len(self.names[value.data]):
+                    raise RunTimeError
+                return (
+                    self.floats.exactly(self.names[value.data][step])
+                    if kind == "float"
+                    else self.names[value.data][step]
+                )
+            case "previous":
+                return self.carried(value, point, point[value.data[0].name])
+            case "final":
+                return self.carried(value, point, self.sizes[value.data[0].name])
+            case "history":
+                loop, position = value.data
+                return self.at(loop.records[position], {**point, loop.name: point[loop.axis]})
+            case "cummax" | "cummin":
+                terms = [self.at(args[0], {**point, value.data: at}, kind) for at in range(point[value.data] + 1)]
+                return self.merged(value.op[3:], kind, terms)
+            case "argsort" | "sort":
+                place = (order := self.order(value, point)) and order[point[value.data]]
+                return (
+                    place if place is None or value.op == "argsort" else self.at(args[0], {**point, value.data: place})
+                )
+            case "scatter_sum" | "scatter_max" | "scatter_min":
+                return self.scatter(value, point)
             case reduction if reduction in REDUCTIONS:
                 return self.reduce(value, point)
-        kind = "float" if "float" in (kind, *(arg.kind for arg in args)) or value.op == "isnan" else "int"
+        if value.op not in ("&", "|", "^", "~"):
+            kind = "float" if "float" in (kind, *(arg.kind for arg in args)) or value.op == "isnan" else "int"
         return self.call(value.op, kind, [self.at(arg, point, kind) for arg in args])
 
     def call(self, op, kind, args):
@@ -153,11 +194,15 @@ class _Interpreter:
             self.may_fail |= args[1] is None
             if args[1] is not None and (args[1] < 0 if op == "**" else args[1] == 0):
                 raise RunTimeError
+        if op in ("<<", ">>"):
+            self.may_fail |= args[1] is None
+            if args[1] is not None and not 0 <= args[1] < 64:
+                raise RunTimeError
         if None in args:
             return None
         match op:
-            case "&" | "|" | "~":
-                return {"&": all(args), "|": any(args), "~": not args[0]}[op]
+            case "&" | "|" | "^" | "~" if kind == "bool":
+                return {"&": all(args), "|": any(args), "^": args[0] != args[-1], "~": not args[0]}[op]
             case "isnan":
                 return math.isnan(args[0][0])
             case "clip":
@@ -206,10 +251,65 @@ class _Interpreter:
             state = self.known[key(each)] = self.call("+", kind, [state, term])
         return state
 
+    def carried(self, value, point, step):
+        """What a loop carries into a step."""
+        loop, position = value.data
+        if not step:
+            return self.at(loop.starts[position], point, value.kind)
+        return self.at(loop.nexts[position], {**point, loop.name: step - 1}, value.kind)
+
+    def merged(self, how, kind, terms):
+        if None in terms:
+            return None
+        if kind == "float":
+            return self.floats.sum(terms) if how == "sum" else self.floats.extreme(how, terms)
+        return arithmetic.wrapped({"sum": sum, "max": max, "min": min}[how](terms))
+
+    def order(self, value, point):
+        """Of one row. None if rounding could change it."""
+        [source], axis = value.args, value.data
+        key = ("order", value, *[point[each] for each in self.axes[value] if each != axis])
+        if key not in self.known:
+            keys = [self.at(source, {**point, axis: at}) for at in range(self.sizes[axis])]
+            self.known[key] = None if None in keys else arithmetic.stable_order(keys, source.kind)
+        return self.known[key]
+
+    def place_of(self, value, point):
+        """Where a scatter sends an element. It holds None if that is undecided."""
+        _, along, drops = value.data
+        place = [self.at(position, point, "int") for position in value.args[1 : 1 + len(along)]]
+        self.may_fail |= None in place and not drops
+        if not drops and any(
+            at is not None and not 0 <= at < self.sizes[axis] for at, axis in zip(place, along, strict=True)
+        ):
+            raise RunTimeError
+        return place
+
+    def check_positions(self, value):
+        axes = {axis for position in value.args[1 : 1 + len(value.data[1])] for axis in self.axes[position]}
+        for point in self.points(sorted(axes)):
+            self.place_of(value, point)
+
+    def scatter(self, value, point):
+        how, (over, along, _) = value.op[-3:], value.data
+        terms, is_decided = [], True
+        for inner in self.points(over):
+            place = self.place_of(value, {**point, **inner})
+            is_decided &= None not in place
+            if place == [point[axis] for axis in along]:
+                terms.append(self.at(value.args[0], {**point, **inner}, value.kind))
+        if not is_decided:
+            return None
+        if terms or how == "sum":
+            return self.merged(how, value.kind, terms)
+        fill = value.args[1 + len(along) :]
+        return self.at(fill[0], point, value.kind) if fill else (0.0, 0.0) if value.kind == "float" else 0
+
     def reduce(self, value, point):
-        how, [source] = value.op, value.args
+        how, [source, *initial] = value.op, value.args
         kind = "float" if "float" in (value.kind, source.kind) else "int"
         terms = [self.at(source, {**point, **inner}, kind) for inner in self.points(value.data)]
+        terms += [self.at(each, point, kind) for each in initial]
         if not terms and how.endswith(("max", "min")):
             raise RunTimeError
         if None in terms:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import yaml
 
 BATCH = "..."
-OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "==", "!=", "<", "<=", ">", ">=", "&", "|")
+OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "==", "!=", "<", "<=", ">", ">=", "&", "|", "^", "<<", ">>")
 REDUCTIONS = ("sum", "mean", "max", "min", "prod", "any", "all", "argmax", "argmin")
 ATTRIBUTES = {
     "K": {"type": "int", "min": 1},
@@ -15,6 +15,7 @@ ATTRIBUTES = {
     "flag": {"type": "bool", "default": False},
     "mode": {"type": "string", "default": "a", "choices": ["a", "b", "c"]},
     "pads": {"type": "ints", "default": [0, 1], "length": 2},
+    "weights": {"type": "floats", "default": [1.0]},
 }
 
 
@@ -30,6 +31,23 @@ class Value:
     axes: frozenset
     data: object = None
     """The text of a scalar or a test, a name, a dtype, or the axes that the operation acts on."""
+
+    def __post_init__(self):
+        self.loops = frozenset().union(*(arg.loops for arg in self.args))
+        """Those within which it changes from step to step."""
+        if self.op in ("step", "previous"):
+            self.loops = frozenset([self.data[0]])
+        if self.op in ("final", "history"):
+            self.loops -= {self.data[0]}
+
+
+@dataclass(eq=False)
+class Loop:
+    axis: str
+    name: str
+    starts: list = field(default_factory=list)
+    nexts: list = field(default_factory=list)
+    records: list = field(default_factory=list)
 
 
 @dataclass
@@ -61,6 +79,8 @@ class Program:
     """The dtype that is written as the type variable T."""
     has_tiles: bool = False
     """Its sizes are drawn around those of tiles and blocks."""
+    has_functions: bool = False
+    """Some of its lines are written as calls of a `def`."""
     short_axes: set = field(default_factory=set)
 
     @property
@@ -74,6 +94,8 @@ class Program:
         return "float64" if "float64" in dtypes else "float32"
 
     def spec(self):
+        from fuzz.writing import compute_lines
+
         document = {
             "name": f"Fuzz{self.seed}",
             "domain": "test.fuzz",
@@ -84,9 +106,9 @@ class Program:
             "outputs": {tensor.name: self._declaration(tensor) for tensor in self.outputs},
         }
         text = yaml.safe_dump({key: value for key, value in document.items() if value}, sort_keys=False)
-        return text + "compute: |\n" + "".join(f"  {line}\n" for line in self._lines())
+        return text + "compute: |\n" + "".join(f"  {line}\n" for line in compute_lines(self))
 
-    def _dtype(self, dtype):
+    def dtype_text(self, dtype):
         return "T" if dtype == self.variable else dtype
 
     def _declaration(self, tensor):
@@ -94,45 +116,10 @@ class Program:
             "*" * (bool(item) and item[0] in self.groups) + ("*".join(item) or "1") + "@axis" * (at == tensor.marked)
             for at, item in enumerate(tensor.stored)
         ]
-        text = f"{self._dtype(tensor.dtype)}[{', '.join(items)}]"
+        text = f"{self.dtype_text(tensor.dtype)}[{', '.join(items)}]"
         if not tensor.omittable:
             return text
         return {"type": text, **({"optional": True} if tensor.default is None else {"default": tensor.default})}
-
-    def _lines(self):
-        names, lines = {}, []
-        for value in reachable(self.results):
-            args = [names[arg] for arg in value.args]
-            names[value] = name = f"v{len(lines)}" if args else self._expression(value, args)
-            if value.op == "part":
-                axis, position = value.data
-                targets = (name if at == position else f"{name}_{at}" for at in range(int(axis)))
-                lines.append(f"{', '.join(targets)} = unstack({args[0]}, {axis})")
-            elif args:
-                lines.append(f"{name} = {self._expression(value, args)}")
-        return lines + [f"{out.name} = {names[value]}" for out, value in zip(self.outputs, self.results, strict=True)]
-
-    def _expression(self, value, args):
-        match value.op:
-            case "input" | "scalar":
-                return f"({value.data})" if value.data.startswith("-") else value.data
-            case "index":
-                args = [value.data]
-            case "negate" | "~":
-                return {"negate": "-", "~": "~"}[value.op] + args[0]
-            case "choice":
-                return f"{args[0]} if {value.data} else {args[1]}"
-            case "cast":
-                args = [*args, self._dtype(value.data)]
-            case "take":
-                args = [args[0], *(f"{key}={arg}" for key, arg in zip([*value.data, "fill"], args[1:], strict=False))]
-            case "scan" | "cumsum":
-                args = [*args[:2], value.data, *(f"initial={arg}" for arg in args[2:])]
-            case operator if operator in OPERATORS:
-                return f" {operator} ".join(args)
-            case reduction if reduction in REDUCTIONS:
-                args = [*args, *value.data]
-        return f"{value.op}({', '.join(args)})"
 
 
 def reachable(roots, children=lambda value: value.args):

@@ -1,10 +1,13 @@
 """Draws what the scheduler has passes for, and other steps seldom come to by chance: products, attention, windows."""
 
+from fuzz.additions import LanguageDrawer
 from fuzz.drawing import FLOATS, Drawer, meet, union
 from fuzz.programs import BATCH, Tensor, Value
 
 
 def draw_program(seed):
+    if seed % 10 in (2, 5, 8):
+        return LanguageDrawer(seed).draw()
     return (_StructureDrawer if seed % 10 in (1, 4, 7) else Drawer)(seed).draw()
 
 

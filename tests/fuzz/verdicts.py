@@ -6,8 +6,10 @@ import numpy as np
 
 from fuzz.programs import kind_of
 
-_RUN_TIME_ERROR = re.compile(r"Fuzz\d+.*(division by zero|negative exponent|is outside axis|over the empty axis)")
-_UNSUPPORTED = re.compile(r"cannot run its math in .*NOT_IMPLEMENTED.*implementation for (Erf|Atan)\b")
+_RUN_TIME_ERROR = re.compile(
+    r"Fuzz\d+.*(division by zero|negative exponent|is outside axis|over the empty axis|have an item|a shift)"
+)
+_UNSUPPORTED = re.compile(r"cannot run its math in .*NOT_IMPLEMENTED.*implementation for Erf\b")
 
 
 def mismatch(program, case, expected, form, result, tally):

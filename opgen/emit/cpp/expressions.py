@@ -13,7 +13,7 @@ from opgen.emit.cpp.text import ATOM, COMPARISON, LOGIC, PRODUCT, UNARY, Text, c
 from opgen.lang.verifier import InvalidGraph
 from opgen.loops import cpu_values as cpu
 from opgen.loops import values as v
-from opgen.loops.algebra import ONE, zero
+from opgen.loops.algebra import ONE, TRUE, zero
 from opgen.loops.naming import index_name
 from opgen.loops.statements import Loop
 from opgen.naming import Namer
@@ -96,6 +96,12 @@ class Speller:
                 return call(form, *(self.text(operand, block) for operand in operands))
             case v.Checked():
                 return self._checked(value, block)
+            case v.ListItem(attribute, position, needed, kind):
+                found = call(
+                    "item", self.frame.scalar(attribute), self.text(position, block), spelling.string(attribute)
+                )
+                read = found.code if needed is TRUE else f"{self.text(needed, block).at(LOGIC)} ? {found.code} : 0"
+                return call(f"to<{ELEMENTS[kind]}>", read)
             case v.Pick(position, parts):
                 *others, result = self._operands(value, parts, block)
                 for number, part in reversed(list(enumerate(others))):
@@ -117,9 +123,11 @@ class Speller:
                 return Text(block.variables["is apart", row], COMPARISON)
             case Index() | cpu.Share() | v.Limit():
                 raise InvalidGraph(f"no statement gives a `{type(value).__name__}` its value")
-            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
+            case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry() | v.Element():
                 raise InvalidGraph(f"a `{type(value).__name__}` has no loops")
-            case v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
+            case (
+                v.View() | v.Product() | v.State() | v.Fold() | v.Outcome() | v.Recorded() | v.Scattered() | v.Sorted()
+            ):
                 raise InvalidGraph(f"a `{type(value).__name__}` has no statement")
             case _:
                 assert_never(value)
@@ -171,6 +179,11 @@ class Speller:
         return call(function, absent, *lanes, pointer, address.offset or "0", *stride)
 
     def _gather(self, gather: v.Gather, block: Block) -> Text:
+        fill = self.text(gather.fill or zero(gather.kind), block)
+        return call(f"gather<{ELEMENTS[gather.kind]}>", *self.element_at(gather, block), fill)
+
+    def element_at(self, gather: v.Gather, block: Block) -> list[str | Text]:
+        """The arguments that say where it is."""
         offset, memory, slide = self.text(gather.offset, block), gather.place.memory, gather.slide
         if slide:
             form = "run" if slide.run else "window"
@@ -184,15 +197,7 @@ class Speller:
         address, lanes = self.address(gather.place, block), block.lanes_of(gather.axes)
         stride = [address.stride or "Stride<0>{}"] if lanes else []
         start = self.pointer(gather.place, block), address.offset or "0"
-        return call(
-            f"gather<{ELEMENTS[gather.kind]}>",
-            *lanes,
-            *start,
-            *stride,
-            unit,
-            offset,
-            self.text(gather.fill or zero(gather.kind), block),
-        )
+        return [*lanes, *start, *stride, unit, offset]
 
 
 def _has_32_bits(value: v.Value) -> bool:

@@ -25,7 +25,8 @@ ATTRIBUTES = {
 # What generated kernels and definitions use without qualification.
 _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
-    Packings Unbounded carry_after copy_padded from_nibble matrix multiply run_at window_at
+    Packings Unbounded argsort checked_shift deposit
+    carry_after copy_padded from_nibble matrix multiply run_at window_at
     Reread RoomToReread Scratch Stride Sum Tile assign attributes broadcast call carry_at cast checked_divisor
     checked_exponent checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan
     kStep kWidth lesser load load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row

@@ -69,6 +69,19 @@ class Writer:
                 return [_line(call("std::swap", block.variables[home], block.variables[filled]))]
             case s.Multiply():
                 return [_line(self._multiply(statement, block))]
+            case s.Deposit(how, value=value):
+                element = self._speller.element_at(statement.access, block)
+                return [
+                    _line(
+                        call(f"deposit<{how.capitalize()}, {ELEMENTS[statement.access.kind]}>", *element, code(value))
+                    )
+                ]
+            case s.Sort(result, keys, length, count):
+                return [
+                    _line(
+                        call("argsort", self._start(result, block), self._start(keys, block), code(length), code(count))
+                    )
+                ]
             case s.Pad():
                 return [_line(self._pad(statement, block))]
             case s.Declare():

@@ -25,6 +25,13 @@ def shift_for_division(version: Version, target: Target) -> Version:
                 1 < divisor <= _HIGH and divisor.bit_count() == 1
             ):
                 return call("low_bits" if function == "modulo" else "shift_right", x, Const(divisor.bit_length() - 1))
+            # The same two, as bit operations.
+            case Pointwise("right_shift", (x, Const(count))) if 0 < count < 31:
+                return call("shift_right", x, Const(count))
+            case Pointwise("bit_and", (x, Const(int(mask))) | (Const(int(mask)), x)) if (
+                0 < mask < _HIGH and (mask + 1).bit_count() == 1
+            ):
+                return call("low_bits", x, Const(mask.bit_length()))
         return None
 
     return version.rewritten(rule)

@@ -6,7 +6,17 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from opgen.loops.buffers import used_by, with_buffers
-from opgen.loops.statements import Multiply, Store, Update, bound_in, descend, nests, own_values, vector_loop_in
+from opgen.loops.statements import (
+    Multiply,
+    Sort,
+    Store,
+    Update,
+    bound_in,
+    descend,
+    nests,
+    own_values,
+    vector_loop_in,
+)
 from opgen.loops.values import Buffer, Gather, Load, place_of
 from opgen.loops.version import Version
 from opgen.passes.cpu.vectors import vectorised
@@ -51,8 +61,8 @@ def order_buffers(version: Version, target: Target) -> Version:
         runs.sort(key=lambda run: sum(uses[buffer][axis] for axis in run))
         return tuple(axis for run in runs for axis in run)
 
-    # A product has taken their strides already.
-    pinned = {buffer for each in descend(version.body) if isinstance(each, Multiply) for buffer in used_by(each)}
+    # A product or a sort has taken their strides already.
+    pinned = {buffer for each in descend(version.body) if isinstance(each, Multiply | Sort) for buffer in used_by(each)}
     free = (buffer for buffer in uses if buffer not in pinned)
     changes = {buffer: replace(buffer, axes=reordered(buffer)) for buffer in free if reordered(buffer) != buffer.axes}
     return with_buffers(version, changes)

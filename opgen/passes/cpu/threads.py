@@ -9,10 +9,12 @@ from opgen.loops.cpu_values import Share
 from opgen.loops.space import Space
 from opgen.loops.statements import (
     Declare,
+    Deposit,
     Loop,
     Multiply,
     Nest,
     Shared,
+    Sort,
     Statement,
     Store,
     Threads,
@@ -27,6 +29,8 @@ from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, total_cost
 from opgen.runtime.python.math.nodes import Const
 from opgen.targets.target import Target
+
+_NANOSECONDS_PER_KEY = 1.0
 
 
 def share_between_threads(version: Version, target: Target) -> Version:
@@ -53,11 +57,11 @@ def _independent_loops(root: Loop) -> Nest:
     private = {each.buffer for each in descend([root]) if isinstance(each, Declare)}
 
     def is_repeatable(statement: Statement, is_cheap: bool) -> bool:
-        if isinstance(statement, Store):
+        if isinstance(statement, Store | Deposit):
             return statement.place.memory in private
         if isinstance(statement, Multiply) and statement.result.start.memory not in private:
             return False
-        is_heavy = isinstance(statement, Multiply) or (isinstance(statement, Loop) and bool(statement.carries))
+        is_heavy = isinstance(statement, Multiply | Sort) or (isinstance(statement, Loop) and bool(statement.carries))
         return is_cheap or not is_heavy
 
     loop: Statement = root
@@ -87,12 +91,13 @@ def _reused(chain: Nest, level: int) -> Value | None:
 
 def _work(nest: Nest, space: Space, target: Target) -> Work:
     loop = nest[-1]
-    writes = sum(isinstance(each, Store | Update) for each in loop.body)
+    writes = sum(isinstance(each, Store | Update | Deposit) for each in loop.body)
     instructions = (total_cost(own_values(nest)) + ACCESS * writes) / (target.lanes if vector_loop_in(nest) else 1)
     # Passes along one axis are added up, to keep the formula short.
     inner: dict[Value, Work] = {}
     per_product = 1 / (target.lanes * target.instructions_per_nanosecond)
     works = [Work(space.room(each.axes), per_product, ()) for each in loop.body if isinstance(each, Multiply)]
+    works += [Work(each.length, _NANOSECONDS_PER_KEY, ()) for each in loop.body if isinstance(each, Sort)]
     for work in [*works, *(_work((*nest, each), space, target) for each in loop.inner_loops)]:
         earlier = inner.get(work.steps, Work(work.steps, 0, ()))
         inner[work.steps] = Work(work.steps, earlier.each + work.each, earlier.inner + work.inner)

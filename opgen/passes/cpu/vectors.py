@@ -9,9 +9,11 @@ from opgen.loops.space import OUTER, Space
 from opgen.loops.statements import (
     Body,
     Declare,
+    Deposit,
     Loop,
     Multiply,
     Nest,
+    Sort,
     Statement,
     Store,
     Swap,
@@ -69,8 +71,11 @@ class _Estimate:
 
     def _can_be_vector(self, loop: Loop) -> bool:
         axis = self._space[loop.axis]
-        if any(isinstance(each, Multiply | Swap) for each in descend(loop.body)):
-            return False
+        for each in descend(loop.body):
+            if isinstance(each, Multiply | Sort) or (
+                isinstance(each, Swap) and not self._space[each.carry.axis].is_step
+            ):
+                return False
         tables = (each.buffer.block for each in descend(loop.body) if isinstance(each, Declare))
         if any(self._space[name].most for block in tables for name in block):
             # A block is sized for the cache, which one for each lane would not fit.
@@ -87,6 +92,7 @@ class _Estimate:
         loop, space, costs = nest[-1], self._space, self._target.costs
         if loop not in self._work:
             self._work[loop] = [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]
+            self._work[loop] += 2 * [each.access for each in loop.body if isinstance(each, Deposit)]
         count = space.nominal_volume(bound_in(nest))
         steps = count / min(self._target.lanes, space.nominal_size(axis)) if axis else count
         total = steps * sum(isinstance(each, Update) for each in loop.body)

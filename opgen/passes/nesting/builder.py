@@ -12,12 +12,14 @@ from dataclasses import replace
 from opgen.loops.algebra import ZERO, call, rewritten
 from opgen.loops.gathers import gather
 from opgen.loops.naming import name_for
-from opgen.loops.statements import Declare, Define, Loop, Multiply, Start, Store, Swap, Update
+from opgen.loops.space import Space
+from opgen.loops.statements import Declare, Define, Deposit, Loop, Multiply, Sort, Start, Store, Swap, Update
 from opgen.loops.values import (
     WHOLE_LOOPS,
     Buffer,
     Carried,
     Carry,
+    Element,
     Entry,
     Fold,
     Fused,
@@ -29,7 +31,10 @@ from opgen.loops.values import (
     Outcome,
     Place,
     Product,
+    Recorded,
     Reduction,
+    Scattered,
+    Sorted,
     State,
     Table,
     Value,
@@ -42,20 +47,23 @@ from opgen.passes.nesting.tasks import (
     Advance,
     Await,
     Keep,
+    MakeOrder,
     MakeProduct,
     Output,
     Prepare,
     Scope,
+    Send,
     Sweep,
     Task,
     needs_of,
     scans_stepped_by,
 )
-from opgen.runtime.python.math.graph import assert_never, walk, with_nodes
-from opgen.runtime.python.math.nodes import Const, Index, Scan, widened
+from opgen.runtime.python.math.graph import assert_never, axes_of, walk, with_nodes
+from opgen.runtime.python.math.nodes import Const, Index, Scan, identity_of, widened
 from opgen.targets.target import Target
 
-_TABLES = (Table, Product, View, State, Fold, Outcome)
+_MADE_WHOLE = (Product, Outcome, Recorded, Scattered, Sorted)
+_TABLES = (Table, View, State, Fold, *_MADE_WHOLE)
 
 
 def build_loops(version: Version, target: Target) -> Version:
@@ -80,6 +88,7 @@ def build_loops(version: Version, target: Target) -> Version:
 class _Builder:
     def __init__(self, version: Version) -> None:
         self._space, self._labels = version.space, version.labels
+        self._recorded = [value for value in version.values() if isinstance(value, Recorded)]
 
     def run(self, scope: Scope, tasks: Iterable[Task]) -> None:
         """Appends to the scope whatever completes the tasks."""
@@ -120,7 +129,16 @@ class _Builder:
         if isinstance(value, Fold):
             homes = tuple(self._declare(scope, state, value.axes, state.over) for state in value.states)
             carries = tuple(Carry(home.name, value.axis, home.kind, value.axes.union(home.axes)) for home in homes)
-            return Sweep(value.axes | {value.axis}, value.steps, value, carries, homes)
+            read = (each for each in self._recorded if each.fold is value)
+            histories = {each: self._declare(scope, each, value.axes, each.over) for each in read}
+            needs = (*value.steps, *(value.records[each.position].source for each in histories))
+            return Sweep(value.axes | {value.axis}, needs, value, carries, homes, histories)
+        if isinstance(value, Sorted):
+            return MakeOrder(value.axes, (value.keys, value.count), value)
+        if isinstance(value, Scattered):
+            buffer = self._declare(scope, value, value.axes, value.over)
+            self.run(scope, [Keep(value.axes.union(value.over), (identity_of(value.how, value.kind),), buffer, None)])
+            return Send(value.axes.union(value.consumed, value.kept), value.args, value, buffer)
         return self._keeping(value, scope)
 
     def _declare(self, scope: Scope, value: Value, axes: frozenset[str], block: tuple[str, ...] = ()) -> Buffer:
@@ -130,7 +148,7 @@ class _Builder:
         return buffer
 
     def _keeping(self, value: Value, scope: Scope) -> Keep:
-        if not isinstance(value, Table | Product | Outcome):
+        if not isinstance(value, (Table, *_MADE_WHOLE)):
             return Keep(value.axes, (value,), self._declare(scope, value, value.axes), value)
         source = value.source if isinstance(value, Table) else Entry(value)
         return Keep(value.axes.union(value.over), (source,), self._declare(scope, value, value.axes, value.over), value)
@@ -138,7 +156,9 @@ class _Builder:
     def _open_loop(self, scope: Scope, axis: str, group: list[Task], later: list[Task]) -> None:
         steps, needs = scans_stepped_by(group), needs_of(group)
         lacking = {value for value in scope.unknown(needs, steps) if axis not in value.axes}
-        self.run(scope, [self._keeping(value, scope) for value in _outermost(scope, needs, steps, lacking)])
+        self.run(
+            scope, [self._keeping(value, scope) for value in _outermost(scope, needs, steps, lacking, self._space)]
+        )
         values = scope.unknown(needs, steps)
         scans = [value for value in values if isinstance(value, Scan) and value.axis == axis and value not in steps]
         advances = [self._advancing(scan, scope) for scan in scans]
@@ -146,14 +166,23 @@ class _Builder:
         sweeps = [task for task in group if isinstance(task, Sweep) and task.value.axis == axis]
         for sweep in sweeps:
             self._start_fold(scope, sweep)
-        kept = [self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later))]
+        kept = [
+            self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later), self._space)
+        ]
 
         inside = scope.inside(axis)
         for sweep in sweeps:
             inside.hold(sweep.value.states, sweep.homes)
-        self.run(inside, [*advances, *kept, *(task for task in group if not isinstance(task, Await))])
+        parts = [
+            part
+            for task in group
+            for part in (self._step_of(task) if isinstance(task, Sweep) and task in sweeps else [task])
+        ]
+        self.run(inside, [*advances, *kept, *(task for task in parts if not isinstance(task, Await))])
         carries = [task.carry for task in [*advances, *group] if isinstance(task, Accumulate | Advance)]
         carries = [carry for carry in carries if carry.axis == axis]
+        for send in (task for task in group if isinstance(task, Send) and axis in task.value.consumed):
+            carries.append(Carry(send.buffer.name, axis, send.buffer.kind, send.value.axes.union(send.buffer.axes)))
         for sweep in sweeps:
             # Only now, since every step reads the states as they were.
             filled = (inside.tables[step] for step in sweep.value.steps)
@@ -164,6 +193,16 @@ class _Builder:
             self._record(scope, task)
         for task in advances:
             self._know(scope, Last(task.value), Carried(task.carry, "final", self._home(task)))
+
+    def _step_of(self, sweep: Sweep) -> list[Task]:
+        fold = sweep.value
+        tasks: list[Task] = [Prepare(sweep.axes, fold.steps, None)]
+        for recorded, buffer in sweep.histories.items():
+            place, source = self._space.place_in(buffer), fold.records[recorded.position].source
+            indices = (Index(fold.axis) if index is Index(recorded.axis) else index for index in place.indices)
+            store = Store(place._replace(indices=tuple(indices)), source)
+            tasks.append(Output(store.place.axes, (source,), store))
+        return tasks
 
     def _advancing(self, scan: Scan[Value], scope: Scope) -> Advance:
         axes = scan.axes - {scan.axis}
@@ -202,6 +241,19 @@ class _Builder:
         sizes = space.extent(rows), space.extent(columns), space.volume(depth)
         scope.body.append(Multiply(_matrix_at(place, rows, (columns,)), left, right, sizes, (rows, columns, *depth)))
 
+    def _sort(self, scope: Scope, order: Sorted, count: Value) -> None:
+        [axis] = order.over
+        scope.hold([order], [self._declare(scope, order, order.axes, order.over)])
+        result, keys = (
+            _matrix_at(self._space.place_in(scope.tables[each]), axis, order.over) for each in (order, order.keys)
+        )
+        scope.body.append(Sort(result.start, keys.start, self._space.extent(axis), count))
+
+    def _deposit(self, send: Send, term: Value, *indices: Value) -> Deposit:
+        positions = dict(zip(send.value.over, indices, strict=True))
+        access = gather(self._space, self._space.place_in(send.buffer), positions, term, term.kind, may_slide=False)
+        return Deposit(send.value.how, access.place, access.unit, access.offset, term)
+
     def _home(self, task: Advance) -> Place | None:
         return self._space.place_in(task.home) if task.home else None
 
@@ -212,11 +264,12 @@ class _Builder:
     def _record(self, scope: Scope, task: Task) -> None:
         """What can be read once the task's loops have ended."""
         match task:
-            case Keep(value=Table() | Product() | Outcome() as table):
+            case Keep(value=table) | Send(value=table) if isinstance(table, _TABLES):
                 scope.hold([table], [task.buffer])
             case Sweep(value=fold):
                 scope.known[fold] = fold
                 scope.hold([Outcome(fold, position) for position in range(len(fold.states))], task.homes)
+                scope.hold(task.histories, task.histories.values())
             case Keep():
                 if task.value:
                     self._know(scope, task.value, Load(self._space.place_in(task.buffer), task.value.kind))
@@ -224,7 +277,7 @@ class _Builder:
                 self._know(scope, task.value, Carried(task.carry, "final"))
             case Advance():
                 self._know(scope, task.value, Carried(task.carry, "after", self._home(task)))
-            case Output() | Await() | MakeProduct() | Prepare():
+            case Output() | Await() | MakeProduct() | MakeOrder() | Send() | Prepare():
                 pass
             case _:
                 assert_never(task)
@@ -235,6 +288,8 @@ class _Builder:
         def read_table(lookup: Value) -> Value | None:
             if isinstance(lookup, Entry):
                 return Load(self._space.place_in(scope.tables[lookup.table]), lookup.kind)
+            if isinstance(lookup, Element):
+                return _element(self._space, scope.tables[lookup.table], lookup)
             if not isinstance(lookup, Lookup):
                 return None
             place = self._space.place_in(scope.tables[lookup.table])
@@ -250,12 +305,19 @@ class _Builder:
                 scope.body.append(replace(task.store, value=operands[0]))
             case Keep():
                 scope.body.append(Store(self._space.place_in(task.buffer), operands[0]))
+                if isinstance(task.value, _TABLES) and not task.buffer.axes:
+                    self._record(scope, task)
+            case Send():
+                scope.body.append(self._deposit(task, *operands))
+                self._record(scope, task)
+            case MakeOrder():
+                self._sort(scope, task.value, operands[1])
             case Accumulate():
                 self._labels.inherit(task.value, Carried(task.carry, "final"))
                 scope.body.append(Update(task.carry, operands))
             case Advance():
                 home = self._home(task)
-                self._know(scope, task.value, _stepped(Carried(task.carry, "before", home), *operands))
+                self._know(scope, task.value, _stepped(task.value, Carried(task.carry, "before", home), *operands))
                 scope.body.append(Update(task.carry, (scope.known[task.value],), home))
             case MakeProduct():
                 self._multiply(scope, task.value)
@@ -268,7 +330,7 @@ class _Builder:
 
 
 def _only_copies(task: Task) -> bool:
-    return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, Product))
+    return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, _MADE_WHOLE))
 
 
 def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:
@@ -278,7 +340,18 @@ def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:
     return Matrix(start, strides[Index(axis)], strides[Index(depth[-1])])
 
 
-def _stepped(state: Value, factor: Value, term: Value) -> Value:
+def _element(space: Space, buffer: Buffer, element: Element) -> Value:
+    place, positions = space.place_in(buffer), dict(zip(element.table.over, element.indices, strict=True))
+    indices = tuple(positions.get(axis, Index(axis)) for axis in buffer.axes)
+    is_renamed = all(isinstance(index, Index) for index in indices) and len(set(indices)) == len(indices)
+    if is_renamed and not element.fill and buffer.within.isdisjoint(axes_of(indices)):
+        return Load(place._replace(indices=indices), element.kind)
+    return gather(space, place, positions, element.fill, element.kind)
+
+
+def _stepped(scan: Scan[Value], state: Value, factor: Value, term: Value) -> Value:
+    if scan.combine != "add":
+        return call(scan.combine, state, term)
     if state.kind == "float" and factor is not Const(1.0):
         return Fused("multiply_add", (factor, state, term))
     return call("add", call("multiply", state, factor), term)
@@ -303,7 +376,9 @@ def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: di
     return all(axis in value.axes and not (isinstance(value, Scan) and value.axis == axis) for value in waiting)
 
 
-def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], wanted: set[Value]) -> list[Value]:
+def _outermost(
+    scope: Scope, roots: list[Value], opaque: Collection[Value], wanted: set[Value], space: Space
+) -> list[Value]:
     """Those of `wanted` that are nearest to `roots`, among the ones that take a loop for each of their elements."""
     looping: set[Value] = set()
     # These read a fold's tables or its limit, which exist only within its own loop.
@@ -312,6 +387,8 @@ def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], want
         if isinstance(value, State | Limit) or (not isinstance(value, Fold) and not confined.isdisjoint(value.args)):
             confined.add(value)
         free = value.axes - scope.bound
+        if not free.isdisjoint(space.steps):
+            confined.add(value)
         if isinstance(value, (*WHOLE_LOOPS, Scan)) or any(
             arg in looping and arg.axes - scope.bound == free for arg in value.args
         ):
@@ -325,7 +402,7 @@ def _outermost(scope: Scope, roots: list[Value], opaque: Collection[Value], want
     return [value for value in reached if value in chosen]
 
 
-def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value]) -> list[Value]:
+def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value], space: Space) -> list[Value]:
     """What takes loops within this one, and would take them again in a later one."""
     steps = scans_stepped_by(group)
     values = scope.unknown(needs_of(group), steps)
@@ -337,4 +414,4 @@ def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value]
     here: set[Value] = {
         value for value in values if value.axes >= scope.bound | {axis} and not isinstance(value, _TABLES)
     }
-    return _outermost(scope, later, unsafe, here)
+    return _outermost(scope, later, unsafe, here, space)

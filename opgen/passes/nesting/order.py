@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Load, Outcome, Product, Table, Value
+from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Outcome, Product, Recorded, Scattered, Sorted, Table, Value
 from opgen.passes.nesting.tasks import Output, Scope, Task
+from opgen.runtime.python.math.graph import axes_of
 from opgen.runtime.python.math.nodes import Index, Scan
+
+# Tasks that read one of these share the loops around it, or it would be run for each.
+_RUN_ONCE = (Fold, Scattered, Sorted)
 
 
 def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], str]:
@@ -25,7 +29,12 @@ def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> t
     ]
 
     # These are made whole, so their own axes wait for all the others.
-    within = {axis for value in values if isinstance(value, Product | Outcome) for axis in value.over}
+    within = {
+        axis
+        for value in values
+        if isinstance(value, Product | Outcome | Recorded | Scattered | Sorted)
+        for axis in value.over
+    }
 
     def lateness(axis: str) -> tuple[bool, bool, int, bool]:
         has_no_extent = not space.extent(axis).axes <= scope.bound
@@ -63,5 +72,9 @@ def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task]
         if free & common and any(free == common or free | common <= axes for axes in shared):
             tasks.append(task)
             common &= free
+            touched |= own
+        elif around := free & common & axes_of(key for key in own if isinstance(key, _RUN_ONCE) and key in touched):
+            tasks.append(task)
+            common = around
             touched |= own
     return tasks, common

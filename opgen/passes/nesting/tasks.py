@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Buffer, Carry, Fold, Last, Product, Reduction, Value
+from opgen.loops.values import Buffer, Carry, Fold, Last, Product, Recorded, Reduction, Scattered, Sorted, Value
 from opgen.runtime.python.math.graph import NO_AXES, walk
 from opgen.runtime.python.math.nodes import Scan
 
@@ -67,15 +67,29 @@ class MakeProduct(_Task):
 
 
 @dataclass(frozen=True, eq=False)
+class MakeOrder(_Task):
+    value: Sorted
+
+
+@dataclass(frozen=True, eq=False)
+class Send(_Task):
+    """Merges one term of a scatter."""
+
+    value: Scattered
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False)
 class Sweep(_Task):
     """One step of a fold."""
 
     value: Fold
     carries: tuple[Carry, ...]
     homes: tuple[Buffer, ...]
+    histories: dict[Recorded, Buffer]
 
 
-Task = Output | Keep | Accumulate | Advance | Await | MakeProduct | Sweep | Prepare
+Task = Output | Keep | Accumulate | Advance | Await | MakeProduct | MakeOrder | Send | Sweep | Prepare
 
 
 def scans_stepped_by(tasks: Iterable[Task]) -> list[Value]:

@@ -76,4 +76,9 @@ OPGEN_INLINE X checked_exponent(L lanes, X exponent, bool is_needed) {
   return checked(lanes, exponent, is_needed, [](auto each) OPGEN_LAMBDA { return each < 0; }, fail_exponent);
 }
 
+template <class L, class X>
+OPGEN_INLINE X checked_shift(L lanes, X count, bool is_needed) {
+  return checked(lanes, count, is_needed, [](auto each) OPGEN_LAMBDA { return either(each < 0, each > 63); }, fail_shift);
+}
+
 }  // namespace opgen::OPGEN_ISA

@@ -14,7 +14,7 @@ using Floats = Vec<float, N>;
 
 // Adding it rounds to an integer n, and leaves n + 127 in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23f + 127;
-constexpr float kLog2E = 1.44269504f;
+constexpr float kLog2E = 1.44269504f, kLn2 = 0.693147182f;
 // The high part is short, so its product with a small integer is exact.
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 
@@ -68,10 +68,15 @@ OPGEN_INLINE Floats<N> exp_in_range(Floats<N> x) {
 }
 
 template <int N>
+OPGEN_INLINE Floats<N> expm1_of_rest(Floats<N> rest) {
+  const Floats<N> curve = polynomial(rest, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366258f, 0.0013870646f);
+  return multiply_add(curve, rest * rest, rest);
+}
+
+template <int N>
 OPGEN_INLINE Floats<N> expm1_in_range(Floats<N> x) {
   const auto [scale, rest] = reduce_by_ln2(x);
-  const Floats<N> curve = polynomial(rest, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366258f, 0.0013870646f);
-  return multiply_add(multiply_add(curve, rest * rest, rest), scale, scale - 1.0f);
+  return multiply_add(expm1_of_rest(rest), scale, scale - 1.0f);
 }
 
 template <int N>
@@ -128,24 +133,37 @@ OPGEN_INLINE Floats<N> erf(Floats<N> x) {
   return same::bit_or(subtract_product(curve, rest * scale, 1.0f - scale), sign_bit(x));
 }
 
-// x = 2^exponent (1 + f), with 1 + f from 2/3 to 4/3, for a positive normal x.
 template <int N>
-OPGEN_INLINE Floats<N> log_of_normal(Floats<N> x, Floats<N> extra_exponent) {
+struct SplitLog {
+  Floats<N> exponent, rest;
+};
+
+// x = 2^exponent (1 + f), with 1 + f from 2/3 to 4/3, and rest = log(1 + f), for a positive normal x.
+template <int N>
+OPGEN_INLINE SplitLog<N> split_log(Floats<N> x) {
   const Vec<int32_t, N> bits = reinterpret<int32_t>(x), exponent = shift<-23>(bits - 0x3f2aaaab);
   const Floats<N> f = reinterpret<float>(bits - shift<23>(exponent)) - 1.0f;
   const Floats<N> curve = polynomial(f, -0.49999937f, 0.333332f, -0.2500775f, 0.20011073f, -0.1641703f, 0.13997135f,
                                      -0.15383598f, 0.14020583f);
-  return multiply_add(to<float>(exponent) + extra_exponent, 0.693147182f, multiply_add(curve, f * f, f));
+  return {to<float>(exponent), multiply_add(curve, f * f, f)};
+}
+
+// `join` makes the result in its own base from the parts of a `SplitLog`.
+template <int N, class Join>
+OPGEN_INLINE Floats<N> logarithm(Floats<N> x, const Join& join) {
+  constexpr float kSmallestNormal = std::numeric_limits<float>::min(), kInf = std::numeric_limits<float>::infinity();
+  const auto is_tiny = x < kSmallestNormal;
+  const auto [exponent, rest] = split_log(where(is_tiny, x * 0x1p23f, x));
+  const Floats<N> result = join(exponent + where(is_tiny, -23.0f, 0.0f), rest);
+  const auto is_ordinary = both(x > 0.0f, x < kInf);
+  if (!OPGEN_UNLIKELY(any(!is_ordinary))) return result;
+  return where(is_ordinary, result, where(x == 0.0f, -kInf, where(x < 0.0f, static_cast<float>(kNan), x)));
 }
 
 template <int N>
 OPGEN_INLINE Floats<N> log(Floats<N> x) {
-  constexpr float kSmallestNormal = std::numeric_limits<float>::min(), kInf = std::numeric_limits<float>::infinity();
-  const auto is_tiny = x < kSmallestNormal;
-  const Floats<N> result = log_of_normal(where(is_tiny, x * 0x1p23f, x), where(is_tiny, -23.0f, 0.0f));
-  const auto is_ordinary = both(x > 0.0f, x < kInf);
-  if (!OPGEN_UNLIKELY(any(!is_ordinary))) return result;
-  return where(is_ordinary, result, where(x == 0.0f, -kInf, where(x < 0.0f, static_cast<float>(kNan), x)));
+  return logarithm(x,
+                   [](Floats<N> exponent, Floats<N> rest) OPGEN_LAMBDA { return multiply_add(exponent, kLn2, rest); });
 }
 
 // The quotient undoes the rounding of 1 + x.
@@ -164,9 +182,9 @@ OPGEN_INLINE Floats<N> softplus(Floats<N> x) {
   return multiply_add(curve * t, t, t) + at_least(x, 0.0f);
 }
 
-// sin(a - n pi), negated if the last bit of `rounded` is clear. n is a multiple of a half.
+// a - n pi, where n is a multiple of a half.
 template <int N>
-OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded) {
+OPGEN_INLINE Floats<N> reduce_by_pi(Floats<N> a, Floats<N> n) {
   Floats<N> rest = a;
   if constexpr (kHasFma) {
     for (const float part : {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f})
@@ -175,7 +193,13 @@ OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded)
     for (const float part : {0x1.921p+1f, 0x1.f6ap-12f, 0x1.11p-25f, 0x1.68c234p-38f})
       rest = subtract_product(n, part, rest);
   }
-  const Floats<N> square = rest * rest;
+  return rest;
+}
+
+// sin(a - n pi), negated if the last bit of `rounded` is clear.
+template <int N>
+OPGEN_INLINE Floats<N> sine_of_rest(Floats<N> a, Floats<N> n, Floats<N> rounded) {
+  const Floats<N> rest = reduce_by_pi(a, n), square = rest * rest;
   const Floats<N> curve = polynomial(square, -0.16666658f, 0.00833303f, -0.00019806842f, 2.5994661e-06f);
   return same::bit_xor(multiply_add(curve, square * rest, rest),
                        reinterpret<float>(shift<31>(reinterpret<int32_t>(rounded))));
@@ -200,12 +224,13 @@ OPGEN_INLINE Floats<N> cos(Floats<N> x) {
 // 2^(b log2 a) for a positive normal `a`. In float64, so that a result that float32 can hold comes out exact.
 template <int N>
 OPGEN_INLINE Floats<N> power_of_normal(Floats<N> a, Floats<N> b) {
-  constexpr double kLn2 = 0.6931471805599453, kWideRounder = 0x1.8p52 + 1023;
+  constexpr double kWideLn2 = 0.6931471805599453, kWideRounder = 0x1.8p52 + 1023;
   const Vec<int32_t, N> bits = reinterpret<int32_t>(a), exponent = shift<-23>(bits - 0x3f3504f3);
   const Vec<double, N> m = widen(reinterpret<float>(bits - shift<23>(exponent))), s = (m - 1.0) / (m + 1.0);
   const auto atanh = s * polynomial(s * s, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11);
-  const auto wanted = multiply_add(atanh, 2 / kLn2, widen(to<float>(exponent))) * widen(b);
-  const auto t = clip(wanted, -200.0, 200.0), rounded = t + kWideRounder, rest = (t - (rounded - kWideRounder)) * kLn2;
+  const auto wanted = multiply_add(atanh, 2 / kWideLn2, widen(to<float>(exponent))) * widen(b);
+  const auto t = clip(wanted, -200.0, 200.0), rounded = t + kWideRounder;
+  const auto rest = (t - (rounded - kWideRounder)) * kWideLn2;
   const auto curve =
       polynomial(rest, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320);
   return narrow(curve * reinterpret<double>(shift<52>(reinterpret<int64_t>(rounded))));
@@ -249,7 +274,6 @@ OPGEN_FROM_XSIMD(log1p, both(x > -1.0, x < 1e300), 0.0)
 OPGEN_FROM_XSIMD(sin, abs(x) < 60.0, 1e-9)
 OPGEN_FROM_XSIMD(cos, abs(x) < 60.0, 1e-9)
 OPGEN_FROM_XSIMD(tanh, abs(x) < 300.0, 0.0)
-#undef OPGEN_FROM_XSIMD
 
 // xsimd's is off by up to 24 ULP.
 template <int N>
@@ -296,7 +320,6 @@ OPGEN_TRANSCENDENTAL(tanh)
 OPGEN_TRANSCENDENTAL(erf)
 OPGEN_TRANSCENDENTAL(sigmoid)
 OPGEN_TRANSCENDENTAL(softplus)
-#undef OPGEN_TRANSCENDENTAL
 
 template <class T, int N>
 __attribute__((noinline)) Vec<T, N> vector_atan2(Vec<T, N> a, Vec<T, N> b) {

@@ -8,6 +8,12 @@ namespace opgen {
 [[noreturn]] void fail_index(const char* axis, int64_t index, int64_t size);
 [[noreturn]] void fail_divisor();
 [[noreturn]] void fail_exponent(int64_t exponent);
+[[noreturn]] void fail_shift(int64_t count);
+
+// As `argsort`, for any number of keys.
+void sort_by_comparing(int64_t* order, const float* keys, int64_t length, int64_t count);
+void sort_by_comparing(int64_t* order, const double* keys, int64_t length, int64_t count);
+void sort_by_comparing(int64_t* order, const int64_t* keys, int64_t length, int64_t count);
 
 // Splits the broadcast `...` into an outer and an inner axis, such that along the inner one, which is as long as it
 // can be, each of the operands either advances or stands still. Without broadcasting, `outer` is 1.

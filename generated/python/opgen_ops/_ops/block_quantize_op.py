@@ -14,7 +14,7 @@ from .._runtime.model.tensors import Axis, Group, Tensor
 def _math() -> list[m.Math]:
     x: m.Math = m.Input("x", "float", ("...", "B", "block_size"))
     t1: m.Math = m.Pointwise("abs", (x,), "float")
-    t2: m.Math = m.Reduce("max", ("block_size",), t1)
+    t2: m.Math = m.Reduce("max", ("block_size",), t1, False)
     scale: m.Math = m.Pointwise("divide", (t2, m.Const(127.0)), "float")
     t3: m.Math = m.Cast(scale, "T", "float")
     t4: m.Math = m.Pointwise("divide", (x, t3), "float")

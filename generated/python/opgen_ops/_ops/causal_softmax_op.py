@@ -19,10 +19,10 @@ def _math() -> list[m.Math]:
     x: m.Math = m.Input("x", "float", ("...", "Q", "K"))
     t4: m.Math = m.Pointwise("multiply", (x, m.Scalar(read_formula("scale", attributes={"scale": "float"}))), "float")
     scores: m.Math = m.Pointwise("where", (t3, t4, m.Const(float("-inf"))), "float")
-    t5: m.Math = m.Reduce("max", ("K",), scores)
+    t5: m.Math = m.Reduce("max", ("K",), scores, False)
     t6: m.Math = m.Pointwise("subtract", (scores, t5), "float")
     weights: m.Math = m.Pointwise("exp", (t6,), "float")
-    t7: m.Math = m.Reduce("sum", ("K",), weights)
+    t7: m.Math = m.Reduce("sum", ("K",), weights, False)
     t8: m.Math = m.Pointwise("divide", (m.Const(1.0), t7), "float")
     y: m.Math = m.Pointwise("multiply", (weights, t8), "float")
     return [y]

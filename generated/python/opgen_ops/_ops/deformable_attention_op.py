@@ -58,7 +58,7 @@ def _math() -> list[m.Math]:
     column_share: m.Math = m.Pointwise("where", (t25, t27, t26), "float")
     t28: m.Math = m.Pointwise("multiply", (t24, column_share), "float")
     t29: m.Math = m.Pointwise("multiply", (t20, t28), "float")
-    y: m.Math = m.Reduce("sum", ("Across", "Down", "L", "P"), t29)
+    y: m.Math = m.Reduce("sum", ("Across", "Down", "L", "P"), t29, False)
     return [y]
 
 

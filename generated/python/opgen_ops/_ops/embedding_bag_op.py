@@ -18,7 +18,7 @@ def _math() -> list[m.Math]:
     t1: m.Math = m.Take(table, ("V",), (ids,), None)
     weights: m.Math = m.Input("weights", "float", ("B", "K"))
     t2: m.Math = m.Pointwise("multiply", (t1, weights), "float")
-    total: m.Math = m.Reduce("sum", ("K",), t2)
+    total: m.Math = m.Reduce("sum", ("K",), t2, False)
     t3: m.Math = m.Pointwise("maximum", (m.Scalar(read_formula("K", sizes=("K",))), m.Const(1)), "int")
     t4: m.Math = m.Convert(t3, "float")
     t5: m.Math = m.Pointwise("divide", (total, t4), "float")

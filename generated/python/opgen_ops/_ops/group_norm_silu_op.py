@@ -14,11 +14,11 @@ from .._runtime.model.tensors import Axis, Group, Tensor
 @functools.cache
 def _math() -> list[m.Math]:
     x: m.Math = m.Input("x", "float", ("N", "groups", "C", "..."))
-    t1: m.Math = m.Reduce("mean", ("...", "C"), x)
+    t1: m.Math = m.Reduce("mean", ("...", "C"), x, False)
     centred: m.Math = m.Pointwise("subtract", (x, t1), "float")
     weight: m.Math = m.Input("weight", "float", ("groups", "C"))
     t2: m.Math = m.Pointwise("multiply", (centred, centred), "float")
-    t3: m.Math = m.Reduce("mean", ("...", "C"), t2)
+    t3: m.Math = m.Reduce("mean", ("...", "C"), t2, False)
     t4: m.Math = m.Pointwise("add", (t3, m.Scalar(read_formula("epsilon", attributes={"epsilon": "float"}))), "float")
     t5: m.Math = m.Pointwise("rsqrt", (t4,), "float")
     gain: m.Math = m.Pointwise("multiply", (weight, t5), "float")

@@ -14,10 +14,10 @@ from .._runtime.model.tensors import Axis, Tensor
 @functools.cache
 def _math() -> list[m.Math]:
     x: m.Math = m.Input("x", "float", ("N", "C", "H", "W"))
-    t1: m.Math = m.Reduce("mean", ("C",), x)
+    t1: m.Math = m.Reduce("mean", ("C",), x, False)
     centred: m.Math = m.Pointwise("subtract", (x, t1), "float")
     t2: m.Math = m.Pointwise("multiply", (centred, centred), "float")
-    t3: m.Math = m.Reduce("mean", ("C",), t2)
+    t3: m.Math = m.Reduce("mean", ("C",), t2, False)
     t4: m.Math = m.Pointwise("add", (t3, m.Scalar(read_formula("epsilon", attributes={"epsilon": "float"}))), "float")
     t5: m.Math = m.Pointwise("rsqrt", (t4,), "float")
     t6: m.Math = m.Pointwise("multiply", (centred, t5), "float")

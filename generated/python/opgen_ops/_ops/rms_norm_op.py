@@ -15,7 +15,7 @@ from .._runtime.model.tensors import Axis, Group, Tensor
 def _math() -> list[m.Math]:
     x: m.Math = m.Input("x", "float", ("...", "D"))
     t1: m.Math = m.Pointwise("multiply", (x, x), "float")
-    t2: m.Math = m.Reduce("mean", ("D",), t1)
+    t2: m.Math = m.Reduce("mean", ("D",), t1, False)
     t3: m.Math = m.Pointwise("add", (t2, m.Scalar(read_formula("epsilon", attributes={"epsilon": "float"}))), "float")
     t4: m.Math = m.Pointwise("rsqrt", (t3,), "float")
     t5: m.Math = m.Pointwise("multiply", (x, t4), "float")

@@ -15,7 +15,7 @@ def _math() -> list[m.Math]:
     Y: m.Math = m.Input("Y", "float", ("A", "B"))
     dY: m.Math = m.Input("dY", "float", ("A", "B"))
     t1: m.Math = m.Pointwise("multiply", (Y, dY), "float")
-    t2: m.Math = m.Reduce("sum", ("B",), t1)
+    t2: m.Math = m.Reduce("sum", ("B",), t1, False)
     t3: m.Math = m.Pointwise("subtract", (dY, t2), "float")
     dX: m.Math = m.Pointwise("multiply", (Y, t3), "float")
     return [dX]

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Spelling = Callable[..., Any]
-Rule = Literal["arithmetic", "float", "rounding", "comparison", "test", "logic", "select"]
+Rule = Literal["arithmetic", "float", "rounding", "comparison", "test", "logic", "bits", "select"]
 """
 arithmetic  operands meet as integers, or as floats if any is one; the result is the same
 float       operands and result are floats
@@ -22,6 +22,7 @@ rounding    a float gives a float; an integer is left alone
 comparison  operands meet as in arithmetic; the result is a bool
 test        a float gives a bool
 logic       operands and result are bools
+bits        operands and result are integers
 select      a bool, then two values that meet; two bools stay bools
 """
 
@@ -89,6 +90,13 @@ def _sinh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
 
 def _cosh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
     return torch.cosh(a / 2) ** 2 + torch.sinh(a / 2) ** 2
+
+
+def _bits(name: str, symbol: str, apply: Spelling, onnx: Spelling) -> Primitive:
+    def eager(library: Any, extra: Any, *operands: Any) -> Any:
+        return apply(*operands)
+
+    return Primitive(name, "bits", 1, name, eager, eager, onnx, (None,) * (1 if symbol == "~" else 2), symbol)
 
 
 def _for_loops(name: str, cost: int, arity: int) -> Primitive:
@@ -353,6 +361,17 @@ _ROWS = [
         numpy=lambda np, extra, a: np.logaddexp(a, np.zeros_like(a)),
         torch=lambda torch, extra, a: torch.logaddexp(a, torch.zeros_like(a)),
     ),
+    _function(
+        "stop_gradient", 0, lambda g, a: a, None, numpy=lambda np, extra, a: a, torch=lambda torch, extra, a: a.detach()
+    ),
+]
+_BITS = [
+    _bits("bit_and", "&", operator.and_, lambda g, a, b: g.BitwiseAnd(a, b)),
+    _bits("bit_or", "|", operator.or_, lambda g, a, b: g.BitwiseOr(a, b)),
+    _bits("bit_xor", "^", operator.xor, lambda g, a, b: g.BitwiseXor(a, b)),
+    _bits("bit_not", "~", operator.invert, lambda g, a: g.BitwiseNot(a)),
+    _bits("left_shift", "<<", operator.lshift, lambda g, a, b: g.shift(a, b, "LEFT")),
+    _bits("right_shift", ">>", operator.rshift, lambda g, a, b: g.right_shift(a, b)),
 ]
 _FOR_LOOPS = [
     _for_loops("ceiling_divide", 20, 2),
@@ -361,6 +380,7 @@ _FOR_LOOPS = [
     _for_loops("low_bits", 1, 2),
 ]
 
-PRIMITIVES = {row.name: row for row in _ROWS + _FOR_LOOPS}
+PRIMITIVES = {row.name: row for row in _ROWS + _BITS + _FOR_LOOPS}
 FUNCTIONS = {row.name: row for row in _ROWS if row.symbol is None}
-OPERATORS = {row.symbol: row for row in _ROWS if row.symbol}
+OPERATORS = {row.symbol: row for row in _BITS + _ROWS if row.symbol}
+ON_INTEGERS = {row.symbol: row for row in _BITS}

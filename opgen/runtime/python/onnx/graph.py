@@ -116,6 +116,15 @@ class OnnxGraph:
             a, b = self.Mul(a, a), half
         return result
 
+    def shift(self, a: Wire, count: Wire, direction: str) -> Wire:
+        count = self.cast(self.BitwiseAnd(count, 63), "uint64")
+        return self.cast(self.BitShift(self.cast(a, "uint64"), count, direction=direction), "int64")
+
+    def right_shift(self, a: Wire, count: Wire) -> Wire:
+        # BitShift brings in zeros, so a negative number is inverted before and after.
+        sign = self.Neg(self.cast(self.Less(a, 0), "int64"))
+        return self.BitwiseXor(self.shift(self.BitwiseXor(a, sign), count, "RIGHT"), sign)
+
     def log1p(self, a: Wire) -> Wire:
         total = self.Add(a, 1)
         correction = self.Where(self.Equal(total, a), 1, self.Div(a, self.Sub(total, 1)))

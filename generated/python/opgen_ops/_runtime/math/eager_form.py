@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..model.dtypes import kind_of
@@ -12,8 +12,8 @@ from ..model.op import Op, Signature
 from ..model.tensors import ELLIPSIS, Group, Tensor
 from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Sizes, is_exactly
-from .form import Form, Value
-from .nodes import Math
+from .form import Advance, Form, Value
+from .nodes import Loop, Math, identity_of
 from .primitives import Primitive
 
 
@@ -92,18 +92,25 @@ class EagerForm(Form):
                 raise ValueError(f"{self.op.name}: integer division by zero")
             if primitive.name == "power" and (exponent := self.first_where(right < 0, right)) is not None:
                 raise ValueError(f"{self.op.name}: an integer is raised to the negative exponent {exponent}")
+        is_shift = primitive.symbol in ("<<", ">>") and 0 not in tuple(arrays[0].shape)
+        if is_shift and (count := self.first_where((arrays[1] < 0) | (arrays[1] > 63), arrays[1])) is not None:
+            raise ValueError(f"{self.op.name}: a shift by {count} is outside 0 to 63")
         return self.apply(primitive, arrays)
 
-    def check_not_empty(
-        self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]
-    ) -> list[Any] | None:
-        """For a reduction with no identity: the result's shape if there is nothing to reduce, and None otherwise."""
-        if not any(is_exactly(array.shape[position], 0) for position in positions):
+    def of_nothing(
+        self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...], may_be_empty: bool
+    ) -> Any:
+        """The result of a `max` or its kin, if there is nothing to reduce. Otherwise None."""
+        if not how.endswith(("max", "min")) or not any(is_exactly(array.shape[position], 0) for position in positions):
             return None
         kept = [size for position, size in enumerate(array.shape) if position not in positions]
-        if 0 not in kept:
+        if not may_be_empty and 0 not in kept:
             raise ValueError(f"{self.op.name}: `{how}` over the empty axis {', '.join(names)} has no value")
-        return kept
+        return self.expand(self.scalar(0, "int64") if how.startswith("arg") else self.identity(how, array), kept)
+
+    def identity(self, how: str, like: Any) -> Any:
+        start = identity_of(how, "int" if self.is_integer(like) else "float")
+        return self.scalar(start.value, self.dtypes[start.kind])
 
     def safe_indices(self, indices: dict[str, Any]) -> tuple[tuple[Any, ...], Any]:
         """The indices with those outside set to 0, and the mask of where all were inside."""
@@ -113,7 +120,7 @@ class EagerForm(Form):
             inside = inside & mask
         return tuple(index * masks[axis] for axis, index in indices.items()), inside
 
-    def _check_inside(self, indices: dict[str, Any]) -> None:
+    def check_inside(self, indices: dict[str, Any]) -> None:
         for axis, index in indices.items():
             if (outside := self.first_where((index < 0) | (index >= self.size(axis)), index)) is not None:
                 raise ValueError(f"{self.op.name}: index {outside} is outside axis {axis}, of size {self.size(axis)}")
@@ -123,7 +130,7 @@ class EagerForm(Form):
         if any(is_exactly(size, 0) for size in sizes):
             return self.zeros(sizes, source.array)
         if fill is None:
-            self._check_inside(indices)
+            self.check_inside(indices)
         if any(is_exactly(size, 0) for size in source.array.shape):
             return self.zeros(sizes, source.array) if fill is None else self.expand(fill, sizes)
         safe, inside = self.safe_indices(indices)
@@ -140,3 +147,37 @@ class EagerForm(Form):
         for step in range(size):
             states.append(factor[step] * states[-1] + term[step])
         return self.stack(states)[1:]
+
+    def reshape(self, array: Any, sizes: list[Any]) -> Any:
+        return array.reshape(sizes)
+
+    def volume(self, axes: Iterable[str]) -> Any:
+        return self.rule.math.product([self.size(axis) for axis in axes])
+
+    def first_of(self, array: Any, count: Any) -> Any:
+        return array[:count]
+
+    def item(self, attribute: str, position: Any, dtype: str) -> Any:
+        items = self.rule.attributes[attribute]
+        if (outside := self.first_where(position >= len(items), position)) is not None:
+            raise ValueError(
+                f"{self.op.name}: attribute '{attribute}' must have an item {outside}, but has length {len(items)}"
+            )
+        return self.gather(self.stack([self.scalar(each, dtype) for each in items]), (position,))
+
+    def operands(self, node: Math) -> tuple[Math, ...]:
+        """A loop of no steps needs only its starts."""
+        if isinstance(node, Loop) and is_exactly(self.size(node.axis), 0):
+            return node.starts
+        return super().operands(node)
+
+    def repeat(self, loop: Loop, starts: list[Any], advance: Advance) -> tuple[list[Any], list[Any]]:
+        carried, steps = starts, []
+        for step in range(self.size(loop.axis)):
+            carried, records = advance(self.scalar(step, "int64"), carried)
+            steps.append(records)
+        if steps:
+            return carried, [self.stack(list(each)) for each in zip(*steps, strict=True)]
+        shapes = ([0, *map(self.size, self.union(record.axes))] for record in loop.records)
+        likes = (self.scalar(0, self.dtypes[record.kind]) for record in loop.records)
+        return carried, list(map(self.zeros, shapes, likes))

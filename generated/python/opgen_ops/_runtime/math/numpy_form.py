@@ -69,14 +69,16 @@ class NumpyForm(EagerForm):
     def zeros(self, sizes: list[Any], like: Any) -> Any:
         return np.zeros(sizes, like.dtype)
 
-    def reduce(self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
+    def reduce(
+        self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...], may_be_empty: bool
+    ) -> Any:
         if how in ("sum", "mean") and array.dtype.kind == "f":
             # NumPy sums pairwise only along the contiguous axis.
             total = np.sum(array, axis=positions, dtype=np.float64)
             count = math.prod(array.shape[position] for position in positions) if how == "mean" else 1
             return np.asarray(total / np.float64(count), dtype=array.dtype)
-        if how.endswith(("max", "min")) and (kept := self.check_not_empty(how, array, positions, names)) is not None:
-            return np.zeros(kept, np.int64 if how.startswith("arg") else array.dtype)
+        if (empty := self.of_nothing(how, array, positions, names, may_be_empty)) is not None:
+            return empty
         return np.asarray(getattr(np, how)(array, axis=positions[0] if how.startswith("arg") else positions))
 
     def part(self, array: Any, position: int, index: int) -> Any:
@@ -84,6 +86,17 @@ class NumpyForm(EagerForm):
 
     def stack(self, arrays: list[Any]) -> Any:
         return np.stack(arrays)
+
+    def running(self, combine: str, array: Any, size: Any) -> Any:
+        return getattr(np, combine).accumulate(array, axis=0)
+
+    def argsort(self, array: Any, position: int, size: Any) -> Any:
+        return np.argsort(array, axis=position, kind="stable").astype(np.int64)
+
+    def scatter(self, how: str, value: Any, places: Any, count: Any) -> Any:
+        merged = np.full(count + 1, self.identity(how, value))
+        {"sum": np.add, "max": np.maximum, "min": np.minimum}[how].at(merged, places, value)
+        return merged
 
 
 def _arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:

@@ -7,13 +7,14 @@ gradient.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Spelling = Callable[..., Any]
-Rule = Literal["arithmetic", "float", "rounding", "comparison", "test", "logic", "select"]
+Rule = Literal["arithmetic", "float", "rounding", "comparison", "test", "logic", "bits", "select"]
 """
 arithmetic  operands meet as integers, or as floats if any is one; the result is the same
 float       operands and result are floats
@@ -21,6 +22,7 @@ rounding    a float gives a float; an integer is left alone
 comparison  operands meet as in arithmetic; the result is a bool
 test        a float gives a bool
 logic       operands and result are bools
+bits        operands and result are integers
 select      a bool, then two values that meet; two bools stay bools
 """
 
@@ -69,6 +71,32 @@ def _function(
         return getattr(library, name)(a)
 
     return Primitive(name, rule, cost, name, other.get("numpy", eager), other.get("torch", eager), onnx, (partial,))
+
+
+def _inverse(name: str, cost: int, onnx: Spelling, partial: Spelling) -> Primitive:
+    """NumPy before 2.0 knows `asin` only as `arcsin`."""
+    return _function(name, cost, onnx, partial, numpy=lambda np, extra, a: getattr(np, f"arc{name[1:]}")(a))
+
+
+def _one_less_square(torch: Any, a: Any) -> Any:
+    """`1 - a * a` cancels near 1, and the derivative of its factors cancels near 0."""
+    return torch.where(a.abs() < 0.5, 1 - a * a, (1 - a) * (1 + a))
+
+
+# From half the argument, since torch's own sinh and cosh overflow as early as exp does.
+def _sinh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
+    return 2 * torch.sinh(a / 2) * torch.cosh(a / 2)
+
+
+def _cosh(torch: Any, extra: Any, a: Any, y: Any = None) -> Any:
+    return torch.cosh(a / 2) ** 2 + torch.sinh(a / 2) ** 2
+
+
+def _bits(name: str, symbol: str, apply: Spelling, onnx: Spelling) -> Primitive:
+    def eager(library: Any, extra: Any, *operands: Any) -> Any:
+        return apply(*operands)
+
+    return Primitive(name, "bits", 1, name, eager, eager, onnx, (None,) * (1 if symbol == "~" else 2), symbol)
 
 
 def _for_loops(name: str, cost: int, arity: int) -> Primitive:
@@ -287,17 +315,36 @@ _ROWS = [
     ),
     _function("exp", 14, lambda g, a: g.Exp(a), lambda torch, extra, a, y: y),
     _function("expm1", 30, lambda g, a: g.expm1(a), lambda torch, extra, a, y: y + 1),
+    _function("exp2", 14, lambda g, a: g.Pow(2, a), lambda torch, extra, a, y: math.log(2) * y),
     _function("log", 24, lambda g, a: g.Log(a), lambda torch, extra, a, y: 1 / a),
     _function("log1p", 34, lambda g, a: g.log1p(a), lambda torch, extra, a, y: 1 / (1 + a)),
+    _function("log2", 24, lambda g, a: g.logarithm(a, 2), lambda torch, extra, a, y: math.log2(math.e) / a),
+    _function("log10", 26, lambda g, a: g.logarithm(a, 10), lambda torch, extra, a, y: math.log10(math.e) / a),
     _function("sin", 18, lambda g, a: g.Sin(a), lambda torch, extra, a, y: torch.cos(a)),
     _function("cos", 18, lambda g, a: g.Cos(a), lambda torch, extra, a, y: -torch.sin(a)),
+    _function("tan", 28, lambda g, a: g.tan(a), lambda torch, extra, a, y: 1 + y * y),
+    _inverse("asin", 26, lambda g, a: g.asin(a), lambda torch, extra, a, y: _one_less_square(torch, a).rsqrt()),
+    _inverse("acos", 28, lambda g, a: g.acos(a), lambda torch, extra, a, y: -_one_less_square(torch, a).rsqrt()),
+    _inverse("atan", 24, lambda g, a: g.atan(a), lambda torch, extra, a, y: 1 / (1 + a * a)),
+    _function("sinh", 26, lambda g, a: g.sinh(a), _cosh, torch=_sinh),
+    _function("cosh", 24, lambda g, a: g.cosh(a), _sinh, torch=_cosh),
     _function("tanh", 22, lambda g, a: g.Tanh(a), lambda torch, extra, a, y: 1 - y * y),
+    _inverse("asinh", 50, lambda g, a: g.asinh(a), lambda torch, extra, a, y: 1 / torch.hypot(a, torch.ones_like(a))),
+    _inverse("acosh", 44, lambda g, a: g.acosh(a), lambda torch, extra, a, y: (a - 1).rsqrt() * (a + 1).rsqrt()),
+    _inverse("atanh", 42, lambda g, a: g.atanh(a), lambda torch, extra, a, y: 1 / _one_less_square(torch, a)),
     _function(
         "erf",
         24,
         lambda g, a: g.Erf(a),
         lambda torch, extra, a, y: 1.1283791670955126 * torch.exp(-a * a),
         numpy=lambda np, extra, a: extra.erf(a),
+    ),
+    _function(
+        "erfc",
+        50,
+        lambda g, a: g.erfc(a),
+        lambda torch, extra, a, y: -1.1283791670955126 * torch.exp(-a * a),
+        numpy=lambda np, extra, a: np.vectorize(math.erfc, otypes=[a.dtype])(a),
     ),
     _function(
         "sigmoid",
@@ -314,6 +361,17 @@ _ROWS = [
         numpy=lambda np, extra, a: np.logaddexp(a, np.zeros_like(a)),
         torch=lambda torch, extra, a: torch.logaddexp(a, torch.zeros_like(a)),
     ),
+    _function(
+        "stop_gradient", 0, lambda g, a: a, None, numpy=lambda np, extra, a: a, torch=lambda torch, extra, a: a.detach()
+    ),
+]
+_BITS = [
+    _bits("bit_and", "&", operator.and_, lambda g, a, b: g.BitwiseAnd(a, b)),
+    _bits("bit_or", "|", operator.or_, lambda g, a, b: g.BitwiseOr(a, b)),
+    _bits("bit_xor", "^", operator.xor, lambda g, a, b: g.BitwiseXor(a, b)),
+    _bits("bit_not", "~", operator.invert, lambda g, a: g.BitwiseNot(a)),
+    _bits("left_shift", "<<", operator.lshift, lambda g, a, b: g.shift(a, b, "LEFT")),
+    _bits("right_shift", ">>", operator.rshift, lambda g, a, b: g.right_shift(a, b)),
 ]
 _FOR_LOOPS = [
     _for_loops("ceiling_divide", 20, 2),
@@ -322,6 +380,7 @@ _FOR_LOOPS = [
     _for_loops("low_bits", 1, 2),
 ]
 
-PRIMITIVES = {row.name: row for row in _ROWS + _FOR_LOOPS}
+PRIMITIVES = {row.name: row for row in _ROWS + _BITS + _FOR_LOOPS}
 FUNCTIONS = {row.name: row for row in _ROWS if row.symbol is None}
-OPERATORS = {row.symbol: row for row in _ROWS if row.symbol}
+OPERATORS = {row.symbol: row for row in _BITS + _ROWS if row.symbol}
+ON_INTEGERS = {row.symbol: row for row in _BITS}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from onnx import helper
 
-from ..math.form import Form, Value
+from ..math.form import Advance, Form, Value
+from ..math.nodes import Loop, identity_of
 from ..math.primitives import Primitive
 from ..model.dtypes import kind_of
 from ..model.formulas import Formula
@@ -16,7 +17,7 @@ from ..model.op import Op, Signature
 from ..model.tensors import ELLIPSIS, Axis, Tensor
 from ..shapes.rule import ShapeRule
 from .graph import OnnxGraph, Wire
-from .nodes import element_type
+from .loops import write_loop
 from .sizes import GraphSizes
 
 OPSET = 18
@@ -44,7 +45,7 @@ class OnnxForm(Form):
     def formula(self, formula: Formula) -> Any:
         return self.rule.evaluate(formula)
 
-    def _reshape(self, array: Wire, sizes: Sequence[Any]) -> Wire:
+    def reshape(self, array: Any, sizes: Sequence[Any]) -> Any:
         return self.g.Reshape(array, self.math.join(sizes), allowzero=1)
 
     def _stored_shape(self, tensor: Tensor) -> list[Any]:
@@ -64,15 +65,15 @@ class OnnxForm(Form):
         if self._broadcasts and ELLIPSIS in tensor.axes:
             pieces, place = list(self.rule.given_pieces(self.op.inputs.index(tensor))), tensor.ellipsis_place
             pieces[place] = self.math.padded(pieces[place], self.math.rank(self.rule.groups[ELLIPSIS]))
-            array = self.expand(self._reshape(array, pieces), self._stored_shape(tensor))
-        return array if self._is_plain(tensor) else self._reshape(array, [self.size(axis) for axis in tensor.axes])
+            array = self.expand(self.reshape(array, pieces), self._stored_shape(tensor))
+        return array if self._is_plain(tensor) else self.reshape(array, [self.size(axis) for axis in tensor.axes])
 
     def write(self, outputs: Sequence[str]) -> None:
         """Makes the named outputs, where "" is an omitted one."""
         for tensor, node, name in zip(self.op.outputs, self.build(), outputs, strict=False):
             if name:
                 array = self.stored(tensor, node)
-                array = array if self._is_plain(tensor) else self._reshape(array, self._stored_shape(tensor))
+                array = array if self._is_plain(tensor) else self.reshape(array, self._stored_shape(tensor))
                 self.g.nodes.append(helper.make_node("Identity", [array.name], [name]))
 
     def stored(self, tensor: Tensor, node: Any) -> Any:
@@ -82,7 +83,7 @@ class OnnxForm(Form):
         return self.astype(self.astype(self.spread(self.values[node], tensor.axes), self.dtypes[kind_of(dtype)]), dtype)
 
     def scalar(self, value: Any, dtype: str) -> Any:
-        return self.g.cast(self._reshape(value, []), dtype) if isinstance(value, Wire) else self.g.const(value, dtype)
+        return self.g.cast(self.reshape(value, []), dtype) if isinstance(value, Wire) else self.g.const(value, dtype)
 
     def arange(self, size: Any) -> Any:
         return self.g.Range(self.g.const(0, "int64"), self.scalar(size, "int64"), 1)
@@ -107,7 +108,9 @@ class OnnxForm(Form):
     def call(self, primitive: Primitive, arrays: list[Any]) -> Any:
         return primitive.onnx(self.g, *arrays)
 
-    def reduce(self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
+    def reduce(
+        self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...], may_be_empty: bool
+    ) -> Any:
         g, axes = self.g, list(positions)
 
         def count(mask: Wire) -> Wire:
@@ -120,23 +123,25 @@ class OnnxForm(Form):
             case "mean":
                 return g.Div(
                     g.ReduceSum(array, axes, keepdims=0),
-                    self.scalar(self.math.product([*map(self.size, names)]), array.dtype),
+                    self.scalar(self.volume(names), array.dtype),
                 )
             case "sum" | "prod" if is_float:
                 return g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
             case "argmax" | "argmin":
                 # The first place that holds the best value, which may be NaN.
-                best = g.Unsqueeze(self.reduce(how[3:], array, positions, names), axes)
+                best = g.Unsqueeze(self.reduce(how[3:], array, positions, names, False), axes)
                 is_best = g.Or(g.Equal(array, best), g.isnan(array)) if is_float else g.Equal(array, best)
                 return g.ArgMax(self._extended(g.cast(is_best, "float32"), axes[0], 0), axis=axes[0], keepdims=0)
             case "max" | "min" if is_float:
+                for position in positions if may_be_empty else ():
+                    array = self._extended(array, position, identity_of(how, "float").value)
                 best = g.node(f"Reduce{how.capitalize()}", array, axes, keepdims=0)
                 return g.Where(g.Greater(count(g.isnan(array)), 0), math.nan, best)
         for position in sorted(positions, reverse=True):
             array = self._reduce_integers(how, array, position)
         return array
 
-    def _extended(self, array: Wire, position: int, value: int) -> Wire:
+    def _extended(self, array: Wire, position: int, value: float) -> Wire:
         """With one more element at the end of an axis, so that the axis is never empty."""
         g, shape = self.g, self.g.Shape(array)
         single = [g.Slice(shape, [0], [position]), 1, g.Slice(shape, [position + 1], [_END])]
@@ -145,43 +150,26 @@ class OnnxForm(Form):
     def _reduce_integers(self, how: str, array: Wire, position: int) -> Wire:
         """ONNX Runtime's reductions of int64 go through doubles or saturate; these forms are exact, and wrap."""
         g, last = self.g, self.g.const(-1, "int64")
-        whole = self._extended(array, position, {"sum": 0, "prod": 1, "max": -(2**63), "min": 2**63 - 1}[how])
+        whole = self._extended(array, position, identity_of(how, "int").value)
         if how in ("max", "min"):
             best = g.node(f"Arg{how.capitalize()}", whole, axis=position, keepdims=1)
             return g.Squeeze(g.GatherElements(whole, best, axis=position), [position])
         if how == "sum":
             return g.Gather(g.CumSum(whole, g.const(position, "int64")), last, axis=position)
         return self._loop(
-            self._reshape(g.Slice(g.Shape(array), [position], [position + 1]), []),
+            self.reshape(g.Slice(g.Shape(array), [position], [position + 1]), []),
             g.Gather(whole, last, axis=position),
             lambda inner, step, state: inner.Mul(state, inner.Gather(array, step, axis=position)),
         )[0]
 
     def _loop(self, steps: Wire, initial: Wire, advance: Any) -> tuple[Wire, Wire]:
         """The final state, and all the states after the initial one."""
-        g = self.g
-        inner = OnnxGraph(f"_{len(g.nodes)}_")
-        step, going, state = (
-            Wire(inner.prefix + name, dtype)
-            for name, dtype in (("step", "int64"), ("go", "bool"), ("state", initial.dtype))
-        )
-        after = advance(inner, step, state)
-        results = [inner.Identity(going), after, inner.Identity(after)]
 
-        def declared(wires: list[Wire]) -> list[Any]:
-            return [
-                helper.make_tensor_value_info(
-                    wire.name, element_type(wire.dtype), [] if wire in (step, going, results[0]) else None
-                )
-                for wire in wires
-            ]
+        def one(inner: OnnxGraph, step: Wire, carried: list[Wire]) -> tuple[list[Wire], list[Wire]]:
+            after = advance(inner, step, *carried)
+            return [after], [after]
 
-        body = helper.make_graph(inner.nodes, "step", declared([step, going, state]), declared(results))
-        final, states = Wire(inner.prefix + "final", initial.dtype), Wire(inner.prefix + "states", initial.dtype)
-        always = g.const(True, "bool")
-        g.nodes.append(
-            helper.make_node("Loop", [steps.name, always.name, initial.name], [final.name, states.name], body=body)
-        )
+        [final], [states] = write_loop(self.g, steps, [initial], one)
         return final, states
 
     def part(self, array: Any, position: int, index: int) -> Any:
@@ -198,7 +186,7 @@ class OnnxForm(Form):
             size = self.scalar(self.size(axis), "int64")
             offset = g.Add(g.Mul(offset, size), index)
             inside = g.And(inside, g.And(g.GreaterOrEqual(index, 0), g.Less(index, size)))
-        flat = self._reshape(source.array, [self.math.product([*map(self.size, source.axes)])])
+        flat = self.reshape(source.array, [self.volume(source.axes)])
         taken = g.Gather(g.Concat(flat, g.const([0], flat.dtype), axis=0), g.Where(inside, offset, -1), axis=0)
         return taken if fill is None else g.where(inside, taken, fill)
 
@@ -212,3 +200,72 @@ class OnnxForm(Form):
 
         # A loop of no steps cannot know the shape of its states.
         return g.Reshape(self._loop(self.scalar(size, "int64"), initial, advance)[1], g.Shape(term), allowzero=1)
+
+    def running(self, combine: str, array: Any, size: Any) -> Any:
+        g, start = self.g, identity_of(combine[:3], "float" if kind_of(array.dtype) == "float" else "int").value
+        first = g.Gather(self._extended(array, 0, start), g.const(0, "int64"), axis=0)
+
+        def advance(inner: OnnxGraph, step: Wire, state: Wire) -> Wire:
+            best: Wire = getattr(inner, combine)(state, inner.Gather(array, step, axis=0))
+            return best
+
+        return g.Reshape(self._loop(self.scalar(size, "int64"), first, advance)[1], g.Shape(array), allowzero=1)
+
+    def argsort(self, array: Any, position: int, size: Any) -> Any:
+        g = self.g
+
+        def order_of(keys: Wire) -> Wire:
+            # TopK keeps equal keys in order. It fails on an array with no elements.
+            shape = g.Shape(keys)
+            some = g.Pad(keys, g.Concat(g.Mul(shape, 0), g.cast(g.Equal(shape, 0), "int64"), axis=0))
+            count = g.Max(self.math.wire(size), [1])
+            order = Wire(f"{g.prefix}{len(g.nodes)}order", "int64")
+            outputs = [f"{order.name}_values", order.name]
+            g.nodes.append(helper.make_node("TopK", [some.name, count.name], outputs, axis=position, largest=0))
+            return g.Slice(order, g.Mul(shape, 0), shape)
+
+        if kind_of(array.dtype) != "float":
+            return order_of(array)
+        # TopK has no place for NaN. A second sort moves those from among the infinities to the end.
+        is_nan = g.isnan(array)
+        order = order_of(g.Where(is_nan, math.inf, array))
+        last = order_of(g.GatherElements(g.cast(is_nan, "int64"), order, axis=position))
+        return g.GatherElements(order, last, axis=position)
+
+    def scatter(self, how: str, value: Any, places: Any, count: Any) -> Any:
+        g, is_float = self.g, kind_of(value.dtype) == "float"
+
+        def merged(how: str, row: Wire) -> Wire:
+            start = g.const(identity_of(how, "float" if is_float else "int").value, row.dtype)
+            whole = self.expand(start, [self.math.plus(count, 1)])
+            return g.ScatterElements(whole, places, row, axis=0, reduction="add" if how == "sum" else how)
+
+        if how == "sum" or not is_float:
+            return merged(how, value)
+        return g.Where(g.Greater(merged("sum", g.cast(g.isnan(value), value.dtype)), 0), math.nan, merged(how, value))
+
+    def volume(self, axes: Iterable[str]) -> Any:
+        return self.math.product([self.size(axis) for axis in sorted(axes)])
+
+    def first_of(self, array: Any, count: Any) -> Any:
+        return self.g.Slice(array, [0], self.math.wire(count))
+
+    def check_inside(self, indices: dict[str, Any]) -> None:
+        """A graph cannot refuse a call."""
+
+    def item(self, attribute: str, position: Any, dtype: str) -> Any:
+        items = self.attributes[attribute]
+        return self.g.Gather(self.g.const([*items, 0], dtype), self.g.minimum(position, len(items)), axis=0)
+
+    def repeat(self, loop: Loop, starts: list[Any], advance: Advance) -> tuple[list[Any], list[Any]]:
+        outer, steps = self.g, self.size(loop.axis)
+
+        def within(inner: OnnxGraph, step: Wire, carried: list[Wire]) -> tuple[list[Wire], list[Wire]]:
+            self.g = inner
+            results = advance(step, carried)
+            self.g = outer
+            return results
+
+        finals, histories = write_loop(outer, self.scalar(steps, "int64"), starts, within)
+        shapes = ([steps, *map(self.size, self.union(record.axes))] for record in loop.records)
+        return finals, list(map(self.reshape, histories, shapes))

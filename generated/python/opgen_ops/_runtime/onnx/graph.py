@@ -15,6 +15,8 @@ from .nodes import element_type
 
 _GIVES = dict.fromkeys(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"], "bool")
 _GIVES |= dict.fromkeys(["Shape", "ArgMax", "ArgMin"], "int64")
+# The first two have 30 bits, so their products with an integer below 2^23 are exact.
+_HALF_PI_PARTS = (1.570796325802803, 9.920935791635221e-10, 5.170182981794105e-19)
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,15 @@ class OnnxGraph:
             a, b = self.Mul(a, a), half
         return result
 
+    def shift(self, a: Wire, count: Wire, direction: str) -> Wire:
+        count = self.cast(self.BitwiseAnd(count, 63), "uint64")
+        return self.cast(self.BitShift(self.cast(a, "uint64"), count, direction=direction), "int64")
+
+    def right_shift(self, a: Wire, count: Wire) -> Wire:
+        # BitShift brings in zeros, so a negative number is inverted before and after.
+        sign = self.Neg(self.cast(self.Less(a, 0), "int64"))
+        return self.BitwiseXor(self.shift(self.BitwiseXor(a, sign), count, "RIGHT"), sign)
+
     def log1p(self, a: Wire) -> Wire:
         total = self.Add(a, 1)
         correction = self.Where(self.Equal(total, a), 1, self.Div(a, self.Sub(total, 1)))
@@ -133,6 +144,104 @@ class OnnxGraph:
         # Sigmoid is accurate only to about 1e-7 absolutely, so small results would be lost.
         return self.Reciprocal(self.Add(self.Exp(self.Neg(a)), 1))
 
+    def logarithm(self, a: Wire, base: int) -> Wire:
+        """The nearest power of the base is divided out first, so that such a power gives an integer."""
+        info, scale = np.finfo(a.dtype), 1 / math.log(base)
+        high = math.floor((info.maxexp - 1) * math.log(2, base))
+        low = info.minexp - info.nmant if base == 2 else -high
+        whole = self.minimum(self.maximum(self.Round(self.Mul(self.Log(a), scale)), low), high)
+        return self.Add(whole, self.Mul(self.Log(self.Div(a, self.Pow(base, whole))), scale))
+
+    # ONNX Runtime has Tan, and the inverse and hyperbolic functions but for Tanh, in float32 alone.
+
+    def tan(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Tan(a)
+        # Sin and Cos lose their relative accuracy near their zeros, so quarter turns are taken off first.
+        rest = self.Abs(a)
+        turns = self.Where(self.Less(rest, 1e7), self.Round(self.Mul(rest, 2 / math.pi)), 0)
+        for part in _HALF_PI_PARTS:
+            rest = self.Sub(rest, self.Mul(turns, part))
+        sine, cosine = self.Sin(rest), self.Cos(rest)
+        is_even = self.Equal(self.Mod(turns, 2, fmod=1), 0)
+        return self.Mul(self.Where(is_even, self.Div(sine, cosine), self.Neg(self.Div(cosine, sine))), self.sign(a))
+
+    def atan(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Atan(a)
+        # What float32 misses is so small an angle that it equals its tangent.
+        slope = self.minimum(self.Abs(a), 1e30)
+        guess = self.cast(self.Atan(self.cast(slope, "float32")), a.dtype)
+        sine, cosine = self.Sin(guess), self.Cos(guess)
+        missed = self.Div(self.Sub(self.Mul(slope, cosine), sine), self.Add(self.Mul(slope, sine), cosine))
+        return self.Mul(self.Add(guess, missed), self.sign(a))
+
+    def asin(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Asin(a)
+        return self.atan(self.Div(a, self.Sqrt(self.Mul(self.Sub(1, a), self.Add(1, a)))))
+
+    def acos(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Acos(a)
+        return self.Mul(self.atan(self.Sqrt(self.Div(self.Sub(1, a), self.Add(1, a)))), 2)
+
+    def sinh(self, a: Wire) -> Wire:
+        return self.Sinh(a) if a.dtype == "float32" else self.Mul(self.Tanh(a), self.cosh(a))
+
+    def cosh(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Cosh(a)
+        # exp(a) overflows a little before cosh(a) does.
+        size = self.Abs(a)
+        is_large = self.Greater(size, 700)
+        half = self.Mul(
+            self.Exp(self.Where(is_large, self.Sub(size, 1), size)),
+            self.Where(is_large, self.const(math.e / 2, a.dtype), 0.5),
+        )
+        return self.Add(half, self.Div(0.25, half))
+
+    def _area(self, a: Wire, excess: Wire) -> Wire:
+        """log(1 + excess), which far out is log(2 a). There the excess may have overflowed."""
+        return self.Where(self.Greater(a, 2.0**30), self.Add(self.Log(a), math.log(2)), self.log1p(excess))
+
+    def asinh(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Asinh(a)
+        size, square = self.Abs(a), self.Mul(a, a)
+        excess = self.Add(size, self.Div(square, self.Add(self.Sqrt(self.Add(square, 1)), 1)))
+        return self.Mul(self._area(size, excess), self.sign(a))
+
+    def acosh(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Acosh(a)
+        past = self.Sub(a, 1)
+        return self._area(a, self.Add(past, self.Mul(self.Sqrt(past), self.Sqrt(self.Add(a, 1)))))
+
+    def atanh(self, a: Wire) -> Wire:
+        if a.dtype == "float32":
+            return self.Atanh(a)
+        size = self.Abs(a)
+        return self.Mul(self.Mul(self.log1p(self.Div(self.Add(size, size), self.Sub(1, size))), 0.5), self.sign(a))
+
+    def erfc(self, a: Wire) -> Wire:
+        """The midpoint rule on erfc(x) = 2x/pi exp(-x^2) times the integral of exp(-t^2) / (t^2 + x^2) over t > 0.
+
+        With a term for the integrand's pole, its error is about exp(-(pi / step)^2). All the terms are positive.
+        """
+        step, count = (0.6875, 6) if a.dtype == "float32" else (0.46875, 13)
+        x = self.minimum(self.Abs(a), 28)
+        square, total = self.Mul(x, x), self.const(0, a.dtype)
+        for t in ((k + 0.5) * step for k in reversed(range(count))):
+            total = self.Add(total, self.Div(2 * step / math.pi * math.exp(-t * t), self.Add(square, t * t)))
+        # The tail magnifies any rounding of x^2, so that is an exact square and a small remainder.
+        high = self.Div(self.Round(self.Mul(x, 128)), 128)
+        total = self.Mul(self.Mul(total, x), self.Exp(self.Mul(self.Sub(high, x), self.Add(high, x))))
+        total = self.Mul(total, self.Exp(self.Neg(self.Mul(high, high))))
+        pole = self.Div(2, self.Add(self.Exp(self.Mul(x, 2 * math.pi / step)), 1))
+        tail = self.Add(total, self.Where(self.Less(x, math.pi / step), pole, 0))
+        return self.Where(self.Less(a, 0), self.Sub(2, tail), tail)
+
     def atan2(self, a: Wire, b: Wire) -> Wire:
         def is_negative(x: Wire) -> Wire:
             return self.Or(self.Less(x, 0), self.Less(self.Reciprocal(x), 0))
@@ -140,7 +249,7 @@ class OnnxGraph:
         rise, run = self.Abs(a), self.Abs(b)
         # Two zeros lie on the axis, and two infinities on the diagonal.
         slope = self.Where(self.Equal(rise, run), self.sign(rise), self.Div(rise, run))
-        angle = self.Atan(slope)
+        angle = self.atan(slope)
         angle = self.Where(is_negative(b), self.Sub(math.pi, angle), angle)
         return self.Where(is_negative(a), self.Neg(angle), angle)
 

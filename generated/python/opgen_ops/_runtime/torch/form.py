@@ -38,6 +38,10 @@ def share(wins: Any, ties: Any, like: Any) -> Any:
     return torch.where(ties, 0.5, wins.to(like.dtype))
 
 
+def running_best(combine: str, array: Any) -> Any:
+    return (torch.cummax if combine == "maximum" else torch.cummin)(array, 0)
+
+
 class TorchSizes(Sizes):
     """Arithmetic on ints and torch's symbolic ones. What cannot be decided is left to the kernel."""
 
@@ -119,9 +123,11 @@ class TorchForm(EagerForm):
     def zeros(self, sizes: list[Any], like: Any) -> Any:
         return like.new_zeros(sizes)
 
-    def reduce(self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
-        if how.endswith(("max", "min")) and (kept := self.check_not_empty(how, array, positions, names)) is not None:
-            return array.new_zeros(kept, dtype=torch.int64 if how.startswith("arg") else array.dtype)
+    def reduce(
+        self, how: str, array: Any, positions: tuple[int, ...], names: tuple[str, ...], may_be_empty: bool
+    ) -> Any:
+        if (empty := self.of_nothing(how, array, positions, names, may_be_empty)) is not None:
+            return empty
         if how in ("prod", "argmax", "argmin"):
             for position in sorted(positions, reverse=True):
                 array = getattr(array, how)(position)
@@ -133,6 +139,16 @@ class TorchForm(EagerForm):
 
     def stack(self, arrays: list[Any]) -> Any:
         return torch.stack(arrays)
+
+    def running(self, combine: str, array: Any, size: Any) -> Any:
+        return running_best(combine, array).values
+
+    def argsort(self, array: Any, position: int, size: Any) -> Any:
+        return array.argsort(dim=position, stable=True)
+
+    def scatter(self, how: str, value: Any, places: Any, count: Any) -> Any:
+        start = self.identity(how, value).expand([count + 1])
+        return start.scatter_reduce(0, places, value, {"sum": "sum", "max": "amax", "min": "amin"}[how])
 
 
 def compute(op: Op, signature: Signature, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]:

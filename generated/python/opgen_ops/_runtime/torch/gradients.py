@@ -6,13 +6,14 @@ So the branch that `where` discards contributes nothing, whatever it holds.
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from ..math import nodes
-from ..math.form import Value
+from ..math.form import Run, Value
 from ..math.graph import assert_never, walk
 from ..math.nodes import Math
 from ..math.primitives import PRIMITIVES, Primitive
@@ -26,6 +27,8 @@ from .recurrence import recurrence_gradients, times
 
 class GradientForm(torch_form.TorchForm):
     """The math again, for the values that derivatives need. The forward call has already checked the data."""
+
+    keeps_steps = True
 
     def __init__(
         self, op: Op, signature: Signature, inputs: Sequence[Any], attributes: Mapping[str, Any], recurrence: Any
@@ -79,6 +82,8 @@ class _Backward:
         self.form, self.wanted, self.times = form, wanted, times
         self.gradients: dict[Math, Any] = {}
         self.active: set[Math] = set()
+        self.taken: dict[Math, dict[nodes.Take, list[tuple[Any, ...]]]] = {}
+        """For each source, the indices and gradients of its takes. A loop's steps are scattered together."""
 
     def run(self, upstream: Sequence[Any]) -> list[Any]:
         form = self.form
@@ -91,25 +96,39 @@ class _Backward:
         ]
         needed = walk((node for _, node, _ in seeds), form.operands)
         form.evaluate(needed)
-        for node in needed:
-            is_wanted = isinstance(node, nodes.Input) and node.name in self.wanted
-            depends = is_wanted or self.active.intersection(form.operands(node))
-            if depends and form.values[node].array.is_floating_point():
-                self.active.add(node)
+        self.active = {node for node in needed if isinstance(node, nodes.Input) and node.name in self.wanted}
+        self._activate(needed)
         for tensor, node, gradient in seeds:
             flat = form.astype(gradient, form.signature.float_type).reshape([form.size(axis) for axis in tensor.axes])
             self._give(node, tensor.axes, lambda flat=flat: flat)  # type: ignore[misc]
-        by_input = {}
-        for node in reversed(needed):
-            if (gradient := self.gradients.pop(node, None)) is not None:
-                if isinstance(node, nodes.Input):
-                    by_input[node.name] = gradient
-                else:
-                    self._step(node, gradient, form.values[node], [form.values[arg] for arg in form.operands(node)])
+        inputs = [node for node in needed if isinstance(node, nodes.Input)]
+        self._sweep([node for node in needed if not isinstance(node, nodes.Input)])
+        by_input = {node.name: self._pop(node) for node in inputs}
         return [
             self._of_input(tensor, by_input.get(tensor.name)) if tensor.name in self.wanted else None
             for tensor in form.op.inputs
         ]
+
+    def _activate(self, ordered: list[Math]) -> None:
+        for node in ordered:
+            is_float = node.kind == "float" or isinstance(node, nodes.Loop)
+            if is_float and not self.active.isdisjoint(self.form.operands(node)):
+                self.active.add(node)
+
+    def _sweep(self, ordered: list[Math]) -> None:
+        values = self.form.values
+        for node in reversed(ordered):
+            if (gradient := self._pop(node)) is not None:
+                self._step(node, gradient, values[node], [values[arg] for arg in self.form.operands(node)])
+
+    def _pop(self, node: Math) -> Any:
+        """A node's whole gradient, once all its users have given theirs. None if none has."""
+        for steps in self.taken.pop(node, {}).values():
+            *indices, gradient = map(torch.stack, zip(*steps, strict=True)) if len(steps) > 1 else steps[0]
+            source = self.form.values[node]
+            scattered = gradient.new_zeros(source.array.shape).index_put(tuple(indices), gradient, accumulate=True)
+            self._give(node, source.axes, lambda scattered=scattered: scattered)  # type: ignore[misc]
+        return self.gradients.pop(node, None)
 
     def _of_input(self, tensor: Tensor, gradient: Any) -> Any:
         given = self.form.inputs[tensor.name]
@@ -122,12 +141,14 @@ class _Backward:
         """Adds to a node's gradient one that broadcasts over `axes`, summed over those that the node lacks."""
         if node not in self.active:
             return
-        own = self.form.values[node].axes
-        array = gradient().expand([self.form.size(axis) for axis in axes])
+        array = self._summed(gradient(), axes, self.form.values[node].axes)
+        self.gradients[node] = self.gradients[node] + array if node in self.gradients else array
+
+    def _summed(self, array: Any, axes: tuple[str, ...], own: tuple[str, ...]) -> Any:
+        array = array.expand([self.form.size(axis) for axis in axes])
         if extra := [position for position, axis in enumerate(axes) if axis not in own]:
             array = array.sum(extra)
-        array = self.form.lined_up(Value(array, tuple(axis for axis in axes if axis in own)), own)
-        self.gradients[node] = self.gradients[node] + array if node in self.gradients else array
+        return self.form.lined_up(Value(array, tuple(axis for axis in axes if axis in own)), own)
 
     def _step(self, node: Math, gradient: Any, result: Value, args: list[Value]) -> None:
         form = self.form
@@ -161,7 +182,15 @@ class _Backward:
                 self._take(node, gradient, args)
             case nodes.Scan():
                 self._scan(node, gradient, result, args)
-            case nodes.Input() | nodes.Const() | nodes.Scalar() | nodes.Index() | nodes.Convert():
+            case nodes.Scatter():
+                self._scatter(node, gradient, result, args)
+            case nodes.Final(loop) | nodes.History(loop):
+                self.gradients.setdefault(loop, {})[node] = gradient
+            case nodes.Loop():
+                self._loop(node, gradient, result.array)
+            case nodes.Input() | nodes.Const() | nodes.Scalar() | nodes.Index() | nodes.Convert() | nodes.Argsort():
+                pass
+            case nodes.Item() | nodes.Step() | nodes.Previous():
                 pass
             case _:
                 assert_never(node)
@@ -172,9 +201,7 @@ class _Backward:
         if how == "sum":
             return 1
         if how == "mean":
-            return 1 / self.form.scalar(
-                self.form.rule.math.product([self.form.size(name) for name in names]), self.form.dtypes["float"]
-            )
+            return 1 / self.form.scalar(self.form.volume(names), self.form.dtypes["float"])
         if how in ("max", "min"):
             is_best = (operand.array == self.form.lined_up(result, operand.axes)).to(operand.array.dtype)
             return is_best / is_best.sum(positions, keepdim=True)
@@ -195,26 +222,65 @@ class _Backward:
     def _take(self, node: nodes.Take, gradient: Any, args: list[Value]) -> None:
         axes, indices = self.form.take_indices(node, args)
         safe, inside = self.form.safe_indices(indices)
-        source = args[0]
-
-        def scattered() -> Any:
-            zeros = gradient.new_zeros(source.array.shape)
-            if any(is_exactly(size, 0) for size in (*zeros.shape, *gradient.shape)):
-                return zeros
-            return zeros.index_put(
-                tuple(index.expand(gradient.shape) for index in safe), self.times(gradient, inside), accumulate=True
-            )
-
-        self._give(node.args[0], source.axes, scattered)
+        if node.source in self.active and not any(
+            is_exactly(size, 0) for size in (*args[0].array.shape, *gradient.shape)
+        ):
+            entry = (*(index.expand(gradient.shape) for index in safe), self.times(gradient, inside))
+            self.taken.setdefault(node.source, {}).setdefault(node, []).append(entry)
         if node.fill:
             self._give(node.args[-1], axes, lambda: self.times(gradient, ~inside))
 
     def _scan(self, node: nodes.Scan[Math], gradient: Any, result: Value, args: list[Value]) -> None:
         form, axes = self.form, result.axes
-        if node.is_sum:
+        if node.combine != "add":
+            best = torch_form.running_best(node.combine, form.spread(args[1], axes)).indices
+            found = (None, torch.zeros_like(gradient).scatter_add(0, best, gradient), None)
+        elif node.is_sum:
             found = (None, gradient.flip(0).cumsum(0).flip(0), gradient.sum(0))
         else:
             factor, initial = form.spread(args[0], axes), form.spread(args[2], axes[1:])
             found = recurrence_gradients(form.recurrence, gradient, factor, initial, result.array)
         for arg, own_axes, each in zip(node.args, (axes, axes, axes[1:]), found, strict=True):
             self._give(arg, own_axes, lambda each=each: each)  # type: ignore[misc]
+
+    def _scatter(self, node: nodes.Scatter, gradient: Any, result: Value, args: list[Value]) -> None:
+        form = self.form
+        sent, own, places = form.scatter_places(node, args)
+
+        def collected(array: Any) -> Any:
+            """For each element, what its place holds."""
+            return torch.cat([array.reshape([form.volume(own)]), array.new_zeros(1)]).index_select(0, places)
+
+        if node.fill:
+            is_empty = ~form.lined_up(form.received(node, places, own), result.axes)
+            self._give(node.fill, result.axes, lambda: self.times(gradient, is_empty))
+        shares = collected(self._summed(gradient, result.axes, own))
+        if node.how != "sum":
+            row = form.spread(args[0], sent).detach().reshape([form.volume(sent)])
+            is_best = row == collected(form.scattered(node.how, row, places, own).array)
+            ties = collected(form.scattered("sum", is_best.to(row.dtype), places, own).array)
+            shares = self.times(shares, is_best) / ties.clamp(min=1)
+        self._give(node.value, sent, lambda: shares.reshape([form.size(axis) for axis in sent]))
+
+    def _loop(self, loop: nodes.Loop, given: Mapping[Math, Any], run: Run) -> None:
+        """Runs the steps backwards. What they read from outside gathers its gradient over all of them."""
+        form, outer, inner = self.form, self.form.values, self.form.bodies.of(loop).inner
+        carried = [given.get(nodes.Final(loop, position)) for position in range(len(loop.previous))]
+        histories = [given.get(nodes.History(loop, position)) for position in range(len(loop.records))]
+        rows = [None if each is None else each.unbind(0) for each in histories]
+        layouts = [*(each.axes for each in run.finals), *(each.axes[1:] for each in run.histories)]
+
+        def give_each(receivers: Sequence[Math], gradients: list[Any]) -> None:
+            for node, axes, gradient in zip(receivers, layouts, gradients, strict=False):
+                if gradient is not None:
+                    self._give(node, axes, lambda gradient=gradient: gradient)  # type: ignore[misc]
+
+        self.active.update(each for each in loop.previous if each.kind == "float")
+        self._activate(inner)
+        for step, values in reversed(list(enumerate(run.steps))):
+            form.values = ChainMap(values, outer)
+            give_each(loop.results, [*carried, *(None if row is None else row[step] for row in rows)])
+            self._sweep(inner)
+            carried = list(map(self._pop, loop.previous))
+        form.values = outer
+        give_each(loop.starts, carried)

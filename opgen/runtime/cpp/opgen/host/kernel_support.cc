@@ -21,6 +21,8 @@ void fail_divisor() { fail("integer division by zero"); }
 
 void fail_exponent(int64_t exponent) { fail("an integer is raised to the negative exponent ", exponent); }
 
+void fail_shift(int64_t count) { fail("a shift by ", count, " is outside 0 to 63"); }
+
 const Broadcast* Broadcast::of(const Call& call, std::initializer_list<int> operands) {
   return new (call.arena.take<Broadcast>(1)) Broadcast(call, operands);
 }

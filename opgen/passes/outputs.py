@@ -1,0 +1,66 @@
+"""Spares an output the buffer in which it would be put together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.statements import Body, Declare, Deposit, Statement, Store, body_of, descend, with_body
+from opgen.loops.values import Buffer, Load, Place, Value, place_of
+from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Index
+from opgen.targets.target import Target
+
+
+def build_in_outputs(version: Version, target: Target) -> Version:
+    """The records of a loop, and the result of a scatter, go straight to the output that would only copy them."""
+    for copy in list(descend(version.body)):
+        match copy:
+            case Store(Place(str()), Load(Place(Buffer() as buffer))) if _can_replace(version, copy, buffer):
+                version = version.with_body(_redirected(version.body, copy, buffer))
+    return version
+
+
+def _can_replace(version: Version, copy: Store, buffer: Buffer) -> bool:
+    if copy.value is not Load(version.space.place_in(buffer), buffer.kind) or copy.place.axes != copy.value.axes:
+        return False
+    others = [each for each in descend(version.body) if each is not copy]
+    read = (place_of(value) for value in walk(operand for each in others for operand in each.operands))
+    if any(place and place.memory is buffer for place in read) or not set(map(Index, buffer.axes)) <= set(
+        copy.place.indices
+    ):
+        return False
+    writes = [each for each in others if isinstance(each, Store | Deposit) and each.place.memory is buffer]
+    if not any(isinstance(each, Deposit) for each in writes):
+        return len(writes) == 1 and not writes[0].place.axes.isdisjoint(version.space.steps)
+    # Deposits read what is there, and count their offsets in the buffer's own layout.
+    start = copy.place.indices.index(Index(buffer.axes[0]))
+    is_alike = copy.place.indices[start : start + len(buffer.axes)] == tuple(map(Index, buffer.axes))
+    return (
+        is_alike and copy.guard is TRUE and buffer.kind == "float" and version.is_stored_as_computed(copy.place.memory)
+    )
+
+
+def _redirected(body: Body, copy: Store, buffer: Buffer) -> Iterator[Statement]:
+    output = copy.place
+    for statement in body:
+        match statement:
+            case Store(place) if place.memory is buffer:
+                own: dict[Value, Value] = dict(zip(map(Index, buffer.axes), place.indices, strict=True))
+                indices = tuple(own.get(index, index) for index in output.indices)
+                yield Store(output._replace(indices=indices), statement.value, copy.guard)
+            case Deposit(place=place) if place.memory is buffer:
+                moved = [Index(axis) for axis in buffer.axes if Index(axis) not in place.indices]
+                indices = tuple(ZERO if index in moved else index for index in output.indices)
+                unit = output.strides[output.indices.index(moved[-1])]
+                yield replace(statement, place=output._replace(indices=indices), unit=unit)
+            case Declare(declared) if declared is buffer:
+                pass
+            case _ if statement is copy:
+                pass
+            case _:
+                inner = tuple(_redirected(body_of(statement), copy, buffer))
+                if inner or not body_of(statement):
+                    yield with_body(statement, inner)
