@@ -23,6 +23,13 @@ class Case:
     kind: str = "Row-wise"
     constants: tuple = ()
     """The positions of the inputs that a model would hold as weights."""
+    built_in_outputs: tuple = ()
+    """Where they are not those of the last built-in node."""
+    is_traceable: bool = True
+    """Whether `torch.compile` and the exporter can take `in_torch`, in a time that a user would wait."""
+
+    def has_peer(self, name):
+        return bool(self.built_in) if name == "built_in" else self.is_traceable or name in ("eager", "copy")
 
 
 def node(op_type, domain="", outputs=("y",), **attributes):

@@ -77,7 +77,7 @@ class Contenders:
     def built_in(self):
         nodes = self.case.built_in(list(self.arrays))
         nodes = nodes if isinstance(nodes, list) else [nodes]
-        model = model_of(nodes, self.feed, filter(None, nodes[-1].output), self.weights)
+        model = model_of(nodes, self.feed, self.case.built_in_outputs or filter(None, nodes[-1].output), self.weights)
         return self.checked("built-in", *bound_call(plain_session(model, session_options(self.threads)), self.feed))
 
     def exported(self):

@@ -200,7 +200,7 @@ GATHERS = [
     ),
     Case(
         "Deformable convolution, 64 x 40 x 40",
-        "deformable_conv",
+        "plain_deformable_conv",
         lambda _: [rand(1, 64, 40, 40), randn(64, 64, 3, 3) / 24, randn(1, 18, 40, 40)],
         deformable_conv,
         built_in=node("DeformConv", pads=[1] * 4),

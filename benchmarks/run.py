@@ -14,6 +14,7 @@ import cases
 import growth
 import kinds
 import onnxruntime
+import recurrences
 import sections
 import spellings
 import torch
@@ -28,8 +29,9 @@ COLOURS = {
     "Products": "#4d9a6a",
     "Windows": "#b5534f",
     "Gathers": "#8467ad",
+    recurrences.KIND: "#7a7a7a",
 }
-MAIN = [*cases.CATALOGUE, *kinds.CASES]
+MAIN = [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES]
 IN_RUNTIME = ["exported", "built_in"]
 
 
@@ -107,6 +109,7 @@ def main():
     for name, chosen, peers in [
         ("catalogue", cases.CATALOGUE, sections.PEERS),
         ("kinds", kinds.CASES, sections.RIVALS),
+        ("recurrences", recurrences.CASES, sections.RIVALS),
         ("spellings", spellings.SPELLINGS, sections.RIVALS),
         ("awkward", cases.AWKWARD, [*IN_RUNTIME, "eager"]),
     ]:
@@ -124,7 +127,7 @@ def main():
     for name, section in {
         "threads": lambda: sections.two_threads(packages, shared + small[:1]),
         "avx2": lambda: under_avx2(ops.isa()),
-        "larger": lambda: sections.ten_times_larger(ops, cases.CATALOGUE),
+        "larger": lambda: sections.ten_times_larger(packages, [*cases.CATALOGUE, *recurrences.GROWING]),
         "growth": growth.growth_table,
         "float16": lambda: sections.float16(ops),
         "node": lambda: sections.per_node(ops),

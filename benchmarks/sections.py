@@ -52,7 +52,7 @@ def against_peers(packages, chosen, peers):
     for case in chosen:
         print(f"Preparing {case.title}", file=sys.stderr, flush=True)
         contenders = Contenders(package_of(packages, case), case)
-        present = [name for name in peers if name != "built_in" or case.built_in]
+        present = [name for name in peers if case.has_peer(name)]
         rows[case.title] = {name: getattr(contenders, name)() for name in ["opgen", *present]}
         nodes[case.title] = contenders.graph_nodes
     return {title: {**times, "nodes": nodes[title]} for title, times in timed(rows).items()}
@@ -100,9 +100,9 @@ def two_threads(packages, chosen):
     return table(["Op", "One thread", "Two threads", "Speedup"], rows)
 
 
-def ten_times_larger(ops, chosen):
+def ten_times_larger(packages, chosen):
     def calls(case):
-        sized = {scale: Contenders(ops, case, scale=scale) for scale in (1, 10)}
+        sized = {scale: Contenders(package_of(packages, case), case, scale=scale) for scale in (1, 10)}
         return {(name, scale): getattr(each, name)() for name in ("opgen", "copy") for scale, each in sized.items()}
 
     rows = []

@@ -146,6 +146,91 @@ def selective_scan(u, delta, A, B, C, D, state):
     return y, state
 
 
+def top_k_routing(logits, k, renormalise):
+    likelihoods = np.exp(logits - logits.max(-1, keepdims=True))
+    likelihoods /= likelihoods.sum(-1, keepdims=True)
+    experts = np.argsort(-logits, kind="stable")[..., :k]
+    weights = np.take_along_axis(likelihoods, experts, -1)
+    return weights / weights.sum(-1, keepdims=True) if renormalise else weights, experts
+
+
+def graph_conv(x, source, target, weight):
+    y = np.zeros(x.shape)
+    for start, end, strength in zip(source, target, weight, strict=True):
+        y[end] += strength * x[start]
+    return y
+
+
+def gated_delta_rule(q, k, v, log_decay, beta, state):
+    """As the paper has it: S = a (I - b k k') S + b k v'."""
+    y = np.empty(v.shape)
+    for step in range(q.shape[1]):
+        key, strength = k[:, step, :, :, None], beta[:, step, :, None, None]
+        erasing = np.eye(k.shape[-1]) - strength * key * key.swapaxes(-1, -2)
+        state = np.exp(log_decay[:, step, :, None, None]) * erasing @ state + strength * key * v[:, step, :, None]
+        y[:, step] = np.einsum("bhk,bhkv->bhv", q[:, step], state)
+    return y, state
+
+
+def sinkhorn(scores, rounds):
+    matrix = np.exp(scores)
+    for _ in range(rounds):
+        matrix = matrix / matrix.sum(-1, keepdims=True)
+        matrix = matrix / matrix.sum(-2, keepdims=True)
+    return matrix
+
+
+def _tents(positions, size):
+    """The share of each pixel along an axis in a bilinear sample, as a new last axis."""
+    return np.clip(1 - np.abs(positions[..., None] - np.arange(size)), 0, 1)
+
+
+def roi_align_rotated(x, boxes, images, height, width, samples, spatial_scale):
+    def shares(positions, size):
+        return (
+            _tents(positions.clip(0, size - 1), size)
+            * (np.abs(positions - (size - 1) / 2) <= (size + 1) / 2)[..., None]
+        )
+
+    down, across = ((np.arange(bins * samples) + 0.5) / (bins * samples) - 0.5 for bins in (height, width))
+    y = np.empty((len(boxes), x.shape[1], height, width))
+    for pooled, (centre_x, centre_y, wide, high, angle), image in zip(y, boxes, images, strict=True):
+        points = (across * wide + 1j * down[:, None] * high) * np.exp(1j * angle) + centre_x + 1j * centre_y
+        points = points * spatial_scale - 0.5 - 0.5j
+        rows, columns = shares(points.imag, x.shape[2]), shares(points.real, x.shape[3])
+        sampled = np.einsum("ijh,ijw,chw->cij", rows, columns, x[image], optimize=True)
+        pooled[...] = sampled.reshape(len(sampled), height, samples, width, samples).mean((2, 4))
+    return y
+
+
+def deformable_conv(x, weight, offsets, bias, mask, stride, pad, dilation, offset_groups):
+    (batch, _, *outputs), taps = offsets.shape, weight.shape[2:]
+    offsets, mask = (
+        offsets.reshape(batch, offset_groups, *taps, 2, *outputs),
+        mask.reshape(batch, offset_groups, *taps, *outputs),
+    )
+    y = np.zeros((batch, len(weight), *outputs)) + bias[:, None, None]
+    for group, (maps, weights) in enumerate(
+        zip(np.split(x, offset_groups, 1), np.split(weight, offset_groups, 1), strict=True)
+    ):
+        for i, j in np.ndindex(taps):
+            starts = np.indices(outputs) * stride - pad + np.reshape([i, j], (2, 1, 1)) * dilation
+            rows, columns = (starts + offsets[:, group, i, j]).swapaxes(0, 1)
+            sampled = np.einsum(
+                "nyxh,nyxw,nchw->ncyx", _tents(rows, x.shape[2]), _tents(columns, x.shape[3]), maps, optimize=True
+            )
+            y += np.einsum("oc,ncyx,nyx->noyx", weights[:, :, i, j], sampled, mask[:, group, i, j], optimize=True)
+    return y
+
+
+def causal_conv1d(x, weight, bias, activation):
+    y, taps = np.zeros(x.shape) + bias[:, None], weight.shape[1]
+    padded = np.pad(x, [(0, 0), (0, 0), (max(taps - 1, 0), 0)])
+    for tap in range(taps):
+        y += weight[:, tap, None] * padded[:, :, tap : tap + x.shape[2]]
+    return _silu(y) if activation == "silu" else y
+
+
 def search_sorted(sorted_rows, values, right, side):
     positions = np.empty(values.shape, np.int64)
     for row in np.ndindex(sorted_rows.shape[:-1]):

@@ -37,7 +37,7 @@ compute: |
   corner = take(x, H=cast(corner_row, int32), W=cast(corner_column, int32), fill=0)
   y = sum(corner * share, SH, SW, Down, Across) / (SH * SW)
 ---
-name: DeformableConv
+name: PlainDeformableConv
 inputs:
   x: float32[N, C, H, W]
   w: float32[O, C, KH, KW]

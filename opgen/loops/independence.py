@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opgen.runtime.python.math.bodies import Bodies
-from opgen.runtime.python.math.graph import NO_AXES, axes_of
+from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk
 from opgen.runtime.python.math.nodes import Argsort, Loop, Math, Part, Reduce, Scan, Scatter, Take
 
 
@@ -14,7 +14,12 @@ def independent_axes(loop: Loop, bodies: Bodies) -> frozenset[str]:
 
 
 def _crossed_in(loop: Loop, bodies: Bodies) -> frozenset[str]:
-    return NO_AXES.union(*(_crossed_by(node, bodies) for node in bodies.of(loop).inner))
+    body = bodies.of(loop)
+    # What a step reads as `x[t]` is computed within that step.
+    sliced = [node.source for node in body.inner if isinstance(node, Take) and node.indices == (loop.step,)]
+    reached = walk(sliced, lambda node: node.args if loop.axis in node.axes else ())
+    within = [*body.inner, *(node for node in reached if loop.axis in node.axes)]
+    return NO_AXES.union(*(_crossed_by(node, bodies) for node in within))
 
 
 def _crossed_by(node: Math, bodies: Bodies) -> frozenset[str]:

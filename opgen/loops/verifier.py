@@ -87,7 +87,10 @@ class _Verifier:
                 self._place(right.start, scope)
             case s.Deposit(_, place, _, offset):
                 self._need(widened(offset.kind) == "int", f"`{place.name}` is merged into at no integer")
-                self._need(scope.vector in place.axes or scope.vector not in statement.value.axes, f"lanes may meet in `{place.name}`")
+                self._need(
+                    scope.vector in place.axes or scope.vector not in statement.value.axes,
+                    f"lanes may meet in `{place.name}`",
+                )
                 self._place(place, scope)
             case s.Sort(result, keys):
                 self._need(not scope.vector, "a sort stands within a vector loop")

@@ -109,7 +109,7 @@ class LanguageDrawer(Drawer):
         source = self.main()
         if not (axes := self.named(source.axes if self.chance(0.8) else self.known)):
             return None
-        loop, outside = Loop(self.rng.choice(axes), f"t{self.loops}"), list(self.pool)
+        loop, outside = Loop(self.rng.choice(axes), f"t{self.loops}", tuple(self.open_loops)), list(self.pool)
         self.loops += 1
         self.open_loops.append(loop)
         step = Value("step", (), "int", frozenset(), (loop, 0))

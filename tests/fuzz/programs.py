@@ -36,7 +36,7 @@ class Value:
         self.loops = frozenset().union(*(arg.loops for arg in self.args))
         """Those within which it changes from step to step."""
         if self.op in ("step", "previous"):
-            self.loops = frozenset([self.data[0]])
+            self.loops = frozenset([self.data[0], *self.data[0].around])
         if self.op in ("final", "history"):
             self.loops -= {self.data[0]}
 
@@ -45,6 +45,7 @@ class Value:
 class Loop:
     axis: str
     name: str
+    around: tuple
     starts: list = field(default_factory=list)
     nexts: list = field(default_factory=list)
     records: list = field(default_factory=list)

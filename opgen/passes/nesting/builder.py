@@ -250,7 +250,7 @@ class _Builder:
         scope.body.append(Sort(result.start, keys.start, self._space.extent(axis), count))
 
     def _deposit(self, send: Send, term: Value, *indices: Value) -> Deposit:
-        positions = dict(zip(send.value.over, indices, strict=True))
+        positions = {axis: at for axis, at in zip(send.value.over, indices, strict=True) if axis not in send.value.kept}
         access = gather(self._space, self._space.place_in(send.buffer), positions, term, term.kind, may_slide=False)
         return Deposit(send.value.how, access.place, access.unit, access.offset, term)
 
