@@ -72,20 +72,27 @@ set(math_kernels
   cpp/ops/add_layer_norm/kernel.cc
   cpp/ops/block_quantize/kernel.cc
   cpp/ops/box_iou/kernel.cc
+  cpp/ops/causal_conv1d/kernel.cc
   cpp/ops/causal_softmax/kernel.cc
   cpp/ops/deformable_attention/kernel.cc
+  cpp/ops/deformable_conv/kernel.cc
   cpp/ops/embedding_bag/kernel.cc
+  cpp/ops/gated_delta_rule/kernel.cc
   cpp/ops/gelu/kernel.cc
+  cpp/ops/graph_conv/kernel.cc
   cpp/ops/group_norm_silu/kernel.cc
   cpp/ops/layer_norm2d/kernel.cc
   cpp/ops/pairwise_distance/kernel.cc
   cpp/ops/pie/kernel.cc
   cpp/ops/rms_norm/kernel.cc
+  cpp/ops/roi_align_rotated/kernel.cc
   cpp/ops/rotary/kernel.cc
   cpp/ops/selective_scan/kernel.cc
+  cpp/ops/sinkhorn/kernel.cc
   cpp/ops/snake/kernel.cc
   cpp/ops/softmax_grad/kernel.cc
   cpp/ops/swi_glu/kernel.cc
+  cpp/ops/top_k_routing/kernel.cc
 )
 set(body_kernels
   cpp/ops/farthest_point_sampling/kernel.cc
@@ -118,25 +125,32 @@ add_library(host OBJECT
   cpp/ops/add_layer_norm/definition.cc
   cpp/ops/block_quantize/definition.cc
   cpp/ops/box_iou/definition.cc
+  cpp/ops/causal_conv1d/definition.cc
   cpp/ops/causal_softmax/definition.cc
   cpp/ops/deformable_attention/definition.cc
+  cpp/ops/deformable_conv/definition.cc
   cpp/ops/embedding_bag/definition.cc
   cpp/ops/farthest_point_sampling/definition.cc
+  cpp/ops/gated_delta_rule/definition.cc
   cpp/ops/gelu/definition.cc
+  cpp/ops/graph_conv/definition.cc
   cpp/ops/group_norm_silu/definition.cc
   cpp/ops/layer_norm2d/definition.cc
   cpp/ops/nms_rotated/definition.cc
   cpp/ops/pairwise_distance/definition.cc
   cpp/ops/pie/definition.cc
   cpp/ops/rms_norm/definition.cc
+  cpp/ops/roi_align_rotated/definition.cc
   cpp/ops/rotary/definition.cc
   cpp/ops/search_sorted/definition.cc
   cpp/ops/segment_sum/definition.cc
   cpp/ops/selective_scan/definition.cc
+  cpp/ops/sinkhorn/definition.cc
   cpp/ops/snake/definition.cc
   cpp/ops/softmax_grad/definition.cc
   cpp/ops/string_upper/definition.cc
   cpp/ops/swi_glu/definition.cc
+  cpp/ops/top_k_routing/definition.cc
 )
 # The runtime never changes, and as one unit it compiles in less than half the time.
 set_target_properties(host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -7,25 +7,32 @@ namespace opgen {
 namespace add_layer_norm_op { extern const Definition definition; }
 namespace block_quantize_op { extern const Definition definition; }
 namespace box_iou_op { extern const Definition definition; }
+namespace causal_conv1d_op { extern const Definition definition; }
 namespace causal_softmax_op { extern const Definition definition; }
 namespace deformable_attention_op { extern const Definition definition; }
+namespace deformable_conv_op { extern const Definition definition; }
 namespace embedding_bag_op { extern const Definition definition; }
 namespace farthest_point_sampling_op { extern const Definition definition; }
+namespace gated_delta_rule_op { extern const Definition definition; }
 namespace gelu_op { extern const Definition definition; }
+namespace graph_conv_op { extern const Definition definition; }
 namespace group_norm_silu_op { extern const Definition definition; }
 namespace layer_norm2d_op { extern const Definition definition; }
 namespace nms_rotated_op { extern const Definition definition; }
 namespace pairwise_distance_op { extern const Definition definition; }
 namespace pie_op { extern const Definition definition; }
 namespace rms_norm_op { extern const Definition definition; }
+namespace roi_align_rotated_op { extern const Definition definition; }
 namespace rotary_op { extern const Definition definition; }
 namespace search_sorted_op { extern const Definition definition; }
 namespace segment_sum_op { extern const Definition definition; }
 namespace selective_scan_op { extern const Definition definition; }
+namespace sinkhorn_op { extern const Definition definition; }
 namespace snake_op { extern const Definition definition; }
 namespace softmax_grad_op { extern const Definition definition; }
 namespace string_upper_op { extern const Definition definition; }
 namespace swi_glu_op { extern const Definition definition; }
+namespace top_k_routing_op { extern const Definition definition; }
 
 const Registry registry = {
     "opgen_ops",
@@ -33,25 +40,32 @@ const Registry registry = {
         &add_layer_norm_op::definition,
         &block_quantize_op::definition,
         &box_iou_op::definition,
+        &causal_conv1d_op::definition,
         &causal_softmax_op::definition,
         &deformable_attention_op::definition,
+        &deformable_conv_op::definition,
         &embedding_bag_op::definition,
         &farthest_point_sampling_op::definition,
+        &gated_delta_rule_op::definition,
         &gelu_op::definition,
+        &graph_conv_op::definition,
         &group_norm_silu_op::definition,
         &layer_norm2d_op::definition,
         &nms_rotated_op::definition,
         &pairwise_distance_op::definition,
         &pie_op::definition,
         &rms_norm_op::definition,
+        &roi_align_rotated_op::definition,
         &rotary_op::definition,
         &search_sorted_op::definition,
         &segment_sum_op::definition,
         &selective_scan_op::definition,
+        &sinkhorn_op::definition,
         &snake_op::definition,
         &softmax_grad_op::definition,
         &string_upper_op::definition,
         &swi_glu_op::definition,
+        &top_k_routing_op::definition,
     },
 };
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opgen.lang.labels import Labels
 from opgen.lang.simplify import exact_constant
-from opgen.loops.values import Checked, Entry, ListItem, Lookup, Pick, Table, Value
+from opgen.loops.values import Checked, Entry, ListItem, Lookup, Pick, Scattered, Sorted, Table, Value
 from opgen.runtime.python.math.graph import Kind, walk, with_args
 from opgen.runtime.python.math.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
 from opgen.runtime.python.math.primitives import PRIMITIVES
@@ -85,6 +85,8 @@ def folded(value: Value) -> Value:
             0 < first + second < 2**31
         ):
             return Pointwise("add", (other, Const(first + second)), "int")
+        case Pointwise("subtract", (Pointwise("add", (start, Index() as index)), taken), "int") if start is taken:
+            return value if can_fail(start) else index
         case Pointwise("subtract", (Const(0), other), "int"):
             return Pointwise("negate", (other,), "int")
         case Pointwise("subtract", (other, Const(0)), "int") | Pointwise("floor_divide", (other, Const(1)), "int"):
@@ -134,8 +136,9 @@ def at(root: Value, axis: str, index: Value, labels: Labels) -> Value:
     """The value at one index of an axis. The index is in range, and has no axis that `root` reduces."""
 
     def is_open(value: Value) -> bool:
-        is_whole = isinstance(value, Entry) or (isinstance(value, Scan) and value.axis == axis)
-        return axis in value.axes and not is_whole
+        if isinstance(value, Entry):
+            return isinstance(value.table, Scattered | Sorted) and axis in value.table.axes
+        return axis in value.axes and not (isinstance(value, Scan) and value.axis == axis)
 
     known: dict[Value, Value] = {Index(axis): index}
     for value in walk([root], lambda value: value.args if is_open(value) else ()):

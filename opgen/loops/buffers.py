@@ -102,8 +102,8 @@ def with_accesses_moved(version: Version, changes: Mapping[Buffer, Buffer]) -> V
                 return replace(statement, place=moved(place))
             case Update(home=Place() as home):
                 return replace(statement, home=moved(home))
-            case Swap(carry, home, filled):
-                return Swap(carry, changes.get(home, home), changes.get(filled, filled))
+            case Swap(_, home, filled):
+                return replace(statement, home=changes.get(home, home), filled=changes.get(filled, filled))
             case Deposit() if isinstance(access := rule(statement.access), Gather):
                 return replace(statement, place=access.place, unit=access.unit)
         return with_body(statement, map(changed, body_of(statement)))

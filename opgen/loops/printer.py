@@ -145,10 +145,13 @@ class Printer:
                 return f"{target} = {term}" if carry.merge is None else f"{target}.{carry.merge}({term})"
             case s.Define(limit, value):
                 return f"{limit.name} = {self.text(value).code}"
+            case s.Swap(_, home, filled, is_in_place=True):
+                return f"{self.memory(home)} is now {self.memory(filled)}"
             case s.Swap(_, home, filled):
                 return f"swap({self.memory(home)}, {self.memory(filled)})"
             case s.Multiply(result, left, right, _, axes):
-                note = ", packed once if it is a constant" if statement.may_keep_packed else ""
+                note = ", packed once" * statement.may_keep_packed
+                note += " if it is a constant" * (statement.may_keep_packed and not statement.is_repeated)
                 over = f"over {', '.join(map(axis_name, axes))}"
                 return f"{self._from(result)} = {self._from(left)} @ {self._from(right)}, {over}{note}"
             case s.Deposit(how, place, _, offset, value):

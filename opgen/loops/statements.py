@@ -90,6 +90,8 @@ class Swap(_Statement):
     carry: Carry
     home: Buffer
     filled: Buffer
+    is_in_place: bool = False
+    """The two have the same memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,8 @@ class Multiply(_Statement):
     """The same, by name."""
     may_keep_packed: bool = False
     """If `right` is a constant of the model, it is packed once for the session."""
+    is_repeated: bool = False
+    """Many steps read the same `right`, so one that is not a constant is packed once for the call."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -343,9 +343,16 @@ class Fold(Node):
     limit: tuple[Limit, Value] | None = None
     records: tuple[Table, ...] = ()
     """What is kept of every step."""
+    blocks: str = ""
+    """If the steps run a block at a time, the axis of the blocks. `axis` then counts within one."""
+
+    @property
+    def along(self) -> tuple[str, ...]:
+        """Outermost first."""
+        return (self.blocks, self.axis) if self.blocks else (self.axis,)
 
     def find_axes(self) -> frozenset[str]:
-        return (self.states[0].outer if self.states else self.records[0].axes) - {self.axis}
+        return (self.states[0].outer if self.states else self.records[0].axes).difference(self.along)
 
     def find_kind(self) -> Kind:
         return [*self.states, *self.records][0].kind

@@ -71,12 +71,12 @@ def value_in_blocks(version: Version, value: Value, blocks: Blocks) -> Value:
         value = at(value, axis, position, version.labels)
 
     def separate(each: Value) -> Value | None:
-        return replace(each, place=_separated(each.place, blocks)) if isinstance(each, Load | Gather) else None
+        return replace(each, place=separated(each.place, blocks)) if isinstance(each, Load | Gather) else None
 
     return rewritten([value], separate, version.labels)[value]
 
 
-def _separated(place: Place, blocks: Blocks) -> Place:
+def separated(place: Place, blocks: Blocks) -> Place:
     """With the inner axis's index as a term of its own, so that lanes can run along it."""
     terms: list[tuple[Value, Value]] = []
     for index, stride in zip(place.indices, place.strides, strict=True):

@@ -13,13 +13,9 @@ from opgen.loops.values import (
     Last,
     Load,
     Lookup,
-    Outcome,
     Present,
-    Recorded,
     Reduction,
-    Scattered,
     Sorted,
-    State,
     Table,
     Value,
 )
@@ -152,12 +148,12 @@ def select_firsts(version: Version, target: Target) -> Version:
 
 
 def read_tables_in_place(version: Version, target: Target) -> Version:
-    """A `take` of what a loop, a scatter or a sort has left in memory reads it there."""
+    """A `take` of what a loop, a product, a scatter or a sort has left in memory reads it there."""
 
     def rule(lookup: Value) -> Value | None:
         match lookup:
             case Lookup(Table(Entry(table), over), _, fill) if set(over) <= set(table.over):
-                if isinstance(table, Outcome | State | Recorded | Scattered | Sorted):
+                if not isinstance(table, Table):
                     return Element(table, tuple(lookup.positions.get(axis, Index(axis)) for axis in table.over), fill)
         return None
 

@@ -16,7 +16,13 @@ from opgen.passes.cpu.integers import (
 )
 from opgen.passes.cpu.jamming import jam_columns, jam_rows, prefetch_next_group
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
-from opgen.passes.cpu.products import block_products, keep_constants_packed, multiply_into_outputs
+from opgen.passes.cpu.products import (
+    block_products,
+    keep_constants_packed,
+    multiply_in_steps,
+    multiply_into_outputs,
+    multiply_whole,
+)
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
@@ -31,6 +37,7 @@ from opgen.passes.outputs import build_in_outputs
 from opgen.passes.records import record_results
 from opgen.passes.reuse import hoist_costly, keep_for_later
 from opgen.passes.stages import cut_into_stages
+from opgen.passes.states import update_in_place
 from opgen.passes.takes import (
     gather_in_place,
     move_takes_to_loads,
@@ -50,6 +57,8 @@ PASSES = (
     Pass(record_results),
     Pass(move_takes_to_loads),
     Pass(block_products, skips_steps=True),
+    Pass(multiply_in_steps),
+    Pass(multiply_whole),
     Pass(block_crossing_reductions, skips_steps=True),
     Pass(pad_windows, skips_steps=True),
     Pass(gather_channels_last, skips_steps=True),
@@ -93,6 +102,7 @@ PASSES = (
     Pass(pair_stores),
     Pass(transpose_in_tiles),
     Pass(branch_on_choices),
+    Pass(update_in_place),
     Pass(share_buffers),
     # Ready to spell.
     Pass(allocate_buffers, is_required=True),
@@ -129,5 +139,7 @@ CPU = Target(
         result_room=48 << 10,
         chained_rows=96,
         chained_columns=256,
+        stepped_rows=32,
+        early_rows=128,
     ),
 )

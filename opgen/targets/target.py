@@ -71,6 +71,10 @@ class Products(NamedTuple):
     """What a block of the result may take of the second cache."""
     chained_rows: int
     chained_columns: int
+    stepped_rows: int
+    """Of a batch, that take the steps of a `for` together. Threads share such blocks."""
+    early_rows: int
+    """Of a product that runs for several steps at once."""
 
 
 @dataclass(frozen=True)

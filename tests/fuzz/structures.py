@@ -1,8 +1,10 @@
-"""Draws what the scheduler has passes for, and other steps seldom come to by chance: products, attention, windows."""
+"""Draws what the scheduler has passes for, and other steps seldom come to by chance: products, attention, windows,
+recurrent layers and graph layers.
+"""
 
 from fuzz.additions import LanguageDrawer
 from fuzz.drawing import FLOATS, Drawer, meet, union
-from fuzz.programs import BATCH, Tensor, Value
+from fuzz.programs import BATCH, Loop, Tensor, Value
 
 
 def draw_program(seed):
@@ -27,7 +29,10 @@ class _StructureDrawer(Drawer):
     def draw(self):
         program = self.program
         program.has_tiles, self.dtypes = True, [self.rng.choice(FLOATS)]
-        self.pool.append(self.rng.choice([self.product, self.attention, self.window, self.sampling])())
+        kinds = [self.product, self.attention, self.window, self.sampling]
+        if program.seed % 20 == 7:
+            kinds = [self.recurrent_layer, self.recurrent_layer, self.graph_layer]
+        self.pool.append(self.rng.choice(kinds)())
         for _ in range(self.rng.choice([0, 0, 1, 2])):
             step = self.rng.choice(
                 [self.arithmetic, self.arithmetic, self.function, self.reduction, self.normalisation]
@@ -142,3 +147,45 @@ class _StructureDrawer(Drawer):
         if self.chance(0.3) and len(points) > 1:
             return reduced("sum", self.call("*", value, self.given("O", "C", "R")), "C", "R")
         return reduced("sum", value, points[-1]) if self.chance(0.5) else value
+
+    def layer(self, value, depth, columns):
+        return reduced("sum", self.call("*", value, self.given(columns, depth, is_shuffled=True)), depth)
+
+    def recurrent_layer(self):
+        rng, lead = self.rng, self.rng.choice([[], ["A"], ["A"], ["A"], ["A", "B"], [BATCH]])
+        x, loop = self.given(*lead, "L", "D", is_shuffled=self.chance(0.3)), Loop("L", "t", ())
+        step = Value("step", (), "int", frozenset(), (loop, 0))
+
+        def at_step(value):
+            return Value("at step", (value, step), value.kind, value.axes - {"L"})
+
+        total = at_step(self.layer(x, "D", "H")) if self.chance(0.5) else self.layer(at_step(x), "D", "H")
+        carried = [Value("previous", (), "float", total.axes, (loop, at)) for at in range(rng.choice([1, 1, 2]))]
+        loop.starts = [self.given(*lead, "H") if self.chance(0.4) else self.scalar(0.5, "float") for _ in carried]
+        if self.chance(0.7):
+            self.program.dims["J"] = "H"
+            self.known.append("J")
+            total = self.call("+", total, self.layer(taken(carried[-1], {"H": self.index("J")}, []), "J", "H"))
+        total = self.call("clip", self.call("-", total, carried[0]), self.scalar(-2), self.scalar(2))
+        loop.nexts = [total, rng.choice([carried[0], self.call("maximum", total, carried[-1])])][: len(carried)]
+        loop.records = [rng.choice([*loop.nexts, carried[0]])]
+        args = (*loop.starts, *loop.nexts, *loop.records)
+        self.pool.append(Value("final", args, "float", total.axes, (loop, len(carried) - 1)))
+        if self.chance(0.2):
+            return self.layer(self.pool[-1], "H", "E") if self.chance(0.5) else self.pool[-1]
+        history = Value("history", args, "float", total.axes | {"L"}, (loop, 0))
+        return self.layer(history, "H", "E") if self.chance(0.25) else history
+
+    def graph_layer(self):
+        """A product before, between or after the two ends of a graph's edges, or before a choice of the best."""
+        x, place = self.given(*self.lead(), "N", "D"), self.rng.randrange(4)
+        if place == 3:
+            scores = self.layer(x, "D", "S")
+            order = Value("argsort", (scores,), "int", scores.axes, "S")
+            self.given("R")
+            return taken(order, {"S": self.index("R")}, [self.scalar(-1)])
+        source, target = (self.given("E", dtype="int64") for _ in range(2))
+        value = taken(self.layer(x, "D", "S") if place == 0 else x, {"N": source}, [self.scalar(0.0, "float")])
+        value = self.layer(value, "D", "S") if place == 1 else value
+        value = Value("scatter_sum", (value, target), "float", value.axes - {"E"} | {"N"}, (["E"], ["N"], True))
+        return self.layer(value, "D", "S") if place == 2 else value

@@ -85,6 +85,31 @@ def box_iou(
     return _make_node(_ops.box_iou_op.OP, inputs, outputs, name, {}, unknown)
 
 
+def causal_conv1d(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    activation: str | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Convolves each channel with its own `K` weights, as before the scan of a Mamba block. Each step sees itself and the
+    `K - 1` steps before it, which are 0 before the start.
+
+    Args:
+        x: T[N, C, L].
+        weight: T[C, K]. The last is for the step itself.
+        bias: T[C].
+        activation: string, one of 'none', 'silu'.
+
+    Returns:
+        y: T[N, C, L].
+
+    T is one of float32, float64, float16.
+    """
+    return _make_node(_ops.causal_conv1d_op.OP, inputs, outputs, name, {"activation": activation}, unknown)
+
+
 def causal_softmax(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -135,6 +160,39 @@ def deformable_attention(
     return _make_node(_ops.deformable_attention_op.OP, inputs, outputs, name, {}, unknown)
 
 
+def deformable_conv(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    stride: int | None = None,
+    pad: int | None = None,
+    dilation: int | None = None,
+    offset_groups: int | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """A convolution whose taps each move by a learned offset, and read the map bilinearly with zero padding. The layouts
+    are those of ONNX's `DeformConv`, with one group of weights.
+
+    Args:
+        x: T[N, G*C, H, W].
+        weight: T[O, G*C, KH, KW].
+        offsets: T[N, G*KH*KW*2, OH, OW]. `(y, x)` in pixels, for each tap of each group of channels.
+        bias: T[O].
+        mask: T[N, G*KH*KW, OH, OW]. Multiplies each sample.
+        stride: int, at least 1.
+        pad: int, at least 0.
+        dilation: int, at least 1.
+        offset_groups: int, at least 1.
+
+    Returns:
+        y: T[N, O, OH, OW].
+
+    T is one of float32, float64.
+    """
+    return _make_node(_ops.deformable_conv_op.OP, inputs, outputs, name, {"stride": stride, "pad": pad, "dilation": dilation, "offset_groups": offset_groups}, unknown)
+
+
 def embedding_bag(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -183,6 +241,34 @@ def farthest_point_sampling(
     return _make_node(_ops.farthest_point_sampling_op.OP, inputs, outputs, name, {"samples": samples}, unknown)
 
 
+def gated_delta_rule(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """The linear attention of Gated DeltaNet, over `L` steps of `H` heads. Each head's state maps keys to values. A step
+    lets it decay, moves what it gives for `k` towards `v`, and reads it with `q`.
+    Feeding `final_state` back as `state` continues a sequence.
+
+    Args:
+        q: T[B, L, H, K]. Already scaled.
+        k: T[B, L, H, K]. The state stays bounded if no key is longer than 1.
+        v: T[B, L, H, V].
+        log_decay: T[B, L, H].
+        beta: T[B, L, H]. How strongly each step writes.
+        state: T[B, H, K, V]. The state before the first step.
+
+    Returns:
+        y: T[B, L, H, V].
+        final_state: T[B, H, K, V].
+
+    T is one of float32, float64.
+    """
+    return _make_node(_ops.gated_delta_rule_op.OP, inputs, outputs, name, {}, unknown)
+
+
 def gelu(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -204,6 +290,31 @@ def gelu(
     T is one of float32, float64, float16, bfloat16.
     """
     return _make_node(_ops.gelu_op.OP, inputs, outputs, name, {"approximate": approximate}, unknown)
+
+
+def graph_conv(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """One round of message passing. Each edge carries its source's features, times its weight, to its target.
+    The messages are never stored. A node outside the graph is an error.
+
+    Args:
+        x: T[N, D]. The features of each node.
+        source: I[E].
+        target: I[E].
+        weight: T[E].
+
+    Returns:
+        y: T[N, D]. The sum of what each node receives.
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    return _make_node(_ops.graph_conv_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def group_norm_silu(
@@ -349,6 +460,37 @@ def rms_norm(
     return _make_node(_ops.rms_norm_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
 
 
+def roi_align_rotated(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    height: int | None = None,
+    width: int | None = None,
+    samples: int | None = None,
+    spatial_scale: float | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Pools each rotated box into `height` by `width` bins, each the mean of `samples` by `samples` bilinear samples.
+    A pixel's centre is at 0.5. A sample up to half a pixel outside the map reads its edge, and one further out is 0.
+
+    Args:
+        x: T[N, C, H, W].
+        boxes: T[R, 5]. `(x, y, width, height, angle)`: the centre, the size, and the radians from the x axis towards the y axis.
+        images: int64[R]. Where each box is along `N`.
+        height: int, at least 1.
+        width: int, at least 1.
+        samples: int, at least 1.
+        spatial_scale: float. From the units of `boxes` to pixels of `x`.
+
+    Returns:
+        y: T[R, C, PH, PW].
+
+    T is one of float32, float64.
+    """
+    return _make_node(_ops.roi_align_rotated_op.OP, inputs, outputs, name, {"height": height, "width": width, "samples": samples, "spatial_scale": spatial_scale}, unknown)
+
+
 def rotary(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -449,6 +591,29 @@ def selective_scan(
     return _make_node(_ops.selective_scan_op.OP, inputs, outputs, name, {}, unknown)
 
 
+def sinkhorn(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    rounds: int | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Scales `exp(scores)` towards a matrix whose rows and columns each add up to 1. A round normalises the rows and then
+    the columns. It works on logarithms, so that large scores do not overflow.
+
+    Args:
+        scores: T[..., N, M].
+        rounds: int, at least 0.
+
+    Returns:
+        y: T[..., N, M].
+
+    T is one of float32, float64.
+    """
+    return _make_node(_ops.sinkhorn_op.OP, inputs, outputs, name, {"rounds": rounds}, unknown)
+
+
 def snake(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -530,3 +695,29 @@ def swi_glu(
     T is one of float32, float64, float16, bfloat16.
     """
     return _make_node(_ops.swi_glu_op.OP, inputs, outputs, name, {}, unknown)
+
+
+def top_k_routing(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    k: int | None = None,
+    renormalise: bool | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """The router of a mixture of experts: a softmax over `E` experts, the `k` likeliest of them, and their weights.
+    Of two experts with equal logits, the first comes first.
+
+    Args:
+        logits: T[..., E].
+        k: int, at least 1.
+        renormalise: bool. Whether the weights of the chosen experts add up to 1.
+
+    Returns:
+        weights: T[..., K].
+        experts: int64[..., K]. The likeliest first.
+
+    T is one of float32, float64, float16.
+    """
+    return _make_node(_ops.top_k_routing_op.OP, inputs, outputs, name, {"k": k, "renormalise": renormalise}, unknown)

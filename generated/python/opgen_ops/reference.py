@@ -91,6 +91,31 @@ def box_iou(
     return _outputs[0]
 
 
+def causal_conv1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    activation: str = "none",
+) -> NDArray[Any]:
+    """Convolves each channel with its own `K` weights, as before the scan of a Mamba block. Each step sees itself and the
+    `K - 1` steps before it, which are 0 before the start.
+
+    Args:
+        x: T[N, C, L].
+        weight: T[C, K]. The last is for the step itself.
+        bias: T[C].
+        activation: string, one of 'none', 'silu'.
+
+    Returns:
+        y: T[N, C, L].
+
+    T is one of float32, float64, float16.
+    """
+    _outputs = _compute(_ops.causal_conv1d_op.OP, [x, weight, bias], {"activation": activation})
+    return _outputs[0]
+
+
 def causal_softmax(
     x: ArrayLike,
     *,
@@ -140,6 +165,41 @@ def deformable_attention(
     return _outputs[0]
 
 
+def deformable_conv(
+    x: ArrayLike,
+    weight: ArrayLike,
+    offsets: ArrayLike,
+    bias: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    *,
+    stride: int = 1,
+    pad: int = 0,
+    dilation: int = 1,
+    offset_groups: int = 1,
+) -> NDArray[Any]:
+    """A convolution whose taps each move by a learned offset, and read the map bilinearly with zero padding. The layouts
+    are those of ONNX's `DeformConv`, with one group of weights.
+
+    Args:
+        x: T[N, G*C, H, W].
+        weight: T[O, G*C, KH, KW].
+        offsets: T[N, G*KH*KW*2, OH, OW]. `(y, x)` in pixels, for each tap of each group of channels.
+        bias: T[O].
+        mask: T[N, G*KH*KW, OH, OW]. Multiplies each sample.
+        stride: int, at least 1.
+        pad: int, at least 0.
+        dilation: int, at least 1.
+        offset_groups: int, at least 1.
+
+    Returns:
+        y: T[N, O, OH, OW].
+
+    T is one of float32, float64.
+    """
+    _outputs = _compute(_ops.deformable_conv_op.OP, [x, weight, offsets, bias, mask], {"stride": stride, "pad": pad, "dilation": dilation, "offset_groups": offset_groups})
+    return _outputs[0]
+
+
 def embedding_bag(
     table: ArrayLike,
     ids: ArrayLike,
@@ -165,6 +225,36 @@ def embedding_bag(
     return _outputs[0]
 
 
+def gated_delta_rule(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    log_decay: ArrayLike,
+    beta: ArrayLike,
+    state: ArrayLike | None = None,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The linear attention of Gated DeltaNet, over `L` steps of `H` heads. Each head's state maps keys to values. A step
+    lets it decay, moves what it gives for `k` towards `v`, and reads it with `q`.
+    Feeding `final_state` back as `state` continues a sequence.
+
+    Args:
+        q: T[B, L, H, K]. Already scaled.
+        k: T[B, L, H, K]. The state stays bounded if no key is longer than 1.
+        v: T[B, L, H, V].
+        log_decay: T[B, L, H].
+        beta: T[B, L, H]. How strongly each step writes.
+        state: T[B, H, K, V]. The state before the first step.
+
+    Returns:
+        y: T[B, L, H, V].
+        final_state: T[B, H, K, V].
+
+    T is one of float32, float64.
+    """
+    _outputs = _compute(_ops.gated_delta_rule_op.OP, [q, k, v, log_decay, beta, state], {})
+    return _outputs[0], _outputs[1]
+
+
 def gelu(
     x: ArrayLike,
     bias: ArrayLike | None = None,
@@ -184,6 +274,31 @@ def gelu(
     T is one of float32, float64, float16, bfloat16.
     """
     _outputs = _compute(_ops.gelu_op.OP, [x, bias], {"approximate": approximate})
+    return _outputs[0]
+
+
+def graph_conv(
+    x: ArrayLike,
+    source: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+) -> NDArray[Any]:
+    """One round of message passing. Each edge carries its source's features, times its weight, to its target.
+    The messages are never stored. A node outside the graph is an error.
+
+    Args:
+        x: T[N, D]. The features of each node.
+        source: I[E].
+        target: I[E].
+        weight: T[E].
+
+    Returns:
+        y: T[N, D]. The sum of what each node receives.
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    _outputs = _compute(_ops.graph_conv_op.OP, [x, source, target, weight], {})
     return _outputs[0]
 
 
@@ -300,6 +415,37 @@ def rms_norm(
     return _outputs[0]
 
 
+def roi_align_rotated(
+    x: ArrayLike,
+    boxes: ArrayLike,
+    images: ArrayLike | None = None,
+    *,
+    height: int = 7,
+    width: int = 7,
+    samples: int = 2,
+    spatial_scale: float = 1.0,
+) -> NDArray[Any]:
+    """Pools each rotated box into `height` by `width` bins, each the mean of `samples` by `samples` bilinear samples.
+    A pixel's centre is at 0.5. A sample up to half a pixel outside the map reads its edge, and one further out is 0.
+
+    Args:
+        x: T[N, C, H, W].
+        boxes: T[R, 5]. `(x, y, width, height, angle)`: the centre, the size, and the radians from the x axis towards the y axis.
+        images: int64[R]. Where each box is along `N`.
+        height: int, at least 1.
+        width: int, at least 1.
+        samples: int, at least 1.
+        spatial_scale: float. From the units of `boxes` to pixels of `x`.
+
+    Returns:
+        y: T[R, C, PH, PW].
+
+    T is one of float32, float64.
+    """
+    _outputs = _compute(_ops.roi_align_rotated_op.OP, [x, boxes, images], {"height": height, "width": width, "samples": samples, "spatial_scale": spatial_scale})
+    return _outputs[0]
+
+
 def rotary(
     x: ArrayLike,
     cos: ArrayLike,
@@ -350,6 +496,27 @@ def selective_scan(
     """
     _outputs = _compute(_ops.selective_scan_op.OP, [u, delta, A, B, C_out, D, state], {})
     return _outputs[0], _outputs[1]
+
+
+def sinkhorn(
+    scores: ArrayLike,
+    *,
+    rounds: int = 20,
+) -> NDArray[Any]:
+    """Scales `exp(scores)` towards a matrix whose rows and columns each add up to 1. A round normalises the rows and then
+    the columns. It works on logarithms, so that large scores do not overflow.
+
+    Args:
+        scores: T[..., N, M].
+        rounds: int, at least 0.
+
+    Returns:
+        y: T[..., N, M].
+
+    T is one of float32, float64.
+    """
+    _outputs = _compute(_ops.sinkhorn_op.OP, [scores], {"rounds": rounds})
+    return _outputs[0]
 
 
 def snake(
@@ -409,3 +576,27 @@ def swi_glu(
     """
     _outputs = _compute(_ops.swi_glu_op.OP, [x], {})
     return _outputs[0]
+
+
+def top_k_routing(
+    logits: ArrayLike,
+    *,
+    k: int = 2,
+    renormalise: bool = True,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The router of a mixture of experts: a softmax over `E` experts, the `k` likeliest of them, and their weights.
+    Of two experts with equal logits, the first comes first.
+
+    Args:
+        logits: T[..., E].
+        k: int, at least 1.
+        renormalise: bool. Whether the weights of the chosen experts add up to 1.
+
+    Returns:
+        weights: T[..., K].
+        experts: int64[..., K]. The likeliest first.
+
+    T is one of float32, float64, float16.
+    """
+    _outputs = _compute(_ops.top_k_routing_op.OP, [logits], {"k": k, "renormalise": renormalise})
+    return _outputs[0], _outputs[1]

@@ -116,6 +116,56 @@ def box_iou(
     return _call("box_iou", a, b)
 
 
+def causal_conv1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str = "none",
+) -> Tensor:
+    """Convolves each channel with its own `K` weights, as before the scan of a Mamba block. Each step sees itself and the
+    `K - 1` steps before it, which are 0 before the start.
+
+    Args:
+        x: T[N, C, L].
+        weight: T[C, K]. The last is for the step itself.
+        bias: T[C].
+        activation: string, one of 'none', 'silu'.
+
+    Returns:
+        y: T[N, C, L].
+
+    T is one of float32, float64, float16.
+    """
+    return _call("causal_conv1d", x, weight, bias, activation)
+
+
+def causal_conv1d_(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str = "none",
+) -> Tensor:
+    """`causal_conv1d`, stored in `x`.
+
+    Args:
+        x: T[N, C, L].
+        weight: T[C, K]. The last is for the step itself.
+        bias: T[C].
+        activation: string, one of 'none', 'silu'.
+
+    Returns:
+        y: T[N, C, L].
+
+    T is one of float32, float64, float16.
+    """
+    return _torch_ops.in_place("CausalConv1d", _plain_causal_conv1d, [x, weight, bias], {"activation": activation})
+
+
+_plain_causal_conv1d = causal_conv1d
+
+
 def causal_softmax(
     x: Tensor,
     *,
@@ -185,6 +235,40 @@ def deformable_attention(
     return _call("deformable_attention", value, shapes, starts, locations, weights)
 
 
+def deformable_conv(
+    x: Tensor,
+    weight: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    stride: int = 1,
+    pad: int = 0,
+    dilation: int = 1,
+    offset_groups: int = 1,
+) -> Tensor:
+    """A convolution whose taps each move by a learned offset, and read the map bilinearly with zero padding. The layouts
+    are those of ONNX's `DeformConv`, with one group of weights.
+
+    Args:
+        x: T[N, G*C, H, W].
+        weight: T[O, G*C, KH, KW].
+        offsets: T[N, G*KH*KW*2, OH, OW]. `(y, x)` in pixels, for each tap of each group of channels.
+        bias: T[O].
+        mask: T[N, G*KH*KW, OH, OW]. Multiplies each sample.
+        stride: int, at least 1.
+        pad: int, at least 0.
+        dilation: int, at least 1.
+        offset_groups: int, at least 1.
+
+    Returns:
+        y: T[N, O, OH, OW].
+
+    T is one of float32, float64.
+    """
+    return _call("deformable_conv", x, weight, offsets, bias, mask, stride, pad, dilation, offset_groups)
+
+
 def embedding_bag(
     table: Tensor,
     ids: Tensor,
@@ -227,6 +311,35 @@ def farthest_point_sampling(
     T is one of float32, float64.
     """
     return _call("farthest_point_sampling", points, samples)
+
+
+def gated_delta_rule(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    log_decay: Tensor,
+    beta: Tensor,
+    state: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The linear attention of Gated DeltaNet, over `L` steps of `H` heads. Each head's state maps keys to values. A step
+    lets it decay, moves what it gives for `k` towards `v`, and reads it with `q`.
+    Feeding `final_state` back as `state` continues a sequence.
+
+    Args:
+        q: T[B, L, H, K]. Already scaled.
+        k: T[B, L, H, K]. The state stays bounded if no key is longer than 1.
+        v: T[B, L, H, V].
+        log_decay: T[B, L, H].
+        beta: T[B, L, H]. How strongly each step writes.
+        state: T[B, H, K, V]. The state before the first step.
+
+    Returns:
+        y: T[B, L, H, V].
+        final_state: T[B, H, K, V].
+
+    T is one of float32, float64.
+    """
+    return _call_for_several("gated_delta_rule", q, k, v, log_decay, beta, state)
 
 
 def gelu(
@@ -272,6 +385,56 @@ def gelu_(
 
 
 _plain_gelu = gelu
+
+
+def graph_conv(
+    x: Tensor,
+    source: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """One round of message passing. Each edge carries its source's features, times its weight, to its target.
+    The messages are never stored. A node outside the graph is an error.
+
+    Args:
+        x: T[N, D]. The features of each node.
+        source: I[E].
+        target: I[E].
+        weight: T[E].
+
+    Returns:
+        y: T[N, D]. The sum of what each node receives.
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    return _call("graph_conv", x, source, target, weight)
+
+
+def graph_conv_(
+    x: Tensor,
+    source: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`graph_conv`, stored in `x`.
+
+    Args:
+        x: T[N, D]. The features of each node.
+        source: I[E].
+        target: I[E].
+        weight: T[E].
+
+    Returns:
+        y: T[N, D]. The sum of what each node receives.
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    return _torch_ops.in_place("GraphConv", _plain_graph_conv, [x, source, target, weight], {})
+
+
+_plain_graph_conv = graph_conv
 
 
 def group_norm_silu(
@@ -505,6 +668,36 @@ def rms_norm_(
 _plain_rms_norm = rms_norm
 
 
+def roi_align_rotated(
+    x: Tensor,
+    boxes: Tensor,
+    images: Tensor | None = None,
+    *,
+    height: int = 7,
+    width: int = 7,
+    samples: int = 2,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    """Pools each rotated box into `height` by `width` bins, each the mean of `samples` by `samples` bilinear samples.
+    A pixel's centre is at 0.5. A sample up to half a pixel outside the map reads its edge, and one further out is 0.
+
+    Args:
+        x: T[N, C, H, W].
+        boxes: T[R, 5]. `(x, y, width, height, angle)`: the centre, the size, and the radians from the x axis towards the y axis.
+        images: int64[R]. Where each box is along `N`.
+        height: int, at least 1.
+        width: int, at least 1.
+        samples: int, at least 1.
+        spatial_scale: float. From the units of `boxes` to pixels of `x`.
+
+    Returns:
+        y: T[R, C, PH, PW].
+
+    T is one of float32, float64.
+    """
+    return _call("roi_align_rotated", x, boxes, images, height, width, samples, spatial_scale)
+
+
 def rotary(
     x: Tensor,
     cos: Tensor,
@@ -623,6 +816,48 @@ def selective_scan(
     return _call_for_several("selective_scan", u, delta, A, B, C_out, D, state)
 
 
+def sinkhorn(
+    scores: Tensor,
+    *,
+    rounds: int = 20,
+) -> Tensor:
+    """Scales `exp(scores)` towards a matrix whose rows and columns each add up to 1. A round normalises the rows and then
+    the columns. It works on logarithms, so that large scores do not overflow.
+
+    Args:
+        scores: T[..., N, M].
+        rounds: int, at least 0.
+
+    Returns:
+        y: T[..., N, M].
+
+    T is one of float32, float64.
+    """
+    return _call("sinkhorn", scores, rounds)
+
+
+def sinkhorn_(
+    scores: Tensor,
+    *,
+    rounds: int = 20,
+) -> Tensor:
+    """`sinkhorn`, stored in `scores`.
+
+    Args:
+        scores: T[..., N, M].
+        rounds: int, at least 0.
+
+    Returns:
+        y: T[..., N, M].
+
+    T is one of float32, float64.
+    """
+    return _torch_ops.in_place("Sinkhorn", _plain_sinkhorn, [scores], {"rounds": rounds})
+
+
+_plain_sinkhorn = sinkhorn
+
+
 def snake(
     x: Tensor,
     alpha: Tensor,
@@ -722,3 +957,26 @@ def swi_glu(
     T is one of float32, float64, float16, bfloat16.
     """
     return _call("swi_glu", x)
+
+
+def top_k_routing(
+    logits: Tensor,
+    *,
+    k: int = 2,
+    renormalise: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """The router of a mixture of experts: a softmax over `E` experts, the `k` likeliest of them, and their weights.
+    Of two experts with equal logits, the first comes first.
+
+    Args:
+        logits: T[..., E].
+        k: int, at least 1.
+        renormalise: bool. Whether the weights of the chosen experts add up to 1.
+
+    Returns:
+        weights: T[..., K].
+        experts: int64[..., K]. The likeliest first.
+
+    T is one of float32, float64, float16.
+    """
+    return _call_for_several("top_k_routing", logits, k, renormalise)

@@ -69,9 +69,12 @@ class Frame:
         side, index = self._position(tensor)
         return self._derived(f"{tensor}?", f"has_{tensor}", "const bool", f"call.{side}s[{index}].present")
 
-    def packings(self, tensor: str) -> str:
+    def packings(self, tensor: str, or_for_the_call: bool) -> str:
         value = f"call.packings_of({self._position(tensor)[1]})"
-        return self._derived(f"{tensor} packed", f"{tensor}_packings", "Packings* const", value)
+        if or_for_the_call:
+            own = self._derived(f"{tensor} packed for the call", f"{tensor}_for_this_call", "Packings", "Packings()")
+            value = f"{value} ? {value} : &{own}"
+        return self._derived(f"{tensor} packed {or_for_the_call}", f"{tensor}_packings", "Packings* const", value)
 
     def constant(self, words: str, value: int) -> str:
         name = "".join(word[:1].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", words))

@@ -37,7 +37,7 @@ def _line(code: str | Text) -> Piece:
 class Writer:
     def __init__(self, speller: Speller, version: Version) -> None:
         self._speller, self._frame, self._space = speller, speller.frame, version.space
-        swaps = (each for each in s.descend(version.body) if isinstance(each, s.Swap))
+        swaps = (each for each in s.descend(version.body) if isinstance(each, s.Swap) and not each.is_in_place)
         self._swapped = {buffer for swap in swaps for buffer in (swap.home, swap.filled)}
 
     def body(self, body: s.Body, block: Block) -> list[Piece]:
@@ -65,6 +65,8 @@ class Writer:
                 return [self._guarded(call("fail_with", spelling.string(message)), condition, block)]
             case s.Define(limit, value):
                 return [_line(f"const int64_t {block.declare(limit, limit.name)} = {code(value)}")]
+            case s.Swap(is_in_place=True):
+                return []
             case s.Swap(_, home, filled):
                 return [_line(call("std::swap", block.variables[home], block.variables[filled]))]
             case s.Multiply():
@@ -172,7 +174,9 @@ class Writer:
             return call("matrix", self._start(each.start, block), *strides)
 
         sizes = self._braced(product.sizes, block)
-        keeper = [self._frame.packings(product.right.start.name)] if product.may_keep_packed else []
+        keeper = (
+            [self._frame.packings(product.right.start.name, product.is_repeated)] if product.may_keep_packed else []
+        )
         return call("multiply", matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
 
     def _prefetch(self, function: str, place: v.Place, ahead: v.Value, block: Block, *more: str) -> Piece:

@@ -132,7 +132,7 @@ class _Builder:
             read = (each for each in self._recorded if each.fold is value)
             histories = {each: self._declare(scope, each, value.axes, each.over) for each in read}
             needs = (*value.steps, *(value.records[each.position].source for each in histories))
-            return Sweep(value.axes | {value.axis}, needs, value, carries, homes, histories)
+            return Sweep(value.axes.union(value.along), needs, value, carries, homes, histories)
         if isinstance(value, Sorted):
             return MakeOrder(value.axes, (value.keys, value.count), value)
         if isinstance(value, Scattered):
@@ -164,7 +164,8 @@ class _Builder:
         advances = [self._advancing(scan, scope) for scan in scans]
         self._start(scope, advances)
         sweeps = [task for task in group if isinstance(task, Sweep) and task.value.axis == axis]
-        for sweep in sweeps:
+        starting = [task for task in group if isinstance(task, Sweep) and task.value.along[0] == axis]
+        for sweep in starting:
             self._start_fold(scope, sweep)
         kept = [
             self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later), self._space)
@@ -183,6 +184,8 @@ class _Builder:
         carries = [carry for carry in carries if carry.axis == axis]
         for send in (task for task in group if isinstance(task, Send) and axis in task.value.consumed):
             carries.append(Carry(send.buffer.name, axis, send.buffer.kind, send.value.axes.union(send.buffer.axes)))
+        for sweep in (each for each in starting if each not in sweeps):
+            carries += [replace(carry, axis=axis) for carry in sweep.carries]
         for sweep in sweeps:
             # Only now, since every step reads the states as they were.
             filled = (inside.tables[step] for step in sweep.value.steps)
@@ -196,10 +199,12 @@ class _Builder:
 
     def _step_of(self, sweep: Sweep) -> list[Task]:
         fold = sweep.value
+        first = call("multiply", Index(fold.blocks), self._space.capacity(fold.axis)) if fold.blocks else ZERO
+        step = call("add", first, Index(fold.axis))
         tasks: list[Task] = [Prepare(sweep.axes, fold.steps, None)]
         for recorded, buffer in sweep.histories.items():
             place, source = self._space.place_in(buffer), fold.records[recorded.position].source
-            indices = (Index(fold.axis) if index is Index(recorded.axis) else index for index in place.indices)
+            indices = (step if index is Index(recorded.axis) else index for index in place.indices)
             store = Store(place._replace(indices=tuple(indices)), source)
             tasks.append(Output(store.place.axes, (source,), store))
         return tasks

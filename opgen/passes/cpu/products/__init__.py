@@ -2,5 +2,7 @@
 
 from opgen.passes.cpu.products.blocking import block_products, keep_constants_packed
 from opgen.passes.cpu.products.results import multiply_into_outputs
+from opgen.passes.cpu.products.steps import multiply_in_steps
+from opgen.passes.cpu.products.whole import multiply_whole
 
-__all__ = ["block_products", "keep_constants_packed", "multiply_into_outputs"]
+__all__ = ["block_products", "keep_constants_packed", "multiply_in_steps", "multiply_into_outputs", "multiply_whole"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.naming import name_for
 from opgen.loops.space import INNER, OUTER
-from opgen.loops.statements import Multiply, Statement, body_of, with_body
+from opgen.loops.statements import Loop, Multiply, Statement, body_of, with_body
 from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Named, Product, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
@@ -22,7 +22,7 @@ from opgen.passes.blocks import (
 )
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
-from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.graph import NO_AXES, walk
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Products, Target
 
@@ -47,14 +47,18 @@ def block_products(version: Version, target: Target) -> Version | list[Version]:
 def keep_constants_packed(version: Version, target: Target) -> Version:
     """An input that is the right operand of a product is packed once for the session, if the model fixes it."""
 
-    def marked(statement: Statement) -> Statement:
+    def marked(statement: Statement, steps: frozenset[str]) -> Statement:
         if not isinstance(statement, Multiply):
-            return with_body(statement, map(marked, body_of(statement)))
+            if isinstance(statement, Loop) and statement.axis in version.space.steps:
+                steps |= {statement.axis}
+            return with_body(statement, (marked(each, steps) for each in body_of(statement)))
         # Otherwise the parts that are asked for would change with the values of other inputs.
         is_steady = not any(isinstance(value, Limit) for value in walk(statement.operands))
-        return replace(statement, may_keep_packed=is_steady and isinstance(statement.right.start.memory, str))
+        may_keep = is_steady and isinstance(statement.right.start.memory, str)
+        is_repeated = may_keep and bool(steps) and steps.isdisjoint(statement.right.start.axes)
+        return replace(statement, may_keep_packed=may_keep, is_repeated=is_repeated)
 
-    return version.with_body(map(marked, version.body))
+    return version.with_body(marked(each, NO_AXES) for each in version.body)
 
 
 def _reads_right_in_place(version: Version, product: Reduction, rows: tuple[str, ...], columns: str) -> bool:

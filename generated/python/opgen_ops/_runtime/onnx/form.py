@@ -261,9 +261,9 @@ class OnnxForm(Form):
         outer, steps = self.g, self.size(loop.axis)
 
         def within(inner: OnnxGraph, step: Wire, carried: list[Wire]) -> tuple[list[Wire], list[Wire]]:
-            self.g = inner
+            self.g = self.math.g = inner
             results = advance(step, carried)
-            self.g = outer
+            self.g = self.math.g = outer
             return results
 
         finals, histories = write_loop(outer, self.scalar(steps, "int64"), starts, within)
