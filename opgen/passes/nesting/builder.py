@@ -43,6 +43,7 @@ from opgen.loops.values import (
 from opgen.loops.version import Version
 from opgen.passes.nesting.order import next_loop
 from opgen.passes.nesting.tasks import (
+    MADE_WHOLE,
     Accumulate,
     Advance,
     Await,
@@ -62,8 +63,7 @@ from opgen.runtime.python.math.graph import assert_never, axes_of, walk, with_no
 from opgen.runtime.python.math.nodes import Const, Index, Scan, identity_of, widened
 from opgen.targets.target import Target
 
-_MADE_WHOLE = (Product, Outcome, Recorded, Scattered, Sorted)
-_TABLES = (Table, View, State, Fold, *_MADE_WHOLE)
+_TABLES = (Table, View, State, Fold, *MADE_WHOLE)
 
 
 def build_loops(version: Version, target: Target) -> Version:
@@ -148,7 +148,7 @@ class _Builder:
         return buffer
 
     def _keeping(self, value: Value, scope: Scope) -> Keep:
-        if not isinstance(value, (Table, *_MADE_WHOLE)):
+        if not isinstance(value, (Table, *MADE_WHOLE)):
             return Keep(value.axes, (value,), self._declare(scope, value, value.axes), value)
         source = value.source if isinstance(value, Table) else Entry(value)
         return Keep(value.axes.union(value.over), (source,), self._declare(scope, value, value.axes, value.over), value)
@@ -335,7 +335,7 @@ class _Builder:
 
 
 def _only_copies(task: Task) -> bool:
-    return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, _MADE_WHOLE))
+    return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, MADE_WHOLE))
 
 
 def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:

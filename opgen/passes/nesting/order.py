@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Outcome, Product, Recorded, Scattered, Sorted, Table, Value
-from opgen.passes.nesting.tasks import Output, Scope, Task
+from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Scattered, Sorted, Table, Value
+from opgen.passes.nesting.tasks import MADE_WHOLE, Keep, Output, Scope, Task
 from opgen.runtime.python.math.graph import axes_of
 from opgen.runtime.python.math.nodes import Index, Scan
 
@@ -28,17 +28,15 @@ def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> t
         and (len(value.axes - scope.bound) > 1 or isinstance(value, Table) or _spans(value, common, scope))
     ]
 
-    # These are made whole, so their own axes wait for all the others.
-    within = {
-        axis
-        for value in values
-        if isinstance(value, Product | Outcome | Recorded | Scattered | Sorted)
-        for axis in value.over
-    }
+    # These are made whole, so their own axes wait for all the others. Above all, a copy of one cannot start without it.
+    within = {axis for value in values if isinstance(value, MADE_WHOLE) for axis in value.over}
+    copied = [task.value for task in tasks if isinstance(task, Keep) and task.value in values]
+    awaited = {axis for value in copied if isinstance(value, MADE_WHOLE) for axis in value.over}
 
-    def lateness(axis: str) -> tuple[bool, bool, int, bool]:
+    def lateness(axis: str) -> tuple[bool, bool, bool, int, bool]:
         has_no_extent = not space.extent(axis).axes <= scope.bound
-        return has_no_extent, axis in within, sum(axis not in value.axes for value in heavy), axis in scanned
+        lacking = sum(axis not in value.axes for value in heavy)
+        return has_no_extent, axis in awaited, axis in within, lacking, axis in scanned
 
     return tasks, min(space.ordered(common), key=lateness)
 

@@ -6,9 +6,24 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Buffer, Carry, Fold, Last, Product, Recorded, Reduction, Scattered, Sorted, Value
+from opgen.loops.values import (
+    Buffer,
+    Carry,
+    Fold,
+    Last,
+    Outcome,
+    Product,
+    Recorded,
+    Reduction,
+    Scattered,
+    Sorted,
+    Value,
+)
 from opgen.runtime.python.math.graph import NO_AXES, walk
 from opgen.runtime.python.math.nodes import Scan
+
+MADE_WHOLE = (Product, Outcome, Recorded, Scattered, Sorted)
+"""Tables that cannot be computed an element at a time."""
 
 
 @dataclass(frozen=True, eq=False)
