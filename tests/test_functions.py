@@ -81,7 +81,7 @@ SAME = {
     ),
     "a value with a function's name": (
         "softmax = softmax(x, D)\ny = softmax",
-        "e = exp(x - max(x, D))\ny = e * (1 / sum(e, D))",
+        "e = exp(x - max(x, D, initial=-inf))\ny = e * (1 / sum(e, D))",
     ),
 }
 

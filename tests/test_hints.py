@@ -9,12 +9,12 @@ from support import opgen_command, write_specs
 from opgen.analysis import analyse
 from opgen.lang.functions import library_functions
 from opgen.lang.hints import RECIPES, help_for_unknown
-from opgen.lang.rules import REDUCTIONS
+from opgen.lang.builtins import BUILTINS
 from opgen.loading import import_package
 from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.toolchain.cache import cached_package
 
-KNOWN = [*FUNCTIONS, *REDUCTIONS, "cast", "index", "stack", "unstack", "take", "scan", "cumsum", *library_functions()]
+KNOWN = [*FUNCTIONS, *BUILTINS, *library_functions()]
 LIBRARIES = (torch, torch.nn.functional, torch.special, torch.linalg, np)
 
 
@@ -26,7 +26,7 @@ def reference(folder, name, text):
     return import_package(cached_package(write_specs(folder, name, text), with_library=False).folder).reference
 
 
-@pytest.mark.parametrize("function", ["softmin", "cummax", "sinc", "arctan", "erfcx", "erfinv", "sort"])
+@pytest.mark.parametrize("function", ["softmin", "msort", "sinc", "arctan", "erfcx", "erfinv"])
 def test_a_missing_function_is_not_taken_for_a_misspelling(tmp_path, function):
     message = refusal(write_specs(tmp_path, "hints", spec(f"y = {function}(x)")))
     assert "unknown function" in message and "did you mean" not in message

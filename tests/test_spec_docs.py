@@ -6,7 +6,8 @@ import pytest
 from spec_cases import refusal
 from support import ROOT
 
-from opgen.lang.rules import REDUCTIONS
+from opgen.lang.builtins import BUILTINS
+from opgen.lang.functions import library_functions
 from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.spec import keys, limits
 
@@ -23,11 +24,11 @@ def test_each_listing_is_accepted(listing, tmp_path):
 def test_every_key_and_function_is_described():
     described = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
     names = {name for title, table in vars(keys).items() if title.endswith("_KEYS") for name in table}
-    assert {*names, *FUNCTIONS, *REDUCTIONS} - described == set()
+    assert {*names, *FUNCTIONS, *BUILTINS, *library_functions()} - described == set()
 
 
 def test_the_stated_limits_are_the_real_ones():
-    stated = re.findall(r"\d[\d,]*\d", REFERENCE.partition("## Limits")[2])
+    stated = re.findall(r"\d(?:[\d,]*\d)?", REFERENCE.partition("## Limits")[2])
     assert sorted(stated) == sorted(f"{value:,}" for name, value in vars(limits).items() if name.isupper())
 
 

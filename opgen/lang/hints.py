@@ -44,6 +44,7 @@ _ADVICE = {
     "transpose permute reshape unsqueeze": "axes line up by name, and an output is laid out as its type says",
     "topk top_k": "the positions of the `k` largest are `take(argsort(-x, D), D=index(k))`",
     "scatter scatter_add index_add segment_sum bincount": "write `scatter_sum(x, E, N=i)`",
+    "msort": "write `sort(x, D)`",
     "detach": "write `stop_gradient(x)`",
     "arange": "write `index(D)`",
     "gather index_select take_along_axis": "write `take(x, D=i)`",

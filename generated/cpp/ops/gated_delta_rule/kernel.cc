@@ -33,8 +33,8 @@ void run(const Call& call) {
   in_parallel<3>(call, {{B}, {H}, {V, kStep<F, kVectorsOfV>}},
       /* nanoseconds */ B * H * V * (K * 0.17 + L * (0.50 + K * 0.40)), [=](const Range* share) {
     Scratch scratch;
-    F* memory_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfV>);
-    F* next_memory_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfV>);
+    F* const memory_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfV>);
+    F* const next_memory_buffer = memory_buffer;
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       for (int64_t h = share[1].begin; h < share[1].end; ++h) {
         each_vector<F, kVectorsOfV>(share[2].begin, share[2].end, [&](auto v2) {
@@ -67,15 +67,14 @@ void run(const Call& call) {
               const auto memory2 = memory * exp_log_decay;
               // memory = memory + k[t] * correction
               const auto memory3 = multiply_add(k_k, correction, memory2);
-              store(v2, next_memory_buffer + k2 * kStep<F, kVectorsOfV>, memory3);
               // final_state = memory
               const auto q_k = load<F>(q + ((b * L + l_step) * H + h) * K + k2);
               running_sum_memory_times_q.add(memory3, q_k);
+              store(v2, next_memory_buffer + k2 * kStep<F, kVectorsOfV>, memory3);
               carry_at(k2, running_sum_memory_times_q);
             }
             // y[t] = sum(memory * q[t], K)
             store(v2, y + ((b * L + l_step) * H + h) * V + v2.first, running_sum_memory_times_q.result());
-            std::swap(memory_buffer, next_memory_buffer);
           }
           // final_state = memory
           for (int64_t k2 = 0; k2 < K; ++k2) {

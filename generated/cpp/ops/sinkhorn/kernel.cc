@@ -25,11 +25,11 @@ void run(const Call& call) {
       /* nanoseconds */ batch * (N * (0.38 + M * 0.08 + M * 0.46) + M * 0.04 +
           rounds * (N * (0.67 + M * 0.60) + M * (0.62 + N * 0.60))), [=](const Range* share) {
     Scratch scratch;
-    F* row_buffer = scratch.buffer<F>(N);
-    F* column_buffer = scratch.buffer<F>(M);
+    F* const row_buffer = scratch.buffer<F>(N);
+    F* const column_buffer = scratch.buffer<F>(M);
     F* const scores_buffer = scratch.buffer<F>(N, M);
-    F* next_row_buffer = scratch.buffer<F>(N);
-    F* next_column_buffer = scratch.buffer<F>(M);
+    F* const next_row_buffer = row_buffer;
+    F* const next_column_buffer = column_buffer;
     F* const row_buffer2 = scratch.buffer<F>(N);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
@@ -90,8 +90,6 @@ void run(const Call& call) {
           const auto column = log_sum_exp_result + shift;
           store(m, next_column_buffer + m.first, column);
         });
-        std::swap(row_buffer, next_row_buffer);
-        std::swap(column_buffer, next_column_buffer);
       }
       // y = exp(scores - row - column)
       for (int64_t n = 0; n < N; ++n) {
