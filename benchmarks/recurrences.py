@@ -41,7 +41,7 @@ def gated_delta_rule(q, k, v, log_decay, beta, state):
     so_far, beta = log_decay.cumsum(-1)[..., None], beta[..., None]
     decays = (so_far - so_far.mT).tril().exp().tril()
     earlier = (k * beta @ k.mT * decays).tril(-1)
-    inverse = torch.linalg.solve_triangular(earlier, torch.eye(CHUNK), upper=False, unitriangular=True)
+    inverse = torch.linalg.solve_triangular(earlier, torch.eye(CHUNK).to(q), upper=False, unitriangular=True)
     values, erased, scores = inverse @ (v * beta), inverse @ (k * beta * so_far.exp()), q @ k.mT * decays
     reads, writes, parts = q * so_far.exp(), (k * (so_far[..., -1:, :] - so_far).exp()).mT, []
     for chunk in range(q.shape[2]):

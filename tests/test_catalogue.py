@@ -33,16 +33,20 @@ def built_in(op_type, arrays, domain="", outputs=("y",), **attributes):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
 
 
+def by_torch(function, *arrays):
+    import torch
+    from torch_cases import as_tuple
+
+    tensors = [torch.tensor(each).double() if each.dtype.kind == "f" else torch.tensor(each) for each in arrays]
+    return [each.numpy() for each in as_tuple(function(*tensors))]
+
+
 @pytest.fixture(scope="module")
 def expectations():
     """(function, inputs, attributes, outputs), at sizes that threads share and that no vector width divides."""
     import cases
     import torch
     import torch.nn.functional as F
-
-    def by_torch(function, *arrays):
-        tensors = [torch.tensor(each).double() if each.dtype.kind == "f" else torch.tensor(each) for each in arrays]
-        return [function(*tensors).numpy()]
 
     def softmax_gradient(upstream, logits):
         softmax = logits.requires_grad_().flatten(1).softmax(1).view_as(logits)
@@ -100,6 +104,45 @@ def expectations():
         ),
         ("deformable_attention", deformable, {}, by_torch(cases.deformable_attention, *deformable)),
         ("selective_scan", scan, {}, by_torch(cases.selective_scan, *scan)),
+        *with_loops_and_scatters(),
+    ]
+
+
+def with_loops_and_scatters():
+    import recurrences
+    import torch.nn.functional as F
+
+    def causal_conv1d(x, weight, bias):
+        return F.silu(F.conv1d(F.pad(x, (3, 0)), weight[:, None], bias, groups=len(bias)))
+
+    logits = RNG.permuted(np.tile(np.arange(67, dtype=np.float32) / 16, (1001, 1)), axis=1)
+    graph = [normal(301, 67), *RNG.integers(0, 301, (2, 5003)), normal(5003)]
+    steps, scores = (2, 128, 3), normal(3, 67, 67)
+    delta = [normal(*steps, 21) / 4, normal(*steps, 21) / 8, normal(*steps, 37), -abs(normal(*steps)) / 4]
+    delta += [RNG.random(steps, np.float32), normal(2, 3, 21, 37)]
+    sequence = [normal(2, 67, 203), normal(67, 4), normal(67)]
+    maps, images = normal(2, 19, 13, 17), RNG.integers(0, 2, 53)
+    # Quarters, so that corners and centres are both exact.
+    centres, sizes = RNG.integers(0, 64, (2, 53, 2)).astype(np.float32) / 4
+    corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    aligned = built_in("RoiAlign", [maps, corners, images], output_height=4, output_width=4, sampling_ratio=2)
+    upright = np.hstack([centres, sizes, np.zeros((53, 1), np.float32)])
+    turned = np.hstack([centres, sizes[:, ::-1], np.full((53, 1), np.pi / 2, np.float32)])
+    taps = [normal(2, 6, 13, 17), normal(11, 6, 3, 3) / 8, normal(2, 36, 7, 9), normal(11), normal(2, 18, 7, 9)]
+    return [
+        ("top_k_routing", [logits], {"k": 8}, by_torch(recurrences.top_k_routing, logits)),
+        ("graph_conv", graph, {}, by_torch(recurrences.graph_conv, *graph)),
+        ("gated_delta_rule", delta, {}, by_torch(recurrences.gated_delta_rule, *delta)),
+        ("sinkhorn", [scores], {}, by_torch(recurrences.sinkhorn, scores)),
+        ("causal_conv1d", sequence, {"activation": "silu"}, by_torch(causal_conv1d, *sequence)),
+        ("roi_align_rotated", [maps, upright, images], {"height": 4, "width": 4}, aligned),
+        ("roi_align_rotated", [maps, turned, images], {"height": 4, "width": 4}, [np.rot90(aligned[0], 1, (2, 3))]),
+        (
+            "deformable_conv",
+            taps,
+            {"stride": 2, "pad": 1, "offset_groups": 2},
+            built_in("DeformConv", taps, strides=[2, 2], pads=[1] * 4, offset_group=2),
+        ),
     ]
 
 

@@ -11,6 +11,7 @@ from support import opgen_command, run_op, write_specs
 
 import opgen
 from opgen.analysis import analyse
+from opgen.emit.docs import doc_files
 
 HEAD = """name: Op
 inputs: {x: "float32[..., N, D]", pair: "float32[N, 2]", at: "int64[N]"}
@@ -96,6 +97,12 @@ def test_the_projects_functions_serve_every_op_and_may_be_hidden(tmp_path):
     shared = "def twice(v):\n    return 2 * v\ndef more(v):\n    return twice(relu(v))"
     hidden = "def twice(v):\n    return -v\ny = twice(more(x))"
     assert graph(tmp_path, hidden, shared) == graph(tmp_path, "y = -(2 * maximum(x, 0))")
+
+
+def test_an_ops_page_shows_the_shared_functions_that_it_calls(tmp_path):
+    called = "def twice(v):\n    return 2 * v\n\ndef more(v):\n    return twice(relu(v))"
+    library = analyse(project(tmp_path, "y = more(x)", f"def unused(v):\n    return v\n{called}"))
+    assert f"`opgen.yaml`:\n\n```python\n{called}\n```" in doc_files(library)["docs/ops/op.md"]
 
 
 def test_diff_sees_a_change_in_a_shared_function(tmp_path):

@@ -7,9 +7,9 @@ from spec_cases import refusal
 from support import opgen_command, write_specs
 
 from opgen.analysis import analyse
+from opgen.lang.builtins import BUILTINS
 from opgen.lang.functions import library_functions
 from opgen.lang.hints import RECIPES, help_for_unknown
-from opgen.lang.builtins import BUILTINS
 from opgen.loading import import_package
 from opgen.runtime.python.math.primitives import FUNCTIONS
 from opgen.toolchain.cache import cached_package

@@ -65,7 +65,9 @@ RECIPES = {
 
 @pytest.fixture(scope="module")
 def recipes(tmp_path_factory):
-    return opgen.load(write_specs(tmp_path_factory.mktemp("recipes"), "doc_recipes", "---\n".join(LISTINGS)), isa="native")
+    return opgen.load(
+        write_specs(tmp_path_factory.mktemp("recipes"), "doc_recipes", "---\n".join(LISTINGS)), isa="native"
+    )
 
 
 def test_every_listing_has_an_oracle(recipes):

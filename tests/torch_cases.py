@@ -68,6 +68,20 @@ COMPUTE = {
         [("b", "n", 2), ("b", "n", 2), (2, 3), ("b", "n", 3), ("b", "n", 3), None, ("b", 2, 3)],
         prepare=lambda u, delta, A, *rest: (u, delta.sigmoid(), -A.abs(), *rest),
     ),
+    "top_k_routing": Case([("b", "n", 4)], {"k": 3}),
+    "graph_conv": Case([(4, "b"), ("n",), ("n",), ("n",)], prepare=lambda x, a, b, w: (x, _ids(a, 4), _ids(b, 4), w)),
+    "gated_delta_rule": Case(
+        [*[("b", "n", 1, 2)] * 2, ("b", "n", 1, 3), *[("b", "n", 1)] * 2, ("b", 1, 2, 3)],
+        prepare=lambda q, k, v, decay, beta, state: (q, k.tanh() / 2, v, -decay.abs(), beta.sigmoid(), state),
+    ),
+    "sinkhorn": Case([("b", "n", 3)], {"rounds": 2}),
+    "roi_align_rotated": Case(
+        [(2, "b", 4, 5), ("n", 5), ("n",)],
+        {"height": 2, "width": 1},
+        lambda x, boxes, images: (x, boxes.abs() + 1, _ids(images, 2)),
+    ),
+    "deformable_conv": Case([("b", 2, 3, 2), ("n", 2, 2, 2), ("b", 8, 2, 1), ("n",), ("b", 4, 2, 1)]),
+    "causal_conv1d": Case([("b", 2, "n"), (2, 3), (2,)], {"activation": "silu"}),
 }
 CPP = {
     "search_sorted": Case([("b", "n"), ("b", 4)], {"right": True}, lambda rows, values: (rows.sort().values, values)),

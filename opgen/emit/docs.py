@@ -18,10 +18,12 @@ _PLACEHOLDERS = {"int": 1, "float": 1.0, "bool": True, "string": ""}
 def doc_files(library: Library) -> Files:
     project = library.project
     files = {"docs/index.md": render("docs/index.md", project=project, cell=_cell)}
-    for op in project.ops:
+    for program in library.programs:
+        op = program.op
         files[f"docs/ops/{op.snake_name}.md"] = render(
             "docs/op.md",
             op=op,
+            shared_functions=program.shared_functions,
             cell=_cell,
             code=_code,
             fenced=_fenced,

@@ -48,6 +48,8 @@ class Expansion:
     results: dict[tuple[object, ...], Result] = field(default_factory=dict)
     names: dict[Math, str] = field(default_factory=dict)
     """What the functions call their values."""
+    called: dict[Function, None] = field(default_factory=dict)
+    """In order, each after those that it calls."""
     open_loops: int = 0
     is_lenient: bool = False
     """Whether a value may lack an axis that it is to have, while those of a loop's carried values are being found."""
@@ -96,6 +98,7 @@ def expand(caller: Expressions, function: Function, call: ast.Call) -> Result:
         if function.is_in_library:
             raise caller.code.fault(call, fault.message, fault.help) from None
         raise Fault(fault.message, fault.span, fault.help, (*fault.calls, caller.code.span(call))) from None
+    expansion.called[function] = None
     if expansion.doubts == doubts:
         expansion.results[key] = result
     return result

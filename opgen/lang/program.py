@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from opgen.errors import OpgenError, Report, nearest
 from opgen.lang.expressions import Expressions
-from opgen.lang.functions import Functions, with_function
+from opgen.lang.functions import Function, Functions, with_function
 from opgen.lang.grammar import assigned_names
 from opgen.lang.labels import Labels
 from opgen.lang.rules import KIND_NAMES
@@ -41,6 +41,8 @@ class Program:
     op: Op
     typings: tuple[Typing, ...] = ()
     casts: frozenset[str] = frozenset()
+    shared_functions: tuple[str, ...] = ()
+    """The text of each function of the project that the math calls."""
 
     def float_type(self, combination: Combination) -> str:
         """The one float type that the kernel for this combination computes with."""
@@ -61,6 +63,7 @@ def check_program(op: Op, functions: Functions, report: Report) -> Program:
         by_kinds.setdefault(tuple(dtype.kind for dtype in combination.values()), []).append(combination)
     typings, casts = [], set()
     attribute_axes: dict[str, None] = {}
+    called: dict[Function, None] = {}
     for combinations in by_kinds.values():
         faults_before = len(report.faults)
         has_float_powers = _fits_float_powers(op, code, combinations[0], functions)
@@ -74,7 +77,11 @@ def check_program(op: Op, functions: Functions, report: Report) -> Program:
         typings.append(Typing(tuple(combinations), outputs, scope.labels))
         casts |= scope.casts
         attribute_axes |= scope.attribute_axes
-    program = Program(replace(op, body_sizes=tuple(attribute_axes)), casts=frozenset(casts))
+        called |= scope.expansion.called
+    shared = tuple(
+        each.code.source_of(each.node) for each in called if each.code is not code and not each.is_in_library
+    )
+    program = Program(replace(op, body_sizes=tuple(attribute_axes)), casts=frozenset(casts), shared_functions=shared)
     typings = [replace(each, float_types=tuple(map(program.float_type, each.combinations))) for each in typings]
     if len(typings) < len(by_kinds) or report.faults:
         return replace(program, typings=tuple(typings))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opgen.emit.cpp import spelling
+from opgen.emit.cpp.wrapping import wrapped
 from opgen.emit.rendering import render
 from opgen.naming import Namer
 from opgen.runtime.python.model.formula_text import formula_text
@@ -14,7 +15,7 @@ from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, O
 
 def definition_source(op: Op) -> str:
     tables = _Tables(op)
-    return render(
+    source = render(
         "cpp/definition.cc",
         op=op,
         has_alias=op.name in ALIASED_NAMES,
@@ -33,6 +34,7 @@ def definition_source(op: Op) -> str:
         ],
         constants=tables.constants,
     )
+    return wrapped(source)
 
 
 def _input(tensor: Tensor) -> str:

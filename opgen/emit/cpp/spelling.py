@@ -32,6 +32,7 @@ _RUNTIME_NAMES = frozenset(
     kStep kWidth lesser load load_or multiply_add multiply_subtract opgen prefetch_panel prefetch_row
     reduce_in_parallel scratch sizes spread std store store_pair subtract_product to""".split()
 ) | {primitive.cpp for primitive in PRIMITIVES.values()}
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "//": 2, "%": 2}
 _INTEGER_TYPE_OR_VERSION = re.compile(r"u?int\d+_t|run(_\w*[^_])?")
 _LIKE_A_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]+[A-Z0-9]|M_[A-Z0-9]\w*[a-z0-9]|[LP]_(tmp[a-z]+|ctermid|cuserid)|(PRI|SCN)\w+\d|(si|sa|st)_[a-z]+"
@@ -95,8 +96,11 @@ def attribute_value(attribute: Attribute, holder: str) -> str:
 
 def formula(node: Formula, name: Callable[[str], str], is_operand: bool = False) -> str:
     """`name` gives the variable that holds a size or an attribute."""
-    args = [formula(arg, name, is_operand=True) for arg in node.args]
     number = "double" if any(arg.type == "float" for arg in node.args) else "int64_t"
+    if node.op in _PRECEDENCE:
+        text = f"{_left_operand(node, name, number)} {node.op[0]} {formula(node.args[1], name, is_operand=True)}"
+        return f"({text})" if is_operand else text
+    args = [formula(arg, name, is_operand=True) for arg in node.args]
     match node.op:
         case "literal" if node.type == "float":
             return literal(
@@ -116,11 +120,18 @@ def formula(node: Formula, name: Callable[[str], str], is_operand: bool = False)
             text = f" {'&&' if node.op == 'and' else '||'} ".join(args)
         case "neg":
             text = f"-{args[0]}" if number == "double" else f"Exact{{0}} - {args[0]}"
-        case "+" | "-" | "*" | "//" | "%":
-            left = f"double({args[0]})" if number == "double" else f"Exact{{{args[0]}}}"
-            text = f"{left} {node.op[0]} {args[1]}"
         case _:
             # Converted, so that a compiler sees neither a bool against 2 nor an integer against a float32.
             is_mixed = len({arg.type for arg in node.args}) > 1
             text = f" {node.op} ".join(f"{number}({arg})" if is_mixed else arg for arg in args)
     return f"({text})" if is_operand else text
+
+
+def _left_operand(node: Formula, name: Callable[[str], str], number: str) -> str:
+    """In the type that the arithmetic is done in."""
+    left = node.args[0]
+    if number == "double":
+        return f"double({formula(left, name)})"
+    if left.op not in _PRECEDENCE:
+        return f"Exact{{{formula(left, name)}}}"
+    return formula(left, name, is_operand=_PRECEDENCE[left.op] < _PRECEDENCE[node.op])

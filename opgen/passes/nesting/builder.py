@@ -6,7 +6,7 @@ compute it again, it is stored in a buffer first. Everything else is left as an 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opgen.loops.algebra import ZERO, call, rewritten
@@ -15,7 +15,6 @@ from opgen.loops.naming import name_for
 from opgen.loops.space import Space
 from opgen.loops.statements import Declare, Define, Deposit, Loop, Multiply, Sort, Start, Store, Swap, Update
 from opgen.loops.values import (
-    WHOLE_LOOPS,
     Buffer,
     Carried,
     Carry,
@@ -24,7 +23,6 @@ from opgen.loops.values import (
     Fold,
     Fused,
     Last,
-    Limit,
     Load,
     Lookup,
     Matrix,
@@ -35,13 +33,13 @@ from opgen.loops.values import (
     Reduction,
     Scattered,
     Sorted,
-    State,
     Table,
     Value,
     View,
 )
 from opgen.loops.version import Version
 from opgen.passes.nesting.order import next_loop
+from opgen.passes.nesting.placing import TABLES, can_follow, due_values, needed_again, outermost
 from opgen.passes.nesting.tasks import (
     MADE_WHOLE,
     Accumulate,
@@ -59,11 +57,9 @@ from opgen.passes.nesting.tasks import (
     needs_of,
     scans_stepped_by,
 )
-from opgen.runtime.python.math.graph import assert_never, axes_of, walk, with_nodes
+from opgen.runtime.python.math.graph import assert_never, axes_of, with_nodes
 from opgen.runtime.python.math.nodes import Const, Index, Scan, identity_of, widened
 from opgen.targets.target import Target
-
-_TABLES = (Table, View, State, Fold, *MADE_WHOLE)
 
 
 def build_loops(version: Version, target: Target) -> Version:
@@ -98,7 +94,7 @@ class _Builder:
             steps = scans_stepped_by(pending)
             # A task that only stores a reduction still needs another to compute it.
             under_way = {task.value for task in pending if not isinstance(task, Output) and not _only_copies(task)}
-            due = _due(scope, needs_of(pending), steps)
+            due = due_values(scope, needs_of(pending), steps)
             pending += [self._task_for(value, scope) for value in due if value not in under_way]
             work = {task: scope.unknown(task.needs, steps) for task in pending}
             unblocked = [task for task in pending if set(due).isdisjoint(work[task])]
@@ -109,7 +105,7 @@ class _Builder:
             else:
                 finished, axis = next_loop(scope, {task: work[task] for task in ready}, self._space)
                 finished += [
-                    task for task in unblocked if task not in ready and _can_follow(task, finished, axis, scope, work)
+                    task for task in unblocked if task not in ready and can_follow(task, finished, axis, scope, work)
                 ]
                 self._open_loop(scope, axis, finished, [task for task in pending if task not in finished])
             # A scan's final state can come as a by-product of another task's loop.
@@ -156,9 +152,7 @@ class _Builder:
     def _open_loop(self, scope: Scope, axis: str, group: list[Task], later: list[Task]) -> None:
         steps, needs = scans_stepped_by(group), needs_of(group)
         lacking = {value for value in scope.unknown(needs, steps) if axis not in value.axes}
-        self.run(
-            scope, [self._keeping(value, scope) for value in _outermost(scope, needs, steps, lacking, self._space)]
-        )
+        self.run(scope, [self._keeping(value, scope) for value in outermost(scope, needs, steps, lacking, self._space)])
         values = scope.unknown(needs, steps)
         scans = [value for value in values if isinstance(value, Scan) and value.axis == axis and value not in steps]
         advances = [self._advancing(scan, scope) for scan in scans]
@@ -167,9 +161,7 @@ class _Builder:
         starting = [task for task in group if isinstance(task, Sweep) and task.value.along[0] == axis]
         for sweep in starting:
             self._start_fold(scope, sweep)
-        kept = [
-            self._keeping(value, scope) for value in _needed_again(scope, axis, group, needs_of(later), self._space)
-        ]
+        kept = [self._keeping(value, scope) for value in needed_again(scope, axis, group, needs_of(later), self._space)]
 
         inside = scope.inside(axis)
         for sweep in sweeps:
@@ -269,7 +261,7 @@ class _Builder:
     def _record(self, scope: Scope, task: Task) -> None:
         """What can be read once the task's loops have ended."""
         match task:
-            case Keep(value=table) | Send(value=table) if isinstance(table, _TABLES):
+            case Keep(value=table) | Send(value=table) if isinstance(table, TABLES):
                 scope.hold([table], [task.buffer])
             case Sweep(value=fold):
                 scope.known[fold] = fold
@@ -310,7 +302,7 @@ class _Builder:
                 scope.body.append(replace(task.store, value=operands[0]))
             case Keep():
                 scope.body.append(Store(self._space.place_in(task.buffer), operands[0]))
-                if isinstance(task.value, _TABLES) and not task.buffer.axes:
+                if isinstance(task.value, TABLES) and not task.buffer.axes:
                     self._record(scope, task)
             case Send():
                 scope.body.append(self._deposit(task, *operands))
@@ -360,63 +352,3 @@ def _stepped(scan: Scan[Value], state: Value, factor: Value, term: Value) -> Val
     if state.kind == "float" and factor is not Const(1.0):
         return Fused("multiply_add", (factor, state, term))
     return call("add", call("multiply", state, factor), term)
-
-
-def _due(scope: Scope, needs: list[Value], steps: list[Value]) -> list[Value]:
-    """The values that take loops of their own, and whose axes are all fixed."""
-    return [
-        value for value in scope.unknown(needs, steps) if isinstance(value, WHOLE_LOOPS) and value.axes <= scope.bound
-    ]
-
-
-def _can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: dict[Task, list[Value]]) -> bool:
-    """Whether a task that waits for scan steps reads them only at the same index, and so can share their loop."""
-    stepping = set(scans_stepped_by(work))
-    waiting = stepping.intersection(work[task])
-    if axis not in scope.free(task) or not waiting.issubset(scans_stepped_by(group)):
-        return False
-    for value in work[task]:
-        if value not in stepping and not waiting.isdisjoint(value.args):
-            waiting.add(value)
-    return all(axis in value.axes and not (isinstance(value, Scan) and value.axis == axis) for value in waiting)
-
-
-def _outermost(
-    scope: Scope, roots: list[Value], opaque: Collection[Value], wanted: set[Value], space: Space
-) -> list[Value]:
-    """Those of `wanted` that are nearest to `roots`, among the ones that take a loop for each of their elements."""
-    looping: set[Value] = set()
-    # These read a fold's tables or its limit, which exist only within its own loop.
-    confined: set[Value] = set()
-    for value in scope.unknown(wanted):
-        if isinstance(value, State | Limit) or (not isinstance(value, Fold) and not confined.isdisjoint(value.args)):
-            confined.add(value)
-        free = value.axes - scope.bound
-        if not free.isdisjoint(space.steps):
-            confined.add(value)
-        if isinstance(value, (*WHOLE_LOOPS, Scan)) or any(
-            arg in looping and arg.axes - scope.bound == free for arg in value.args
-        ):
-            looping.add(value)
-
-    def is_open(value: Value) -> bool:
-        return value not in scope.known and value not in opaque and not value.axes <= scope.bound
-
-    chosen = {value for value in wanted & looping - confined if is_open(value)}
-    reached = walk(roots, lambda value: value.args if is_open(value) and value not in chosen else ())
-    return [value for value in reached if value in chosen]
-
-
-def _needed_again(scope: Scope, axis: str, group: list[Task], later: list[Value], space: Space) -> list[Value]:
-    """What takes loops within this one, and would take them again in a later one."""
-    steps = scans_stepped_by(group)
-    values = scope.unknown(needs_of(group), steps)
-    unsafe = {task.value for task in group if not isinstance(task, Output) and task.value}
-    for value in values:
-        # Storing a scan would take memory for every step, which running it again does not.
-        if isinstance(value, Scan) or not unsafe.isdisjoint(value.args):
-            unsafe.add(value)
-    here: set[Value] = {
-        value for value in values if value.axes >= scope.bound | {axis} and not isinstance(value, _TABLES)
-    }
-    return _outermost(scope, later, unsafe, here, space)

@@ -89,23 +89,25 @@ extern const Definition definition = {
         {"O", Origin::input},
         {"KH", Origin::input},
         {"KW", Origin::input},
-        {"OH", Origin::formula, {"(H + 2 * pad - dilation * (KH - 1) - 1) // stride + 1", {kSize_H, kSize_KH}, {kAttribute_pad, kAttribute_dilation, kAttribute_stride},
+        {"OH", Origin::formula, {"(H + 2 * pad - dilation * (KH - 1) - 1) // stride + 1", {kSize_H, kSize_KH},
+            {kAttribute_pad, kAttribute_dilation, kAttribute_stride},
          [](const int64_t* sizes, const Attribute* attributes) -> int64_t {
            const int64_t H = sizes[kSize_H];
            const int64_t KH = sizes[kSize_KH];
            const int64_t pad = attributes[kAttribute_pad].integer;
            const int64_t dilation = attributes[kAttribute_dilation].integer;
            const int64_t stride = attributes[kAttribute_stride].integer;
-           return Exact{(Exact{(Exact{(Exact{(Exact{H} + (Exact{2} * pad))} - (Exact{dilation} * (Exact{KH} - 1)))} - 1)} / stride)} + 1;
+           return (Exact{H} + (Exact{2} * pad) - (Exact{dilation} * (Exact{KH} - 1)) - 1) / stride + 1;
          }}},
-        {"OW", Origin::formula, {"(W + 2 * pad - dilation * (KW - 1) - 1) // stride + 1", {kSize_W, kSize_KW}, {kAttribute_pad, kAttribute_dilation, kAttribute_stride},
+        {"OW", Origin::formula, {"(W + 2 * pad - dilation * (KW - 1) - 1) // stride + 1", {kSize_W, kSize_KW},
+            {kAttribute_pad, kAttribute_dilation, kAttribute_stride},
          [](const int64_t* sizes, const Attribute* attributes) -> int64_t {
            const int64_t W = sizes[kSize_W];
            const int64_t KW = sizes[kSize_KW];
            const int64_t pad = attributes[kAttribute_pad].integer;
            const int64_t dilation = attributes[kAttribute_dilation].integer;
            const int64_t stride = attributes[kAttribute_stride].integer;
-           return Exact{(Exact{(Exact{(Exact{(Exact{W} + (Exact{2} * pad))} - (Exact{dilation} * (Exact{KW} - 1)))} - 1)} / stride)} + 1;
+           return (Exact{W} + (Exact{2} * pad) - (Exact{dilation} * (Exact{KW} - 1)) - 1) / stride + 1;
          }}},
         {"Down", Origin::formula, {"2", {}, {},
          [](const int64_t*, const Attribute*) -> int64_t {
