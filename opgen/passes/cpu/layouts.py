@@ -5,19 +5,26 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from opgen.loops.algebra import unchanged
 from opgen.loops.buffers import used_by, with_buffers
 from opgen.loops.statements import (
+    Declare,
+    Loop,
     Multiply,
+    Nest,
     Sort,
     Store,
     Update,
     bound_in,
     descend,
+    map_loops,
     nests,
     own_values,
+    rewrite,
     vector_loop_in,
+    with_body,
 )
-from opgen.loops.values import Buffer, Gather, Load, place_of
+from opgen.loops.values import Buffer, Gather, Load, Value, place_of
 from opgen.loops.version import Version
 from opgen.passes.cpu.vectors import vectorised
 from opgen.passes.reuse import hoisted
@@ -35,9 +42,28 @@ def pack_strided_loads(version: Version, target: Target) -> Version:
             repeated |= {load for load in loads if is_scattered(load, vector.axis) and long_axes - load.axes}
     if not repeated:
         return version
-    return hoisted(
+    packed = hoisted(
         version, lambda parts, _: not repeated.isdisjoint(parts), lambda loop: vectorised(loop, version.space, target)
     )
+    older = {each.buffer for each in descend(version.body) if isinstance(each, Declare)}
+    stores = (each for each in descend(packed.body) if isinstance(each, Store) and each.value in repeated)
+    copies = [each for each in stores if isinstance(each.place.memory, Buffer) and each.place.memory not in older]
+    return _with_originals_where_adjacent(packed, copies)
+
+
+def _with_originals_where_adjacent(version: Version, copies: list[Store]) -> Version:
+    """A copy has one layout, so a loop whose lanes suit the original keeps reading that."""
+
+    def reading(nest: Nest) -> list[Loop]:
+        loop = nest[-1]
+        originals: dict[Value, Value] = {
+            Load(copy.place, copy.value.kind): copy.value
+            for copy in copies
+            if loop.vectors and loop.axis in copy.value.axes and not is_scattered(copy.value, loop.axis)
+        }
+        return [with_body(loop, rewrite(loop.body, unchanged, version.labels, originals)) if originals else loop]
+
+    return version.with_body(map_loops(version.body, reading))
 
 
 def order_buffers(version: Version, target: Target) -> Version:
