@@ -21,14 +21,14 @@ def normal(*shape):
     return RNG.standard_normal(shape, np.float32)
 
 
-def built_in(op_type, arrays, domain="", outputs=("y",), **attributes):
+def built_in(op_type, arrays, domain="", outputs=("y",), opset=23, **attributes):
     feed = {f"in{position}": array for position, array in enumerate(arrays)}
     node = helper.make_node(op_type, list(feed), outputs, domain=domain, **attributes)
     results = [declared(name, np.float32) for name in outputs if name]
     graph = helper.make_graph(
         [node], "oracle", [declared(name, each.dtype, each.shape) for name, each in feed.items()], results
     )
-    imports = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    imports = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=imports, ir_version=10)
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
 
@@ -125,7 +125,7 @@ def with_loops_and_scatters():
     # Quarters, so that corners and centres are both exact.
     centres, sizes = RNG.integers(0, 64, (2, 53, 2)).astype(np.float32) / 4
     corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
-    aligned = built_in("RoiAlign", [maps, corners, images], output_height=4, output_width=4, sampling_ratio=2)
+    aligned = built_in("RoiAlign", [maps, corners, images], opset=16, output_height=4, output_width=4, sampling_ratio=2)
     upright = np.hstack([centres, sizes, np.zeros((53, 1), np.float32)])
     turned = np.hstack([centres, sizes[:, ::-1], np.full((53, 1), np.pi / 2, np.float32)])
     taps = [normal(2, 6, 13, 17), normal(11, 6, 3, 3) / 8, normal(2, 36, 7, 9), normal(11), normal(2, 18, 7, 9)]
@@ -165,9 +165,10 @@ def test_ops_agree_with_onnx_runtime_and_torch(expectations, isa):
 
 def check_non_finite(ops):
     compared = 0
-    # That oracle multiplies every pixel by its share, so it spreads a NaN to samples that never read it.
+    # These oracles multiply every pixel by its share, so they spread a NaN to samples that never read it.
+    bilinear = ("DeformableAttention", "DeformableConv", "RoiAlignRotated")
     for op in analyse(SPECS).project.ops:
-        if op.form == "compute" and op.name != "DeformableAttention":
+        if op.form == "compute" and op.name not in bilinear:
             subject = Subject(op, ops)
             oracle = Oracle(subject)
             for combination in op.combinations:
@@ -185,7 +186,8 @@ def check_non_finite(ops):
                             ]
                             for side in (got, wanted)
                         )
-                    assert Judge(subject, case).difference(got, wanted) is None, f"{op.name} {case}: {got} {wanted}"
+                    difference = Judge(subject, case).difference(got, wanted)
+                    assert difference is None, f"{op.name} {case}: {difference}"
                     compared += 1
     return compared
 

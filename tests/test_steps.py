@@ -1,5 +1,7 @@
 """Loops, scatters, sorts and bit operations, in the kernel and in every other form."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from support import ROOT, opgen_command, write_specs
 from opgen.errors import OpgenError
 from opgen.explain.report import explanation
 from opgen.loading import import_package
+from opgen.targets.cpu import CPU
 from opgen.toolchain.cache import cached_package
 
 RNG = np.random.default_rng(0)
@@ -129,17 +132,20 @@ MISTAKES = {
     "for t in range(L):;     y[t] = x[t] + y": ("can be read only after its loop", "carry it"),
     "for t in range(L):;     h = x[t]; y = h": ("`h` ended with its loop", "assign it before the loop"),
     "for t in range(L):;     y[t] = x": ("has the axis `L`", "as in `x[t]`"),
-    "for t in range(L):;     y[t] = x[t - 1]": ("a loop's variable", "take("),
+    "for t in range(L):;     y[t] = x[t - 1]": ("exactly one loop variable", "take("),
     "for t in range(L):;     y = x": ("would end with this loop", "y[t] = ..."),
     "for t in range(L):;     x = x + 1; y = x": ("is an input", "carry a temporary"),
     "for t in range(3):;     y[t] = 1": ("one named size", "under `dims`"),
     "h = x; " + loops(5, "h = h + 1") + "; y = h": ("over the limit of 4 levels", "split the op"),
-    "h = x; " + "for _ in range(L):;     h = h + 1; " * 33 + "y = h": ("over the limit of 32", "split the op"),
+    "h = x; " + "".join(f"g{n} = h; for _ in range(L):;     h = h + g{n}; " for n in range(33)) + "y = h": (
+        "over the limit of 32",
+        "split the op",
+    ),
     "y = scatter_sum(x, L, D=at)": ("`D`", "consume"),
     "y = scatter_sum(x, at, L=at)": ("not an axis", ""),
     "y = scatter_sum(x, L, L=x)": ("must be an integer", "cast"),
     "y = scatter_sum(x, L, L=at, fill=1)": ("fill", ""),
-    "y = x << 1": ("must be an integer", ""),
+    "y = x << 1": ("must be a bool or an integer", "cast"),
 }
 
 
@@ -155,7 +161,7 @@ RECURRENCE = "h = 0.0; for t in range(L):;     h = tanh(h + x[t] - mean(h, D)); 
 
 
 def test_the_scratch_memory_of_a_loop_does_not_grow_with_its_steps():
-    text = explanation(small("x: B, L, D", "B, L, D", RECURRENCE))
+    text = explanation(small("x: B, L, D", "B, L, D", RECURRENCE), CPU, with_passes=False)
     scratch = [line for line in text.splitlines() if "Scratch memory" in line]
     assert "for t in range(L):" in text and scratch and not any("L" in line for line in scratch)
 
@@ -170,3 +176,13 @@ def test_diff_sees_a_change_within_a_loop_but_not_a_new_name(tmp_path):
     renamed = project("renamed", RECURRENCE.replace("[t]", "[step]").replace("for t", "for step"))
     assert "warning" not in opgen_command("diff", old, renamed).stdout
     assert "warning" in opgen_command("diff", old, project("changed", RECURRENCE.replace("+", "-"))).stdout
+
+
+def test_a_table_that_a_loop_reads_along_both_axes_has_neighbouring_lanes_both_ways():
+    math = "u = 1.0; for _ in range(N):;     v = 1 / sum(x * u, N);     u = 1 / sum(x * v, M); y = x * u"
+    text = explanation(small("x: N, M", "N, M", math), CPU, with_passes=False)
+    steps = text[text.index("carrying (running_u)") :]
+    assert re.findall(r"for (\w) in \w, \d vectors a step:\n.*\n.* = (.*)", steps) == [
+        ("m", "x[n, m]"),
+        ("n", "x_buffer[m, n]"),
+    ]

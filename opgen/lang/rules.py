@@ -66,7 +66,9 @@ def pointwise(primitive: Primitive, operands: Sequence[Math]) -> Math:
         return operands[0]
     if primitive.rule in ("logic", "bits"):
         for position in (position for position, operand in enumerate(operands) if operand.kind == "float"):
-            help = "a power is `**`" if primitive.symbol == "^" else _COMPARE if primitive.rule == "logic" else None
+            help = _COMPARE if primitive.rule == "logic" else "convert it, as in `cast(x, int64)`"
+            if primitive.symbol == "^":
+                help = "a power is `**`"
             raise Violation(f"an operand of {shown} must be a bool or an integer, but this is a float", help, position)
         if all(operand.kind == "bool" for operand in operands) and primitive.symbol not in ("<<", ">>"):
             if primitive.symbol == "^":

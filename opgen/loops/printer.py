@@ -174,7 +174,7 @@ class Printer:
                 return "in transposed tiles:"
             case s.PrefetchRow(place, ahead):
                 return f"prefetch({self._place(place)}{'' if ahead is ZERO else ', of the next row'})"
-            case s.PrefetchPanel(place):
+            case s.PrefetchPanel(place) | s.PrefetchStep(place):
                 return f"prefetch({self._place(place)}, of the next step)"
             case s.Remember(row):
                 return f"remember({row.tensor})"

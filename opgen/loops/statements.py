@@ -228,6 +228,15 @@ class PrefetchPanel(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class PrefetchStep(_Statement):
+    """A hint that the next step of a `for` will access `length` elements, or its lanes, `ahead` of this place."""
+
+    place: Place
+    ahead: Value
+    length: Value
+
+
+@dataclass(frozen=True, eq=False)
 class Remember(_Statement):
     """Makes room for a row that `Reread` values read, in the rest of its body."""
 
@@ -283,7 +292,7 @@ class Pad(_Statement):
 
 Statement: TypeAlias = (
     Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Deposit | Sort | Remark | Loop | Branch
-    | Threads | StorePair | PrefetchRow | PrefetchPanel | Remember | Borrow | ToTile | InTiles | Pad
+    | Threads | StorePair | PrefetchRow | PrefetchPanel | PrefetchStep | Remember | Borrow | ToTile | InTiles | Pad
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]
 Nest: TypeAlias = tuple[Loop, ...]

@@ -115,7 +115,7 @@ class _Verifier:
                 self._need(scope.vector, "a prefetch stands outside a vector loop")
             case s.Refuse(condition):
                 self._need(condition.kind == "bool" and not scope.bound, "a refusal needs a bool, before any loop")
-            case s.Let() | s.Remark():
+            case s.Let() | s.Remark() | s.PrefetchStep():
                 pass
             case _:
                 assert_never(statement)

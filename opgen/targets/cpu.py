@@ -24,6 +24,7 @@ from opgen.passes.cpu.products import (
     multiply_whole,
 )
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
+from opgen.passes.cpu.steps import prefetch_steps
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import accumulate_products, widen_steps
@@ -93,6 +94,7 @@ PASSES = (
     Pass(prefetch_rows),
     Pass(prefetch_panels),
     Pass(prefetch_next_group),
+    Pass(prefetch_steps),
     Pass(share_between_threads),
     Pass(share_accumulators),
     Pass(reuse_taps),

@@ -109,6 +109,9 @@ class Writer:
                 raise AssertionError("the verifier lets only one loop stand in tiles")
             case s.PrefetchRow(place, ahead, length):
                 return [self._prefetch("prefetch_row", place, ahead, block, code(length))]
+            case s.PrefetchStep(place, ahead, length):
+                size = [] if block.lanes_of(place.axes) else [code(length)]
+                return [self._prefetch("prefetch_step", place, ahead, block, *size)]
             case s.PrefetchPanel(place):
                 return [self._prefetch("prefetch_panel", place, ZERO, block)]
             case s.Remember(row):
@@ -183,7 +186,7 @@ class Writer:
         offset = self._speller.address(place, block).offset or Text("0")
         if ahead is not ZERO:
             offset = infix(offset, "+", self._speller.text(ahead, block))
-        hint = call(function, block.lanes, self._speller.pointer(place, block), offset, *more)
+        hint = call(function, *block.lanes_of(place.axes), self._speller.pointer(place, block), offset, *more)
         return self._guarded(
             hint, v.Present(place.name) if self._frame.op.tensor(place.name).omittable else TRUE, block
         )

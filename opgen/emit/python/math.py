@@ -30,5 +30,7 @@ def math_lines(op: Op, typing: Typing, formula_code: Callable[[Formula], str]) -
         names[node] = made = f"m.{type(node).__name__}({', '.join(map(code, node.fields()))})"
         if node.args or isinstance(node, nodes.Input):
             names[node] = namer.fresh(node.name if isinstance(node, nodes.Input) else typing.labels.names.get(node, ""))
-            lines.append(f"{names[node]}: m.Math = {made}")
+            # `Final` and `History` take only a loop.
+            annotation = "" if isinstance(node, nodes.Loop) else ": m.Math"
+            lines.append(f"{names[node]}{annotation} = {made}")
     return [*lines, f"return [{', '.join(names[typing.outputs[tensor.name]] for tensor in op.outputs)}]"]

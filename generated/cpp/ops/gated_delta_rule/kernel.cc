@@ -43,6 +43,12 @@ void run(const Call& call) {
             store(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>, state_v);
           }
           for (int64_t l_step = 0; l_step < L; ++l_step) {
+            prefetch_step(log_decay, (b * L + l_step) * H + h + H, 1);
+            prefetch_step(v2, v, ((b * L + l_step) * H + h) * V + v2.first + H * V);
+            prefetch_step(beta, (b * L + l_step) * H + h + H, 1);
+            prefetch_step(v2, y, ((b * L + l_step) * H + h) * V + v2.first + H * V);
+            prefetch_step(k, ((b * L + l_step) * H + h) * K + H * K, K);
+            prefetch_step(q, ((b * L + l_step) * H + h) * K + H * K, K);
             // memory = memory * exp(log_decay[t])
             const auto log_decay_h = load<F>(log_decay + (b * L + l_step) * H + h);
             const auto exp_log_decay = exp(log_decay_h);

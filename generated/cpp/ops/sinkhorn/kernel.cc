@@ -27,7 +27,7 @@ void run(const Call& call) {
     Scratch scratch;
     F* const row_buffer = scratch.buffer<F>(N);
     F* const column_buffer = scratch.buffer<F>(M);
-    F* const scores_buffer = scratch.buffer<F>(N, M);
+    F* const scores_buffer = scratch.buffer<F>(M, N);
     F* const next_row_buffer = row_buffer;
     F* const next_column_buffer = column_buffer;
     F* const row_buffer2 = scratch.buffer<F>(N);
@@ -41,7 +41,7 @@ void run(const Call& call) {
       for (int64_t n = 0; n < N; ++n) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
-          store(m, scores_buffer + n * M + m.first, scores_m);
+          store(m, scores_buffer + m.first * N + n, scores_m, N);
         });
       }
       for (int64_t rounds_step_i = 0; rounds_step_i < rounds; ++rounds_step_i) {
@@ -49,7 +49,7 @@ void run(const Call& call) {
         each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
           Along<Max, F, decltype(n)::kLanes> running_max;
           for (int64_t m = 0; m < M; ++m) {
-            const auto scores_m = load<F>(n, scores_buffer + n.first * M + m, M);
+            const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
             const auto column = load<F>(column_buffer + m);
             running_max.add(scores_m - column);
           }
@@ -57,7 +57,7 @@ void run(const Call& call) {
           const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
           Along<Sum, F, decltype(n)::kLanes> running_sum;
           for (int64_t m = 0; m < M; ++m) {
-            const auto scores_m = load<F>(n, scores_buffer + n.first * M + m, M);
+            const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
             const auto column = load<F>(column_buffer + m);
             const auto exp_difference = exp(scores_m - column - shift);
             running_sum.add(exp_difference);
@@ -72,7 +72,7 @@ void run(const Call& call) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           Along<Max, F, decltype(m)::kLanes> running_max;
           for (int64_t n = 0; n < N; ++n) {
-            const auto scores_m = load<F>(m, scores_buffer + n * M + m.first);
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto row = load<F>(row_buffer2 + n);
             running_max.add(scores_m - row);
           }
@@ -80,10 +80,11 @@ void run(const Call& call) {
           const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
           Along<Sum, F, decltype(m)::kLanes> running_sum;
           for (int64_t n = 0; n < N; ++n) {
-            const auto scores_m = load<F>(m, scores_buffer + n * M + m.first);
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto row = load<F>(row_buffer2 + n);
             const auto exp_difference = exp(scores_m - row - shift);
             running_sum.add(exp_difference);
+            prefetch_panel(m, scores, (i * N + n) * M + m.first);
             carry_at(n, running_sum);
           }
           const auto log_sum_exp_result = log(running_sum.result());

@@ -32,7 +32,7 @@ def _math() -> list[m.Math]:
     t10: m.Math = m.Take(q, ("L",), (m.Step(1, "L"),), None)
     t11: m.Math = m.Pointwise("multiply", (memory2, t10), "float")
     t12: m.Math = m.Reduce("sum", ("K",), t11, False)
-    t13: m.Math = m.Loop(m.Step(1, "L"), (m.Previous(1, 0, "float", ("B", "H", "K", "V")),), (state,), (memory2,), (t12,))
+    t13 = m.Loop(m.Step(1, "L"), (m.Previous(1, 0, "float", ("B", "H", "K", "V")),), (state,), (memory2,), (t12,))
     y: m.Math = m.History(t13, 0)
     memory3: m.Math = m.Final(t13, 0)
     return [y, memory3]

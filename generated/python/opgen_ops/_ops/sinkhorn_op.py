@@ -35,7 +35,7 @@ def _math() -> list[m.Math]:
     t15: m.Math = m.Reduce("sum", ("N",), t14, False)
     t16: m.Math = m.Pointwise("log", (t15,), "float")
     column: m.Math = m.Pointwise("add", (t16, shift2), "float")
-    t17: m.Math = m.Loop(m.Step(1, "rounds"), (m.Previous(1, 0, "float", ("...", "N")), m.Previous(1, 1, "float", ("...", "M"))), (m.Const(0.0), m.Const(0.0)), (row, column), ())
+    t17 = m.Loop(m.Step(1, "rounds"), (m.Previous(1, 0, "float", ("...", "N")), m.Previous(1, 1, "float", ("...", "M"))), (m.Const(0.0), m.Const(0.0)), (row, column), ())
     row2: m.Math = m.Final(t17, 0)
     t18: m.Math = m.Pointwise("subtract", (scores, row2), "float")
     column2: m.Math = m.Final(t17, 1)

@@ -315,7 +315,14 @@ _ROWS = [
     ),
     _function("exp", 14, lambda g, a: g.Exp(a), lambda torch, extra, a, y: y),
     _function("expm1", 30, lambda g, a: g.expm1(a), lambda torch, extra, a, y: y + 1),
-    _function("exp2", 14, lambda g, a: g.Pow(2, a), lambda torch, extra, a, y: math.log(2) * y),
+    _function(
+        "exp2",
+        14,
+        lambda g, a: g.Pow(2, a),
+        lambda torch, extra, a, y: math.log(2) * y,
+        # With AVX-512, NumPy's float32 misses 2 ** 127.
+        numpy=lambda np, extra, a: np.exp2(a, dtype=np.float64).astype(a.dtype),
+    ),
     _function("log", 24, lambda g, a: g.Log(a), lambda torch, extra, a, y: 1 / a),
     _function("log1p", 34, lambda g, a: g.log1p(a), lambda torch, extra, a, y: 1 / (1 + a)),
     _function("log2", 24, lambda g, a: g.logarithm(a, 2), lambda torch, extra, a, y: math.log2(math.e) / a),

@@ -18,6 +18,21 @@ OPGEN_INLINE void prefetch_panel(L lanes, const S* data, int64_t offset) {
   if (lanes.has_next) prefetch<2>(lanes, data, offset + L::kLanes);
 }
 
+// For the next step of a `for`. The processor follows a longer run by itself once it has begun.
+template <class S>
+OPGEN_INLINE void prefetch_step(const S* data, int64_t offset, int64_t length) {
+  constexpr int64_t kLongest = 16 * kCacheLine;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(data) + offset * sizeof(S);
+  for (int64_t line = 0; line < lesser<int64_t>(length * sizeof(S), kLongest); line += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
+  }
+}
+
+template <class L, class S>
+OPGEN_INLINE void prefetch_step(L lanes, const S* data, int64_t offset) {
+  prefetch<2>(lanes, data, offset);
+}
+
 // Where to keep a row that an output also gets: in the output, unless that is absent or would round it.
 template <class F, class S>
 OPGEN_INLINE F* home_of_row(S* output, int64_t offset, F* buffer) {
