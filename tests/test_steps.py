@@ -181,7 +181,7 @@ def test_diff_sees_a_change_within_a_loop_but_not_a_new_name(tmp_path):
 def test_a_table_that_a_loop_reads_along_both_axes_has_neighbouring_lanes_both_ways():
     math = "u = 1.0; for _ in range(N):;     v = 1 / sum(x * u, N);     u = 1 / sum(x * v, M); y = x * u"
     text = explanation(small("x: N, M", "N, M", math), CPU, with_passes=False)
-    steps = text[text.index("carrying (running_u)") :]
+    steps = text[text.index("carrying (running_u)") : text.index("is now")]
     assert re.findall(r"for (\w) in \w, \d vectors a step:\n.*\n.* = (.*)", steps) == [
         ("m", "x[n, m]"),
         ("n", "x_buffer[m, n]"),
