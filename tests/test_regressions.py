@@ -32,3 +32,18 @@ def test_an_empty_output_needs_no_extreme_and_repeats_nothing(run):
 def test_a_scalar_broadcasts_with_a_scalar(run):
     y, _, _ = run("broadcasts", np.array([2, 3], np.int32), np.array([5], np.int32))
     same(y, [[12, 17]], np.int64)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_product_reads_every_lane_of_a_short_vector_of_int64(run, rows):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-9, 9, (rows, 29)).astype(np.float32), rng.integers(-9, 9, (29, 77))
+    for got in run("times_wide_integers", x, w, w.T.copy()):
+        same(got, x @ w, np.float32)
+
+
+def test_a_row_that_is_sorted_is_also_an_output(run):
+    x = np.random.default_rng(0).permutation(150).reshape(2, 75).astype(np.float32)
+    order, scaled = run("sorted_and_stored", x, np.array(-2, np.float32))
+    same(order, np.argsort(-x), np.int64)
+    same(scaled, x / -2, np.float32)

@@ -56,6 +56,11 @@ def used_by(statement: Statement) -> set[Buffer | Carry]:
     return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}
 
 
+def pinned_buffers(version: Version) -> set[Buffer | Carry]:
+    """Those whose start and strides a product or a sort has taken, so that they cannot move."""
+    return {buffer for each in descend(version.body) if isinstance(each, Multiply | Sort) for buffer in used_by(each)}
+
+
 def with_buffers(version: Version, changes: Mapping[Buffer, Buffer]) -> Version:
     """Each new buffer has the old one's axes, in any order that keeps its block whole."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opgen.loops.algebra import TRUE, ZERO
+from opgen.loops.buffers import pinned_buffers
 from opgen.loops.statements import Body, Declare, Deposit, Statement, Store, body_of, descend, with_body
 from opgen.loops.values import Buffer, Load, Place, Value, place_of
 from opgen.loops.version import Version
@@ -25,6 +26,8 @@ def build_in_outputs(version: Version, target: Target) -> Version:
 
 def _can_replace(version: Version, copy: Store, buffer: Buffer) -> bool:
     if copy.value is not Load(version.space.place_in(buffer), buffer.kind) or copy.place.axes != copy.value.axes:
+        return False
+    if buffer in pinned_buffers(version):
         return False
     others = [each for each in descend(version.body) if each is not copy]
     read = (place_of(value) for value in walk(operand for each in others for operand in each.operands))

@@ -20,7 +20,7 @@ from opgen.toolchain.places import cache_folder
 from opgen.workspace import locked
 
 # Without forced inlining, kernels share the code of the runtime's functions.
-_QUICK_TO_COMPILE = "-O0 -Dalways_inline=unused -Dflatten=unused"
+_QUICK_TO_COMPILE = "-O0 -Werror -Dalways_inline=unused -Dflatten=unused"
 
 
 class Run:

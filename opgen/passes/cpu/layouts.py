@@ -6,13 +6,11 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from opgen.loops.algebra import unchanged
-from opgen.loops.buffers import used_by, with_buffers
+from opgen.loops.buffers import pinned_buffers, with_buffers
 from opgen.loops.statements import (
     Declare,
     Loop,
-    Multiply,
     Nest,
-    Sort,
     Store,
     Update,
     bound_in,
@@ -87,8 +85,7 @@ def order_buffers(version: Version, target: Target) -> Version:
         runs.sort(key=lambda run: sum(uses[buffer][axis] for axis in run))
         return tuple(axis for run in runs for axis in run)
 
-    # A product or a sort has taken their strides already.
-    pinned = {buffer for each in descend(version.body) if isinstance(each, Multiply | Sort) for buffer in used_by(each)}
+    pinned = pinned_buffers(version)
     free = (buffer for buffer in uses if buffer not in pinned)
     changes = {buffer: replace(buffer, axes=reordered(buffer)) for buffer in free if reordered(buffer) != buffer.axes}
     return with_buffers(version, changes)

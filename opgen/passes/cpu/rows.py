@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from opgen.loops.algebra import ZERO, call, unchanged
-from opgen.loops.buffers import with_accesses_moved
+from opgen.loops.buffers import pinned_buffers, with_accesses_moved
 from opgen.loops.cpu_values import IsApart, Reread, Row
 from opgen.loops.statements import (
     Borrow,
@@ -141,7 +141,7 @@ def convert_rows_once(version: Version, target: Target) -> Version:
 def keep_rows_in_outputs(version: Version, target: Target) -> Version:
     """A row that is both kept for a later pass and stored need be written only once."""
     borrowed: dict[Buffer, Buffer] = {}
-    swapped = {each.filled for each in descend(version.body) if isinstance(each, Swap)}
+    fixed = pinned_buffers(version) | {each.filled for each in descend(version.body) if isinstance(each, Swap)}
 
     def borrowing(loop: Loop, declared: set[Buffer]) -> list[Statement]:
         stores = [each for each in loop.body if isinstance(each, Store) and each.value.kind == "float"]
@@ -159,7 +159,7 @@ def keep_rows_in_outputs(version: Version, target: Target) -> Version:
         return [*before, with_body(loop, body)]
 
     def on_passes(nest: Nest, passes: list[Loop]) -> list[Statement]:
-        declared = {each.buffer for each in nest[-1].body if isinstance(each, Declare)} - swapped
+        declared = {each.buffer for each in nest[-1].body if isinstance(each, Declare)} - fixed
         body = (
             each for old in nest[-1].body for each in (borrowing(old, declared) if isinstance(old, Loop) else [old])
         )

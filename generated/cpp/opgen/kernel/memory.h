@@ -52,11 +52,21 @@ OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
   if constexpr (sizeof(S) == 1) return start_of(_mm_maskz_loadu_epi8(mask, data));
   if constexpr (sizeof(S) == 2) return start_of(_mm256_maskz_loadu_epi16(mask, data));
   if constexpr (sizeof(S) == 4) return start_of(_mm512_maskz_loadu_ps(mask, data));
-  if constexpr (sizeof(S) == 8) return start_of(_mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), data));
+  if constexpr (sizeof(S) == 8) {
+    // A product reads int64 as float, so one vector may come from two registers.
+    const auto half = [=](int first) OPGEN_LAMBDA {
+      return first < N ? _mm512_maskz_loadu_pd(static_cast<__mmask8>(mask >> first), data + first) : __m512d{};
+    };
+    const struct {
+      __m512d low, high;
+    } halves = {half(0), half(8)};
+    return start_of(halves);
+  }
 }
 
 template <class S, int N>
 OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
+  static_assert(sizeof raw <= sizeof(__m512));
   const __mmask16 mask = first_lanes(count);
   const auto filling = [=](auto stored) OPGEN_LAMBDA {
     std::memcpy(&stored, &raw, sizeof raw);
