@@ -59,6 +59,10 @@ class _StructureDrawer(Drawer):
 
     def product(self):
         lead, depth = self.lead(), self.rng.choice([["D"], ["D"], ["B", "D"]])
+        if lead == [BATCH] and self.chance(0.6):
+            # The rows are a `...` that inputs broadcast.
+            result = self.layer(self.given(BATCH, "D"), "D", "S")
+            return self.call("+", result, self.given(BATCH, *["S"] * self.chance(0.5)))
         left = self.given(*lead, "R", *depth, is_shuffled=self.chance(0.2))
         dtype = self.rng.choice([None, None, None, "uint8", "int8", "float16"])
         right = self.given(*lead[: self.rng.randint(0, 1)], "S", *depth, dtype=dtype, is_shuffled=self.chance(0.5))
@@ -87,6 +91,13 @@ class _StructureDrawer(Drawer):
             scores = self.call("+", scores, self.given("R", "S"))
         for test in [self.causal_test] * self.chance(0.6) + [lambda: self.given("S", dtype="bool")] * self.chance(0.3):
             scores = self.call("where", test(), scores, self.scalar("-inf", "float"), kind="float")
+        if self.chance(0.3):
+            count = self.given(*lead, dtype="int64")
+            count = self.call("*", count, self.scalar(9)) if self.chance(0.5) else count
+            is_valid = self.call("<", self.index("S"), count, kind="bool")
+            scores = self.call("where", is_valid, scores, self.scalar("-inf", "float"), kind="float")
+            if self.chance(0.7):
+                values = self.call("where", is_valid, values, self.scalar(0.0, "float"), kind="float")
         highest = reduced("max", scores, "S")
         if self.chance(0.2):
             highest = self.call("maximum", highest, self.scalar(-100.0, "float"))
@@ -101,9 +112,8 @@ class _StructureDrawer(Drawer):
 
     def causal_test(self):
         lag = self.call("-", self.scalar("S"), self.scalar("R"))
-        last = self.call(
-            "+", self.index("R"), self.rng.choice([lag, self.scalar(0), self.scalar(self.attribute("count"))])
-        )
+        lag = self.rng.choice([lag, self.scalar(0), self.scalar(self.attribute("count"))])
+        last = self.call("+", self.index("R"), self.given(dtype="int64") if self.chance(0.2) else lag)
         if self.chance(0.7):
             return self.call(self.rng.choice(["<", "<="]), self.index("S"), last, kind="bool")
         return self.call(self.rng.choice([">", ">=", "<"]), last, self.index("S"), kind="bool")

@@ -30,7 +30,8 @@ def python_files(library: Library) -> Files:
     ops = [program.op for program in library.programs]
     for program in library.programs:
         files[f"{root}/_ops/{program.op.snake_name}_op.py"] = definition_source(program)
-    files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops)
+    modules = sorted(f"{op.snake_name}_op" for op in ops)
+    files[f"{root}/_ops/__init__.py"] = render("python/ops.py", project=project, ops=ops, modules=modules)
     files[f"{root}/__init__.py"] = render("python/init.py", project=project)
     functions = [_function(op) for op in ops]
     for module in ("nodes", "reference", "torch"):

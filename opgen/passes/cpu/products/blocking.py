@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.naming import name_for
-from opgen.loops.space import INNER, OUTER
+from opgen.loops.space import OUTER
 from opgen.loops.statements import Loop, Multiply, Statement, body_of, with_body
-from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Named, Product, Reduction, Value
+from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Named, Product, Reduction, Value, View
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
     bound_by,
@@ -36,7 +36,8 @@ def block_products(version: Version, target: Target) -> Version | list[Version]:
         return version
     products = _products(version, rows)
     blocked = _blocked(version, rows, products, target.products)
-    if all(_reads_right_in_place(version, each, rows, columns) for each, columns in products.items()):
+    is_given = all(_is_right_an_input(version, each, rows, columns) for each, columns in products.items())
+    if is_given or all(isinstance(each.right, View) for each in blocked.values() if isinstance(each, Product)):
         return blocked
     # Storing a computed operand would cost more than a few rows take to use it.
     few = replace(version, space=version.space.with_short(*rows))
@@ -61,7 +62,7 @@ def keep_constants_packed(version: Version, target: Target) -> Version:
     return version.with_body(marked(each, NO_AXES) for each in version.body)
 
 
-def _reads_right_in_place(version: Version, product: Reduction, rows: tuple[str, ...], columns: str) -> bool:
+def _is_right_an_input(version: Version, product: Reduction, rows: tuple[str, ...], columns: str) -> bool:
     sides = split(product.terms[0], rows, columns)
     return bool(sides and view_of(version, sides.right, columns, product.over))
 
@@ -87,7 +88,7 @@ def _choose_rows(version: Version) -> tuple[str, ...]:
 
 def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
     space = version.space
-    axes = space.ordered(reduction.axes - {OUTER, INNER})
+    axes = space.ordered(reduction.axes - {OUTER})
     if not (found := {axis: columns for axis in axes if (columns := columns_for(reduction, [axis], space))}):
         return ()
     users = users_of(version, {reduction})

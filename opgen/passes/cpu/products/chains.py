@@ -15,7 +15,7 @@ from opgen.loops.values import Entry, Fold, Limit, Named, Outcome, Reduction, St
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, in_blocks, value_in_blocks
 from opgen.passes.cpu.products.factors import columns_for, is_float_sum
-from opgen.passes.cpu.products.masks import columns_to_visit
+from opgen.passes.cpu.products.masks import columns_to_visit, valid_columns
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Pointwise
 from opgen.targets.target import Products
@@ -94,9 +94,10 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     labels, axis = version.labels, chain.axis
     outer = chain.maximum.axes - {rows.inner}
     weights = [weight for each in chain.sums for weight in each.weights]
-    version, visited = columns_to_visit(version, chain.maximum.terms[0], weights, axis, rows)
-    limit = Limit(f"{axis}_visible", outer) if visited else None
-    total = version.space.extent(axis)
+    total, (whole_scores,) = version.space.extent(axis), chain.maximum.terms
+    valid, bare = valid_columns(version, whole_scores, weights, axis, rows)
+    version, visited = columns_to_visit(version, whole_scores, bare, axis, rows, valid)
+    limit = None if visited is total else Limit(f"{axis}_visible", outer)
     width = call(
         "block_length",
         total,
@@ -115,7 +116,7 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
         labels.lines.setdefault(value, labels.lines.get(like, ""))
         return value
 
-    scores = value_in_blocks(version, chain.maximum.terms[0], columns)
+    scores = value_in_blocks(version, whole_scores, columns)
     states = [state_for("highest", frozenset())]
     in_block = named("block_max", Reduction("max", (columns.inner,), (scores,)), chain.maximum)
     highest = named("next_highest", call("maximum", Entry(states[0]), in_block), chain.maximum)
@@ -127,13 +128,15 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     steps = [Table(highest, states[0].over)]
     for each in chain.sums:
         states.append(state := state_for("weighted" if each.weights else "total", each.reduction.axes))
-        factors = (value_in_blocks(version, weight, columns) for weight in each.weights)
+        factors = (value_in_blocks(version, bare[weights.index(weight)], columns) for weight in each.weights)
         term = functools.reduce(functools.partial(call, "multiply"), factors, powers)
         part = named(f"block_{state.name}", Reduction("sum", (columns.inner,), (term,)), each.reduction)
-        step = call("add", call("multiply", Entry(state), rescale), part)
+        # The loop that follows a product would otherwise find the block's maximum again.
+        factor = Entry(Table(rescale, states[0].over)) if each.weights else rescale
+        step = call("add", call("multiply", Entry(state), factor), part)
         steps.append(Table(named(f"next_{state.name}", step, each.reduction), state.over))
     starts = (Const(-math.inf), *(Const(0.0) for _ in chain.sums))
-    fold = Fold(columns.outer, tuple(states), starts, tuple(steps), (limit, visited) if limit and visited else None)
+    fold = Fold(columns.outer, tuple(states), starts, tuple(steps), (limit, visited) if limit else None)
 
     known: dict[Value, Value] = {chain.maximum: Entry(Outcome(fold, 0))}
     for position, each in enumerate(chain.sums, 1):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, where
+from opgen.loops.algebra import ONE, TRUE, ZERO, at, call, can_fail, every, is_call, where
 from opgen.loops.linear import linear
 from opgen.loops.space import Axis
 from opgen.loops.values import WHOLE_LOOPS, Named, Reduction, Value
@@ -23,15 +23,30 @@ _OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less
 _LARGEST_SAFE, _LARGEST_SLOPE = Named("largest safe", 2**61), 2**16
 
 
-def columns_to_visit(
+def valid_columns(
     version: Version, scores: Value, weights: list[Value], axis: str, rows: Blocks
-) -> tuple[Version, Value | None]:
-    """How many columns the current block of rows needs, or None for all. A hidden weight that is not finite counts."""
+) -> tuple[Value, list[Value]]:
+    """Where one count ends both the scores and every weight, as in a cache: that, and the weights up to it."""
+    for test in _tests(scores):
+        low, count = test.operands if test.function == "less" else test.operands[::-1]
+        is_count = test.function in ("less", "greater") and low is Index(axis) and _is_known_early(count)
+        if not weights or not is_count or not count.axes.isdisjoint([axis, rows.inner]):
+            continue
+        bare = [each.args[1] for each in weights if is_call(each, "where") and each.args[::2] == (test, Const(0.0))]
+        if len(bare) == len(weights) and not any(map(can_fail, [scores, *weights])):
+            return call("clip", count, ZERO, version.space.extent(axis)), bare
+    return version.space.extent(axis), weights
+
+
+def columns_to_visit(
+    version: Version, scores: Value, weights: list[Value], axis: str, rows: Blocks, total: Value
+) -> tuple[Version, Value]:
+    """How many of `total` columns the current block of rows needs. A hidden weight that is not finite counts."""
     last_row = call("subtract", version.space.extent(rows.inner), ONE)
     ends = [end for test in _tests(scores) if (end := _end(test, axis, rows.inner))]
     if not ends or any(map(can_fail, [scores, *weights])) or any(rows.inner in weight.axes for weight in weights):
-        return version, None
-    total, labels = version.space.extent(axis), version.labels
+        return version, total
+    labels = version.labels
 
     def at_row(value: Value, row: Value) -> Value:
         return at(value, rows.inner, row, labels)
@@ -43,19 +58,23 @@ def columns_to_visit(
         cannot_wrap = every(_is_safe(at_row(part, row)) for part in parts for row in (ZERO, last_row))
         return where(cannot_wrap, at_row(end, last_row), total)
 
-    # No row hides a column before the very first row's end.
-    start: Value = ZERO
-    if all(_is_safe(part) is TRUE for _, parts in ends for part in parts):
-        start = at(at_row(least(end for end, _ in ends), ZERO), rows.outer, ZERO, labels)
+    # No row hides a column before the very first row's end. That holds for every row only if none of them wraps.
+    def of_all_rows(value: Value) -> list[Value]:
+        last = call("subtract", version.space.volume(rows.positions), ONE)
+        return [at(at_row(value, row), rows.outer, ZERO, labels) for row in (ZERO, last)]
+
+    never_wraps = every(_is_safe(each) for _, parts in ends for part in parts for each in of_all_rows(part))
+    start = where(never_wraps, of_all_rows(least(end for end, _ in ends))[0], ZERO)
     labels.names.setdefault(start, "first_hidden")
     hidden = Blocks("", f"{axis} hidden", {axis: call("add", start, Index(f"{axis} hidden"))})
-    space = version.space.with_axis(Axis(hidden.inner, call("subtract", total, start), total), before=axis)
+    count = call("subtract", total, start)
+    space = version.space.with_axis(Axis(hidden.inner, count, version.space.extent(axis)), before=axis)
     version = replace(version, space=space)
     finite: list[Value] = []
     for weight in weights:
         test = call("less", call("abs", value_in_blocks(version, weight, hidden)), Const(math.inf))
         over = space.ordered(test.axes - scores.axes)
-        finite.append(Reduction("all", over, (test,)) if over else test)
+        finite.append(Reduction("all", over, (test,), count.axes) if over else test)
         labels.names.setdefault(finite[-1], "hidden_are_finite")
     return version, where(every(finite), least(last_end(*each) for each in ends), total)
 
@@ -87,9 +106,13 @@ def _end(test: Pointwise[Value], axis: str, rows: str) -> tuple[Value, tuple[Val
     if left.minus(right).slopes.get(axis) is not ONE or not is_gentle:
         return None
     end = call("subtract", right.rest, left.rest)
-    if _direction(end, rows) not in (0, 1) or any(isinstance(each, (*WHOLE_LOOPS, Scan)) for each in walk([end])):
+    if _direction(end, rows) not in (0, 1) or not _is_known_early(end):
         return None
     return call("add", end, ONE) if test.function.endswith("equal") else end, (left.rest, right.rest)
+
+
+def _is_known_early(value: Value) -> bool:
+    return not any(isinstance(each, (*WHOLE_LOOPS, Scan)) for each in walk([value]))
 
 
 def _direction(value: Value, axis: str, depth: int = 12) -> int | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opgen.loops.algebra import ONE, at, call, joined, unchanged
-from opgen.loops.space import INNER, OUTER, Axis, Space
+from opgen.loops.space import OUTER, Axis, Space
 from opgen.loops.statements import Store
 from opgen.loops.values import (
     Element,
@@ -72,7 +72,7 @@ def _layer_of(value: Value, space: Space) -> _Layer | None:
     if not isinstance(value, Reduction) or not (steps := value.axes & space.steps):
         return None
     blocks = {axis.name for axis in space.axes if axis.is_scalar}
-    for rows in reversed(space.ordered(value.axes - blocks - {OUTER, INNER})):
+    for rows in reversed(space.ordered(value.axes - blocks - {OUTER})):
         columns = columns_for(value, [rows], space)
         if columns and (sides := split(value.terms[0], [rows], columns)) and not steps <= sides.right.axes:
             return _Layer(rows, columns)

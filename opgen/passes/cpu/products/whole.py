@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opgen.loops.space import INNER, OUTER
+from opgen.loops.space import OUTER
 from opgen.loops.values import Entry, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, users_of
@@ -20,7 +20,7 @@ def multiply_whole(version: Version, target: Target) -> Version:
     def shape_of(value: Value) -> tuple[str, str] | None:
         if not isinstance(value, Reduction) or not value.axes.isdisjoint(scalar):
             return None
-        for rows in space.ordered(value.axes - {OUTER, INNER}):
+        for rows in space.ordered(value.axes - {OUTER}):
             if columns := columns_for(value, [rows], space):
                 return rows, columns
         return None
