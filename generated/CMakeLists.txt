@@ -70,10 +70,13 @@ endif()
 
 set(math_kernels
   cpp/ops/add_layer_norm/kernel.cc
+  cpp/ops/add_rms_norm/kernel.cc
+  cpp/ops/batched_rotary/kernel.cc
   cpp/ops/block_quantize/kernel.cc
   cpp/ops/box_iou/kernel.cc
   cpp/ops/causal_conv1d/kernel.cc
   cpp/ops/causal_softmax/kernel.cc
+  cpp/ops/cross_entropy/kernel.cc
   cpp/ops/deformable_attention/kernel.cc
   cpp/ops/deformable_conv/kernel.cc
   cpp/ops/embedding_bag/kernel.cc
@@ -81,13 +84,17 @@ set(math_kernels
   cpp/ops/gelu/kernel.cc
   cpp/ops/graph_conv/kernel.cc
   cpp/ops/group_norm_silu/kernel.cc
+  cpp/ops/grouped_attention/kernel.cc
   cpp/ops/layer_norm2d/kernel.cc
+  cpp/ops/linear_cross_entropy/kernel.cc
   cpp/ops/pairwise_distance/kernel.cc
   cpp/ops/pie/kernel.cc
   cpp/ops/rms_norm/kernel.cc
   cpp/ops/roi_align_rotated/kernel.cc
   cpp/ops/rotary/kernel.cc
+  cpp/ops/segment_sum_grad/kernel.cc
   cpp/ops/selective_scan/kernel.cc
+  cpp/ops/silu_mul/kernel.cc
   cpp/ops/sinkhorn/kernel.cc
   cpp/ops/snake/kernel.cc
   cpp/ops/softmax_grad/kernel.cc
@@ -123,10 +130,13 @@ add_library(host OBJECT
   cpp/globals.cc
   cpp/registry.cc
   cpp/ops/add_layer_norm/definition.cc
+  cpp/ops/add_rms_norm/definition.cc
+  cpp/ops/batched_rotary/definition.cc
   cpp/ops/block_quantize/definition.cc
   cpp/ops/box_iou/definition.cc
   cpp/ops/causal_conv1d/definition.cc
   cpp/ops/causal_softmax/definition.cc
+  cpp/ops/cross_entropy/definition.cc
   cpp/ops/deformable_attention/definition.cc
   cpp/ops/deformable_conv/definition.cc
   cpp/ops/embedding_bag/definition.cc
@@ -135,7 +145,9 @@ add_library(host OBJECT
   cpp/ops/gelu/definition.cc
   cpp/ops/graph_conv/definition.cc
   cpp/ops/group_norm_silu/definition.cc
+  cpp/ops/grouped_attention/definition.cc
   cpp/ops/layer_norm2d/definition.cc
+  cpp/ops/linear_cross_entropy/definition.cc
   cpp/ops/nms_rotated/definition.cc
   cpp/ops/pairwise_distance/definition.cc
   cpp/ops/pie/definition.cc
@@ -144,7 +156,9 @@ add_library(host OBJECT
   cpp/ops/rotary/definition.cc
   cpp/ops/search_sorted/definition.cc
   cpp/ops/segment_sum/definition.cc
+  cpp/ops/segment_sum_grad/definition.cc
   cpp/ops/selective_scan/definition.cc
+  cpp/ops/silu_mul/definition.cc
   cpp/ops/sinkhorn/definition.cc
   cpp/ops/snake/definition.cc
   cpp/ops/softmax_grad/definition.cc

@@ -274,10 +274,55 @@ def farthest_point_sampling(points, samples):
     return indices
 
 
+def grouped_attention(q, k, v, mask, lengths, causal, scale):
+    y = np.zeros((*q.shape[:3], v.shape[3]))
+    for row, head, query in np.ndindex(q.shape[:3]):
+        count = min(lengths[row], k.shape[2]) - (q.shape[2] - 1 - query if causal else 0)
+        seen = np.flatnonzero(mask[row, 0, query, : max(count, 0)] != -np.inf)
+        keys, values = (each[row, head * k.shape[1] // q.shape[1], seen] for each in (k, v))
+        scores = keys @ q[row, head, query] * (scale or max(q.shape[3], 1) ** -0.5) + mask[row, 0, query, seen]
+        y[row, head, query] = np.exp(scores - np.logaddexp.reduce(scores)) @ values
+    return y
+
+
+def add_rms_norm(x, residual, weight, epsilon):
+    return rms_norm(x + residual, weight, 0, epsilon), x + residual
+
+
+def silu_mul(gate, up):
+    return _silu(gate) * up
+
+
+def batched_rotary(x, cos, sin, interleaved):
+    half = x.shape[-1] // 2
+    first, second = (np.s_[..., ::2], np.s_[..., 1::2]) if interleaved else (np.s_[..., :half], np.s_[..., half:])
+    turned = np.empty_like(x)
+    turned[first], turned[second] = -x[second], x[first]
+    return x * cos[..., None, :, :] + turned * sin[..., None, :, :]
+
+
+def cross_entropy(logits, target, ignore_index):
+    rows = np.broadcast_shapes(logits.shape[:-1], target.shape)
+    logits, target = np.broadcast_to(logits, (*rows, logits.shape[-1])), np.broadcast_to(target, rows)
+    loss = np.zeros(rows)
+    for row in np.ndindex(rows):
+        if target[row] != ignore_index:
+            loss[row] = np.logaddexp.reduce(logits[row]) - logits[row][target[row]]
+    return loss
+
+
+def linear_cross_entropy(x, weight, target, ignore_index):
+    return cross_entropy(x @ weight.T, target, ignore_index)
+
+
 def segment_sum(data, ids):
     sums = np.zeros((ids.max(initial=-1) + 1, *data.shape[1:]))
     np.add.at(sums, ids, data)
     return sums
+
+
+def segment_sum_grad(grad_sums, ids):
+    return grad_sums[ids]
 
 
 def string_upper(text):

@@ -59,6 +59,7 @@ cpp: |
       }
     }
   });
+torch: {backward: SegmentSumGrad}
 examples:
   - inputs: {data: [[1, 2], [10, 20], [100, 200]], ids: [2, 0, 2]}
     outputs: {sums: [[10, 20], [0, 0], [101, 202]]}

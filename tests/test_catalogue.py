@@ -105,6 +105,51 @@ def expectations():
         ("deformable_attention", deformable, {}, by_torch(cases.deformable_attention, *deformable)),
         ("selective_scan", scan, {}, by_torch(cases.selective_scan, *scan)),
         *with_loops_and_scatters(),
+        *of_language_models(),
+    ]
+
+
+def of_language_models():
+    import torch
+    import torch.nn.functional as F
+
+    def attention(q, k, v, mask):
+        is_seen = torch.ones(mask.shape[2:], dtype=bool).tril(k.shape[2] - q.shape[2])
+        return F.scaled_dot_product_attention(q, k, v, mask.where(is_seen, -torch.inf), enable_gqa=True)
+
+    def loss(logits, target):
+        return F.cross_entropy(logits, target, reduction="none")
+
+    x, residual, weight = normal(3, 101, 771), normal(3, 101, 771), normal(771)
+    q, k, v, mask = normal(1, 6, 131, 37), normal(1, 2, 700, 37), normal(1, 2, 700, 19), normal(1, 1, 131, 700)
+    in_use = [q, k[:, :, :517], v[:, :, :517], mask[..., :517]]
+    heads, cos, sin = normal(2, 7, 201, 74), normal(2, 201, 37), normal(2, 201, 37)
+    rows, layer, target = normal(203, 67), normal(1001, 67) / 8, RNG.integers(0, 1001, 203)
+    target[::7] = -100
+    return [
+        ("grouped_attention", [q, k, v, mask], {"causal": True}, by_torch(attention, q, k, v, mask)),
+        ("grouped_attention", [q, k, v, mask, np.array([517])], {"causal": True}, by_torch(attention, *in_use)),
+        (
+            "add_rms_norm",
+            [x, residual, weight],
+            {},
+            [*built_in("RMSNormalization", [x + residual, weight], epsilon=1e-6), x + residual],
+        ),
+        ("silu_mul", [x, residual], {}, by_torch(lambda gate, up: F.silu(gate) * up, x, residual)),
+        (
+            "batched_rotary",
+            [heads, np.tile(cos, 2), np.tile(sin, 2)],
+            {},
+            built_in("RotaryEmbedding", [heads, cos, sin]),
+        ),
+        (
+            "batched_rotary",
+            [heads, cos.repeat(2, -1), sin.repeat(2, -1)],
+            {"interleaved": True},
+            built_in("RotaryEmbedding", [heads, cos, sin], interleaved=1),
+        ),
+        ("cross_entropy", [rows @ layer.T, target], {}, by_torch(loss, rows @ layer.T, target)),
+        ("linear_cross_entropy", [rows, layer, target], {}, by_torch(loss, rows @ layer.T, target)),
     ]
 
 

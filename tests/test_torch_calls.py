@@ -95,10 +95,45 @@ def test_a_gradient_penalty_on_equal_rows_is_finite(ops):
     assert torch.autograd.gradcheck(penalty, torch.randn(4, 3, dtype=torch.float64, requires_grad=True))
 
 
-def test_backward_of_a_cpp_body_raises(ops):
-    sums = ops.torch.segment_sum(torch.ones(2, 2, requires_grad=True), torch.tensor([0, 0]))
-    with pytest.raises(RuntimeError, match="SegmentSum has no gradient"):
-        sums.sum().backward()
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_attention_ignores_the_rest_of_a_cache_and_a_query_that_sees_nothing(ops, create_graph):
+    q, k, v = (torch.randn(2, heads, length, 5) for heads, length in [(4, 3), (2, 9), (2, 9)])
+    k[0, :, 4:] = v[0, :, 4:] = torch.nan
+    mask, lengths = torch.zeros(2, 1, 3, 9), torch.tensor([4, 9])
+    mask[1, 0, 1] = -torch.inf
+    inputs = [each.requires_grad_() for each in (q, k, v)]
+    y = ops.torch.grouped_attention(*inputs, mask, lengths, causal=True)
+    rows = [
+        torch.nn.functional.scaled_dot_product_attention(
+            q[row], k[row, :, :n], v[row, :, :n], (mask[row, ..., :n] == 0).tril(n - 3), enable_gqa=True
+        )
+        for row, n in enumerate(lengths.tolist())
+    ]
+    torch.testing.assert_close(y, torch.stack(rows))
+    upstream = torch.randn_like(y)
+    found = torch.autograd.grad(y, inputs, upstream, create_graph=create_graph)
+    torch.testing.assert_close(found, torch.autograd.grad(torch.stack(rows), inputs, upstream))
+    assert not y[1, :, 1].any() and not found[0][1, :, 1].any()
+    if create_graph:
+        assert all(each.isfinite().all() for each in torch.autograd.grad(found[0].square().sum(), inputs))
+
+
+def test_the_gradient_of_a_product_never_holds_all_its_terms(ops):
+    x, weight = torch.randn(30, 20, requires_grad=True), torch.randn(40, 20, requires_grad=True)
+    target, sizes = torch.randint(40, (30,)), []
+
+    class Watch(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            result = function(*arguments, **keywords or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    loss = ops.torch.linear_cross_entropy(x, weight, target).sum()
+    with Watch():
+        found = torch.autograd.grad(loss, (x, weight))
+    wanted = torch.nn.functional.cross_entropy(x @ weight.T, target, reduction="sum")
+    torch.testing.assert_close(found, torch.autograd.grad(wanted, (x, weight)))
+    assert max(sizes) == 30 * 40
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from torch_cases import (
     dynamic_shapes,
 )
 
-DIFFERENTIABLE = [name for name in COMPUTE if name != "block_quantize"]
+DIFFERENTIABLE = [name for name in COMPUTE if name != "block_quantize"] + ["segment_sum"]
 
 
 def with_gradients(tensors):
@@ -50,7 +50,7 @@ def test_values_equal_those_of_onnx_runtime(ops, name):
 @pytest.mark.parametrize("name", CASES)
 def test_opcheck(ops, name):
     # Tracing a backward pass takes seconds, so slow_torch_opcheck.py does that for the rest.
-    opcheck(ops, name, gradients=name in ("rms_norm", "embedding_bag"))
+    opcheck(ops, name, gradients=name in ("rms_norm", "embedding_bag", "segment_sum", "linear_cross_entropy"))
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)

@@ -82,6 +82,17 @@ COMPUTE = {
     ),
     "deformable_conv": Case([("b", 2, 3, 2), ("n", 2, 2, 2), ("b", 8, 2, 1), ("n",), ("b", 4, 2, 1)]),
     "causal_conv1d": Case([("b", 2, "n"), (2, 3), (2,)], {"activation": "silu"}),
+    "segment_sum_grad": Case([(4, "b"), ("n",)], prepare=lambda sums, ids: (sums, _ids(ids, 4))),
+    "grouped_attention": Case(
+        [("b", 4, "n", 2), ("b", 2, 6, 2), ("b", 2, 6, 3), ("b", 1, "n", 6), ("b",)],
+        {"causal": True},
+        lambda *tensors: (*tensors[:4], _ids(tensors[4], 7)),
+    ),
+    "add_rms_norm": Case([("b", "n", 4), ("n", 4), (4,)]),
+    "silu_mul": Case([("b", "n"), ("b", "n")]),
+    "batched_rotary": Case([("b", 2, "n", 4), ("b", "n", 4), ("b", "n", 4)]),
+    "cross_entropy": Case([("b", "n", 3), ("b", "n")], {"ignore_index": 1}, lambda x, ids: (x, _ids(ids, 3))),
+    "linear_cross_entropy": Case([("n", "b"), (3, "b"), ("n",)], prepare=lambda x, w, ids: (x, w, _ids(ids, 3))),
 }
 CPP = {
     "search_sorted": Case([("b", "n"), ("b", 4)], {"right": True}, lambda rows, values: (rows.sort().values, values)),

@@ -5,10 +5,13 @@
 namespace opgen {
 
 namespace add_layer_norm_op { extern const Definition definition; }
+namespace add_rms_norm_op { extern const Definition definition; }
+namespace batched_rotary_op { extern const Definition definition; }
 namespace block_quantize_op { extern const Definition definition; }
 namespace box_iou_op { extern const Definition definition; }
 namespace causal_conv1d_op { extern const Definition definition; }
 namespace causal_softmax_op { extern const Definition definition; }
+namespace cross_entropy_op { extern const Definition definition; }
 namespace deformable_attention_op { extern const Definition definition; }
 namespace deformable_conv_op { extern const Definition definition; }
 namespace embedding_bag_op { extern const Definition definition; }
@@ -17,7 +20,9 @@ namespace gated_delta_rule_op { extern const Definition definition; }
 namespace gelu_op { extern const Definition definition; }
 namespace graph_conv_op { extern const Definition definition; }
 namespace group_norm_silu_op { extern const Definition definition; }
+namespace grouped_attention_op { extern const Definition definition; }
 namespace layer_norm2d_op { extern const Definition definition; }
+namespace linear_cross_entropy_op { extern const Definition definition; }
 namespace nms_rotated_op { extern const Definition definition; }
 namespace pairwise_distance_op { extern const Definition definition; }
 namespace pie_op { extern const Definition definition; }
@@ -26,7 +31,9 @@ namespace roi_align_rotated_op { extern const Definition definition; }
 namespace rotary_op { extern const Definition definition; }
 namespace search_sorted_op { extern const Definition definition; }
 namespace segment_sum_op { extern const Definition definition; }
+namespace segment_sum_grad_op { extern const Definition definition; }
 namespace selective_scan_op { extern const Definition definition; }
+namespace silu_mul_op { extern const Definition definition; }
 namespace sinkhorn_op { extern const Definition definition; }
 namespace snake_op { extern const Definition definition; }
 namespace softmax_grad_op { extern const Definition definition; }
@@ -38,10 +45,13 @@ const Registry registry = {
     "opgen_ops",
     {
         &add_layer_norm_op::definition,
+        &add_rms_norm_op::definition,
+        &batched_rotary_op::definition,
         &block_quantize_op::definition,
         &box_iou_op::definition,
         &causal_conv1d_op::definition,
         &causal_softmax_op::definition,
+        &cross_entropy_op::definition,
         &deformable_attention_op::definition,
         &deformable_conv_op::definition,
         &embedding_bag_op::definition,
@@ -50,7 +60,9 @@ const Registry registry = {
         &gelu_op::definition,
         &graph_conv_op::definition,
         &group_norm_silu_op::definition,
+        &grouped_attention_op::definition,
         &layer_norm2d_op::definition,
+        &linear_cross_entropy_op::definition,
         &nms_rotated_op::definition,
         &pairwise_distance_op::definition,
         &pie_op::definition,
@@ -59,7 +71,9 @@ const Registry registry = {
         &rotary_op::definition,
         &search_sorted_op::definition,
         &segment_sum_op::definition,
+        &segment_sum_grad_op::definition,
         &selective_scan_op::definition,
+        &silu_mul_op::definition,
         &sinkhorn_op::definition,
         &snake_op::definition,
         &softmax_grad_op::definition,

@@ -11,6 +11,7 @@ from opgen.compatibility.changes import Change
 from opgen.compatibility.shape_probe import shape_change
 from opgen.errors import OpgenError
 from opgen.lang.program import Program
+from opgen.spec.model import Op
 
 
 def compare(old_specs: Path, new_specs: Path) -> list[tuple[str, Change]]:
@@ -44,6 +45,10 @@ def compare(old_specs: Path, new_specs: Path) -> list[tuple[str, Change]]:
     return changes
 
 
+def _gradient_source(op: Op) -> str:
+    return f"`{op.backward}`" if op.backward else "its math" if op.form == "compute" else "nowhere"
+
+
 def _op_changes(old_program: Program, new_program: Program) -> Iterator[Change]:
     old, new = old_program.op, new_program.op
     if old.domain != new.domain:
@@ -55,6 +60,10 @@ def _op_changes(old_program: Program, new_program: Program) -> Iterator[Change]:
     if old.replaces != new.replaces:
         was, now = (f"`{name}`" if name else "no torch op" for name in (old.replaces, new.replaces))
         yield Change("warning" if old.replaces else "safe", f"in exports it replaced {was}, and now replaces {now}")
+    if old.backward != new.backward:
+        was, now = map(_gradient_source, (old, new))
+        had_one = old.backward or old.form == "compute"
+        yield Change("warning" if had_one else "safe", f"its gradient came from {was}, and now comes from {now}")
     yield from signatures.attribute_changes(old, new)
 
     sides = (("input", old.inputs, new.inputs), ("output", old.outputs, new.outputs))

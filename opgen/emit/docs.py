@@ -103,6 +103,8 @@ def _facts(op: Op) -> list[str]:
     facts += [f"Requires {_code(formula_text(requirement))}." for requirement in op.requires]
     if op.replaces:
         facts.append(f"The torch op `{op.replaces}` exports as this op.")
+    if op.backward:
+        facts.append(f"In torch, `{op.backward}` gives its gradient.")
     return facts
 
 

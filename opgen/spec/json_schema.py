@@ -137,7 +137,10 @@ def op_schema() -> Schema:
         "include": {"type": ["array", "string", "null"], "items": {"type": "string"}},
         "examples": _list(example),
         "reference": {"type": "string", "pattern": r"^.+\.py:\w+$"},
-        "torch": _fields(keys.TORCH_KEYS, {"replaces": {"type": "string", "pattern": r"^\w+::\w+(\.\w+)?$"}}),
+        "torch": _fields(
+            keys.TORCH_KEYS,
+            {"replaces": {"type": "string", "pattern": r"^\w+::\w+(\.\w+)?$"}, "backward": {"type": "string"}},
+        ),
     }
     is_external = {"required": ["external"], "properties": {"external": {"enum": [True, 1, "yes", "on"]}}}
     return {

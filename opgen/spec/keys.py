@@ -50,4 +50,7 @@ EXAMPLE_KEYS = {
     "attributes": "Name to value.",
     "outputs": "Name to the expected nested lists.",
 }
-TORCH_KEYS = {"replaces": "A torch op, such as aten::searchsorted.Tensor, that exports as this op."}
+TORCH_KEYS = {
+    "replaces": "A torch op, such as aten::searchsorted.Tensor, that exports as this op.",
+    "backward": "Another op of the project, which gives this one's gradient.",
+}

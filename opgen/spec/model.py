@@ -80,6 +80,7 @@ class Op(op.Op):
     path: str
     """The spec's file, relative to the specs folder, with `/`."""
     span: Span = field(compare=False)
+    backward_span: Span | None = field(default=None, compare=False)
     broken: frozenset[str] = frozenset()
     """Names whose declarations were faulty and have been reported. Empty in a valid op."""
 

@@ -66,6 +66,8 @@ class OpReader:
         outputs = self._declarations("outputs", "an output", lambda key, node: self._tensor(key, node, "output"))
         dims = self._dims()
         body = self.body.get(self.form)
+        in_torch = self._attempt(self._torch_fields, None)
+        replaced, backward = (in_torch.get(key) if in_torch else None for key in ("replaces", "backward"))
         op = Op(
             name=name,
             domain=domain,
@@ -82,7 +84,9 @@ class OpReader:
             headers=self._attempt(self._headers, ()),
             examples=(),
             reference=self._attempt(self._reference, None),
-            replaces=self._attempt(self._replaces, None),
+            replaces=self._attempt(lambda: self._replaces(replaced) if replaced else None, None),
+            backward=self._attempt(lambda: values.text(backward, "`backward`") if backward else None, None),
+            backward_span=backward.span if backward else None,
             path=self.file.relative_to(self.root).as_posix(),
             span=(self.body.get("name") or self.body).span,
             broken=frozenset(self.broken),
@@ -320,11 +324,11 @@ class OpReader:
             raise values.wrong(node, "`reference`", "`file.py:function`")
         return Reference(self.file.parent / parts[1], parts[2], node.span)
 
-    def _replaces(self) -> str | None:
-        if (node := self.body.get("torch")) is None:
-            return None
-        if (target := values.fields(node, "`torch`", TORCH_KEYS, self.report).get("replaces")) is None:
-            return None
+    def _torch_fields(self) -> Mapping | None:
+        node = self.body.get("torch")
+        return None if node is None else values.fields(node, "`torch`", TORCH_KEYS, self.report)
+
+    def _replaces(self, target: Node) -> str:
         if not re.fullmatch(r"\w+::\w+(\.\w+)?", name := values.text(target, "`replaces`"), re.ASCII):
             raise values.wrong(target, "`replaces`", "a torch op such as `aten::searchsorted.Tensor`")
         return name

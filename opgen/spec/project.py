@@ -11,6 +11,7 @@ from pathlib import Path
 
 from opgen.errors import Fault, Report, Span
 from opgen.spec import values
+from opgen.spec.backward import check_backward_ops
 from opgen.spec.files import SETTINGS_FILE, find_files
 from opgen.spec.keys import PROJECT_KEYS
 from opgen.spec.model import Op, Project
@@ -52,6 +53,9 @@ def read_project(specs: Path, report: Report) -> Project:
     if not ops and not report.faults:
         raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
     _check_distinct(ops, report)
+    if not report.faults:
+        # An op that could not be read whole would seem to lack what it has.
+        check_backward_ops(ops, report)
     ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
     return Project(settings.name, os.path.abspath(files.root), ordered, settings.package_version, settings.functions)
 

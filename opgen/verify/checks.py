@@ -17,6 +17,7 @@ from opgen.spec.model import Array, Combination
 from opgen.verify.cases import Cases
 from opgen.verify.compare import Judge
 from opgen.verify.data import example_case
+from opgen.verify.gradients import GradientCheck
 from opgen.verify.inference import inference_problems
 from opgen.verify.oracle import Oracle
 from opgen.verify.refusals import misattributed, misshapen
@@ -24,6 +25,7 @@ from opgen.verify.subject import Case, RuntimeGap, Subject
 
 # The other forms are slower to set up, and have no vector tails to get wrong.
 _OTHER_FORMS_EVERY = 4
+_MOST_ELEMENTS_FOR_GRADIENTS = 2000
 # What the library says of a body that is at fault, the first two in a debug build. None is a rightful refusal.
 _FAULTY_BODY = re.compile(
     r"index \[.*\] is outside '|an index is outside its list|index -?\d+ is outside '.*', which has \d+ tensors"
@@ -231,6 +233,9 @@ class Checker:
                     judge.difference(subject.torch_form(case, as_math=True), got),
                     "the math in torch, against the kernel",
                 )
+            if self._wants_gradient_check(case):
+                for problem in GradientCheck(subject, case, got, self.seed).problems():
+                    self._expect(problem, "the gradient, against finite differences")
         if self.op.form == "compute":
             try:
                 portable = subject.run(case, portable=True)
@@ -240,6 +245,12 @@ class Checker:
                 raise _Mismatch(f"the portable form fails: {error}") from None
             else:
                 self._expect(judge.difference(portable, got), "the portable form, against the kernel")
+
+    def _wants_gradient_check(self, case: Case) -> bool:
+        """Each element that is tried takes two more calls, so only small calls are."""
+        arrays = [each for each in case.inputs if each is not None]
+        is_finite = all(np.isfinite(each.astype(np.float64)).all() for each in arrays)
+        return is_finite and sum(each.size for each in arrays) <= _MOST_ELEMENTS_FOR_GRADIENTS
 
     def _refusals(self, valid: Case) -> None:
         for case in misshapen(self.subject, valid):

@@ -19,7 +19,7 @@ _EXAMPLE_PRECISION = 1e-4
 _NUDGES, _NUDGE_ROUNDINGS = 12, 8
 
 
-def _epsilon(dtype: str) -> float:
+def epsilon(dtype: str) -> float:
     return 2.0**-7 if dtype == "bfloat16" else float(np.finfo(dtype).eps)
 
 
@@ -35,7 +35,7 @@ class Judge:
         self._floats = [
             dtype.name for tensor in subject.op.tensors if (dtype := tensor.dtype_in(case.combination)).kind == "float"
         ]
-        self._working = _epsilon(subject.signature(case).float_type)
+        self._working = epsilon(subject.signature(case).float_type)
 
     def difference(self, got: list[Any], wanted: list[Any], is_example: bool = False) -> str | None:
         """The worst element, in words, or None. An output that is wanted as None is not compared."""
@@ -83,10 +83,10 @@ class Judge:
             return 0
         size = np.where(np.isfinite(expected), np.abs(expected), 0)
         scale = size + size.max(initial=_LEAST_SCALE)
-        tolerance = _epsilon(dtype.name) * size + _ROUNDINGS[self.subject.op.form] * self._working * scale
+        tolerance = epsilon(dtype.name) * size + _ROUNDINGS[self.subject.op.form] * self._working * scale
         if is_example or self.subject.op.form == "cpp":
             # An example's inputs are rounded to the dtype, and a body may compute in it.
-            tolerance = tolerance + 4 * max(map(_epsilon, self._floats)) * scale
+            tolerance = tolerance + 4 * max(map(epsilon, self._floats)) * scale
         if is_example:
             tolerance = tolerance + _EXAMPLE_PRECISION * (size + 0.1)
         return tolerance

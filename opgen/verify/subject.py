@@ -176,24 +176,44 @@ class Subject:
 
     def torch_form(self, case: Case, as_math: bool) -> list[Any]:
         """The torch op, or the math that it runs as on a device with no kernel."""
-        import torch
-
         from opgen.runtime.python.torch import form as torch_form
 
-        def tensor(array: Any) -> Any:
-            is_bfloat16 = array.dtype.name == "bfloat16"
-            return torch.tensor(array.astype(np.float32)).bfloat16() if is_bfloat16 else torch.tensor(array)
-
-        def array(tensor: Any) -> Any:
-            return (
-                tensor.float().numpy().astype(numpy_dtype("bfloat16"))
-                if tensor.dtype == torch.bfloat16
-                else tensor.numpy()
-            )
-
-        tensors = [None if each is None else tensor(each) for each in case.inputs]
+        tensors = list(map(_to_torch, case.inputs))
         if as_math:
             results = torch_form.compute(self.op, self.signature(case), tensors, self.attribute_values(case.attributes))
         else:
-            results = getattr(self.package.torch, self.op.function_name)(*tensors, **self.keywords(case))
-        return self._only_produced(case, map(array, results if isinstance(results, list | tuple) else [results]))
+            results = self._in_torch(case, tensors)
+        return self._only_produced(case, map(_from_torch, results))
+
+    def _in_torch(self, case: Case, tensors: list[Any]) -> list[Any]:
+        results = getattr(self.package.torch, self.op.function_name)(*tensors, **self.keywords(case))
+        return list(results) if isinstance(results, tuple) else [results]
+
+    def has_gradient(self, position: int) -> bool:
+        """Of the input there, if it is a float."""
+        if backward := self.package._ops.PACKAGE.backward_of(self.op):
+            return any(tensor.name == self.op.input_at(position).gradient_name for tensor in backward.outputs)
+        return self.op.form == "compute"
+
+    def torch_gradients(self, case: Case, positions: list[int], upstream: dict[int, Any]) -> list[Any]:
+        """Of the inputs at `positions`, given those of some outputs by position."""
+        import torch
+
+        tensors = list(map(_to_torch, case.inputs))
+        wanted = [tensors[position].requires_grad_() for position in positions]
+        outputs = self._in_torch(case, tensors)
+        seeds = list(map(_to_torch, upstream.values()))
+        return list(map(_from_torch, torch.autograd.grad([outputs[at] for at in upstream], wanted, seeds)))
+
+
+def _to_torch(array: Any) -> Any:
+    import torch
+
+    if array is None:
+        return None
+    return torch.tensor(array.astype(np.float32)).bfloat16() if array.dtype.name == "bfloat16" else torch.tensor(array)
+
+
+def _from_torch(tensor: Any) -> Any:
+    is_bfloat16 = str(tensor.dtype) == "torch.bfloat16"
+    return tensor.float().numpy().astype(numpy_dtype("bfloat16")) if is_bfloat16 else tensor.numpy()

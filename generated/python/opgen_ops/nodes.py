@@ -38,6 +38,56 @@ def add_layer_norm(
     return _make_node(_ops.add_layer_norm_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
 
 
+def add_rms_norm(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    epsilon: float | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Adds a residual to `x`, scales each row of the sum to a root mean square of one, and applies a learned gain.
+
+    Args:
+        x: T[..., D].
+        residual: T[..., D].
+        weight: T[D].
+        epsilon: float, at least 0.0.
+
+    Returns:
+        y: T[..., D].
+        total: T[..., D]. `x + residual`, the residual of the next block.
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.add_rms_norm_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
+
+
+def batched_rotary(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    interleaved: bool | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Rotary position embedding, with tables for each row of the batch. Element `i` of a head pairs with element
+    `i + D / 2`, or, if `interleaved`, each even element pairs with the next.
+
+    Args:
+        x: T[..., N, S, D]. Queries or keys, as `[batch, heads, positions, head size]`.
+        cos: T[..., S, D]. The cosine of each element's angle. The two elements of a pair have the same one.
+        sin: T[..., S, D]. Its sine.
+        interleaved: bool.
+
+    Returns:
+        y: T[..., N, S, D].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.batched_rotary_op.OP, inputs, outputs, name, {"interleaved": interleaved}, unknown)
+
+
 def block_quantize(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -133,6 +183,30 @@ def causal_softmax(
     T is one of float32, float64, float16, bfloat16.
     """
     return _make_node(_ops.causal_softmax_op.OP, inputs, outputs, name, {"scale": scale}, unknown)
+
+
+def cross_entropy(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    ignore_index: int | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """The loss of each row of logits against its class. A class outside the row is an error, unless it is `ignore_index`.
+    For torch's mean, divide the sum of the losses by the number of rows that are not ignored.
+
+    Args:
+        logits: T[..., V].
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.cross_entropy_op.OP, inputs, outputs, name, {"ignore_index": ignore_index}, unknown)
 
 
 def deformable_attention(
@@ -343,6 +417,35 @@ def group_norm_silu(
     return _make_node(_ops.group_norm_silu_op.OP, inputs, outputs, name, {"groups": groups, "epsilon": epsilon}, unknown)
 
 
+def grouped_attention(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    causal: bool | None = None,
+    scale: float | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Scaled dot-product attention, in which each of `H` heads of keys and values serves `G` neighbouring heads of queries.
+    The scores are never stored whole. A query that sees no key gives 0, and has a zero gradient.
+
+    Args:
+        q: T[B, H*G, Q, D].
+        k: T[B, H, K, D].
+        v: T[B, H, K, E].
+        mask: T[B, 1, Q, K]. Added to the scores of every head. `-inf` hides a key.
+        lengths: int64[B]. How many keys are valid, at most `K`. The rest of a preallocated cache may hold anything.
+        causal: bool. The last query sees the last valid key, and each one before it a key fewer.
+        scale: float. Multiplies the scores. 0 stands for `1 / sqrt(D)`.
+
+    Returns:
+        y: T[B, H*G, Q, E].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.grouped_attention_op.OP, inputs, outputs, name, {"causal": causal, "scale": scale}, unknown)
+
+
 def layer_norm2d(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -365,6 +468,30 @@ def layer_norm2d(
     T is one of float32, float64, float16.
     """
     return _make_node(_ops.layer_norm2d_op.OP, inputs, outputs, name, {"epsilon": epsilon}, unknown)
+
+
+def linear_cross_entropy(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    ignore_index: int | None = None,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """`CrossEntropy` of a linear layer's output. The kernel never stores the logits whole.
+
+    Args:
+        x: T[..., D].
+        weight: T[V, D]. As `torch.nn.Linear` has it.
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.linear_cross_entropy_op.OP, inputs, outputs, name, {"ignore_index": ignore_index}, unknown)
 
 
 def nms_rotated(
@@ -563,6 +690,28 @@ def segment_sum(
     return _make_node(_ops.segment_sum_op.OP, inputs, outputs, name, {}, unknown)
 
 
+def segment_sum_grad(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """The gradient of `SegmentSum`. Each row of the data gets that of its segment.
+
+    Args:
+        grad_sums: T[Segments, *Row].
+        ids: I[N].
+
+    Returns:
+        grad_data: T[N, *Row].
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    return _make_node(_ops.segment_sum_grad_op.OP, inputs, outputs, name, {}, unknown)
+
+
 def selective_scan(
     inputs: Sequence[str | None],
     outputs: Sequence[str | None],
@@ -589,6 +738,27 @@ def selective_scan(
     T is one of float32, float64.
     """
     return _make_node(_ops.selective_scan_op.OP, inputs, outputs, name, {}, unknown)
+
+
+def silu_mul(
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None],
+    *,
+    name: str | None = None,
+    **unknown: Any,
+) -> NodeProto:
+    """Gates one projection by the SiLU of another. `SwiGlu` takes the two as halves of one tensor.
+
+    Args:
+        gate: T[...].
+        up: T[...].
+
+    Returns:
+        y: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _make_node(_ops.silu_mul_op.OP, inputs, outputs, name, {}, unknown)
 
 
 def sinkhorn(

@@ -48,6 +48,56 @@ def add_layer_norm(
     return _outputs[0], _outputs[1]
 
 
+def add_rms_norm(
+    x: ArrayLike,
+    residual: ArrayLike,
+    weight: ArrayLike,
+    *,
+    epsilon: float = 1e-06,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Adds a residual to `x`, scales each row of the sum to a root mean square of one, and applies a learned gain.
+
+    Args:
+        x: T[..., D].
+        residual: T[..., D].
+        weight: T[D].
+        epsilon: float, at least 0.0.
+
+    Returns:
+        y: T[..., D].
+        total: T[..., D]. `x + residual`, the residual of the next block.
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.add_rms_norm_op.OP, [x, residual, weight], {"epsilon": epsilon})
+    return _outputs[0], _outputs[1]
+
+
+def batched_rotary(
+    x: ArrayLike,
+    cos: ArrayLike,
+    sin: ArrayLike,
+    *,
+    interleaved: bool = False,
+) -> NDArray[Any]:
+    """Rotary position embedding, with tables for each row of the batch. Element `i` of a head pairs with element
+    `i + D / 2`, or, if `interleaved`, each even element pairs with the next.
+
+    Args:
+        x: T[..., N, S, D]. Queries or keys, as `[batch, heads, positions, head size]`.
+        cos: T[..., S, D]. The cosine of each element's angle. The two elements of a pair have the same one.
+        sin: T[..., S, D]. Its sine.
+        interleaved: bool.
+
+    Returns:
+        y: T[..., N, S, D].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.batched_rotary_op.OP, [x, cos, sin], {"interleaved": interleaved})
+    return _outputs[0]
+
+
 def block_quantize(
     x: ArrayLike,
     *,
@@ -136,6 +186,29 @@ def causal_softmax(
     T is one of float32, float64, float16, bfloat16.
     """
     _outputs = _compute(_ops.causal_softmax_op.OP, [x], {"scale": scale})
+    return _outputs[0]
+
+
+def cross_entropy(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    ignore_index: int = -100,
+) -> NDArray[Any]:
+    """The loss of each row of logits against its class. A class outside the row is an error, unless it is `ignore_index`.
+    For torch's mean, divide the sum of the losses by the number of rows that are not ignored.
+
+    Args:
+        logits: T[..., V].
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.cross_entropy_op.OP, [logits, target], {"ignore_index": ignore_index})
     return _outputs[0]
 
 
@@ -328,6 +401,37 @@ def group_norm_silu(
     return _outputs[0]
 
 
+def grouped_attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    lengths: ArrayLike | None = None,
+    *,
+    causal: bool = False,
+    scale: float = 0.0,
+) -> NDArray[Any]:
+    """Scaled dot-product attention, in which each of `H` heads of keys and values serves `G` neighbouring heads of queries.
+    The scores are never stored whole. A query that sees no key gives 0, and has a zero gradient.
+
+    Args:
+        q: T[B, H*G, Q, D].
+        k: T[B, H, K, D].
+        v: T[B, H, K, E].
+        mask: T[B, 1, Q, K]. Added to the scores of every head. `-inf` hides a key.
+        lengths: int64[B]. How many keys are valid, at most `K`. The rest of a preallocated cache may hold anything.
+        causal: bool. The last query sees the last valid key, and each one before it a key fewer.
+        scale: float. Multiplies the scores. 0 stands for `1 / sqrt(D)`.
+
+    Returns:
+        y: T[B, H*G, Q, E].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.grouped_attention_op.OP, [q, k, v, mask, lengths], {"causal": causal, "scale": scale})
+    return _outputs[0]
+
+
 def layer_norm2d(
     x: ArrayLike,
     weight: ArrayLike,
@@ -349,6 +453,30 @@ def layer_norm2d(
     T is one of float32, float64, float16.
     """
     _outputs = _compute(_ops.layer_norm2d_op.OP, [x, weight, bias], {"epsilon": epsilon})
+    return _outputs[0]
+
+
+def linear_cross_entropy(
+    x: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    ignore_index: int = -100,
+) -> NDArray[Any]:
+    """`CrossEntropy` of a linear layer's output. The kernel never stores the logits whole.
+
+    Args:
+        x: T[..., D].
+        weight: T[V, D]. As `torch.nn.Linear` has it.
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.linear_cross_entropy_op.OP, [x, weight, target], {"ignore_index": ignore_index})
     return _outputs[0]
 
 
@@ -467,6 +595,26 @@ def rotary(
     return _outputs[0]
 
 
+def segment_sum_grad(
+    grad_sums: ArrayLike,
+    ids: ArrayLike,
+) -> NDArray[Any]:
+    """The gradient of `SegmentSum`. Each row of the data gets that of its segment.
+
+    Args:
+        grad_sums: T[Segments, *Row].
+        ids: I[N].
+
+    Returns:
+        grad_data: T[N, *Row].
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    _outputs = _compute(_ops.segment_sum_grad_op.OP, [grad_sums, ids], {})
+    return _outputs[0]
+
+
 def selective_scan(
     u: ArrayLike,
     delta: ArrayLike,
@@ -496,6 +644,25 @@ def selective_scan(
     """
     _outputs = _compute(_ops.selective_scan_op.OP, [u, delta, A, B, C_out, D, state], {})
     return _outputs[0], _outputs[1]
+
+
+def silu_mul(
+    gate: ArrayLike,
+    up: ArrayLike,
+) -> NDArray[Any]:
+    """Gates one projection by the SiLU of another. `SwiGlu` takes the two as halves of one tensor.
+
+    Args:
+        gate: T[...].
+        up: T[...].
+
+    Returns:
+        y: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    _outputs = _compute(_ops.silu_mul_op.OP, [gate, up], {})
+    return _outputs[0]
 
 
 def sinkhorn(

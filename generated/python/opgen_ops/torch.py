@@ -75,6 +75,80 @@ def add_layer_norm(
     return _call_for_several("add_layer_norm", x, residual, weight, bias, epsilon)
 
 
+def add_rms_norm(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor,
+    *,
+    epsilon: float = 1e-06,
+) -> tuple[Tensor, Tensor]:
+    """Adds a residual to `x`, scales each row of the sum to a root mean square of one, and applies a learned gain.
+
+    Args:
+        x: T[..., D].
+        residual: T[..., D].
+        weight: T[D].
+        epsilon: float, at least 0.0.
+
+    Returns:
+        y: T[..., D].
+        total: T[..., D]. `x + residual`, the residual of the next block.
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call_for_several("add_rms_norm", x, residual, weight, epsilon)
+
+
+def batched_rotary(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: bool = False,
+) -> Tensor:
+    """Rotary position embedding, with tables for each row of the batch. Element `i` of a head pairs with element
+    `i + D / 2`, or, if `interleaved`, each even element pairs with the next.
+
+    Args:
+        x: T[..., N, S, D]. Queries or keys, as `[batch, heads, positions, head size]`.
+        cos: T[..., S, D]. The cosine of each element's angle. The two elements of a pair have the same one.
+        sin: T[..., S, D]. Its sine.
+        interleaved: bool.
+
+    Returns:
+        y: T[..., N, S, D].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call("batched_rotary", x, cos, sin, interleaved)
+
+
+def batched_rotary_(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: bool = False,
+) -> Tensor:
+    """`batched_rotary`, stored in `x`.
+
+    Args:
+        x: T[..., N, S, D]. Queries or keys, as `[batch, heads, positions, head size]`.
+        cos: T[..., S, D]. The cosine of each element's angle. The two elements of a pair have the same one.
+        sin: T[..., S, D]. Its sine.
+        interleaved: bool.
+
+    Returns:
+        y: T[..., N, S, D].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _torch_ops.in_place("BatchedRotary", _plain_batched_rotary, [x, cos, sin], {"interleaved": interleaved})
+
+
+_plain_batched_rotary = batched_rotary
+
+
 def block_quantize(
     x: Tensor,
     *,
@@ -208,6 +282,28 @@ def causal_softmax_(
 
 
 _plain_causal_softmax = causal_softmax
+
+
+def cross_entropy(
+    logits: Tensor,
+    target: Tensor,
+    *,
+    ignore_index: int = -100,
+) -> Tensor:
+    """The loss of each row of logits against its class. A class outside the row is an error, unless it is `ignore_index`.
+    For torch's mean, divide the sum of the losses by the number of rows that are not ignored.
+
+    Args:
+        logits: T[..., V].
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call("cross_entropy", logits, target, ignore_index)
 
 
 def deformable_attention(
@@ -490,6 +586,36 @@ def group_norm_silu_(
 _plain_group_norm_silu = group_norm_silu
 
 
+def grouped_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    lengths: Tensor | None = None,
+    *,
+    causal: bool = False,
+    scale: float = 0.0,
+) -> Tensor:
+    """Scaled dot-product attention, in which each of `H` heads of keys and values serves `G` neighbouring heads of queries.
+    The scores are never stored whole. A query that sees no key gives 0, and has a zero gradient.
+
+    Args:
+        q: T[B, H*G, Q, D].
+        k: T[B, H, K, D].
+        v: T[B, H, K, E].
+        mask: T[B, 1, Q, K]. Added to the scores of every head. `-inf` hides a key.
+        lengths: int64[B]. How many keys are valid, at most `K`. The rest of a preallocated cache may hold anything.
+        causal: bool. The last query sees the last valid key, and each one before it a key fewer.
+        scale: float. Multiplies the scores. 0 stands for `1 / sqrt(D)`.
+
+    Returns:
+        y: T[B, H*G, Q, E].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call("grouped_attention", q, k, v, mask, lengths, causal, scale)
+
+
 def layer_norm2d(
     x: Tensor,
     weight: Tensor,
@@ -537,6 +663,29 @@ def layer_norm2d_(
 
 
 _plain_layer_norm2d = layer_norm2d
+
+
+def linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    target: Tensor,
+    *,
+    ignore_index: int = -100,
+) -> Tensor:
+    """`CrossEntropy` of a linear layer's output. The kernel never stores the logits whole.
+
+    Args:
+        x: T[..., D].
+        weight: T[V, D]. As `torch.nn.Linear` has it.
+        target: int64[...].
+        ignore_index: int. A row with this target has a loss of 0, and a zero gradient.
+
+    Returns:
+        loss: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call("linear_cross_entropy", x, weight, target, ignore_index)
 
 
 def nms_rotated(
@@ -786,6 +935,25 @@ def segment_sum(
     return _call("segment_sum", data, ids)
 
 
+def segment_sum_grad(
+    grad_sums: Tensor,
+    ids: Tensor,
+) -> Tensor:
+    """The gradient of `SegmentSum`. Each row of the data gets that of its segment.
+
+    Args:
+        grad_sums: T[Segments, *Row].
+        ids: I[N].
+
+    Returns:
+        grad_data: T[N, *Row].
+
+    T is one of float32, float64.
+    I is one of int64, int32.
+    """
+    return _call("segment_sum_grad", grad_sums, ids)
+
+
 def selective_scan(
     u: Tensor,
     delta: Tensor,
@@ -814,6 +982,45 @@ def selective_scan(
     T is one of float32, float64.
     """
     return _call_for_several("selective_scan", u, delta, A, B, C_out, D, state)
+
+
+def silu_mul(
+    gate: Tensor,
+    up: Tensor,
+) -> Tensor:
+    """Gates one projection by the SiLU of another. `SwiGlu` takes the two as halves of one tensor.
+
+    Args:
+        gate: T[...].
+        up: T[...].
+
+    Returns:
+        y: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _call("silu_mul", gate, up)
+
+
+def silu_mul_(
+    gate: Tensor,
+    up: Tensor,
+) -> Tensor:
+    """`silu_mul`, stored in `gate`.
+
+    Args:
+        gate: T[...].
+        up: T[...].
+
+    Returns:
+        y: T[...].
+
+    T is one of float32, float64, float16, bfloat16.
+    """
+    return _torch_ops.in_place("SiluMul", _plain_silu_mul, [gate, up], {})
+
+
+_plain_silu_mul = silu_mul
 
 
 def sinkhorn(

@@ -26,4 +26,5 @@ OP = Op(
         Dim("Segments", None),
     ),
     plan=ShapePlan(placing=(0, 1), steps=((0, 0), (1, 0))),
+    backward="SegmentSumGrad",
 )

@@ -31,5 +31,8 @@ class Package:
         """
         return sorted({op.domain for op in self.ops if op.form != "external"}.intersection(RUNTIME_DOMAINS))
 
+    def backward_of(self, op: Op) -> Op | None:
+        return next((each for each in self.ops if each.name == op.backward), None)
+
     def find(self, domain: str, name: str) -> Op | None:
         return next((op for op in self.ops if (op.domain, op.name) == (domain, name)), None)

@@ -110,6 +110,18 @@ def attribute_values(op: Op, arguments: Sequence[Any]) -> dict[str, Any]:
         return attribute_checks.resolve(op, given)
 
 
+def attribute_arguments(op: Op, values: Mapping[str, Any]) -> list[Any]:
+    """The reverse of `attribute_values`."""
+    packed: list[Any] = []
+    for attribute in op.attributes:
+        value = values[attribute.name]
+        if attribute.type == "tensor":
+            packed += tensor_attribute(value)
+        else:
+            packed.append(strings_attribute(value) if attribute.type == "strings" else value)
+    return packed
+
+
 def explain(op: Op, arguments: Sequence[Any]) -> None:
     """After a failed call: the dispatcher refuses an argument of the wrong type before the op can name it."""
     for position, given in enumerate(flat_inputs(op, arguments)):

@@ -10,11 +10,14 @@ from typing import Any
 import torch
 
 from ..math.eager_form import EagerForm
+from ..math.form import Value
+from ..math.nodes import Math
 from ..math.primitives import Primitive
 from ..model.dtypes import integer_range
 from ..model.op import Op, Signature
 from ..shapes.sizes import Sizes
 from .private import is_surely
+from .products import contract, factors_of
 
 # torch gives these no annotations.
 _SYMBOLIC: dict[str, Any] = {"minimum": torch.sym_min, "maximum": torch.sym_max, "not_": torch.sym_not}
@@ -81,6 +84,18 @@ class TorchForm(EagerForm):
         super().__init__(op, signature, inputs, attributes, TorchSizes())
         self.device = next((tensor.device for tensor in inputs if tensor is not None), torch.device("cpu"))
         self.checks_data = checks_data
+
+    def plain_operands(self, node: Math) -> tuple[Math, ...]:
+        return factors_of(node) or super().plain_operands(node)
+
+    def value_of(self, node: Math, args: list[Value]) -> Value:
+        if not factors_of(node):
+            return super().value_of(node, args)
+        axes = self.union(node.axes)
+        return Value(self.contract(args[0], args[1], axes), axes)
+
+    def contract(self, left: Value, right: Value, axes: Sequence[str]) -> Any:
+        return contract(left, right, axes)
 
     def scalar(self, value: Any, dtype: str) -> Any:
         widest = torch.float64 if isinstance(value, float) and self.device.type == "cpu" else getattr(torch, dtype)

@@ -6,6 +6,7 @@ So the branch that `where` discards contributes nothing, whatever it holds.
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from ..model.tensors import Tensor
 from ..shapes.sizes import is_exactly
 from . import form as torch_form
 from . import private as torch_private
+from .products import contract, contract_finite, contract_gradient, factors_of
 from .recurrence import recurrence_gradients, times
 
 
@@ -51,6 +53,10 @@ class GradientForm(torch_form.TorchForm):
                     is_regular = is_regular & derivative.isfinite()
         return [torch.where(is_regular, each, each.detach()) if each.requires_grad else each for each in arrays]
 
+    def contract(self, left: Value, right: Value, axes: Sequence[str]) -> Any:
+        is_recorded = torch.is_grad_enabled() and (left.array.requires_grad or right.array.requires_grad)
+        return (contract_finite if is_recorded else contract)(left, right, axes)
+
     def gather(self, array: Any, indices: tuple[Any, ...]) -> Any:
         # Python's indexing reads the value of an index of rank 0, which cannot be traced.
         return torch.ops.aten.index(array, list(indices))
@@ -66,10 +72,10 @@ def gradients(form: GradientForm, upstream: Sequence[Any], needed: Sequence[bool
     wanted = {tensor.name for tensor, is_needed in zip(form.op.inputs, needed, strict=False) if is_needed}
     if not torch.is_grad_enabled() and torch_private.needs_no_dispatch([*form.inputs.values(), *upstream]):
         # Plain products are several times faster, and differ from `times` only by leaving a NaN.
-        found = _Backward(form, wanted, _plain_times).run(upstream)
+        found = _Backward(form, wanted, is_plain=True).run(upstream)
         if not any(each is not None and each.sum().isnan() for each in found):
             return found
-    return _Backward(form, wanted, times).run(upstream)
+    return _Backward(form, wanted, is_plain=False).run(upstream)
 
 
 def _plain_times(gradient: Any, derivative: Any) -> Any:
@@ -78,8 +84,10 @@ def _plain_times(gradient: Any, derivative: Any) -> Any:
 
 
 class _Backward:
-    def __init__(self, form: GradientForm, wanted: set[str], times: Callable[[Any, Any], Any]) -> None:
-        self.form, self.wanted, self.times = form, wanted, times
+    def __init__(self, form: GradientForm, wanted: set[str], is_plain: bool) -> None:
+        self.form, self.wanted = form, wanted
+        self.times = _plain_times if is_plain else times
+        self.contract = contract if is_plain else contract_gradient
         self.gradients: dict[Math, Any] = {}
         self.active: set[Math] = set()
         self.taken: dict[Math, dict[nodes.Take, list[tuple[Any, ...]]]] = {}
@@ -161,6 +169,10 @@ class _Backward:
                         self._give(arg, result.axes, lambda partial=partial: self.times(gradient, partial(*operands)))  # type: ignore[misc]
             case nodes.Cast() | nodes.Choice():
                 self._give(form.operands(node)[0], result.axes, lambda: gradient)
+            case nodes.Reduce() if factors := factors_of(node):
+                given = Value(gradient, result.axes)
+                for factor, own, other in zip(factors, args, reversed(args), strict=True):
+                    self._give(factor, own.axes, functools.partial(self.contract, given, other, own.axes))
             case nodes.Reduce():
                 spread = form.lined_up(Value(gradient, result.axes), args[0].axes)
                 self._give(

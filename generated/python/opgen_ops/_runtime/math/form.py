@@ -49,7 +49,7 @@ class Form(abc.ABC):
         self.op, self.signature = op, signature
         self.dtypes = {"bool": "bool", "int": "int64", "float": signature.float_type}
         self.values: MutableMapping[Math, Value] = {}
-        self.bodies = Bodies(self._chosen_operands)
+        self.bodies = Bodies(self.plain_operands)
         widest_first = sorted(op.outputs + op.inputs, key=lambda tensor: -len(tensor.axes))
         self._order = list(dict.fromkeys(axis for tensor in widest_first for axis in tensor.axes))
 
@@ -165,12 +165,12 @@ class Form(abc.ABC):
 
     def _evaluate_each(self, ordered: Iterable[Math]) -> None:
         for node in ordered:
-            self.values[node] = self._evaluate(node, [self.values[arg] for arg in self.operands(node)])
+            self.values[node] = self.value_of(node, [self.values[arg] for arg in self.operands(node)])
 
     def operands(self, node: Math) -> tuple[Math, ...]:
         return self.bodies.operands(node)
 
-    def _chosen_operands(self, node: Math) -> tuple[Math, ...]:
+    def plain_operands(self, node: Math) -> tuple[Math, ...]:
         """Of a choice, only the side that this call takes."""
         match node:
             case nodes.Choice(nodes.Scalar(formula), then, otherwise):
@@ -188,7 +188,7 @@ class Form(abc.ABC):
             Value(self.astype(self.astype(array, self.dtypes[kind_of(dtype)]), dtype), axes), tensor.axes
         )
 
-    def _evaluate(self, node: Math, args: list[Value]) -> Value:
+    def value_of(self, node: Math, args: list[Value]) -> Value:
         axes = self.union(*(arg.axes for arg in args))
         match node:
             case nodes.Input(name):

@@ -68,6 +68,8 @@ class Op:
     body_sizes: tuple[str, ...] = ()
     """Int attributes that only `compute` uses as axes."""
     replaces: str | None = None
+    backward: str | None = None
+    """The name of the op that gives its gradient in torch."""
     math: tuple[Math, ...] = ()
     """One for each of `combinations`. An op has none until its `compute` has been checked."""
 

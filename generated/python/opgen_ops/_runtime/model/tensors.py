@@ -65,6 +65,10 @@ class Tensor:
         return code_name(self.name)
 
     @property
+    def gradient_name(self) -> str:
+        return f"grad_{self.name}"
+
+    @property
     def omittable(self) -> bool:
         return self.optional or self.default is not None
 

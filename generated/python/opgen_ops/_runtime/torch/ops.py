@@ -23,6 +23,7 @@ from . import private as torch_private
 from .arguments import attribute_values, check_attribute_memory, explain, flat_inputs, schema
 from .errors import OpError, as_op_error
 from .kernel import Kernel
+from .named_backward import NamedBackward
 from .recurrence import define_recurrence
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU", "AutocastMPS")
@@ -44,6 +45,7 @@ class TorchOp:
         self._kernels: dict[Any, Kernel] = {}
         self._count = len(op.inputs)
         self._is_variadic = any(tensor.variadic for tensor in op.inputs)
+        self.named_backward: NamedBackward | None = None
         self.overload = torch_private.define(library, schema(op), self._run, self._fake)
         torch_private.add_autograd(library, self.overload, self._save, self._backward)
         for key in _AUTOCAST_KEYS:
@@ -134,26 +136,36 @@ class TorchOp:
         return outputs
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        if self.op.form == "compute":
+        if self.named_backward:
+            self.named_backward.save(ctx, inputs, output)
+        elif self.op.form == "compute":
             ctx.save_for_backward(*inputs[: self._count])
             ctx.attributes = tuple(inputs[self._count :])
             ctx.set_materialize_grads(False)
 
     def _backward(self, ctx: Any, *upstream: Any) -> tuple[Any, ...]:
-        op, needed = self.op, ctx.needs_input_grad
-        if op.form != "compute":
+        if self.named_backward:
+            gradients = self.named_backward.gradients(ctx, upstream)
+        elif self.op.form == "compute":
+            gradients = self._derived_gradients(ctx, upstream)
+        else:
             raise OpError(
-                f"{op.name} has no gradient, since only a `compute` op's math can be differentiated; detach its inputs"
+                f"{self.op.name} has no gradient, since it has no `compute` math and its spec names no `backward`; "
+                "detach its inputs"
             )
+        # The dispatcher drops trailing defaults, so it may expect fewer gradients than there are inputs.
+        expected = range(len(ctx.needs_input_grad))
+        return tuple(gradients[position] if position < len(gradients) else None for position in expected)
+
+    def _derived_gradients(self, ctx: Any, upstream: Sequence[Any]) -> list[Any]:
+        op = self.op
         inputs = ctx.saved_tensors
         torch_memory.check_inputs(op, inputs, ", saved for the backward pass,")
         for tensor, gradient in zip(op.outputs, upstream, strict=True):
             torch_memory.check(op, f"the gradient of output '{tensor.name}'", gradient)
         values = attribute_values(op, inputs + ctx.attributes)
         form = torch_gradients.GradientForm(op, self._signature(inputs), inputs, values, self._recurrence)
-        gradients = torch_gradients.gradients(form, upstream, needed)
-        # The dispatcher drops trailing defaults, so it may expect fewer gradients than there are inputs.
-        return tuple(gradients[position] if position < len(gradients) else None for position in range(len(needed)))
+        return torch_gradients.gradients(form, upstream, ctx.needs_input_grad)
 
     def _promoted(self, arguments: Sequence[Any]) -> list[Any]:
         """Brings the floats of each type variable to the narrowest dtype that holds them all and has a kernel."""
@@ -214,6 +226,9 @@ class Registration:
         self.ops = {
             op.function_name: TorchOp(package, op, library, recurrence) for op in package.ops if op.has_torch_form
         }
+        for each in self.ops.values():
+            if backward := package.backward_of(each.op):
+                each.named_backward = NamedBackward(each.op, backward, self.ops[backward.function_name].call)
         vars(self.namespace)["_registration"] = self
         _tag_compile_cache(package)
 
