@@ -75,11 +75,6 @@ def test_a_forward_mode_derivative_is_refused_not_dropped(ops):
         ops.torch.gelu(forward_ad.make_dual(torch.ones(2), torch.ones(2)))
 
 
-def test_a_functional_gradient_is_refused_not_dropped(ops):
-    with pytest.raises(RuntimeError, match="functorch transforms"):
-        torch.func.grad(lambda x: ops.torch.gelu(x).sum())(torch.ones(2))
-
-
 def test_distances_of_a_set_to_itself_have_the_gradient_of_cdist(ops):
     points, upstream = torch.randn(6, 3, dtype=torch.float64, requires_grad=True), torch.randn(6, 6).double()
     for p in (1, 2):

@@ -66,6 +66,25 @@ def test_gradcheck(ops, name):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_func_grad_and_its_vmap_give_autograds_gradients(ops, name):
+    inputs = CASES[name].inputs({"b": 2, "n": 3}, torch.float64)
+    floats = tuple(at for at, each in enumerate(inputs) if each is not None and each.is_floating_point())
+
+    def loss(*tensors):
+        return sum(each.sin().sum() for each in as_tuple(getattr(ops.torch, name)(*tensors, **CASES[name].attributes)))
+
+    def by_autograd(first):
+        leaves = with_gradients([None if each is None else each.clone() for each in (first, *inputs[1:])])
+        return torch.autograd.grad(loss(*leaves), [leaves[at] for at in floats])
+
+    gradient, firsts = torch.func.grad(loss, floats), torch.stack([inputs[0], inputs[0] * 0.75])
+    torch.testing.assert_close(gradient(*inputs), by_autograd(inputs[0]))
+    each_row = torch.vmap(lambda first: gradient(first, *inputs[1:]))(firsts)
+    torch.testing.assert_close(each_row, tuple(map(torch.stack, zip(*map(by_autograd, firsts), strict=True))))
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 @pytest.mark.parametrize("empty", ["b", "n"])
 def test_gradients_of_empty_inputs(ops, name, empty):
     inputs = with_gradients(CASES[name].inputs({"b": 2, "n": 3, empty: 0}))

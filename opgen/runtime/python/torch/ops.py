@@ -25,6 +25,7 @@ from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .named_backward import NamedBackward
 from .recurrence import define_recurrence
+from .transforms import differentiable
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU", "AutocastMPS")
 _MOST_KERNELS = 256
@@ -47,7 +48,7 @@ class TorchOp:
         self._is_variadic = any(tensor.variadic for tensor in op.inputs)
         self.named_backward: NamedBackward | None = None
         self.overload = torch_private.define(library, schema(op), self._run, self._fake)
-        torch_private.add_autograd(library, self.overload, self._save, self._backward)
+        self._dispatch = differentiable(library, self.overload, self._save, self._backward)
         for key in _AUTOCAST_KEYS:
             torch_private.add_conversion(library, self.overload, key, self._promoted)
         # Torch's own way to resolve a lazy view would read its memory before the op has checked it.
@@ -68,7 +69,7 @@ class TorchOp:
                 return self._run_on(inputs, arguments)
             check_attribute_memory(self.op, arguments)
         try:
-            return self.overload(*arguments)
+            return self._dispatch(*arguments)
         except RuntimeError:
             explain(self.op, arguments)
             raise

@@ -111,6 +111,11 @@ def add_conversion(
     library.impl(overload, dispatch, key)
 
 
+def is_in_grad_transform() -> bool:
+    functorch = torch._C._functorch
+    return any(each.key() == functorch.TransformType.Grad for each in functorch.get_interpreter_stack() or ())
+
+
 def is_tracing() -> bool:
     return bool(torch.jit.is_tracing())
 

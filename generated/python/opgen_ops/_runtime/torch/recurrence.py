@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from . import private as torch_private
+from .transforms import differentiable
 
 
 def times(gradient: Any, derivative: Any) -> Any:
@@ -45,9 +46,8 @@ def recurrence_gradients(recurrence: Any, gradient: Any, factor: Any, initial: A
 
 def define_recurrence(library: torch.library.Library) -> Any:
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        return (*recurrence_gradients(overload, gradient, *ctx.saved_tensors), None)
+        return (*recurrence_gradients(recurrence, gradient, *ctx.saved_tensors), None)
 
     schema = "_recurrence(Tensor factor, Tensor term, Tensor initial, bool keeps_zero) -> Tensor"
-    overload = torch_private.define(library, schema, _run, _fake)
-    torch.library.register_autograd(overload, backward, setup_context=_save, lib=library)
-    return overload
+    recurrence = differentiable(library, torch_private.define(library, schema, _run, _fake), _save, backward)
+    return recurrence
