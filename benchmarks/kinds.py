@@ -41,7 +41,7 @@ ATTENTION = [
     ),
     Case(
         "One token, 32 heads in 8, 2048 x 128",
-        "grouped_attention",
+        "plain_grouped_attention",
         lambda _: [randn(1, 32, 1, 128), *heads(8, 2048, 128)[:2]],
         # A group's heads as the queries of one head, which is several times faster than `enable_gqa`.
         lambda q, k, v: F.scaled_dot_product_attention(q.view(1, 8, 4, 128), k, v).reshape(q.shape),

@@ -13,6 +13,7 @@ from pathlib import Path
 import cases
 import growth
 import kinds
+import language_models
 import onnxruntime
 import recurrences
 import sections
@@ -30,8 +31,9 @@ COLOURS = {
     "Windows": "#b5534f",
     "Gathers": "#8467ad",
     recurrences.KIND: "#7a7a7a",
+    language_models.KIND: "#3aa3a8",
 }
-MAIN = [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES]
+MAIN = [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES, *language_models.CASES]
 IN_RUNTIME = ["exported", "built_in"]
 
 
@@ -42,7 +44,7 @@ def draw(results, isa):
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.hashsalt": "opgen", "svg.fonttype": "none", "font.size": 9})
-    figure, axes = pyplot.subplots(figsize=(8, 8), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(8, 10), layout="constrained")
     for kind, colour in COLOURS.items():
         ratios = {case.title: sections.over_best(results[case.title]) for case in MAIN if case.kind == kind}
         titles = sorted(ratios, key=ratios.get, reverse=True)
@@ -110,6 +112,7 @@ def main():
         ("catalogue", cases.CATALOGUE, sections.PEERS),
         ("kinds", kinds.CASES, sections.RIVALS),
         ("recurrences", recurrences.CASES, sections.RIVALS),
+        ("language models", language_models.CASES, sections.RIVALS),
         ("spellings", spellings.SPELLINGS, sections.RIVALS),
         ("awkward", cases.AWKWARD, [*IN_RUNTIME, "eager"]),
     ]:

@@ -23,7 +23,7 @@ compute: |
   weights = exp(scores - max(scores, K))
   y = sum(weights / sum(weights, K) * v, K)
 ---
-name: GroupedAttention
+name: PlainGroupedAttention
 inputs:
   q: float32[B, H*G, Q, D]
   k: float32[B, H, K, D]
