@@ -27,7 +27,7 @@ from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefe
 from opgen.passes.cpu.steps import prefetch_steps
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
-from opgen.passes.cpu.unrolling import accumulate_products, widen_steps
+from opgen.passes.cpu.unrolling import accumulate_products, widen_steps, write_out_picks
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
 from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, stride_windows
 from opgen.passes.crossings import block_crossing_reductions
@@ -89,6 +89,7 @@ PASSES = (
     Pass(pack_strided_loads),
     Pass(keep_for_later),
     Pass(order_buffers),
+    Pass(write_out_picks),
     Pass(widen_steps),
     Pass(accumulate_products),
     Pass(prefetch_rows),

@@ -4,20 +4,58 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import is_call
-from opgen.loops.statements import Loop, Nest, Statement, Store, Update, map_loops, nests, own_values, with_body
-from opgen.loops.values import Carry, Fused, Value
+from opgen.loops.algebra import is_call, unchanged
+from opgen.loops.statements import (
+    Loop,
+    Nest,
+    Statement,
+    Store,
+    Update,
+    map_loops,
+    nests,
+    own_values,
+    rewrite,
+    roots_of,
+    with_body,
+)
+from opgen.loops.values import Buffer, Carry, Fused, Gather, Pick, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.cpu.vectors import needs_a_gather
 from opgen.passes.strides import is_scattered
-from opgen.runtime.python.math.nodes import Index
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Const, Index
 from opgen.targets.target import Target
 
-_MOST_VECTORS = 4
+_MOST_VECTORS = _MOST_PARTS = 4
 # The instructions of one step, past which more vectors hide no more latency.
 _LONG_STEP, _VERY_LONG_STEP = 60, 150
 _SPARE_REGISTERS = 4
+
+
+def write_out_picks(version: Version, target: Target) -> Version:
+    """A loop over the parts of a `stack` becomes a store for each, so that what the parts share is computed once."""
+
+    def written_out(nest: Nest) -> list[Statement]:
+        loop, count = nest[-1], version.space.fixed_size(nest[-1].axis)
+        if not count or count > _MOST_PARTS or loop.vectors or loop.carries or len(loop.body) != 1:
+            return [loop]
+        inner, index = loop.body[0], Index(loop.axis)
+        if not isinstance(inner, Loop) or inner.carries or not all(isinstance(each, Store) for each in inner.body):
+            return [loop]
+        values = walk(roots_of(inner.body))
+        is_picking = any(isinstance(value, Pick) and value.position is index for value in values)
+        if not is_picking or loop.axis in inner.end.axes or any(_needs_the_loop(value, loop.axis) for value in values):
+            return [loop]
+        parts = (rewrite(inner.body, unchanged, version.labels, {index: Const(at)}) for at in range(count))
+        return [with_body(inner, (store for part in parts for store in part))]
+
+    return version.with_body(map_loops(version.body, written_out))
+
+
+def _needs_the_loop(value: Value, axis: str) -> bool:
+    """A gather finds its place in a buffer by the indices of loops."""
+    return isinstance(value, Gather) and isinstance(value.place.memory, Buffer) and axis in value.place.axes
 
 
 def widen_steps(version: Version, target: Target) -> Version:
