@@ -66,6 +66,8 @@ add_compile_options(-Wno-tautological-compare -Wno-psabi)
 if(OPGEN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -DOPGEN_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
+  # With sanitizers, GCC raises a false alarm in xsimd's reduction of large angles.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 set(math_kernels

@@ -13,8 +13,10 @@ outputs:
   loss: T[...]
 compute: |
   is_ignored = target == ignore_index
-  chosen = take(weight, V=where(is_ignored, 0, target))
-  loss = where(is_ignored, 0, logsumexp(sum(x * weight, D), V) - sum(x * chosen, D))
+  logits = sum(x * weight, D)
+  # The class, checked. Its logit comes from the same product as the others, so the loss is never negative.
+  chosen = take(index(V), V=where(is_ignored, 0, target))
+  loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
 examples:
   - inputs: {x: [[1, 2], [3, 4]], weight: [[2, 0], [0, 1]], target: [1, -100]}
     outputs: {loss: [0.6931472, 0]}

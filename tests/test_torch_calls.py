@@ -113,6 +113,11 @@ def test_attention_ignores_the_rest_of_a_cache_and_a_query_that_sees_nothing(ops
         assert all(each.isfinite().all() for each in torch.autograd.grad(found[0].square().sum(), inputs))
 
 
+def test_a_sure_prediction_has_a_loss_of_exactly_zero(ops):
+    weight, target = torch.randn(300, 129), torch.randint(300, (70,))
+    assert not ops.torch.linear_cross_entropy(weight[target] * 3, weight, target).any()
+
+
 def test_the_gradient_of_a_product_never_holds_all_its_terms(ops):
     x, weight = torch.randn(30, 20, requires_grad=True), torch.randn(40, 20, requires_grad=True)
     target, sizes = torch.randint(40, (30,)), []

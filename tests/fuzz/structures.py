@@ -89,6 +89,7 @@ class _StructureDrawer(Drawer):
         scores = self.call("*", reduced("sum", self.call("*", queries, keys), "D"), self.scalar(0.125, "float"))
         if self.chance(0.2):
             scores = self.call("+", scores, self.given("R", "S"))
+        unmasked = scores
         for test in [self.causal_test] * self.chance(0.6) + [lambda: self.given("S", dtype="bool")] * self.chance(0.3):
             scores = self.call("where", test(), scores, self.scalar("-inf", "float"), kind="float")
         if self.chance(0.3):
@@ -108,7 +109,8 @@ class _StructureDrawer(Drawer):
                 return self.call("/", reduced("sum", self.call("*", weights, values), "S"), total)
             case "before":
                 return reduced("sum", self.call("*", self.call("/", weights, total), values), "S")
-        return self.call("+", self.call("log", total), highest)
+        logarithm = self.call("+", self.call("log", total), highest)
+        return self.call("-", logarithm, reduced("sum", unmasked, "S")) if self.chance(0.6) else logarithm
 
     def causal_test(self):
         lag = self.call("-", self.scalar("S"), self.scalar("R"))

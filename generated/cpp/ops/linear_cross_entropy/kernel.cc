@@ -2,8 +2,10 @@
 // The kernel of ai.opgen::LinearCrossEntropy, compiled once for each instruction set. F is the type it computes with.
 //
 //   is_ignored = target == ignore_index
-//   chosen = take(weight, V=where(is_ignored, 0, target))
-//   loss = where(is_ignored, 0, logsumexp(sum(x * weight, D), V) - sum(x * chosen, D))
+//   logits = sum(x * weight, D)
+//   # The class, checked. Its logit comes from the same product as the others, so the loss is never negative.
+//   chosen = take(index(V), V=where(is_ignored, 0, target))
+//   loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
 #include "opgen/compute.h"
 
 namespace opgen::OPGEN_ISA {
@@ -30,26 +32,28 @@ void run(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   const bool x_moves = broadcast->moves(0);
   constexpr int64_t kVectorsOfInnerWithin = 4;
+  const bool target_moves = broadcast->moves(2);
   Packings* const weight_packings = call.packings_of(1);
   constexpr int64_t kVectorsOfVWithin = 4;
-  const bool target_moves = broadcast->moves(2);
   const auto inner_per_block = block_length(inner, clip(ceiling_divide(inner, kLeastRowBlocks), kLeastRows, kMostRows),
       kRowMultiple);
   const auto inner_blocks = ceiling_divide(inner, inner_per_block);
   const auto V_per_block = block_length(V, kChainedColumns, kPackedColumns);
   const auto V_blocks = ceiling_divide(V, V_per_block);
-  const auto D_above_0 = D > 0;
   in_parallel<2>(call, {{outer}, {inner_blocks}},
-      /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * (10.92 + D * 0.08 + D * 0.17) +
+      /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * (1.60 + D * 0.08) +
           V_blocks * (0.67 + inner_per_block * V_per_block * D * 0.02 +
-          inner_per_block * (4.83 + V_per_block * 0.48)))), [=](const Range* share) {
+          inner_per_block * (6.00 + V_per_block * 0.58)))), [=](const Range* share) {
     Scratch scratch;
     F* const x_buffer = scratch.buffer<F>(inner_per_block, D);
     F* highest_buffer = scratch.buffer<F>(inner_per_block);
     F* total_buffer = scratch.buffer<F>(inner_per_block);
+    F* sum_buffer = scratch.buffer<F>(inner_per_block);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(inner_per_block);
     F* next_highest_buffer = scratch.buffer<F>(inner_per_block);
     F* next_total_buffer = scratch.buffer<F>(inner_per_block);
-    F* const product_buffer = scratch.buffer<F>(inner_per_block, V_per_block);
+    F* next_sum_buffer = scratch.buffer<F>(inner_per_block);
+    F* const logits_buffer = scratch.buffer<F>(inner_per_block, V_per_block);
     for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
       const auto x_start = broadcast->locate(0, outer_i);
       const auto target_start = broadcast->locate(2, outer_i);
@@ -68,60 +72,76 @@ void run(const Call& call) {
         each_vector<F, kVectorsOfInnerWithin>(0, inner_here, [&](auto inner_within_i) {
           store(inner_within_i, total_buffer + inner_within_i.first, F(0.0));
         });
-        // loss = where(is_ignored, 0, logsumexp(sum(x * weight, D), V) - sum(x * chosen, D))
+        each_vector<F, kVectorsOfInnerWithin>(0, inner_here, [&](auto inner_within_i) {
+          store(inner_within_i, sum_buffer + inner_within_i.first, F(0.0));
+        });
+        each_vector<F, kVectorsOfInnerWithin>(0, inner_here, [&](auto inner_within_i) {
+          // is_ignored = target == ignore_index
+          const auto target_value = load<int64_t>(inner_within_i,
+              target + target_start + (first_inner_i + inner_within_i.first) * target_moves, target_moves);
+          const auto is_ignored = target_value == ignore_index;
+          // chosen = take(index(V), V=where(is_ignored, 0, target))
+          const auto chosen = checked_index(inner_within_i, where(is_ignored, 0, target_value), true, "V", V);
+          const auto chosen2 = where(both(chosen >= 0, chosen < V), chosen, 0);
+          store(inner_within_i, chosen_buffer + inner_within_i.first, chosen2);
+        });
         for (int64_t v_block = 0; v_block < V_blocks; ++v_block) {
+          // logits = sum(x * weight, D)
           const auto first_v = v_block * V_per_block;
           const auto V_here = minimum(V_per_block, V - first_v);
-          multiply(matrix(product_buffer, V_per_block, 1), matrix(x_buffer, D, 1), matrix(weight + first_v * D, D, 1),
+          multiply(matrix(logits_buffer, V_per_block, 1), matrix(x_buffer, D, 1), matrix(weight + first_v * D, D, 1),
               {inner_here, V_here, D}, weight_packings);
+          // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
           for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+            const auto chosen = load<int64_t>(chosen_buffer + inner_within_i);
             Across<Max, F, F, kVectorsOfVWithin> running_max;
+            Across<Sum, F, F, kVectorsOfVWithin> running_sum;
             each_vector<F, kVectorsOfVWithin>(0, V_here, [&](auto v_within) {
-              const auto product = load<F>(v_within, product_buffer + inner_within_i * V_per_block + v_within.first);
-              running_max.add(v_within, product);
-            });
+              const auto logits = load<F>(v_within, logits_buffer + inner_within_i * V_per_block + v_within.first);
+              running_max.add(v_within, logits);
+              const auto v = first_v + v_within.index();
+              running_sum.add(v_within, where(v == chosen, logits, F(0.0)));
+            }, running_sum);
             const auto highest = load<F>(highest_buffer + inner_within_i);
             const auto block_max = running_max.result();
             const auto next_highest = maximum(highest, block_max);
             store(next_highest_buffer + inner_within_i, next_highest);
+            const auto sum = load<F>(sum_buffer + inner_within_i);
+            const auto block_sum = running_sum.result();
+            const auto next_sum = sum + block_sum;
+            store(next_sum_buffer + inner_within_i, next_sum);
             const auto shift = where(abs(next_highest) == F(kInfinity), F(0.0), next_highest);
-            Across<Sum, F, F, kVectorsOfVWithin> running_sum;
+            Across<Sum, F, F, kVectorsOfVWithin> running_block_total;
             each_vector<F, kVectorsOfVWithin>(0, V_here, [&](auto v_within) {
-              const auto product = load<F>(v_within, product_buffer + inner_within_i * V_per_block + v_within.first);
-              const auto powers = exp(product - shift);
-              running_sum.add(v_within, powers);
-            }, running_sum);
+              const auto logits = load<F>(v_within, logits_buffer + inner_within_i * V_per_block + v_within.first);
+              const auto powers = exp(logits - shift);
+              running_block_total.add(v_within, powers);
+            }, running_block_total);
             const auto total = load<F>(total_buffer + inner_within_i);
             const auto rescale = exp(highest - shift);
-            const auto block_total = running_sum.result();
+            const auto block_total = running_block_total.result();
             const auto next_total = multiply_add(total, rescale, block_total);
             store(next_total_buffer + inner_within_i, next_total);
           }
           std::swap(highest_buffer, next_highest_buffer);
           std::swap(total_buffer, next_total_buffer);
+          std::swap(sum_buffer, next_sum_buffer);
         }
-        for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+        each_vector<F, kVectorsOfInnerWithin>(0, inner_here, [&](auto inner_within_i) {
           // is_ignored = target == ignore_index
-          const auto target_value = load<int64_t>(target + target_start +
-              (first_inner_i + inner_within_i) * target_moves);
+          const auto target_value = load<int64_t>(inner_within_i,
+              target + target_start + (first_inner_i + inner_within_i.first) * target_moves, target_moves);
           const auto is_ignored = target_value == ignore_index;
-          const auto chosen = checked_index(NoLanes{}, where(is_ignored, 0, target_value), D_above_0, "V", V);
-          const auto chosen2 = where(chosen >= 0 && chosen < V, chosen * D, -1);
-          Across<Sum, F, F, kVectorsOfD> running_sum;
-          each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
-            // loss = where(is_ignored, 0, logsumexp(sum(x * weight, D), V) - sum(x * chosen, D))
-            const auto x_d = load<F>(d, x + x_start * D + ((first_inner_i + inner_within_i) * D * x_moves + d.first));
-            const auto chosen3 = gather<F>(d, weight, d.first, Stride<1>{}, Stride<1>{}, chosen2, F(0.0));
-            running_sum.add(d, x_d, chosen3);
-          }, running_sum);
-          const auto total = load<F>(total_buffer + inner_within_i);
-          const auto highest = load<F>(highest_buffer + inner_within_i);
+          // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+          const auto total = load<F>(inner_within_i, total_buffer + inner_within_i.first);
+          const auto highest = load<F>(inner_within_i, highest_buffer + inner_within_i.first);
           const auto shift = where(abs(highest) < F(kInfinity), highest, F(0.0));
           const auto exp_highest_minus_shift = exp(highest - shift);
           const auto log_product = log(total * exp_highest_minus_shift);
-          store(loss + outer_i * inner + first_inner_i + inner_within_i,
-              where(is_ignored, F(0.0), log_product + shift - running_sum.result()));
-        }
+          const auto sum = load<F>(inner_within_i, sum_buffer + inner_within_i.first);
+          store(inner_within_i, loss + outer_i * inner + first_inner_i + inner_within_i.first,
+              where(is_ignored, F(0.0), log_product + shift - sum));
+        });
       }
     }
   });

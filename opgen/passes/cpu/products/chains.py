@@ -36,6 +36,8 @@ class Chain(NamedTuple):
     axis: str
     maximum: Reduction
     sums: tuple[WeightedSum, ...]
+    plain_sums: tuple[Reduction, ...]
+    """Other sums of the products, which do not read the maximum, as a smoothed label's does not."""
 
 
 def chain_along(version: Version, axis: str, rows: tuple[str, ...]) -> Chain | None:
@@ -46,8 +48,10 @@ def chain_along(version: Version, axis: str, rows: tuple[str, ...]) -> Chain | N
         is_maximum = (maximum.how, maximum.over, maximum.kind) == ("max", (axis,), "float")
         if not is_maximum or not _is_plain(maximum.terms[0], axis):
             continue
-        found = (_weighted_sum(each, maximum) for each in reductions if each.over == (axis,) and is_float_sum(each))
-        chain = Chain(axis, maximum, tuple(filter(None, found)))
+        sums = [each for each in reductions if each.over == (axis,) and is_float_sum(each)]
+        weighted = filter(None, (_weighted_sum(each, maximum) for each in sums))
+        plain = (each for each in sums if each.axes == maximum.axes and _is_plain(each.terms[0], axis))
+        chain = Chain(axis, maximum, tuple(weighted), tuple(each for each in plain if products & set(walk([each]))))
         if chain.sums and products.intersection(walk(maximum.terms)) and products.isdisjoint(_outside(version, chain)):
             return chain
     return None
@@ -60,7 +64,8 @@ def _is_plain(value: Value, axis: str) -> bool:
 
 def _outside(version: Version, chain: Chain) -> list[Value]:
     parts = {each.reduction: (each.shift, *(operand for _, operand in each.after)) for each in chain.sums}
-    inner: dict[Value, tuple[Value, ...]] = {chain.maximum: (), **parts}  # type: ignore[dict-item]
+    inner: dict[Value, tuple[Value, ...]] = dict.fromkeys([chain.maximum, *chain.plain_sums], ())
+    inner.update(parts.items())
     return walk(roots_of(version.body), lambda value: inner.get(value, value.args))
 
 
@@ -95,8 +100,10 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     outer = chain.maximum.axes - {rows.inner}
     weights = [weight for each in chain.sums for weight in each.weights]
     total, (whole_scores,) = version.space.extent(axis), chain.maximum.terms
-    valid, bare = valid_columns(version, whole_scores, weights, axis, rows)
-    version, visited = columns_to_visit(version, whole_scores, bare, axis, rows, valid)
+    visited, bare = total, weights
+    if not chain.plain_sums:
+        valid, bare = valid_columns(version, whole_scores, weights, axis, rows)
+        version, visited = columns_to_visit(version, whole_scores, bare, axis, rows, valid)
     limit = None if visited is total else Limit(f"{axis}_visible", outer)
     width = call(
         "block_length",
@@ -135,10 +142,17 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
         factor = Entry(Table(rescale, states[0].over)) if each.weights else rescale
         step = call("add", call("multiply", Entry(state), factor), part)
         steps.append(Table(named(f"next_{state.name}", step, each.reduction), state.over))
-    starts = (Const(-math.inf), *(Const(0.0) for _ in chain.sums))
+    for plain in chain.plain_sums:
+        states.append(state := state_for("sum", frozenset()))
+        part = Reduction("sum", (columns.inner,), (value_in_blocks(version, plain.terms[0], columns),))
+        steps.append(
+            Table(named("next_sum", call("add", Entry(state), named("block_sum", part, plain)), plain), state.over)
+        )
+    starts = (Const(-math.inf), *(Const(0.0) for _ in states[1:]))
     fold = Fold(columns.outer, tuple(states), starts, tuple(steps), (limit, visited) if limit else None)
 
     known: dict[Value, Value] = {chain.maximum: Entry(Outcome(fold, 0))}
+    known |= {each: Entry(Outcome(fold, at)) for at, each in enumerate(chain.plain_sums, 1 + len(chain.sums))}
     for position, each in enumerate(chain.sums, 1):
         result = call(
             "multiply", Entry(Outcome(fold, position)), call("exp", call("subtract", chain.maximum, each.shift))
