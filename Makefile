@@ -7,7 +7,7 @@ TORCH_FLOOR ?= $(shell sed -n 's/^torch = ."torch>=\([0-9.]*\)".*/\1/p' pyprojec
 FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
-.PHONY: names opcheck torch-floor bench bench-tool
+.PHONY: sanitize-slice names opcheck torch-floor bench bench-tool
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -34,6 +34,9 @@ fuzz-slice: .venv/dev
 
 sanitize: .venv/dev
 	$(CHECK) -m host.sanitize
+
+sanitize-slice: .venv/dev
+	$(CHECK) -m host.sanitize --slice
 
 install-check: .venv/dev
 	$(CHECK) tests/check_install.py

@@ -277,11 +277,13 @@ def farthest_point_sampling(points, samples):
 def grouped_attention(q, k, v, mask, lengths, causal, scale):
     y = np.zeros((*q.shape[:3], v.shape[3]))
     for row, head, query in np.ndindex(q.shape[:3]):
-        count = min(lengths[row], k.shape[2]) - (q.shape[2] - 1 - query if causal else 0)
-        seen = np.flatnonzero(mask[row, 0, query, : max(count, 0)] != -np.inf)
-        keys, values = (each[row, head * k.shape[1] // q.shape[1], seen] for each in (k, v))
-        scores = keys @ q[row, head, query] * (scale or max(q.shape[3], 1) ** -0.5) + mask[row, 0, query, seen]
-        y[row, head, query] = np.exp(scores - np.logaddexp.reduce(scores)) @ values
+        keys, values = (each[row, head * k.shape[1] // q.shape[1], : max(lengths[row], 0)] for each in (k, v))
+        scores = keys @ q[row, head, query] * (scale or max(q.shape[3], 1) ** -0.5) + mask[row, 0, query, : len(keys)]
+        if causal:
+            scores[max(len(keys) - (q.shape[2] - 1 - query), 0) :] = -np.inf
+        is_blind = (scores == -np.inf).all()
+        weights = np.zeros(len(keys)) if is_blind else np.exp(scores - np.logaddexp.reduce(scores))
+        y[row, head, query] = (weights[:, None] * values).sum(0)
     return y
 
 

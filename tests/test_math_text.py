@@ -25,7 +25,7 @@ def test_fuzzed_math_reads_back_to_the_same_graph(first):
 def test_the_catalogue_reads_back_to_the_same_graph():
     for op in analyse(SPECS).project.ops:
         if op.form == "compute":
-            spec = yaml.safe_load((SPECS / op.path).read_text())
+            [spec] = (each for each in yaml.safe_load_all((SPECS / op.path).read_text()) if each["name"] == op.name)
             kept = {key: spec[key] for key in spec if key not in ("reference", "examples")}
             check_round_trip(yaml.safe_dump({"domain": "test", **kept}, sort_keys=False))
 

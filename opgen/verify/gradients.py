@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from opgen.verify.compare import epsilon
 from opgen.verify.subject import Case, Subject
 
 _RANDOM_ELEMENTS = 2
-_NUDGES, _NUDGE_ROUNDINGS = 4, 8
+_NUDGES, _NUDGE_ROUNDINGS = 12, 8
 
 
 class _SmoothForm(NumpyForm):
@@ -135,24 +134,23 @@ class GradientCheck:
         tolerance = slope.doubt + (4 * _coarsest(self._subject, self._case) + working**0.5 + 1e-6) * scale
         if abs(got - slope.value) <= tolerance:
             return None
-        nearby = filter(None, (each.slope(position, element) for each in self._nudged))
-        if any(abs(got - slope.value) <= tolerance + 2 * abs(each.value - slope.value) for each in nearby):
+        if abs(got - slope.value) <= tolerance + 2 * self._sensitivity(position, element, got):
             return None
         index = [int(each) for each in np.unravel_index(element, gradient.shape)]
         name = self._subject.op.input_at(position).name
         return f"that of {name}{index} is {got:.6g}, but {slope.value:.6g} is expected"
 
-    @functools.cached_property
-    def _nudged(self) -> list[_Differences]:
-        """At points that the kernel's own rounding could have reached."""
-        if self._subject.op.form != "compute":
-            return []
-        nudge = _NUDGE_ROUNDINGS * epsilon(self._subject.signature(self._case).float_type)
+    def _sensitivity(self, position: int, element: int, got: float) -> float:
+        """How far the gradient strays when the inputs move by a few roundings, as it does where its terms cancel."""
+        subject, case = self._subject, self._case
+        nudge = _NUDGE_ROUNDINGS * epsilon(subject.signature(case).float_type)
 
         def nudged(array: Any) -> Any:
             if not _is_float(array):
                 return array
-            return np.asarray(array.astype(np.float64) * (1 + nudge * self._rng.choice([-1, 1], array.shape)))
+            factors = 1 + nudge * self._rng.uniform(-1, 1, array.shape)
+            return np.asarray(array.astype(np.float64) * factors).astype(array.dtype)
 
-        cases = (replace(self._case, inputs=list(map(nudged, self._case.inputs))) for _ in range(_NUDGES))
-        return [_Differences(self._subject, case, self._upstream) for case in cases]
+        cases = (replace(case, inputs=list(map(nudged, case.inputs))) for _ in range(_NUDGES))
+        nearby = (subject.torch_gradients(each, [position], self._upstream)[0] for each in cases)
+        return max(abs(float(each.flat[element]) - got) for each in nearby)

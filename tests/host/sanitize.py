@@ -22,9 +22,13 @@ _ENVIRONMENT = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--highest-isa", choices=ISAS, default="avx2")
-    highest = parser.parse_args().highest_isa
+    parser.add_argument("--slice", action="store_true", help="only that set, and fewer calls through ONNX Runtime")
+    arguments = parser.parse_args()
+    highest = arguments.highest_isa
+    isas = [highest] if arguments.slice else ISAS[: ISAS.index(highest) + 1]
     options = {
         "OPGEN_SANITIZE": "ON",
+        "OPGEN_LOWEST_ISA": isas[0],
         "OPGEN_HIGHEST_ISA": highest,
         "CMAKE_BUILD_TYPE": "Sanitize",
         # Guarding the scope of every inlined temporary makes a math kernel several times slower to compile.
@@ -37,11 +41,12 @@ def main():
     suites = {SPECS: catalogue_trials(with_hostile=True), BODIES: body_trials(), STRUCTURES: structure_trials()}
     for specs, trials in suites.items():
         library = import_package(cached_package(specs, options=options).folder).library_path()
-        for isa in ISAS[: ISAS.index(highest) + 1]:
+        for isa in isas:
             environment = {**_ENVIRONMENT, "OPGEN_ISA": isa}
             passed.append(run_trials(f"{specs.name}, C interface", [host, library], trials, env=environment))
         # ONNX Runtime allocates with `new`, which under AddressSanitizer aborts where it would throw.
         modest = [trial for trial in trials if not trial.is_too_large]
+        modest = modest[::7] if arguments.slice and specs is SPECS else modest
         passed.append(run_trials(f"{specs.name}, ONNX Runtime", [host, library, runtime], modest, env=environment))
     return all(passed)
 

@@ -73,6 +73,13 @@ def _function(
     return Primitive(name, rule, cost, name, other.get("numpy", eager), other.get("torch", eager), onnx, (partial,))
 
 
+def _of_a_base(name: str, cost: int, onnx: Spelling, partial: Spelling) -> Primitive:
+    """With AVX-512, NumPy's float32 is not exact on the powers of the base."""
+    return _function(
+        name, cost, onnx, partial, numpy=lambda np, extra, a: getattr(np, name)(a, dtype=np.float64).astype(a.dtype)
+    )
+
+
 def _inverse(name: str, cost: int, onnx: Spelling, partial: Spelling) -> Primitive:
     """NumPy before 2.0 knows `asin` only as `arcsin`."""
     return _function(name, cost, onnx, partial, numpy=lambda np, extra, a: getattr(np, f"arc{name[1:]}")(a))
@@ -315,18 +322,11 @@ _ROWS = [
     ),
     _function("exp", 14, lambda g, a: g.Exp(a), lambda torch, extra, a, y: y),
     _function("expm1", 30, lambda g, a: g.expm1(a), lambda torch, extra, a, y: y + 1),
-    _function(
-        "exp2",
-        14,
-        lambda g, a: g.Pow(2, a),
-        lambda torch, extra, a, y: math.log(2) * y,
-        # With AVX-512, NumPy's float32 misses 2 ** 127.
-        numpy=lambda np, extra, a: np.exp2(a, dtype=np.float64).astype(a.dtype),
-    ),
+    _of_a_base("exp2", 14, lambda g, a: g.Pow(2, a), lambda torch, extra, a, y: math.log(2) * y),
     _function("log", 24, lambda g, a: g.Log(a), lambda torch, extra, a, y: 1 / a),
     _function("log1p", 34, lambda g, a: g.log1p(a), lambda torch, extra, a, y: 1 / (1 + a)),
-    _function("log2", 24, lambda g, a: g.logarithm(a, 2), lambda torch, extra, a, y: math.log2(math.e) / a),
-    _function("log10", 26, lambda g, a: g.logarithm(a, 10), lambda torch, extra, a, y: math.log10(math.e) / a),
+    _of_a_base("log2", 24, lambda g, a: g.logarithm(a, 2), lambda torch, extra, a, y: math.log2(math.e) / a),
+    _of_a_base("log10", 26, lambda g, a: g.logarithm(a, 10), lambda torch, extra, a, y: math.log10(math.e) / a),
     _function("sin", 18, lambda g, a: g.Sin(a), lambda torch, extra, a, y: torch.cos(a)),
     _function("cos", 18, lambda g, a: g.Cos(a), lambda torch, extra, a, y: -torch.sin(a)),
     _function("tan", 28, lambda g, a: g.tan(a), lambda torch, extra, a, y: 1 + y * y),
