@@ -104,6 +104,7 @@ def main():
     if arguments.k is not None:
         others = [*cases.AWKWARD, *spellings.SPELLINGS] if arguments.k else []
         chosen = [case for case in MAIN + others if re.search(arguments.k, case.title)]
+        chosen = [case for case in chosen if any(map(case.has_peer, arguments.peers))]
         print(sections.peer_table(sections.against_peers(packages, chosen, arguments.peers), arguments.peers))
         return
 
