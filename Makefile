@@ -11,7 +11,7 @@ FLOOR_VENV ?= .venv/torch-floor
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
-	$(BIN)/opgen build
+	$(BIN)/opgen build --isa native
 	$(BIN)/python docs/examples/demo.py
 
 test: .venv/dev
