@@ -16,7 +16,7 @@ _ROUNDINGS = {"compute": 32, "cpp": 256}
 # Test data is of order 1, and a sum of such values is only this accurate however small it comes out.
 _LEAST_SCALE = 0.25
 _EXAMPLE_PRECISION = 1e-4
-_NUDGES, _NUDGE_ROUNDINGS = 12, 8
+NUDGES, NUDGE_ROUNDINGS = 12, 8
 
 
 def epsilon(dtype: str) -> float:
@@ -111,7 +111,7 @@ class Judge:
 
         try:
             exact = results(0)
-            tries = [results(_NUDGE_ROUNDINGS * self._working) for _ in range(_NUDGES)]
+            tries = [results(NUDGE_ROUNDINGS * self._working) for _ in range(NUDGES)]
         except ValueError:
             return [0] * len(self.subject.op.outputs)
         changes = ([np.abs(each[position] - centre) for each in tries] for position, centre in enumerate(exact))

@@ -12,11 +12,10 @@ from opgen.runtime.python.math.numpy_form import NumpyForm
 from opgen.runtime.python.math.primitives import Primitive
 from opgen.runtime.python.model.dtypes import kind_of
 from opgen.runtime.python.shapes.sizes import Sizes
-from opgen.verify.compare import epsilon
+from opgen.verify.compare import NUDGE_ROUNDINGS, NUDGES, epsilon
 from opgen.verify.subject import Case, Subject
 
 _RANDOM_ELEMENTS = 2
-_NUDGES, _NUDGE_ROUNDINGS = 12, 8
 
 
 class _SmoothForm(NumpyForm):
@@ -143,7 +142,7 @@ class GradientCheck:
     def _sensitivity(self, position: int, element: int, got: float) -> float:
         """How far the gradient strays when the inputs move by a few roundings, as it does where its terms cancel."""
         subject, case = self._subject, self._case
-        nudge = _NUDGE_ROUNDINGS * epsilon(subject.signature(case).float_type)
+        nudge = NUDGE_ROUNDINGS * epsilon(subject.signature(case).float_type)
 
         def nudged(array: Any) -> Any:
             if not _is_float(array):
@@ -151,6 +150,6 @@ class GradientCheck:
             factors = 1 + nudge * self._rng.uniform(-1, 1, array.shape)
             return np.asarray(array.astype(np.float64) * factors).astype(array.dtype)
 
-        cases = (replace(case, inputs=list(map(nudged, case.inputs))) for _ in range(_NUDGES))
+        cases = (replace(case, inputs=list(map(nudged, case.inputs))) for _ in range(NUDGES))
         nearby = (subject.torch_gradients(each, [position], self._upstream)[0] for each in cases)
         return max(abs(float(each.flat[element]) - got) for each in nearby)

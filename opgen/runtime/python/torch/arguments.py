@@ -25,6 +25,10 @@ _SCHEMA_TYPES = {"bool": "int", "string": "str", "ints": "int[]", "floats": "flo
 _LISTS = (list, tuple)
 
 
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def schema(op: Op) -> str:
     """Every attribute is optional: None stands for its default, and the op itself names one that is missing."""
     arguments = []

@@ -15,9 +15,9 @@ from ..onnx.nodes import dtype_of, make_attribute
 from ..shapes.sizes import Symbol
 from . import private as torch_private
 from . import replacing as torch_replacing
-from .arguments import attribute_values, by_name, flat_inputs, without_trailing_gaps
+from .arguments import attribute_values, by_name, dtype_name, flat_inputs, without_trailing_gaps
 from .errors import OpError, as_op_error
-from .ops import TorchOp, dtype_name
+from .ops import TorchOp
 from .replacing import TensorType
 
 

@@ -20,7 +20,7 @@ from . import form as torch_form
 from . import gradients as torch_gradients
 from . import memory as torch_memory
 from . import private as torch_private
-from .arguments import attribute_values, check_attribute_memory, explain, flat_inputs, schema
+from .arguments import attribute_values, check_attribute_memory, dtype_name, explain, flat_inputs, schema
 from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .named_backward import NamedBackward
@@ -29,10 +29,6 @@ from .transforms import differentiable
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU", "AutocastMPS")
 _MOST_KERNELS = 256
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 class _PlaceholderSizes(Sizes):

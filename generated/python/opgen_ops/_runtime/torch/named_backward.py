@@ -10,7 +10,7 @@ import torch
 from ..model.op import Op
 from ..model.tensors import Tensor
 from ..shapes.rule import ShapeRule
-from .arguments import attribute_arguments, attribute_values, flat_inputs
+from .arguments import attribute_arguments, attribute_values, dtype_name, flat_inputs
 from .errors import OpError, as_op_error
 from .form import TorchSizes
 
@@ -61,7 +61,7 @@ class NamedBackward:
             return None
         with as_op_error():
             rule = ShapeRule(op, [each and each[0] for each in ctx.layouts], ctx.attributes, TorchSizes())
-        signature = op.signature_for(each and str(each[1]).removeprefix("torch.") for each in ctx.layouts)
+        signature = op.signature_for(each and dtype_name(each[1]) for each in ctx.layouts)
         shape = rule.shape_of(own)
         assert shape is not None and not isinstance(own.default, str)
         return torch.full(shape, own.default, dtype=getattr(torch, signature.dtype(own)), device=ctx.device)

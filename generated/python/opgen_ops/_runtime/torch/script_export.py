@@ -12,9 +12,9 @@ from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Symbol
 from . import private as torch_private
 from . import replacing as torch_replacing
-from .arguments import attribute_values, flat_inputs, without_trailing_gaps
+from .arguments import attribute_values, dtype_name, flat_inputs, without_trailing_gaps
 from .errors import OpError, as_op_error
-from .ops import TorchOp, dtype_name
+from .ops import TorchOp
 from .replacing import TensorType
 
 _SETTERS = {
