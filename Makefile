@@ -7,15 +7,19 @@ TORCH_FLOOR ?= $(shell sed -n 's/^torch = ."torch>=\([0-9.]*\)".*/\1/p' pyprojec
 FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
-.PHONY: sanitize-slice names opcheck torch-floor bench bench-tool
+.PHONY: test-catalogue fuzz-fuse fuzz-fuse-slice bench-models sanitize-slice names opcheck torch-floor bench bench-tool
+.PHONY: cross cross-slice bench-compilers
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
-	$(BIN)/opgen build --isa native
+	$(BIN)/opgen build --isa native --no-backward
 	$(BIN)/python docs/examples/demo.py
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-catalogue: .venv/dev
+	$(BIN)/opgen test specs/
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -28,9 +32,17 @@ generate: .venv/core
 
 fuzz: .venv/dev
 	$(CHECK) -m fuzz --count 1000
+	$(CHECK) -m fuzz --count 500 --gradients
 
 fuzz-slice: .venv/dev
 	$(CHECK) -m fuzz --count 40
+	$(CHECK) -m fuzz --count 12 --seed 300 --gradients
+
+fuzz-fuse: .venv/dev
+	$(CHECK) -m fusing --node-tests 1 --graphs 1000
+
+fuzz-fuse-slice: .venv/dev
+	$(CHECK) -m fusing --node-tests 40 --graphs 20
 
 sanitize: .venv/dev
 	$(CHECK) -m host.sanitize
@@ -50,6 +62,13 @@ compat-ends: .venv/dev
 platforms: .venv/dev
 	$(CHECK) -m host.platforms
 
+cross: .venv/dev
+	.ci/install-debian wine wine64 qemu-user libstdc++6-arm64-cross
+	$(CHECK) -m host.cross
+
+cross-slice: .venv/dev
+	$(CHECK) -m host.cross --slice --only windows-x86_64
+
 names: .venv/dev
 	$(CHECK) -m host.names
 
@@ -67,6 +86,12 @@ sixteen-lanes: .venv/dev
 bench: .venv/bench
 	$(BIN)/python benchmarks/run.py
 
+bench-models: .venv/bench
+	$(BIN)/python benchmarks/models.py
+
+bench-compilers: .venv/bench
+	$(BIN)/python benchmarks/compilers.py
+
 bench-tool: .venv/bench
 	$(BIN)/python benchmarks/tool_times.py
 	$(BIN)/python benchmarks/torch_call.py
@@ -83,5 +108,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/bench: .venv/dev
-	$(BIN)/python -m pip install --quiet matplotlib onnxruntime-extensions
+	$(BIN)/python -m pip install --quiet matplotlib onnxruntime-extensions openvino
 	touch $@

@@ -28,6 +28,9 @@ class Case:
     is_traceable: bool = True
     """Whether `torch.compile` and the exporter can take `in_torch`, in a time that a user would wait."""
 
+    own_weights: Callable | None = None
+    """Gives the weights by name as opgen takes them, where that is in a dtype that torch lacks."""
+
     def has_peer(self, name):
         return bool(self.built_in) if name == "built_in" else self.is_traceable or name in ("eager", "copy")
 

@@ -61,8 +61,9 @@ class Contenders:
     def opgen(self):
         outputs = [f"output{position}" for position in range(self.case.outputs)]
         node = getattr(self.ops.nodes, self.case.function)(list(self.arrays), outputs, **self.case.attributes)
+        weights = self.case.own_weights(self.weights) if self.case.own_weights else self.weights
         call, results = bound_call(
-            self.ops.session(model_of([node], self.feed, outputs, self.weights), session_options(self.threads)),
+            self.ops.session(model_of([node], self.feed, outputs, weights), session_options(self.threads)),
             self.feed,
         )
         self.moved_bytes = sum(each.nbytes for each in [*self.arrays.values(), *results])

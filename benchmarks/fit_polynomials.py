@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 
-def fit(name, target, weight, low, high, terms):
+def coefficients_for(target, weight, low, high, terms):
+    """Also the largest error."""
     x = (low + high) / 2 + (high - low) / 2 * np.cos(np.linspace(0, np.pi, 4000))
     wanted, scale = target(x), np.abs(weight(x))
     coefficients = []
@@ -23,8 +24,31 @@ def fit(name, target, weight, low, high, terms):
             emphasis *= np.abs(basis @ solution - rest) + 1e-30
             emphasis /= emphasis.sum()
         coefficients.append(float(np.float32(solution[0])))
-    error = np.abs((np.polyval(coefficients[::-1], x) - wanted) * scale).max()
-    print(f"{name}, relative error {error:.2g}:", ", ".join(f"{np.float32(c)!s}f" for c in coefficients))
+    return coefficients, np.abs((np.polyval(coefficients[::-1], x) - wanted) * scale).max()
+
+
+def listed(coefficients):
+    return ", ".join(f"{np.float32(each)!s}f" for each in coefficients)
+
+
+def fit(name, *problem):
+    coefficients, error = coefficients_for(*problem)
+    print(f"{name}, relative error {error:.2g}:", listed(coefficients))
+
+
+def fit_pieces(name, function, per_unit, terms):
+    """Of an odd function. Piece `n` is a polynomial in `x * per_unit - n`, and a row has one power of all."""
+
+    def at(t):
+        return function(t / per_unit)
+
+    first, error = coefficients_for(lambda t: at(t) / t, lambda t: t / at(t), 1e-6, 0.5, terms - 1)
+    others = [
+        coefficients_for(lambda t, n=n: at(n + t), lambda t, n=n: 1 / at(n + t), -0.5, 0.5, terms) for n in range(1, 16)
+    ]
+    print(f"{name}, relative error {max(error, *(each for _, each in others)):.2g}:")
+    for row in zip([0, *first], *(each for each, _ in others), strict=True):
+        print(f"{{{listed(row)}}},")
 
 
 def fit_odd(name, function, high, terms):
@@ -51,6 +75,7 @@ def main():
     fit("sin", lambda s: (np.sin(root(s)) / root(s) - 1) / s, lambda s: s**1.5 / np.sin(root(s)), 1e-6, 2.52, 4)
     fit("exp2m1", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.expm1(r * math.log(2)), -0.5, 0.5, 6)
     fit("erf", lambda a: np.log2(erfc(a)) / a, lambda a: a * math.log(2) * erfc(a) / erf(a), 1e-6, 3.92, 9)
+    fit_pieces("erf in pieces", erf, 3.921875, 6)
     fit("exp2", lambda r: np.expm1(r * math.log(2)) / r, lambda r: r / np.exp2(r), -0.5, 0.5, 6)
     fit_odd("tan", np.tan, 0.79, 6)
     fit_odd("asin", np.arcsin, 0.5, 5)

@@ -1,5 +1,9 @@
 """The cases beyond row-wise ops. Their specs are in `benchmarks/specs`; each peer is the best that its library has."""
 
+import dataclasses
+
+import ml_dtypes
+import numpy as np
 import torch
 import torch.nn.functional as F
 from cases import Case, node
@@ -70,6 +74,15 @@ def quantised_case(bits, function, rows=1):
     return Case(title, function, inputs, in_torch, built_in=built_in, kind="Products", constants=(1, 2))
 
 
+def int4_case():
+    def as_int4(weights):
+        levels = np.stack([weights["input1"] % 16, weights["input1"] // 16], -1).reshape(4096, 128, 32)
+        return {**weights, "input1": (levels.astype(np.int8) - 8).astype(ml_dtypes.int4)}
+
+    title = "A row times an int4 tensor, 4096 x 4096"
+    return dataclasses.replace(quantised_case(4, "linear_of_int4"), title=title, own_weights=as_int4)
+
+
 def nearest_centroid(x, centroids):
     return torch.addmm(centroids.square().sum(1), x, centroids.T, alpha=-2).argmin(1)
 
@@ -105,6 +118,7 @@ PRODUCTS = [
         constants=(1, 2),
     ),
     quantised_case(4, "linear_of_nibbles"),
+    int4_case(),
     quantised_case(8, "linear_of_bytes"),
     Case(
         "Nearest centroid, 4096 x 64 x 512",

@@ -19,6 +19,8 @@ import recurrences
 import sections
 import spellings
 import torch
+import training
+from tables import rewrite
 
 import opgen
 
@@ -84,15 +86,6 @@ def under_avx2(isa):
     ).stdout.strip()
 
 
-def rewrite(path, parts):
-    page = path.read_text()
-    for name, text in parts.items():
-        before, opening, rest = page.partition(f"<!-- {name} -->\n")
-        page = before + opening + text + "\n" + rest[rest.index("<!-- end -->") :]
-        print(text, end="\n\n", flush=True)
-    path.write_text(page)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", help="only the cases whose titles match this regular expression")
@@ -129,6 +122,7 @@ def main():
     shared = [case for case in MAIN if results[case.title]["opgen"] > sections.SHORTEST_SHARED]
     small = [case for case in cases.AWKWARD if ", 1 x" in case.title]
     for name, section in {
+        "training": lambda: f"{training.training_table(packages, training.CASES)}\n\nOn: {parts['machine']}",
         "threads": lambda: sections.two_threads(packages, shared + small[:1]),
         "avx2": lambda: under_avx2(ops.isa()),
         "larger": lambda: sections.ten_times_larger(packages, [*cases.CATALOGUE, *recurrences.GROWING]),

@@ -65,7 +65,8 @@ def time_building(folder):
         include_folder(headers)
     generate, build = [*OPGEN, "generate"], [*OPGEN, "build"]
     measure(folder, generate)
-    report("`opgen build`, cold", *measure(folder, build))
+    report("`opgen build --no-backward`, cold", *measure(folder, [*build, "--no-backward"]))
+    report("`opgen build`, which adds the gradients to that", *measure(folder, build))
     report("`opgen build`, nothing changed", *measure(folder, build))
     spec = folder / "specs/rms_norm.yaml"
     spec.write_text(spec.read_text().replace("rsqrt(", "rsqrt(1e-9 + "))
@@ -82,9 +83,8 @@ def time_trying(folder):
     chosen = ("CausalAttention", "DenseGelu", "DepthwiseConv", "BilinearResize", "RowSoftmax")
     (specs / "ops.yaml").write_text("---\n".join(each for each in documents if each.split()[1] in chosen))
     commands = [*OPGEN, "generate", "five", "-o", "five_tree"], [*OPGEN, "build", "five_tree", "-B", "five_build"]
-    report(
-        "Five float32 ops, cold, with `--isa native`", *measure(folder, commands[0], [*commands[1], "--isa", "native"])
-    )
+    build = [*commands[1], "--isa", "native", "--no-backward"]
+    report("Five float32 ops, cold, with `--isa native --no-backward`", *measure(folder, commands[0], build))
 
 
 def time_loading():

@@ -8,6 +8,8 @@ project(opgen_ops LANGUAGES CXX)
 
 set(OPGEN_ORT_INCLUDE "$ENV{OPGEN_ORT_INCLUDE}" CACHE PATH "The folder with ONNX Runtime 1.20's headers")
 set(OPGEN_XSIMD_INCLUDE "$ENV{OPGEN_XSIMD_INCLUDE}" CACHE PATH "The folder that holds xsimd/xsimd.hpp")
+option(OPGEN_BACKWARD "Also compile the gradients, which only training in torch needs" OFF)
+option(OPGEN_ONLY_BACKWARD "A library of gradients, to be loaded beside one of the ops" OFF)
 option(OPGEN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(OPGEN_EMULATE_AVX512 "For tests: run the avx512 kernels at 16 lanes on any x86 CPU" OFF)
 set(OPGEN_LOWEST_ISA baseline CACHE STRING "The first of baseline, avx2 and avx512 to compile kernels for")
@@ -50,6 +52,14 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fno-cx-limited-range;-fno-single-
 add_link_options(-fno-lto -O2 -fno-fast-math -fno-unsafe-math-optimizations)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(is_x86 ON)
+endif()
+if("${CMAKE_CXX_COMPILER} ${CMAKE_CXX_COMPILER_ARG1}" MATCHES "zig[^/ ]* +c[+][+]")
+  # zig reads such flags in no order, so a later one cannot undo them.
+  string(REGEX REPLACE " -m(s?sse|avx|amx|fma|f16c|bmi|popcnt|lzcnt|movbe|adx|gfni|tbm)[^ ]*" ""
+         CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS}")
+  add_compile_options(-mcpu=baseline -fno-sanitize=undefined $<$<CONFIG:Release>:-fomit-frame-pointer>)
+  set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+elseif(is_x86)
   # -march does not undo a flag such as -mavx2. Every later vector set falls with SSE3.
   add_compile_options(-march=x86-64 -mfpmath=sse -mno-sse3 -mno-gfni)
   add_compile_options(-mno-popcnt -mno-lzcnt -mno-bmi -mno-bmi2 -mno-tbm -mno-movbe -mno-adx)
@@ -103,6 +113,41 @@ set(math_kernels
   cpp/ops/swi_glu/kernel.cc
   cpp/ops/top_k_routing/kernel.cc
 )
+if(OPGEN_BACKWARD)
+  list(APPEND math_kernels
+    cpp/ops/add_layer_norm/backward.cc
+    cpp/ops/add_rms_norm/backward.cc
+    cpp/ops/batched_rotary/backward.cc
+    cpp/ops/block_quantize/backward.cc
+    cpp/ops/box_iou/backward.cc
+    cpp/ops/causal_conv1d/backward.cc
+    cpp/ops/causal_softmax/backward.cc
+    cpp/ops/cross_entropy/backward.cc
+    cpp/ops/deformable_attention/backward.cc
+    cpp/ops/deformable_conv/backward.cc
+    cpp/ops/embedding_bag/backward.cc
+    cpp/ops/gated_delta_rule/backward.cc
+    cpp/ops/gelu/backward.cc
+    cpp/ops/graph_conv/backward.cc
+    cpp/ops/group_norm_silu/backward.cc
+    cpp/ops/grouped_attention/backward.cc
+    cpp/ops/layer_norm2d/backward.cc
+    cpp/ops/linear_cross_entropy/backward.cc
+    cpp/ops/pairwise_distance/backward.cc
+    cpp/ops/rms_norm/backward.cc
+    cpp/ops/roi_align_rotated/backward.cc
+    cpp/ops/rotary/backward.cc
+    cpp/ops/segment_sum_grad/backward.cc
+    cpp/ops/selective_scan/backward.cc
+    cpp/ops/silu_mul/backward.cc
+    cpp/ops/sinkhorn/backward.cc
+    cpp/ops/snake/backward.cc
+    cpp/ops/softmax_grad/backward.cc
+    cpp/ops/swi_glu/backward.cc
+    cpp/ops/top_k_routing/backward.cc
+  )
+  set_source_files_properties(cpp/gradients.cc PROPERTIES COMPILE_DEFINITIONS OPGEN_BACKWARD)
+endif()
 set(body_kernels
   cpp/ops/farthest_point_sampling/kernel.cc
   cpp/ops/nms_rotated/kernel.cc
@@ -119,17 +164,23 @@ set(runtime
   cpp/opgen/host/invoke.cc
   cpp/opgen/host/isa.cc
   cpp/opgen/host/kernel_support.cc
+  cpp/opgen/host/nibbles.cc
   cpp/opgen/host/ort_inference.cc
   cpp/opgen/host/ort_kernel.cc
   cpp/opgen/host/ort_register.cc
   cpp/opgen/host/packings.cc
+  cpp/opgen/host/platform.cc
   cpp/opgen/host/shape_rule.cc
   cpp/opgen/host/sharing.cc
   cpp/opgen/host/sorting.cc
 )
+if(OPGEN_ONLY_BACKWARD)
+  list(FILTER runtime EXCLUDE REGEX "/ort_")
+endif()
 add_library(host OBJECT
   ${runtime}
   cpp/globals.cc
+  cpp/gradients.cc
   cpp/registry.cc
   cpp/ops/add_layer_norm/definition.cc
   cpp/ops/add_rms_norm/definition.cc
@@ -171,6 +222,8 @@ add_library(host OBJECT
 # The runtime never changes, and as one unit it compiles in less than half the time.
 set_target_properties(host PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${runtime} PROPERTIES UNITY_GROUP runtime)
+# The system's headers define macros of every name.
+set_source_files_properties(cpp/opgen/host/platform.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set(objects $<TARGET_OBJECTS:host>)
 
 set(avx2_options -mavx2 -mfma -mf16c -mpopcnt)
@@ -207,6 +260,7 @@ foreach(isa IN LISTS isas)
   if(body_kernels)
     # Hand-written loops rely on the compiler's vectoriser.
     target_compile_options(body_${isa} PRIVATE $<$<CONFIG:Release>:-O3>)
+    target_link_libraries(body_${isa} PRIVATE ${other_libraries})
   endif()
   if(body_kernels AND NOT isa STREQUAL "baseline")
     set(script "${CMAKE_CURRENT_SOURCE_DIR}/cpp/opgen/defer_globals.cmake")
@@ -216,7 +270,7 @@ foreach(isa IN LISTS isas)
     target_compile_definitions(body_${isa} PRIVATE OPGEN_DEFER_GLOBALS)
   endif()
   list(LENGTH math_kernels count)
-  if(count GREATER 2)
+  if(count GREATER 2 OR OPGEN_ONLY_BACKWARD AND count GREATER 0)
     target_precompile_headers(math_${isa} PRIVATE cpp/opgen/compute.h)
   endif()
   if(math_kernels)
@@ -228,6 +282,9 @@ foreach(isa IN LISTS isas)
     if(is_x86 AND isa STREQUAL "baseline")
       # Few CPUs run these, and this saves a third of the time to compile them.
       target_compile_options(math_${isa} PRIVATE $<$<CONFIG:Release>:-O1>)
+    elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+      # Clang's `flatten` goes one call deep, which leaves a loop's body out of line and its sums in memory.
+      target_compile_options(math_${isa} PRIVATE "$<$<CONFIG:Release>:SHELL:-mllvm -inline-threshold=100000>")
     endif()
     # Unoptimised, a math kernel is thousands of inlined calls, each with its own stack slots.
     target_compile_options(math_${isa} PRIVATE $<$<CONFIG:Debug>:-O1 -g1>)
@@ -237,10 +294,18 @@ foreach(isa IN LISTS isas)
   endif()
 endforeach()
 
-add_library(library MODULE ${objects})
-set_target_properties(library PROPERTIES OUTPUT_NAME opgen_ops PREFIX lib SUFFIX .so)
+if(APPLE)
+  add_library(library SHARED ${objects})
+else()
+  add_library(library MODULE ${objects})
+endif()
+set_target_properties(library PROPERTIES OUTPUT_NAME opgen_ops PREFIX lib)
 target_link_options(library PRIVATE -pthread)
-if(NOT APPLE)
+# LDFLAGS come before the objects, where a linker may drop a library as unneeded. So its libraries come again after.
+separate_arguments(in_flags NATIVE_COMMAND "${CMAKE_MODULE_LINKER_FLAGS}")
+list(FILTER in_flags INCLUDE REGEX "^-l.|^/.*[.](a|so[.0-9]*)$")
+target_link_libraries(library PRIVATE ${other_libraries} ${in_flags})
+if(NOT APPLE AND NOT WIN32)
   # ONNX Runtime may use an op after it has closed the library, so the library stays loaded.
   target_link_options(library PRIVATE LINKER:-z,nodelete $<$<NOT:$<BOOL:${OPGEN_SANITIZE}>>:LINKER:-z,defs>)
   # Not through LINKER:, which would cut a path at its commas.

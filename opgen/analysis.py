@@ -70,7 +70,7 @@ def _with_own_dtype_names(op: Op) -> Op:
     if op.form != "compute" or op.body is None or "cast" not in op.body.value:
         return op
     code, words = Code(op.body, "`compute`", limits.EXPRESSION_DEPTH), []
-    parameters = {node.arg for node in ast.walk(code.tree) if isinstance(node, ast.arg)}
+    parameters = {node.arg for node in ast.walk(code.tree) if isinstance(node, ast.arg)} | op.types.keys()
     for node in ast.walk(code.tree):
         match node:
             case ast.Call(func=ast.Name(id="cast"), args=[_, ast.Name() as target]) if dtype := find_dtype(target.id):

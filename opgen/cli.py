@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
@@ -10,12 +11,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opgen.errors import OpgenError, suggest
+from opgen.platforms import PLATFORMS
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) <= 1024:
         raise argparse.ArgumentTypeError(f"expected a number from 1 to 1024, but got `{text}`")
     return int(text)
+
+
+def _tolerance(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number that is 0 or more, but got `{text}`")
 
 
 class _Version(argparse.Action):
@@ -52,6 +61,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help = "compile for all instruction sets, or sooner for this CPU's alone (default: all)"
         to.add_argument("--isa", choices=("all", "native"), default="all", help=help)
 
+    def add_backward(to: argparse.ArgumentParser) -> None:
+        help = "leave out the gradients' kernels, which only training needs; torch's own ops then serve"
+        to.add_argument("--no-backward", dest="backward", action="store_false", help=help)
+
     it = command("init", "start a project, or draft specs for a model's unknown ops")
     it.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path(), help="where (default: here)")
     it.add_argument(
@@ -77,16 +90,19 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     )
     it.add_argument("--debug", action="store_true", help="symbols, no optimisation, and bounds checks in C++ bodies")
     add_isa(it)
+    add_backward(it)
 
     it = command("explain", "show how an op is compiled, and what will be slow", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", required=True, help="the op, or those whose names contain this")
     it.add_argument("--passes", action="store_true", help="also show the text after each pass")
+    it.add_argument("--backward", action="store_true", help="show the op's gradient, and how that is compiled")
 
     it = command("test", "compare each kernel with its examples, its oracle and its other forms", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
     it.add_argument("--seed", type=int, default=0, help="for the random data (default: 0)")
     it.add_argument("--debug", action="store_true", help="test a build that checks the indices in C++ bodies")
     add_isa(it)
+    add_backward(it)
 
     it = command("bench", "time each kernel beside the same math as standard ONNX ops", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
@@ -109,6 +125,39 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     it = command("package", "build a wheel that needs neither opgen nor a compiler", takes_specs=True)
     it.add_argument("-o", "--output", metavar="DIR", type=Path, default=Path("dist"), help="where (default: dist)")
+    it.add_argument(
+        "--platform",
+        choices=PLATFORMS,
+        action="append",
+        default=[],
+        help="build with zig for this platform; may be repeated (default: this machine, with its compiler)",
+    )
+    add_backward(it)
+
+    def model_command(name: str, summary: str, use_of_specs: str) -> argparse.ArgumentParser:
+        added = command(name, summary)
+        added.add_argument("model", metavar="MODEL", type=Path)
+        added.add_argument("--specs", metavar="SPECS", type=Path, help=use_of_specs)
+        feed = added.add_mutually_exclusive_group()
+        feed.add_argument("--inputs", metavar="FEED.npz", type=Path, help="an array for each input of the model")
+        feed.add_argument("--shape", metavar="batch=1,length=128", default="", help="sizes, for made-up data")
+        added.add_argument("--threads", type=_positive, default=1, help="(default: 1)")
+        return added
+
+    it = model_command("fuse", "make a model faster, with new ops for groups of its nodes", "ops to prefer")
+    it.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="for the model, specs and report")
+    it.add_argument("--only-specs", action="store_true", help="write no new op, and keep every match of --specs")
+    it.add_argument("--all", action="store_true", help="keep every group that gives the right values; time nothing")
+    it.add_argument("--force", action="store_true", help="overwrite specs in DIR that were edited by hand")
+
+    it = model_command("profile", "show where a model's time goes", "the custom ops that the model uses")
+    it.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
+
+    it = model_command("compare", "exit 1 if two models give different results", "the custom ops that they use")
+    it.add_argument("other", metavar="OTHER", type=Path)
+    it.add_argument("--rtol", metavar="R", type=_tolerance, help="relative tolerance (default: by dtype)")
+    it.add_argument("--atol", metavar="A", type=_tolerance, help="absolute tolerance (default: by dtype and values)")
+    it.add_argument("--json", metavar="FILE", type=Path, help="also write the results here")
     return parser, list(commands.choices)
 
 
@@ -121,6 +170,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if arguments.command == "check" and arguments.fix != (arguments.output is not None):
         parser.error("--fix and -o OUT go together")
+    if arguments.command == "fuse" and arguments.only_specs and not arguments.specs:
+        parser.error("--only-specs needs --specs")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from opgen.wording import printable
+
 _EXCERPT_WIDTH = 160
 
 
@@ -39,18 +41,13 @@ class Span:
         return [f"    {text}", f"    {' ' * indent}{carets}"]
 
 
-def _escaped(line: str) -> str:
-    """A spec's text must not break a diagnostic's lines, or steer the terminal."""
-    return line if line.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
-
-
 def _diagnostic(severity: str, message: str, span: Span | None, help: str | None) -> str:
     lines = [f"{span}: {severity}: {message}" if span else f"{severity}: {message}"]
     if span and span.line_text:
         lines += span.excerpt()
     if help:
         lines.append(f"help: {help}")
-    return "\n".join(map(_escaped, lines) if span else lines)
+    return "\n".join(map(printable, lines) if span else lines)
 
 
 class Fault(OpgenError):

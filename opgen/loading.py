@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import sys
@@ -12,7 +13,7 @@ from typing import Literal
 
 from opgen.errors import Fault
 from opgen.spec.files import find_files
-from opgen.toolchain.cache import cached_package
+from opgen.toolchain.cache import cached_package, own_digest
 from opgen.toolchain.instruction_sets import isa_options
 
 # By name: the folder of its specs, and its package.
@@ -32,7 +33,15 @@ def import_package(folder: Path) -> ModuleType:
     except BaseException:
         del sys.modules[folder.name]
         raise
+    module._library.late_gradients = module._library.LateGradients(own_digest, functools.partial(_gradient, module))
     return module
+
+
+def _gradient(module: ModuleType, op: object, signature: int) -> str:
+    # The compiler is slow to import, and an unchanged project loads without it.
+    from opgen.toolchain.late_gradients import gradient_library
+
+    return gradient_library(module, op, signature)
 
 
 def load(specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native"] = "all") -> ModuleType:
@@ -40,6 +49,7 @@ def load(specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native
 
     Builds are cached by content. After an edit, loading again gives the new code, and its torch ops and schemas
     replace the old ones. With `isa="native"`, only this CPU's instruction set is compiled, which takes less time.
+    An op's gradient is compiled when torch first needs it.
 
     Raises:
         OpgenError: A spec is faulty, the build failed, or another folder has already been loaded under this `name`.

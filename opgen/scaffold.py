@@ -98,7 +98,7 @@ def create(path: Path, text: str) -> bool:
     """False if something is there already."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        file = path.open("x", encoding="utf-8")
+        file = path.open("x", encoding="utf-8", newline="\n")
     except FileExistsError:
         return False
     try:

@@ -7,7 +7,6 @@ replaces files one by one, then drops the old digests. So wherever it is interru
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgen.errors import Fault
+from opgen.platforms import open_to_lock
 
 MANIFEST = ".opgen-manifest"
 _PARTIAL = ".opgen-partial"
@@ -27,17 +27,17 @@ Digests = dict[str, set[str]]
 
 
 @contextlib.contextmanager
-def locked(folder: Path, shared: bool = False) -> Iterator[int]:
+def locked(folder: Path) -> Iterator[int]:
     """Holds the folder against other processes. A child that is given the descriptor holds it until it ends too."""
+    # It is slow to import, and loading an unchanged project takes no lock.
+    from filelock import lock_descriptor
+
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = open_to_lock(folder)
     try:
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not lock_descriptor(descriptor, blocking=False):
             print(f"Waiting for another opgen to finish with {folder}", file=sys.stderr, flush=True)
-            fcntl.flock(descriptor, mode)
+            lock_descriptor(descriptor)
         yield descriptor
     finally:
         os.close(descriptor)
@@ -60,6 +60,17 @@ def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_file_can_be_written(path: Path | None, originals: Iterable[Path] = ()) -> None:
+    """For `--json`, before the long work."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise Fault(
+            f"cannot write {path}{', which is a folder' * path.is_dir()}",
+            help="give --json a file in a folder that exists",
+        )
+    if path and path.exists() and any(each.exists() and path.samefile(each) for each in originals):
+        raise Fault(f"{path} is the model, which is never changed", help="give --json another file")
 
 
 def _digest(content: bytes) -> str:
@@ -141,6 +152,12 @@ def _check_nothing_is_lost(root: Path, at_risk: list[str], recorded: Digests, fo
         raise Fault(
             f"generating would overwrite or remove files that were edited by hand:{listing(at_risk)}", help=help
         )
+
+
+def check_writable(root: Path, force: bool) -> None:
+    """For a caller that has long work to do before it knows its files."""
+    if root.is_dir():
+        _check_nothing_is_lost(root, compare(root, {}).at_risk, read_manifest(root), force)
 
 
 def write_tree(root: Path, files: Mapping[str, str], force: bool = False, is_own: bool = False) -> Changes:

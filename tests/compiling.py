@@ -6,12 +6,18 @@ from pathlib import Path
 import yaml
 
 from opgen.analysis import analyse
+from opgen.errors import OpgenError
+from opgen.explain.report import math_text
+from opgen.gradient.derive import derive
+from opgen.gradient.stages import whole_program
 from opgen.lang.printer import compute_text
 from opgen.loops.printer import condition_text, version_text
 from opgen.loops.statements import Loop, body_of
 from opgen.loops.verifier import verify
 from opgen.passes.pipeline import schedule, simplified, stages
 from opgen.targets.cpu import CPU
+
+FORWARD_KEYS = ("examples", "reference", "torch")
 
 
 def checked(spec):
@@ -74,4 +80,31 @@ def round_trip_fault(spec):
             again = checked(yaml.safe_dump({**yaml.safe_load(spec), "compute": text}, sort_keys=False))
             if again.typings[position].outputs != typing.outputs:
                 return text
+    return None
+
+
+def gradient_spec(spec, position=0):
+    """A spec whose `compute` is the printed gradient. None if there is no gradient."""
+    program = checked(spec)
+    if not (derived := derive(program.op, program.typings[position])).gradients:
+        return None
+    whole, written = whole_program(derived), yaml.safe_load(spec)
+    more = whole.op.inputs[len(program.op.inputs) :]
+    written["inputs"] |= {each.name: each.type_text for each in more}
+    written["outputs"] = {each.name: each.type_text for each in whole.op.outputs}
+    written["dims"] = written.get("dims", {}) | derived.context.same_sizes
+    written["types"] = {name: [dtype.name] for name, dtype in program.typings[position].combinations[0].items()}
+    written["compute"] = math_text(whole.op, whole.typings[0])
+    return yaml.safe_dump(
+        {key: value for key, value in written.items() if value and key not in FORWARD_KEYS}, sort_keys=False
+    )
+
+
+def gradient_text_fault(spec):
+    """Why the printed gradient is not valid `compute`, if it is not."""
+    text = gradient_spec(spec) or spec
+    try:
+        checked(text)
+    except OpgenError as error:
+        return f"{error}\n{text}"
     return None

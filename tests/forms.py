@@ -103,11 +103,12 @@ def _in_torch(call):
         return tensor.float().numpy().astype(ml_dtypes.bfloat16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
 
     inputs = [*call.inputs, *[None] * (len(call.op.inputs) - len(call.inputs))]
+    values = attribute_checks.resolve(call.op, call.attributes)
     outputs = torch_form.compute(
         call.op,
-        call.op.signature_for(None if each is None else each.dtype.name for each in inputs),
+        call.op.signature_for((None if each is None else each.dtype.name for each in inputs), values),
         [None if each is None else tensor(each) for each in inputs],
-        attribute_checks.resolve(call.op, call.attributes),
+        values,
     )
     return [array(output) if wanted else None for output, wanted in zip(outputs, call.wanted, strict=True)]
 

@@ -31,6 +31,10 @@ def write_specs(folder, name, text, **files):
     return folder
 
 
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def run(command, cwd=None, env=None, timeout=600):
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]), **(env or {})}
     return subprocess.run(

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from support import ROOT, opgen_command, python, write_specs
+from support import ROOT, opgen_command, python, run, write_specs
 
 from opgen import OpgenError
-from opgen.toolchain import headers
+from opgen.platforms import PLATFORMS
+from opgen.toolchain import headers, zig
 from opgen.toolchain.build import build as build_package
+from opgen.toolchain.programs import compiler
 
 TEXT = """*/ "quotes" \"\"\" ''' \\n {{ 7 * 7 }} {% raw %} ${x} $<A> a|b `c` ??/ é中 %s {0} \\"""
 SPEC = f"""
@@ -148,7 +150,6 @@ def test_two_processes_load_at_once(tmp_path):
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"PATH": "/nowhere", "CXX": ""}, ["no C++ compiler was found", "install g++"]),
         ({"CXX": "g'++"}, ["CXX is `g'++`, which is not a program"]),
         ({"CXX": "false"}, ["CMake could not set up the build", "supports C++17"]),
         ({"OPGEN_XSIMD_INCLUDE": "specs"}, ["OPGEN_XSIMD_INCLUDE is specs, which has no xsimd/xsimd.hpp"]),
@@ -158,6 +159,21 @@ def test_a_missing_tool_is_named(variables, words, tmp_path):
     result = opgen_command("build", cwd=generate(tmp_path), env=variables)
     assert result.returncode == 1
     assert all(word in result.stderr for word in words), result.stderr
+
+
+def test_with_no_compiler_zig_serves_or_its_extra_is_named(monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.delenv("CXX", raising=False)
+    assert "clang version" in run([*compiler(), "--version"]).stdout
+    monkeypatch.setenv("CXX", sys.executable)
+    assert compiler() == [sys.executable]
+    monkeypatch.delenv("CXX")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    for needs_it in (compiler, lambda: zig.command(PLATFORMS["windows-x86_64"])):
+        with pytest.raises(OpgenError, match=r'help: run `pip install "opgen\[zig\]"`'):
+            needs_it()
+    with pytest.raises(OpgenError, match=r"(?s)no C\+\+ compiler was found.*install g\+\+"):
+        compiler()
 
 
 def test_a_full_disk_is_not_blamed_on_the_compiler(tmp_path, monkeypatch):

@@ -243,7 +243,8 @@ def test_nan_and_inf_go_where_the_oracles_send_them(isa):
 
 
 def test_opgen_test_passes_every_op_and_dtype():
-    result = opgen_command("test", SPECS, env={"OPGEN_ISA": ""}, timeout=1500)
+    # Other tests build the gradients in float32, and `make test-catalogue` does so in every dtype.
+    result = opgen_command("test", SPECS, "--no-backward", env={"OPGEN_ISA": ""}, timeout=1500)
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"instruction sets: {', '.join(filter(cpu_has, ISAS))}\n" in result.stdout
     assert result.stdout.endswith(f"\n{len(analyse(SPECS).programs)} passed, 0 failed, 0 skipped\n")

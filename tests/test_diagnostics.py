@@ -8,7 +8,7 @@ from support import opgen_command
 
 import opgen
 
-SUBJECTS = ("keys", "yaml", "tensors", "formulas", "attributes", "compute", "project")
+SUBJECTS = ("keys", "yaml", "tensors", "formulas", "attributes", "compute", "project", "signatures")
 FAULTY = {f"{subject}: {case.title}": case for subject in SUBJECTS for case in read_table(subject)}
 ACCEPTED = {case.title: case for case in read_table("accepted")}
 

@@ -46,7 +46,7 @@ SPECS = [
 
 @pytest.fixture(scope="module")
 def replacing(tmp_path_factory):
-    return opgen.load(write_specs(tmp_path_factory.mktemp("replacing"), "replacing", "---\n".join(SPECS)))
+    return opgen.load(write_specs(tmp_path_factory.mktemp("replacing"), "replacing", "---\n".join(SPECS)), isa="native")
 
 
 def exported(ops, route, function, tensors, path, axes=None):

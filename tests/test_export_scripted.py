@@ -33,7 +33,7 @@ both_dtypes = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 
 @pytest.fixture(scope="module")
 def scripted(tmp_path_factory):
-    ops = opgen.load(write_specs(tmp_path_factory.mktemp("scripted"), "scripted", SPECS))
+    ops = opgen.load(write_specs(tmp_path_factory.mktemp("scripted"), "scripted", SPECS), isa="native")
     assert ops.torch
     return ops
 

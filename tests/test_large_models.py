@@ -21,7 +21,7 @@ X = np.float32([1, 2, 3, 4])
 
 @pytest.fixture(scope="module")
 def twofold(tmp_path_factory):
-    return opgen.load(write_specs(tmp_path_factory.mktemp("large"), "large_ops", SPEC))
+    return opgen.load(write_specs(tmp_path_factory.mktemp("large"), "large_ops", SPEC), isa="native")
 
 
 def lookup_model(ops, table, in_function=False):

@@ -18,6 +18,8 @@ from opgen.workspace import write_tree
 IMPORTERS = {"import_module", "__import__"}
 # Each of these names a module of opgen, of torch or of a build tool.
 MAY_IMPORT_BY_STRING = {"opgen/cli.py", "opgen/runtime/python/torch/private.py", "opgen/toolchain/programs.py"}
+# It maps the names of a package's classes to opgen's.
+MAY_IMPORT_BY_STRING |= {"opgen/toolchain/late_gradients.py"}
 SHARED = {each.__name__: each for each in (op.Op, tensors.Tensor, attributes.Attribute)}
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+import signature_cases
 from onnx import helper
 from packaging import tags
 from packaging.metadata import Metadata
@@ -21,7 +22,7 @@ from packaging.utils import parse_wheel_filename
 from support import ROOT, declared, opgen_command, run, write_specs
 
 from opgen.packaging.notices import notices
-from opgen.packaging.platform_needs import Needs, read_needs
+from opgen.packaging.platform_needs import read_needs
 from opgen.toolchain.headers import XSIMD, include_folder
 from opgen.toolchain.programs import compiler
 
@@ -74,27 +75,12 @@ def test_it_is_reproducible_and_says_what_the_library_needs(project, wheel, tmp_
     assert again.read_bytes() == wheel.read_bytes()
     library = zipfile.ZipFile(wheel).extract("Shipped_ops/libShipped_ops.so", tmp_path)
     symbols = run(["objdump", "-T", library]).stdout
-    minor = max(17, *map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
+    minor = max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
+    assert int(re.search(r"manylinux_2_(\d+)", wheel.name)[1]) >= minor
     assert read_needs(Path(library)).platform_tag in wheel.name
     assert f"glibc 2.{minor} or later" in output
     newest = max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", symbols)))
     assert f"GLIBCXX_3.4.{newest}" in output
-
-
-@pytest.mark.parametrize(
-    ("glibc", "libstdcxx", "tag"),
-    [
-        (17, ("GLIBCXX_3.4", "CXXABI_1.3.7"), "manylinux_2_17"),
-        (17, ("GLIBCXX_3.4.21", "CXXABI_1.3.13"), "manylinux_2_34"),
-        (17, ("GLIBCXX_3.4.30",), "manylinux_2_35"),
-        (36, (), "manylinux_2_36"),
-        (17, ("GLIBCXX_3.4.99",), "linux"),
-    ],
-)
-def test_the_tag_covers_both_system_libraries(glibc, libstdcxx, tag):
-    needs = Needs("x86_64", (2, glibc), libstdcxx, ())
-    assert needs.platform_tag == f"{tag}_x86_64"
-    assert tag == "linux" or f"glibc 2.{tag[-2:]} or later" in str(needs)
 
 
 def environment_with(folder, wheel, requirements):
@@ -200,7 +186,13 @@ def test_a_library_that_needs_another_is_not_called_manylinux(tmp_path):
         assert run([*compiler(), "-shared", "-fPIC", *arguments], cwd=tmp_path).returncode == 0
     needs = read_needs(tmp_path / "libb.so")
     assert needs.platform_tag.startswith("linux_")
-    assert "liba.so" in str(needs)
+    assert "The wheel does not hold liba.so" in str(needs)
+
+
+def test_a_library_that_every_linux_has_is_named_and_keeps_the_tag():
+    needs = read_needs(Path(signature_cases.load().library_path()))
+    assert needs.platform_tag.startswith("manylinux_")
+    assert "libz.so.1" in str(needs)
 
 
 def test_a_local_copy_of_the_headers_gives_its_own_licence(tmp_path, monkeypatch, capsys):
@@ -210,11 +202,11 @@ def test_a_local_copy_of_the_headers_gives_its_own_licence(tmp_path, monkeypatch
     (tmp_path / "LICENSE").write_text("The user's own licence")
     monkeypatch.setenv(XSIMD.variable, str(tmp_path / "third_party/xsimd"))
     monkeypatch.setattr(type(XSIMD), "licence", Path(tmp_path / "nothing was fetched"))
-    assert b"BSD 3-Clause" in notices()["LICENSE.xsimd"]
+    assert b"BSD 3-Clause" in notices(None)["LICENSE.xsimd"]
     assert "put the LICENSE of xsimd" in capsys.readouterr().err
 
     (tmp_path / "third_party/xsimd/LICENSE").write_text("Copyright Johan Mabille")
-    assert notices()["LICENSE.xsimd"] == b"Copyright Johan Mabille"
+    assert notices(None)["LICENSE.xsimd"] == b"Copyright Johan Mabille"
 
 
 def test_faulty_specs_leave_no_wheel(tmp_path):

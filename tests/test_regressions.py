@@ -47,3 +47,31 @@ def test_a_row_that_is_sorted_is_also_an_output(run):
     order, scaled = run("sorted_and_stored", x, np.array(-2, np.float32))
     same(order, np.argsort(-x), np.int64)
     same(scaled, x / -2, np.float32)
+
+
+def test_a_tiled_loop_may_follow_another_line_of_the_spec(run):
+    x = np.random.default_rng(0).standard_normal((40, 2, 6)).astype(np.float32)
+    soft, total = run("tiled_after_another_line", x)
+    np.testing.assert_allclose(soft, np.logaddexp(0, x), rtol=1e-5)
+    np.testing.assert_allclose(total, np.logaddexp(0, np.abs(x + soft)[..., 0].sum(1)), rtol=1e-5)
+
+
+def test_a_scan_is_whole_before_it_is_read_backwards(run):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-9, 9, (5, 6, 37), np.int32), rng.integers(-9, 9, (5, 6), np.int32)
+    back = x.cumsum(0)[::-1]
+    y, z = run("reversed_scan_read_twice", x, w)
+    same(y, back.sum((0, 1)), np.int64)
+    same(z, (back * w[..., None] + back.sum((0, 1))).sum(1), np.int64)
+
+
+def test_two_sums_of_one_product_keep_their_own_totals(run):
+    rng = np.random.default_rng(0)
+    w, g, u, v = (rng.integers(-3, 4, shape).astype(np.float32) for shape in [(3, 9, 5), (5, 40), *[(3, 9, 40)] * 2])
+    same(run("two_merged_sums", w, g, u, v)[0], np.maximum(w @ g, u).sum(0) * np.maximum(w @ g, v).sum(0), np.float32)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_weighted_sum_of_no_keys_is_zero(run, rows):
+    q, k, v = (np.ones(shape, np.float32) for shape in ((rows, 2), (0, 2), (0, 3)))
+    same(run("attention_of_nothing", q, k, v)[0], np.zeros((rows, 3)), np.float32)

@@ -15,7 +15,7 @@ from pathlib import Path
 import onnx
 import onnx.parser
 import pytest
-from support import ROOT, SPECS, opgen_command, python, run
+from support import ROOT, SPECS, files_in, opgen_command, python, run
 
 RELEASE = ROOT / "tests" / "release"
 COMMIT = "64ba47d53348a8ffe73e1524517fcfe2387b8fd0"
@@ -53,10 +53,6 @@ def script(name, *arguments, **options):
     return result.stdout
 
 
-def files_in(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 @pytest.fixture(scope="module")
 def project(release, one_isa, tmp_path_factory):
     """The old tree is built, which gives old/. Then it is upgraded, and built in the same folder."""
@@ -67,7 +63,7 @@ def project(release, one_isa, tmp_path_factory):
     succeed("build", cwd=folder, env=one_isa)
     shutil.copytree(folder / "build" / "python", folder / "old")
     succeed("generate", cwd=folder)
-    succeed("build", cwd=folder, env=one_isa)
+    succeed("build", "--no-backward", cwd=folder, env=one_isa)
     return folder
 
 

@@ -17,6 +17,18 @@ from torch_cases import (
 DIFFERENTIABLE = [name for name in COMPUTE if name != "block_quantize"] + ["segment_sum"]
 
 
+@pytest.fixture(autouse=True)
+def float64_gradients_in_torch_ops(ops, monkeypatch):
+    """Their kernels would take minutes to build. test_compiled_gradients.py holds the float32 ones to the same ops."""
+    training = type(ops.torch._registration.ops["rms_norm"]._training)
+    stages = training.stages
+
+    def unless_float64(self, signature, may_build=True):
+        return None if signature.float_type == "float64" else stages(self, signature, may_build)
+
+    monkeypatch.setattr(training, "stages", unless_float64)
+
+
 def with_gradients(tensors):
     return [each.requires_grad_() if each is not None and each.is_floating_point() else each for each in tensors]
 

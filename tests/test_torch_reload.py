@@ -22,7 +22,7 @@ X = torch.ones(2, requires_grad=True)
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reloaded")
-    return lambda factor: opgen.load(write_specs(folder, "reloaded", SPEC.replace("FACTOR", str(factor))))
+    return lambda factor: opgen.load(write_specs(folder, "reloaded", SPEC.replace("FACTOR", str(factor))), isa="native")
 
 
 def value_and_gradient(function):

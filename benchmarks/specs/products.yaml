@@ -50,6 +50,16 @@ compute: |
   weights = (stack(w % 16, w // 16) - 8) * scales
   y = sum(x * weights, G, J, 2)
 ---
+name: LinearOfInt4
+inputs:
+  x: float32[N, G*J]
+  w: int4[M, G, J]
+  scales: float32[M, G]
+outputs:
+  y: float32[N, M]
+compute: |
+  y = sum(x * (w * scales), G, J)
+---
 name: NearestCentroid
 inputs:
   x: float32[N, D]

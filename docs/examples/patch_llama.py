@@ -20,7 +20,8 @@ ops = opgen.load(Path(__file__).resolve().parents[2] / "specs")
 
 
 def attention(module, q, k, v, mask, scaling, **_):
-    return ops.torch.grouped_attention(q, k, v, mask, scale=scaling).transpose(1, 2), None
+    # The mask hides those keys too, but `causal` lets the kernel skip them.
+    return ops.torch.grouped_attention(q, k, v, mask, causal=True, scale=scaling).transpose(1, 2), None
 
 
 def rotary(q, k, cos, sin):

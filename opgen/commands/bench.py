@@ -23,7 +23,7 @@ from opgen.verify.data import fill
 from opgen.verify.oracle import Oracle
 from opgen.verify.subject import Subject
 from opgen.wording import counted
-from opgen.workspace import replace_file
+from opgen.workspace import check_file_can_be_written, replace_file
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,9 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     library.print_warnings()
     programs = [each for each in library.matching(arguments.op) if each.op.form != "external"]
     if not programs:
-        raise Fault("there is nothing to time: an external op's kernel lives elsewhere")
-    if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
-        raise Fault(f"cannot write {arguments.json}", help="give --json a file in a folder that exists")
+        cause = "an external op's kernel lives elsewhere" if library.programs else "the project has no op"
+        raise Fault(f"there is nothing to time: {cause}")
+    check_file_can_be_written(arguments.json)
     settings = bench_shapes.parse_shape(arguments.shape, [program.op for program in programs])
     options = isa_options(arguments.isa)
     package = import_package(cached_package(arguments.specs, options=options, prints_warnings=False).folder)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
-import shlex
 import sys
 
 from opgen import scaffold
+from opgen.platforms import quoted
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -21,9 +21,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"nothing to draft{'' if plan.skipped else f': every op in {model} is known'}")
         return 0
 
-    steps = [] if folder.samefile(".") else [f"cd {shlex.quote(str(folder))}"]
+    steps = [] if folder.samefile(".") else [f"cd {quoted(str(folder))}"]
     if plan.has_nodes_to_move:
-        relative = shlex.quote(str(model) if model.is_absolute() else os.path.relpath(model, folder))
+        relative = quoted(str(model) if model.is_absolute() else os.path.relpath(model, folder))
         steps.append(f"opgen check {relative} --fix -o fixed.onnx  # moves the nodes out of the default domain")
     steps += [f"# write the math in {path.relative_to(folder)}" for path in plan.drafts]
     print("\nNext:", *steps, "opgen test", "opgen generate", "opgen build", sep="\n  ")

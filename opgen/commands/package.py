@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from opgen.packaging.wheel import build_wheel
+from opgen.packaging.wheel import build_wheels
 
 
 def run(arguments: argparse.Namespace) -> int:
-    wheel, needs = build_wheel(arguments.specs, arguments.output)
-    print(f"The library needs {needs}.")
-    print(wheel)
+    for wheel, needs in build_wheels(arguments.specs, arguments.output, arguments.backward, arguments.platform):
+        print(f"The library needs {needs}.")
+        print(wheel, flush=True)
     return 0

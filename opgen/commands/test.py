@@ -13,7 +13,7 @@ from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.cmake import DEBUG
 from opgen.toolchain.instruction_sets import ISAS, isa_options
-from opgen.verify.workers import outcomes
+from opgen.verify.workers import Job, outcomes
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -35,7 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     failed = 0
     # The other forms do not depend on the instruction set, so only the best one's worker checks them.
-    streams = {isa: outcomes(folder, ops, isa, arguments.seed, with_other_forms=isa == best) for isa in [best, *lower]}
+    streams = {
+        isa: outcomes(Job(folder, isa, arguments.seed, isa == best, arguments.backward), ops) for isa in [best, *lower]
+    }
     with ThreadPoolExecutor(len(streams)) as pool:
         for op in ops:
             results = dict(zip(streams, pool.map(next, streams.values()), strict=True))
@@ -47,6 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
                 )
                 if arguments.debug:
                     repeat += " --debug"
+                if not arguments.backward:
+                    repeat += " --no-backward"
                 if arguments.isa == "native":
                     repeat += " --isa native"
                 print(f"FAILED  {op.name}, under {isa}, seed {arguments.seed}")

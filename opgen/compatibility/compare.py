@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opgen.analysis import analyse
 from opgen.compatibility import meaning, signatures
-from opgen.compatibility.changes import Change
+from opgen.compatibility.changes import Change, Severity
 from opgen.compatibility.shape_probe import shape_change
 from opgen.errors import OpgenError
 from opgen.lang.program import Program
@@ -32,6 +32,8 @@ def compare(old_specs: Path, new_specs: Path) -> list[tuple[str, Change]]:
             f"`name` changed from `{old.project.name}` to `{new.project.name}`, and with it the package and library"
         )
         changes.append(("opgen.yaml", Change("warning", reason)))
+    if old.project.libraries != new.project.libraries:
+        changes.append(("opgen.yaml", Change("warning", "`cmake` changed, so the library may need other libraries")))
     # Within a project, the name alone tells an op from the others.
     before, after = ({program.op.name: program for program in library.programs} for library in libraries)
     for name, program in (after | before).items():
@@ -57,9 +59,10 @@ def _op_changes(old_program: Program, new_program: Program) -> Iterator[Change]:
         yield Change("breaking", f"its version rose from {old.version} to {new.version}, which older imports lack")
     elif new.version < old.version:
         yield Change("safe", f"its version fell from {old.version} to {new.version}")
-    if old.replaces != new.replaces:
-        was, now = (f"`{name}`" if name else "no torch op" for name in (old.replaces, new.replaces))
-        yield Change("warning" if old.replaces else "safe", f"in exports it replaced {was}, and now replaces {now}")
+    if set(old.replaces) != set(new.replaces):
+        was, now = (" and ".join(f"`{name}`" for name in op.replaces) or "no torch op" for op in (old, new))
+        severity: Severity = "safe" if set(old.replaces) <= set(new.replaces) else "warning"
+        yield Change(severity, f"in exports it replaced {was}, and now replaces {now}")
     if old.backward != new.backward:
         was, now = map(_gradient_source, (old, new))
         had_one = old.backward or old.form == "compute"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterator
 
 from opgen.compatibility.changes import Change
+from opgen.compatibility.signatures import chosen_by_node
 from opgen.lang.program import Program
 from opgen.runtime.python.math import nodes
 from opgen.runtime.python.math.graph import assert_never, walk
@@ -111,8 +112,7 @@ def _output_keys(program: Program, types: Combination, names: Names, numbers: di
 
 def _math_changes(old: Program, new: Program) -> Iterator[Change]:
     def by_dtypes(op: Op, other: Op) -> dict[tuple[str, ...], Combination]:
-        common = op.inputs[: len(other.inputs)]
-        return {tuple(tensor.dtype_in(types).name for tensor in common): types for types in op.combinations}
+        return {key: types for types in op.combinations if (key := chosen_by_node(op, other, types)) is not None}
 
     before, after = by_dtypes(old.op, new.op), by_dtypes(new.op, old.op)
     pairs = [(types, after[dtypes]) for dtypes, types in before.items() if dtypes in after]
@@ -137,7 +137,7 @@ def _math_changes(old: Program, new: Program) -> Iterator[Change]:
 
 
 def _cpp_tokens(op: Op) -> list[str]:
-    texts = [*(header.text for header in op.headers), op.body.value if op.body else ""]
+    texts = [*(header.text for header in op.headers), *(body.value for body in (op.prepare, op.body) if body)]
     return [token[0] for text in texts for token in _CPP_TOKEN.finditer(text) if not token["comment"]]
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from opgen.compatibility.changes import Change
+from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.dtypes import DTYPES
-from opgen.spec.model import Array, Attribute, Op, Tensor
+from opgen.spec.model import Array, Attribute, Combination, Op, Tensor
 from opgen.wording import plural
 
 
@@ -55,16 +56,37 @@ def tensor_changes(side: str, old: Tensor, new: Tensor) -> Iterator[Change]:
         yield Change(
             "breaking" if old.variadic else "safe", f"{subject} is {'no longer' if old.variadic else 'now'} variadic"
         )
+    if old.variadic and new.variadic and old.count != new.count:
+        was, now = (f"`{formula_text(each.count)}`" if each.count else "the node's choice" for each in (old, new))
+        # Without one, every node stays valid, but the op leaves torch.
+        yield Change("breaking" if new.count else "warning", f"the count of {subject} changed from {was} to {now}")
+    elif new.count and not old.variadic:
+        yield Change("breaking", f"{subject} must now have `{formula_text(new.count)}` tensors")
     if old.range != new.range:
         yield Change("safe", f"the `range` of {subject} changed, which only test data follows")
 
 
+def chosen_by_node(op: Op, other: Op, types: Combination) -> tuple[str, ...] | None:
+    """The dtypes of the inputs and attributes that both versions have. None if a node would need another attribute."""
+    shared = sorted((each.name, name) for name, each in op.choosers.items() if each.name in _chooser_names(other))
+    for name, each in op.choosers.items():
+        if each.name not in _chooser_names(other) and each.default not in (None, types[name].name):
+            return None
+    inputs = op.inputs[: len(other.inputs)]
+    return (*(each.dtype_in(types).name for each in inputs), *(types[variable].name for _, variable in shared))
+
+
+def _chooser_names(op: Op) -> list[str]:
+    return [each.name for each in op.choosers.values()]
+
+
 def _type_table(op: Op, other: Op) -> dict[tuple[str, ...], tuple[str, ...]]:
-    """The dtypes of the outputs for those of the inputs, among the tensors that both versions have."""
-    inputs, outputs = op.inputs[: len(other.inputs)], op.outputs[: len(other.outputs)]
+    """The dtypes of the outputs for those that a node chooses, among the tensors that both versions have."""
+    outputs = op.outputs[: len(other.outputs)]
     return {
-        tuple(each.dtype_in(types).name for each in inputs): tuple(each.dtype_in(types).name for each in outputs)
+        chosen: tuple(each.dtype_in(types).name for each in outputs)
         for types in op.combinations
+        if (chosen := chosen_by_node(op, other, types)) is not None
     }
 
 
@@ -84,7 +106,9 @@ def dtype_changes(old: Op, new: Op) -> Iterator[Change]:
         )
 
     def described(row: tuple[str, ...]) -> str:
-        return ", ".join(f"`{tensor.name}` {dtype}" for tensor, dtype in zip(new.inputs, row, strict=False))
+        names = [each.name for each in new.inputs[: len(old.inputs)]]
+        names += sorted({*_chooser_names(old)}.intersection(_chooser_names(new)))
+        return ", ".join(f"`{name}` {dtype}" for name, dtype in zip(names, row, strict=True))
 
     if not any(is_lost for is_lost, _ in affected) and (lost := [row for row in before if row not in after]):
         yield Change("breaking", f"a combination of dtypes is removed: {described(lost[0])}")

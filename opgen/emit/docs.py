@@ -66,7 +66,7 @@ def _tensor_notes(tensor: Tensor) -> str:
     if tensor.optional:
         notes.append("Optional.")
     if tensor.variadic:
-        notes.append("One or more.")
+        notes.append(f"As many as {_code(formula_text(tensor.count))}." if tensor.count else "One or more.")
     if tensor.doc:
         notes.append(tensor.doc)
     if tensor.default is not None:
@@ -86,7 +86,9 @@ def _default(attribute: Attribute) -> str:
 
 def _attribute_notes(attribute: Attribute) -> str:
     notes = [attribute.doc]
-    if attribute.choices:
+    if attribute.of:
+        notes.append(f"Chooses `{attribute.of}`. In a node it is the `TensorProto` code, {attribute.expectation}.")
+    elif attribute.choices:
         notes.append(f"One of {', '.join(_code(_shown(choice)) for choice in attribute.choices)}.")
     limits = (("At least", attribute.min), ("At most", attribute.max), ("Of length", attribute.length))
     return " ".join(
@@ -101,8 +103,11 @@ def _facts(op: Op) -> list[str]:
             f"`{dim.name}` is {_code(formula_text(dim.formula)) if dim.formula else 'known only at run time'}."
         )
     facts += [f"Requires {_code(formula_text(requirement))}." for requirement in op.requires]
-    if op.replaces:
-        facts.append(f"The torch op `{op.replaces}` exports as this op.")
+    facts += [f"The torch op `{overload}` exports as this op." for overload in op.replaces]
+    if op.prepare:
+        facts.append("Each node makes some state from its attributes, once.")
+    if any(each.type == "strings" for each in op.attributes) and op.form == "cpp":
+        facts.append("A node that sets a list of strings needs ONNX Runtime 1.25 or later.")
     if op.backward:
         facts.append(f"In torch, `{op.backward}` gives its gradient.")
     return facts
@@ -118,6 +123,7 @@ def _calls(op: Op, package: str) -> str:
     keywords = []
     for attribute in op.attributes:
         value = given.get(attribute.name, next(iter(attribute.choices), _PLACEHOLDERS.get(attribute.type, ())))
+        value = (value,) if attribute.type.endswith("s") and not isinstance(value, tuple) else value
         if attribute.required or (attribute.default is not None and attribute.type != "tensor"):
             keywords.append(
                 f"{code_name(attribute.name)}={literal(value if attribute.required else attribute.default)}"

@@ -9,5 +9,6 @@ from opgen.emit.python.package import python_files
 from opgen.emit.rendering import Files
 
 
-def generated_files(library: Library) -> Files:
-    return dict(sorted({**cpp_files(library), **python_files(library), **doc_files(library)}.items()))
+def generated_files(library: Library, with_backward: bool = True) -> Files:
+    cpp = cpp_files(library, library.programs if with_backward else ())
+    return dict(sorted({**cpp, **python_files(library), **doc_files(library)}.items()))

@@ -5,13 +5,19 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opgen.explain import findings
+from opgen.gradient.derive import derive
+from opgen.gradient.stages import backwards_of, whole_program, why_not_compiled
+from opgen.lang.pairs import in_pairs
 from opgen.lang.printer import compute_text
 from opgen.lang.program import Program, Typing
 from opgen.loops.printer import condition_text, version_text
 from opgen.loops.version import Version
 from opgen.passes.pipeline import schedule, simplified, stages
+from opgen.runtime.python.model.dtypes import PACKED
+from opgen.spec.model import Op
 from opgen.targets.target import Target
 
 _NO_MATH = {
@@ -27,16 +33,62 @@ def explanation(program: Program, target: Target, with_passes: bool) -> str:
     return "\n\n".join(part for typing in program.typings for part in _parts(program, typing, target, with_passes))
 
 
+def backward_explanation(program: Program, target: Target, with_passes: bool) -> str:
+    if reason := why_not_compiled(program):
+        return f"{program.op.domain}::{program.op.name}\n\nIt has no compiled gradient of its own, since {reason}."
+    parts = (_backward_parts(program, typing, target, with_passes) for typing in program.typings)
+    return "\n\n".join(part for each in parts for part in each)
+
+
 def _section(title: str, text: str) -> str:
     return f"{title}\n{textwrap.indent(text, '  ')}".rstrip()
 
 
-def _parts(program: Program, typing: Typing, target: Target, with_passes: bool) -> Iterator[str]:
-    op = program.op
+def _heading(op: Op, typing: Typing) -> str:
     dtypes = {name: dict.fromkeys(each[name].name for each in typing.combinations) for name in op.types}
-    yield ", ".join([f"{op.domain}::{op.name}", *(f"with {name} as {' or '.join(dtypes[name])}" for name in dtypes)])
+    return ", ".join([f"{op.domain}::{op.name}", *(f"with {name} as {' or '.join(dtypes[name])}" for name in dtypes)])
+
+
+def math_text(op: Op, typing: Typing) -> str:
     simple = simplified(op, typing)
-    yield _section("Math", compute_text(op, simple.outputs, simple.labels))
+    return compute_text(op, simple.outputs, simple.labels)
+
+
+def _parts(program: Program, typing: Typing, target: Target, with_passes: bool) -> Iterator[str]:
+    yield _heading(program.op, typing)
+    yield _section("Math", math_text(program.op, typing))
+    yield from _kernel(program, typing, target, with_passes)
+    for combination in typing.combinations:
+        packed = [each.name for each in program.op.tensors if each.dtype_in(combination).name in PACKED]
+        if packed:
+            yield f"That kernel works on copies of {', '.join(packed)}, which have a byte for each element."
+        if paired := in_pairs(program.op, typing, combination):
+            when = f"Where {paired.even_size} is even, another" if paired.even_size else "In its place, another"
+            yield f"{when} reads {', '.join(sorted(paired.inputs))} in place:"
+            yield from _kernel(Program(paired.op), paired.typing, target, with_passes)
+        if packed:
+            # The other combinations differ in little more than a sign.
+            break
+
+
+def _backward_parts(program: Program, typing: Typing, target: Target, with_passes: bool) -> Iterator[str]:
+    yield _heading(program.op, typing)
+    if not (derived := derive(program.op, typing)).gradients:
+        yield "It has no gradient, since no float output depends on a float input."
+        return
+    whole = whole_program(derived)
+    aliases = [f"# dims: {{{name}: {size}}}\n" for name, size in derived.context.same_sizes.items()]
+    yield _section("Gradient", "".join(aliases) + math_text(whole.op, whole.typings[0]))
+    for backward in backwards_of(replace(program, typings=(typing,))):
+        for number, stage in enumerate(backward.programs, 1):
+            is_forward = number == 1 and backward.plan.has_saving
+            title = f"Stage {number}{', which is the forward pass in training' if is_forward else ''}"
+            yield _section(title, math_text(stage.op, stage.typings[0]))
+            yield from _kernel(stage, stage.typings[0], target, with_passes)
+
+
+def _kernel(program: Program, typing: Typing, target: Target, with_passes: bool) -> Iterator[str]:
+    op = program.op
     if with_passes:
         yield from _passes(program, typing, target)
     versions = schedule(op, typing, target)

@@ -58,7 +58,10 @@ def _cast(scope: Expressions, node: ast.Call, function: str) -> Math:
     value, target = scope.value(node.args[0]), node.args[1]
     if not isinstance(target, ast.Name):
         raise scope.code.fault(target, "expected a dtype or a type variable here", "as in `cast(x, int8)`")
-    if (name := scope.resolve(target)) in scope.op.types:
+    name = scope.resolve(target)
+    if (attribute := scope.op.attribute(name)) and attribute.of:
+        name = attribute.of
+    if name in scope.op.types:
         dtype = scope.combination[name]
     else:
         dtype = read_dtype(target.id, scope.code.span(target), tuple(scope.op.types))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opgen.errors import Fault
-from opgen.lang.functions import LIBRARY, Function, steps_of
+from opgen.lang.functions import Function, steps_of
 from opgen.lang.grammar import assigned_names
 from opgen.lang.statements import Statements
 from opgen.runtime.python.math.nodes import Math
@@ -196,8 +196,8 @@ def _call_with_arguments(scope: Expressions, call: ast.Call, copied: Mapping[str
         match copied.get(keyword.arg or "") if called in _WITH_AXIS_KEYWORDS and not is_option else None:
             case [Passed(id=axis)]:
                 keywords.append(ast.copy_location(PassedAxis(axis, value), keyword))
-            case [ast.Constant(value=int(size))] if scope.code.text.source.path == LIBRARY:
-                # So that `sort` serves a fixed axis, which no keyword can name.
+            case [ast.Constant(value=int(size))]:
+                # The only way to read along a fixed axis, which no keyword can name.
                 keywords.append(ast.copy_location(PassedAxis(str(size), value), keyword))
             case _:
                 keywords.append(ast.copy_location(ast.keyword(keyword.arg, value), keyword))

@@ -39,31 +39,43 @@ from opgen.runtime.python.math.nodes import (
 from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.runtime.python.model.formula_text import formula_text
 from opgen.spec.dtypes import DTYPES
-from opgen.spec.model import Op
+from opgen.spec.model import ELLIPSIS, Op, Tensor
 from opgen.spec.names import RESERVED, code_name
 
 _LONGEST_INLINED = 70
 
 
 def compute_text(op: Op, outputs: Mapping[str, Math], labels: Labels) -> str:
-    return "".join(f"{line}\n" for line in _Printer(op, outputs, labels).lines)
+    declared = [*(each.name for each in op.tensors), *(each.name for each in op.attributes), *op.sizes, *op.types]
+    # Only a gradient reads the size of `...`, which `compute` can get by counting.
+    batched = min((each for each in op.inputs if ELLIPSIS in each.axes), key=lambda each: len(each.axes), default=None)
+    return str(Printer(declared, outputs, labels, _true_along_batch(batched) if batched else ""))
 
 
-class _Printer:
-    def __init__(self, op: Op, outputs: Mapping[str, Math], labels: Labels) -> None:
-        declared = [*(each.name for each in op.tensors), *(each.name for each in op.attributes), *op.sizes, *op.types]
+def _true_along_batch(tensor: Tensor) -> str:
+    text, others = f"({code_name(tensor.name)} == 0) | True", [each for each in tensor.axes if each != ELLIPSIS]
+    return called("all", text, *map(code_name, others)).code if others else text
+
+
+class Printer:
+    def __init__(self, declared: list[str], outputs: Mapping[str, Math], labels: Labels, batched: str = "") -> None:
         self._namer = Namer({*map(code_name, declared), *RESERVED}.__contains__)
         self._labels, self._nodes = labels, walk(outputs.values())
         self._outputs = {value: code_name(name) for name, value in reversed(list(outputs.items()))}
         self._texts: ChainMap[Math, Text] = ChainMap()
         self._bodies = Bodies()
+        self._batched = batched
         self.lines: list[str] = []
+        self.functions: list[str] = []
         users = (node for node in self._nodes if not isinstance(node, Convert))
         self._uses = Counter(_unconverted(arg) for node in users for arg in node.args)
         self._write(self._bodies.walk(outputs.values()))
         for name, value in outputs.items():
             if (code := self._operand(value, None).code) != code_name(name):
                 self.lines.append(f"{code_name(name)} = {code}")
+
+    def __str__(self) -> str:
+        return "".join(f"{line}\n" for line in [*self.functions, *self.lines])
 
     def _write(self, ordered: list[Math]) -> None:
         for node in ordered:
@@ -113,6 +125,8 @@ class _Printer:
                 return Text(code_name(name))
             case Const(value):
                 return number(value)
+            case Scalar(formula) if formula.value == ELLIPSIS:
+                return Text(f"sum({self._batched}, ...)")
             case Scalar(formula):
                 return Text(formula_text(formula), ATOM if formula.op in ("size", "attribute", "item") else COMPARISON)
             case Index(axis):
@@ -136,16 +150,12 @@ class _Printer:
                 return called("stack", *args)
             case Take(_, (axis,), (Step() as step,), None) if step.axis == axis:
                 return Text(f"{args[0].at(ATOM)}[{args[1].code}]")
-            case Take(source, (axis,), (order,), None) if axis.isdigit():
-                assert order is rules.argsort(source, axis), "only `sort` reads along a fixed axis"
+            case Take(source, (axis,), (order,), None) if axis.isdigit() and order is rules.argsort(source, axis):
                 return called("sort", args[0], axis)
             case Take(_, along):
-                keywords = zip([*map(code_name, along), "fill"], args[1:], strict=False)
-                return called("take", args[0], *(f"{keyword}={arg.code}" for keyword, arg in keywords))
+                return self._by_position("take", args, (), along, [])
             case Scatter(how, over, along):
-                keywords = zip([*map(code_name, along), "fill"], args[1:], strict=False)
-                options = [*(f"{keyword}={arg.code}" for keyword, arg in keywords), *["drop=True"] * node.drops]
-                return called(f"scatter_{how}", args[0], *map(code_name, over), *options)
+                return self._by_position(f"scatter_{how}", args, over, along, ["drop=True"] if node.drops else [])
             case Argsort(_, axis):
                 return called("argsort", args[0], code_name(axis))
             case Item(attribute):
@@ -157,6 +167,24 @@ class _Printer:
                 return self._texts[node]
             case _:
                 assert_never(node)
+
+    def _by_position(
+        self, function: str, args: list[Text], over: tuple[str, ...], along: tuple[str, ...], options: list[str]
+    ) -> Text:
+        def written(values: list[str], axes: list[str]) -> str:
+            keywords = zip([*axes[len(over) :], "fill"], values[1:], strict=False)
+            positions = [f"{keyword}={value}" for keyword, value in keywords]
+            return called(function, values[0], *axes[: len(over)], *positions, *options).code
+
+        values, axes = [arg.code for arg in args], list(map(code_name, over + along))
+        if not any(map(str.isdigit, along)):
+            return Text(written(values, axes))
+        # A fixed axis can be a keyword only as a function's parameter.
+        name = self._namer.fresh(f"{function}_along")
+        parameters = [f"x{at}" for at in range(len(values))], [f"A{at}" for at in range(len(axes))]
+        heading = called(name, *parameters[0], *parameters[1]).code
+        self.functions += [f"def {heading}:", f"    return {written(*parameters)}"]
+        return called(name, *values, *axes)
 
     def _unstack(self, part: Part) -> Text:
         """Names all the parts that are used."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable
+from dataclasses import replace
 
 from opgen.lang.program import Typing
 from opgen.lang.rules import is_fallible
 from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, converted, every, folded, joined, zero
-from opgen.loops.independence import independent_axes
+from opgen.loops.independence import independent_axes, reversed_record, slicing_step
 from opgen.loops.space import INNER, OUTER, Axis, Space
 from opgen.loops.statements import Body, Refuse, Store
 from opgen.loops.values import (
@@ -64,7 +65,7 @@ from opgen.runtime.python.math.nodes import (
     Take,
     identity_of,
 )
-from opgen.spec.model import ELLIPSIS, Formula, Op, Tensor
+from opgen.spec.model import ELLIPSIS, Formula, Op, StageOp, Tensor
 
 _FAULTS: dict[str, Fault] = {"power": "exponent", "floor_divide": "divisor", "modulo": "divisor"}
 _FAULTS |= {"left_shift": "shift", "right_shift": "shift"}
@@ -79,6 +80,8 @@ def lower(op: Op, typing: Typing) -> Version:
 def size_of(op: Op, name: str) -> Value:
     if name in (OUTER, INNER):
         return Broadcast("outer" if name == OUTER else "inner")
+    if isinstance(op, StageOp):
+        name = op.same_sizes.get(name, name)
     formula = next((dim.formula for dim in op.dims if dim.name == name), None)
     if formula and formula.op == "literal":
         return Const(int(formula.value))
@@ -88,9 +91,11 @@ def size_of(op: Op, name: str) -> Value:
 class _Lowering:
     def __init__(self, op: Op, typing: Typing) -> None:
         self._op, self._typing = op, typing
-        self._broadcasts = sum(ELLIPSIS in tensor.groups for tensor in op.inputs) > 1
+        self._broadcasts = sum(ELLIPSIS in tensor.groups and not tensor.is_whole for tensor in op.inputs) > 1
         nodes = walk(typing.outputs.values())
-        self.space = Space(tuple(Axis(name, size_of(op, name)) for name in self._memory_order(nodes)))
+        short = op.short_axes if isinstance(op, StageOp) else NO_AXES
+        order = self._memory_order(nodes)
+        self.space = Space(tuple(Axis(name, size_of(op, name), is_often_short=name in short) for name in order))
         self.refusals: list[Refuse] = []
         # A kernel is not called when all its outputs are empty.
         self._never_empty = set.intersection(*(set(tensor.axes) for tensor in op.outputs))
@@ -132,7 +137,7 @@ class _Lowering:
 
     def _place(self, tensor: Tensor) -> Place:
         axes = self._loop_axes(tensor.axes)
-        is_broadcast = OUTER in axes and tensor in self._op.inputs
+        is_broadcast = OUTER in axes and tensor in self._op.inputs and not tensor.is_whole
         indices: list[Value] = []
         strides: list[Value] = []
         stride: Value = ONE
@@ -326,8 +331,11 @@ class _Lowering:
 
     def _take(self, node: Take, args: list[Value]) -> Value:
         match node:
-            case Take(_, (axis,), (Step(_, along),), None) if along == axis:
+            case Take(_, (axis,)) if slicing_step(node):
                 return at(args[0], axis, args[1], self._typing.labels)
+            case Take(fill=None | Const()) if reversed_record(node) and isinstance(args[0], Entry):
+                assert isinstance(args[0].table, Recorded)
+                return self._entry(node, replace(args[0].table, is_reversed=True))
             case Take(_, (axis,), (Index(other),), _) if self._fixed and self._are_as_long(axis, other):
                 return Lookup(Table(args[0], (axis,)), (args[1],), None)
             case Take(_, (axis,), (Argsort(_, along),), None) if along == axis:

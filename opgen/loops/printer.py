@@ -153,7 +153,9 @@ class Printer:
                 note = ", packed once" * statement.may_keep_packed
                 note += " if it is a constant" * (statement.may_keep_packed and not statement.is_repeated)
                 over = f"over {', '.join(map(axis_name, axes))}"
-                return f"{self._from(result)} = {self._from(left)} @ {self._from(right)}, {over}{note}"
+                note += ", zeros stay zero" if any(statement.zeros) else ""
+                sign = "+=" if statement.adds else "="
+                return f"{self._from(result)} {sign} {self._from(left)} @ {self._from(right)}, {over}{note}"
             case s.Deposit(how, place, _, offset, value):
                 return f"{self._place(place, f'@{self.text(offset).at(ATOM)}')}.{how}({self.text(value).code})"
             case s.Sort(result, keys, _, count):

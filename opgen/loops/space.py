@@ -31,6 +31,7 @@ class Axis(NamedTuple):
     """It is not empty, and is too short for the rounding errors of a sum along it to build up."""
     is_step: bool = False
     """It counts the steps of a `for`. Nothing is stored along it, so that memory does not grow with them."""
+    is_often_short: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Space:
 
     def nominal_size(self, name: str) -> int:
         """A guess, for comparing schedules."""
-        guess = _NOMINAL_SHORT_SIZE if self[name].is_short else _NOMINAL_SIZE
+        guess = _NOMINAL_SHORT_SIZE if self[name].is_short or self[name].is_often_short else _NOMINAL_SIZE
         return min(self.fixed_size(name) or guess, _NOMINAL_SIZE)
 
     def nominal_volume(self, names: Iterable[str]) -> int:

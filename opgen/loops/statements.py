@@ -109,6 +109,10 @@ class Multiply(_Statement):
     """If `right` is a constant of the model, it is packed once for the session."""
     is_repeated: bool = False
     """Many steps read the same `right`, so one that is not a constant is packed once for the call."""
+    zeros: tuple[bool, bool] = (False, False)
+    """For each operand: whether its zeros give zero, even times what is not finite."""
+    adds: bool = False
+    """It adds to `result`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ Those from `Reduction` on imply loops. `build_loops` writes those out, and none 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from opgen.loops.cpu_values import FromTile, IsApart, Nibble, Reread, Share
@@ -313,6 +313,8 @@ class Product(Node):
     depth: tuple[str, ...]
     left: Table | View
     right: Table | View
+    zeros: tuple[bool, bool] = (False, False)
+    """For each operand: whether its zeros give zero, even times what is not finite."""
 
     def find_kind(self) -> Kind:
         return "float"
@@ -327,6 +329,8 @@ class State(Node):
     over: tuple[str, ...]
     outer: frozenset[str]
     """With the fold's own axis."""
+    mark: object = field(default_factory=object)
+    """Keeps it apart from another fold's state of the same name and axes."""
 
     def find_axes(self) -> frozenset[str]:
         return self.outer
@@ -383,6 +387,8 @@ class Recorded(Node):
     """Which the steps make."""
     over: tuple[str, ...]
     """That and the record's own, outermost first."""
+    is_reversed: bool = False
+    """The first step makes the last element."""
 
     def find_kind(self) -> Kind:
         return self.fold.records[self.position].kind
@@ -401,6 +407,8 @@ class Scattered(Node):
     """Two indices of these may meet in one place."""
     kept: tuple[str, ...]
     """Those of `over` that the term is walked along too."""
+    is_inside: bool = False
+    """No position is outside."""
 
     def find_axes(self) -> frozenset[str]:
         return axes_of(self.args).difference(self.consumed, self.kept)

@@ -15,13 +15,14 @@ import onnx
 import yaml
 from onnx import AttributeProto
 
-from opgen.models import value_types
+from opgen.models import attribute_roles, value_types
 from opgen.models.known_ops import KnownOps, plain_domain, qualified
 from opgen.models.survey import Survey, UnknownUse
 from opgen.models.value_types import Size
+from opgen.runtime.python.model.dtypes import NARROW
 from opgen.runtime.python.onnx.protos import every_node
 from opgen.spec import limits
-from opgen.spec.dtypes import DTYPES
+from opgen.spec.dtypes import DTYPES, USE_VARIADIC, cannot_pass
 from opgen.spec.names import PACKAGE_NAMES, RESERVED, code_name, snake_case
 from opgen.spec.op_reader import NEWEST_OPSET
 from opgen.spec.values import to_float32
@@ -102,8 +103,10 @@ def _obstacle(domain: str, name: str, uses: list[UnknownUse], known: KnownOps, d
         return f"in Python it would have the same name as `{drafts[snake_case(name)].name}`"
     if not any(name for use in uses for name in use.node.output):
         return "its nodes have no outputs"
-    if any(max(len(use.node.output), len(use.node.attribute)) > limits.DECLARATIONS for use in uses):
-        return f"it has more than {limits.DECLARATIONS} outputs or attributes"
+    if any(len(use.node.attribute) > limits.DECLARATIONS for use in uses):
+        return f"it has more than {limits.DECLARATIONS} attributes"
+    if kind := next(filter(None, (value_types.container(it) for use in uses for it in use.inputs + use.outputs)), None):
+        return f"{cannot_pass(kind)}; {USE_VARIADIC}"
     return None
 
 
@@ -142,6 +145,8 @@ class _Drafter:
         self.draft, self.uses = draft, uses
         self.taken = set(RESERVED)
         self.variables: dict[str, list[str | None]] = {}
+        self.chosen: dict[str, str] = {}
+        """The type variable of each `dtype` attribute."""
         self.sizes: dict[str, list[object]] = {}
         self.groups: dict[str, list[object]] = {}
 
@@ -153,7 +158,10 @@ class _Drafter:
         else:
             self.draft.inputs = [self._tensor("input", position, count) for position in range(count)]
         count = max(len(use.node.output) for use in self.uses)
-        self.draft.outputs = [self._tensor("output", position, count) for position in range(count)]
+        if attribute_roles.has_parts(self.uses):
+            self.draft.outputs = [self._parts()]
+        else:
+            self.draft.outputs = [self._tensor("output", position, count) for position in range(count)]
 
     def _free(self, *wishes: str) -> str:
         candidates = itertools.chain(wishes, (f"{wishes[-1]}{number}" for number in itertools.count(1)))
@@ -177,9 +185,8 @@ class _Drafter:
             keys = [f"type: {kind}"]
             if kind == "tensor":
                 types = [onnx.helper.make_tensor_type_proto(each.t.data_type, each.t.dims) for each in given]
-                keys.append(
-                    f"dtype: {next((each for each in map(value_types.dtype, types) if each in DTYPES), 'float32')}"
-                )
+                allowed = (each for each in map(value_types.dtype, types) if each in DTYPES and each not in NARROW)
+                keys.append(f"dtype: {next(allowed, 'float32')}")
                 values = [value_types.show(each) for each in types]
             else:
                 values = [yaml_text(onnx.helper.get_attribute_value(each)) for each in given]
@@ -203,6 +210,30 @@ class _Drafter:
         text = f'{{type: "{variable}[*{self._dynamic("Any")}]", variadic: true}}'
         return Declaration(self._free("xs"), text, _seen(map(value_types.show, types)))
 
+    def _parts(self) -> Declaration:
+        types = [each for use in self.uses for each in use.outputs]
+        dtype = self._output_dtype(0, [value_types.dtype(use.outputs[0]) if use.outputs else None for use in self.uses])
+        counter = attribute_roles.counting(self.uses)
+        count = f", count: {counter}" if counter and self._declaration(counter) else ""
+        text = f'{{type: "{dtype}[*{self._dynamic("Part")}]", variadic: true{count}}}'
+        return Declaration(self._free("parts"), text, _seen(value_types.show(each) for each in types))
+
+    def _declaration(self, attribute: str) -> Declaration | None:
+        return next((each for each in self.draft.attributes if each.name == yaml_text(attribute)), None)
+
+    def _output_dtype(self, position: int, dtypes: list[str | None]) -> str:
+        """An attribute that names it in every node becomes a `dtype` attribute."""
+        name = attribute_roles.naming_dtype(self.uses, position)
+        declaration = self._declaration(name) if name else None
+        if not name or not declaration:
+            return self._dtype(dtypes, defines=False)
+        if name not in self.chosen:
+            variable = self.chosen[name] = self._free("U", "V")
+            self.draft.types.append(Declaration(variable, f"[{', '.join(dict.fromkeys(filter(None, dtypes)))}]"))
+            declaration.text = f"{{type: dtype, of: {variable}}}"
+            declaration.note = "a guess: in every node it has the code of an output's dtype"
+        return self.chosen[name]
+
     def _tensor(self, side: str, position: int, count: int) -> Declaration:
         is_input = side == "input"
         present = [any(getattr(use.node, side)[position : position + 1]) for use in self.uses]
@@ -215,7 +246,9 @@ class _Drafter:
         name = self._free(("x" if is_input else "y") + (str(position) if count > 1 else ""))
         dtypes = [value_types.dtype(each) for each in types]
         axes = self._axes([value_types.shape(each) for each in types], defines)
-        text = f"{self._dtype(dtypes, defines)}[{', '.join(axes)}]"
+        text = (
+            f"{self._dtype(dtypes, defines) if is_input else self._output_dtype(position, dtypes)}[{', '.join(axes)}]"
+        )
         notes = [_seen(value_types.show(each) for each in types if each)] if any(types) else []
         if not any(each in DTYPES for each in dtypes):
             notes.append("the dtype is a guess")

@@ -7,7 +7,7 @@ import filecmp
 import io
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,19 +66,19 @@ def read_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     return (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
 
 
 def short_weights(model: onnx.ModelProto) -> list[str]:
     """A message for each weight that was not read, and that has too little data."""
-    found = ((tensor.name, stand_ins.shortfall(tensor)) for tensor in _tensors(model))
+    found = ((tensor.name, stand_ins.shortfall(tensor)) for tensor in tensors_in(model))
     return [f"TensorProto (tensor name: {name}) {shortfall}" for name, shortfall in found if shortfall]
 
 
 def weight_locations(model: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
     """The entry that names the file, of each tensor whose data is in another file."""
-    external = (tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL)
+    external = (tensor for tensor in tensors_in(model) if tensor.data_location == tensor.EXTERNAL)
     entries = (entry for tensor in external for entry in tensor.external_data)
     return [entry for entry in entries if entry.key == "location" and entry.value != stand_ins.PLACE]
 
@@ -87,8 +87,13 @@ def weight_files(model: onnx.ModelProto) -> list[str]:
     return sorted({entry.value for entry in weight_locations(model)})
 
 
-def write_copy(model: onnx.ModelProto, original: Path, output: Path) -> list[Path]:
-    """Writes `model` to `output`. External weights are found relative to a model, so it copies and returns those."""
+def check_copy(
+    model: onnx.ModelProto, original: Path, output: Path, replaces: Collection[str] = ()
+) -> dict[Path, Path]:
+    """External weights are found relative to a model. Gives the source of each file that a copy would lack.
+
+    Only the files that it `replaces` may be there with other contents.
+    """
     names = [name for name in weight_files(model) if os.path.isfile(original.parent / name)]
     for kept in [original, *(original.parent / name for name in names)]:
         if output.exists() and output.samefile(kept):
@@ -100,9 +105,15 @@ def write_copy(model: onnx.ModelProto, original: Path, output: Path) -> list[Pat
         source, target = original.parent / name, output.parent / name
         if target.is_file() and (target.samefile(source) or filecmp.cmp(source, target, shallow=False)):
             continue
-        if os.path.lexists(target) or target == output or ".." in Path(name).parts:
+        if (os.path.lexists(target) and name not in replaces) or target == output or ".." in Path(name).parts:
             raise Fault(f"the model's weights cannot be copied to {target}", help="write the copy beside the original")
         copies[target] = source
+    return copies
+
+
+def write_copy(model: onnx.ModelProto, original: Path, output: Path, replaces: Collection[str] = ()) -> list[Path]:
+    """Writes `model` to `output`, and returns the files of weights that it copied beside it."""
+    copies = check_copy(model, original, output, replaces)
     for target, source in copies.items():
         with _replacing(target) as file, source.open("rb") as weights:
             shutil.copyfileobj(weights, file)

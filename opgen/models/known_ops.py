@@ -50,9 +50,9 @@ class SpecOp:
         alone = tuple(each for each in self.definition.attributes if each.name == name)
         return read_attributes(replace(self.definition, attributes=alone), {name: given})[name]
 
-    def output_types(self, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any]) -> list[Any]:
+    def output_types(self, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any], listed: int) -> list[Any]:
         """Raises TypeError or ValueError."""
-        return schemas.output_types(self.definition, inputs, values)
+        return schemas.output_types(self.definition, inputs, values, listed)
 
 
 class KnownOps:
@@ -79,6 +79,9 @@ class KnownOps:
     def spec(self, domain: str, name: str) -> SpecOp | None:
         found = self.spec_named(name)
         return found if found and found.definition.domain == domain else None
+
+    def definition(self, domain: str, name: str) -> Op | None:
+        return found.definition if (found := self.spec(domain, name)) else None
 
     def is_custom(self, node: onnx.NodeProto) -> bool:
         """Whether a library supplies the node's kernel, as opposed to the runtime."""

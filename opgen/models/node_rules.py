@@ -13,6 +13,7 @@ from onnx import AttributeProto, NodeProto, TypeProto, defs
 from opgen.errors import suggest
 from opgen.models import value_types
 from opgen.models.known_ops import SpecOp
+from opgen.spec.dtypes import USE_VARIADIC, cannot_pass
 from opgen.wording import counted
 
 Complaint = tuple[str, str | None]
@@ -112,7 +113,15 @@ def against_schema(node: NodeProto, schema: defs.OpSchema, types: Types) -> Verd
     return Verdict(complaints, () if complaints else outputs)
 
 
+def container_complaints(node: NodeProto, types: Types) -> list[Complaint]:
+    """Of a custom op's values that are no tensors."""
+    kinds = {name: value_types.container(types.get(name)) for name in (*node.input, *node.output)}
+    return [(f"'{name}' is no tensor, and {cannot_pass(kind)}", USE_VARIADIC) for name, kind in kinds.items() if kind]
+
+
 def against_spec(node: NodeProto, op: SpecOp, types: Types) -> Verdict:
+    if containers := container_complaints(node, types):
+        return Verdict(containers)
     verdict = against_schema(node, op.schema, types)
     given = {each.name: each for each in node.attribute}
     values = {}
@@ -132,7 +141,7 @@ def against_spec(node: NodeProto, op: SpecOp, types: Types) -> Verdict:
     if not verdict.complaints and len(values) == len(op.schema.attributes):
         inputs = {position: types.get(name) for position, name in enumerate(node.input) if name}
         try:
-            verdict.outputs = op.output_types(inputs, values)
+            verdict.outputs = op.output_types(inputs, values, len(node.output))
         except (TypeError, ValueError) as error:
             complain(error)
     return verdict

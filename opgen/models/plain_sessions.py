@@ -10,6 +10,7 @@ from opgen.models.known_ops import KnownOps, qualified
 from opgen.models.survey import FIX, imported
 from opgen.runtime.python.onnx.inlining import called_key, functions_with_custom_ops
 from opgen.runtime.python.onnx.protos import all_graphs, all_nodes, every_node, subgraphs
+from opgen.runtime.python.sessions import chosen_dtypes
 from opgen.runtime.python.sessions.mistaken_names import mistaken_among
 
 
@@ -18,6 +19,11 @@ def warnings(model: onnx.ModelProto, known: KnownOps) -> Iterator[str]:
         yield (
             f"ONNX Runtime infers no types through the custom op in function `{name}`, so a plain session may not "
             f"load this model; `ops.session` does, and {FIX} writes the function's nodes out"
+        )
+    for _, name, _ in chosen_dtypes.undeclared(model, known.definition):
+        yield (
+            f"an attribute chooses the dtype of '{name}', which a plain session infers only where the ranks are "
+            f"known; `ops.session` and {FIX} declare it"
         )
     for domain in known.shared_domains():
         if (opset := imported(model).get(domain, 1)) > 1:

@@ -28,6 +28,11 @@ def _schemas() -> dict[SchemaKey, Any]:
     return {_key(schema): schema for schema in onnxruntime_pybind11_state.get_all_operator_schema()}
 
 
+def op_names() -> set[str]:
+    """Of onnx's ops and of the runtime's, in any domain."""
+    return {name for _, name, _ in _schemas()} | {schema.name for schema in defs.get_all_schemas()}
+
+
 def register() -> None:
     """A schema that onnx already has, its own or anyone else's, stays."""
     with _lock:

@@ -174,8 +174,9 @@ class Survey:
                 self.runtime_only[qualified(domain, node.op_type)] += 1
             elif spec and key not in self._functions:
                 self.from_specs[qualified(domain, node.op_type)] += 1
+        outputs_declared: dict[str, TypeProto | None] = {name: declared.get(name) for name in node.output}
         if spec:
-            verdict = node_rules.against_spec(node, spec, scope.types)
+            verdict = node_rules.against_spec(node, spec, scope.types.new_child(outputs_declared))
             if opset is not None and opset < (since := spec.definition.version):
                 message = f"it needs opset {since} of {show_domain(domain)}, but {scope.holder} imports {opset}"
                 verdict.complaints.append((message, f"{FIX} raises the import"))
@@ -192,7 +193,8 @@ class Survey:
             self.unknown.append(UnknownUse(node, opset, inputs, [declared.get(name) for name in node.output]))
             guessed = value_types.of_dtype(value_types.dtype(inputs[0])) if self._guess and inputs else None
             outputs = [None if name in declared else guessed for name in node.output]
-            verdict = Verdict([self._why_unknown(domain, node.op_type, opset, scope)], outputs)
+            containers = node_rules.container_complaints(node, scope.types.new_child(outputs_declared))
+            verdict = Verdict([self._why_unknown(domain, node.op_type, opset, scope), *containers], outputs)
         self._report(place, verdict.complaints)
         return verdict.outputs
 

@@ -31,6 +31,12 @@ def dtype(value: TypeProto | None) -> str | None:
     return inner and f"{'seq' if kind == 'sequence_type' else 'optional'}({inner})"
 
 
+def container(value: TypeProto | None) -> str | None:
+    """`seq`, `map` or `optional`, if it is one."""
+    kind = value.WhichOneof("value") if value else None
+    return {"sequence_type": "seq", "map_type": "map", "optional_type": "optional"}.get(kind or "")
+
+
 def from_schema(text: str) -> str:
     """A schema's `tensor(float)`, as `dtype` spells it."""
     return re.sub(r"\btensor\((\w+)\)", lambda found: _SCHEMA_SPELLINGS.get(found[1], found[1]), text)

@@ -1,4 +1,4 @@
-"""The licence notices of the third-party headers that are compiled into a library."""
+"""The licence notices of the third-party code that is compiled into a library."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 import sys
 from pathlib import Path
 
+from opgen.platforms import Platform
+from opgen.toolchain import zig
 from opgen.toolchain.headers import HEADER_SETS, ONNX_RUNTIME, XSIMD, HeaderSet, include_folder
 
 # Each set's project, and the holder by which its licence is told from another that lies near the headers.
@@ -13,11 +15,18 @@ _OWNERS = {ONNX_RUNTIME: ("onnxruntime", "Microsoft Corporation"), XSIMD: ("xsim
 # As release archives, conda packages and Debian lay it out.
 _PLACES = ("LICENSE*", "info/licenses/LICENSE*", "share/licenses/*{0}*/LICENSE*", "share/doc/*{0}*/copyright")
 _LEVELS_UP = 4
+# What zig links in. libc++abi and libunwind have the licence of libc++.
+_IN_ZIG = {"zig": "LICENSE", "libcxx": "lib/libcxx/LICENSE.TXT"}
+_IN_ZIG_FOR_WINDOWS = {"mingw-w64": "lib/libc/mingw/COPYING"}
 
 
-def notices() -> dict[str, bytes]:
-    """By file name."""
-    return {f"LICENSE.{_OWNERS[headers][0]}": _notice(headers) for headers in HEADER_SETS}
+def notices(zig_platform: Platform | None) -> dict[str, bytes]:
+    """By file name. `zig_platform` is None if another compiler built the library."""
+    found = {f"LICENSE.{_OWNERS[headers][0]}": _notice(headers) for headers in HEADER_SETS}
+    if zig_platform:
+        paths = _IN_ZIG | (_IN_ZIG_FOR_WINDOWS if zig_platform.system == "Windows" else {})
+        found |= {f"LICENSE.{name}": (zig.home() / path).read_bytes() for name, path in paths.items()}
+    return found
 
 
 def _notice(headers: HeaderSet) -> bytes:

@@ -1,82 +1,101 @@
-"""What a compiled library needs of the machine that loads it, read from the library itself."""
+"""What a compiled library needs of the machine that loads it."""
 
 from __future__ import annotations
 
+import json
 import re
-import sysconfig
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerNeedSection
+import lief
 
-Version = tuple[int, ...]
+from opgen.errors import Fault
+from opgen.platforms import HOST, Platform
 
-_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
-# The oldest that installers know a tag for, on both of those.
-_OLDEST_GLIBC = (2, 17)
-_UNNUMBERED = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
-# A tag also promises the libstdc++ of its time. For glibc 2.N: the newest GLIBCXX_3.4.x and CXXABI_1.3.x that it has.
-_LIBSTDCXX_OF = {17: (19, 7), 24: (22, 10), 27: (24, 11), 31: (28, 12), 34: (29, 13), 35: (30, 13), 39: (33, 15)}
-# What a manylinux wheel may take from the system.
-_SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|atomic)|ld-linux[\w-]*)\.so\.\d+")
-
-
-def _dotted(version: Version) -> str:
-    return ".".join(map(str, version))
+# What any C++ program takes from each system.
+_OF_LINUX = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|atomic)|ld-linux[\w-]*|libc\.musl[\w-]*)\.so[.\d]*")
+_OF_WINDOWS = re.compile(r"(kernel32|ntdll|msvcrt|ucrtbase|api-ms-win-[\w-]+)\.dll", re.IGNORECASE)
+_OF_MACOS = re.compile(r"/usr/lib/.*|/System/.*")
 
 
 @dataclass(frozen=True)
 class Needs:
-    machine: str
-    glibc: Version | None
-    """None with another C library."""
-    libstdcxx: tuple[str, ...]
-    """Its newest symbol versions that the library uses."""
-    others: tuple[str, ...]
-    """Shared libraries that a machine cannot be expected to have."""
-
-    @property
-    def platform_tag(self) -> str:
-        minor = next((minor for minor in _LIBSTDCXX_OF if self._is_served_by(*_LIBSTDCXX_OF[minor])), None)
-        if self.glibc is None or self.others or minor is None:
-            return f"linux_{self.machine}"
-        return f"manylinux_2_{max(self.glibc[1], minor)}_{self.machine}"
-
-    def _is_served_by(self, glibcxx: int, cxxabi: int) -> bool:
-        newest = {"GLIBCXX": (3, 4, glibcxx), "CXXABI": (1, 3, cxxabi)}
-        needed = (name.split("_") for name in self.libstdcxx)
-        return all(tuple(map(int, version.split("."))) <= newest[family] for family, version in needed)
+    platform_tag: str
+    text: str
 
     def __str__(self) -> str:
-        parts = [f"glibc {_dotted(self.glibc)} or later"] if self.glibc else []
-        if self.libstdcxx:
-            parts.append(f"a libstdc++ that has {' and '.join(self.libstdcxx)}")
-        needs = f"Linux on {self.machine}, with {', '.join([*parts, *self.others]) or 'no other library'}"
-        tagged = re.match(r"manylinux_2_(\d+)", self.platform_tag)
-        if self.glibc and tagged and int(tagged[1]) > self.glibc[1]:
-            return f"{needs}. pip asks for glibc 2.{tagged[1]} or later, as its only sign of such a libstdc++"
-        return needs
+        return self.text
 
 
-def read_needs(library: Path) -> Needs:
-    with library.open("rb") as file:
-        elf = ELFFile(file)
-        machine = _MACHINES.get(elf["e_machine"], sysconfig.get_platform().partition("-")[2])
-        needed: list[str] = []
-        newest: dict[str, Version] = {}
-        for section in elf.iter_sections():
-            if isinstance(section, DynamicSection):
-                needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
-            elif isinstance(section, GNUVerNeedSection):
-                for name in (each.name for _, versions in section.iter_versions() for each in versions):
-                    if parts := re.fullmatch(r"([A-Z]+)_([0-9.]+)", _UNNUMBERED.get(name, name)):
-                        version = tuple(map(int, parts[2].split(".")))
-                        newest[parts[1]] = max(newest.get(parts[1], ()), version)
-    return Needs(
-        machine,
-        max(newest["GLIBC"][:2], _OLDEST_GLIBC) if "GLIBC" in newest else None,
-        tuple(f"{family}_{_dotted(newest[family])}" for family in ("GLIBCXX", "CXXABI") if family in newest),
-        tuple(name for name in needed if not _SYSTEM_LIBRARY.fullmatch(name)),
-    )
+def read_needs(library: Path, platform: Platform | None = None) -> Needs:
+    """`platform` is the one that zig was told to build for. Without it, the library is this machine's."""
+    lief.logging.disable()
+    binary, processor = lief.parse(library.read_bytes()), (platform or HOST).processor
+    if isinstance(binary, lief.ELF.Binary):
+        return _on_linux(binary, library, platform)
+    if isinstance(binary, lief.PE.Binary):
+        others = _beyond(_OF_WINDOWS, binary.libraries)
+        return Needs(f"win_{processor.lower()}", f"Windows 10 or later on {processor}{_with(others)}")
+    if isinstance(binary, lief.MachO.Binary) and binary.build_version:
+        needed = (each.name for each in binary.libraries if each.command != lief.MachO.LoadCommand.TYPE.ID_DYLIB)
+        others, (major, minor, *_) = _beyond(_OF_MACOS, needed), binary.build_version.minos
+        # From macOS 11, a tag can name only a major release.
+        tag = f"macosx_{major}_{minor}" if major < 11 else f"macosx_{major + bool(minor)}_0"
+        return Needs(f"{tag}_{processor}", f"macOS {major}.{minor} or later on {processor}{_with(others)}")
+    raise Fault(f"{library} is not a library for Linux, Windows or macOS")
+
+
+def _beyond(system: re.Pattern[str], names: Iterable[object]) -> tuple[str, ...]:
+    return tuple(name for name in map(str, names) if not system.fullmatch(name))
+
+
+def _with(others: tuple[str, ...]) -> str:
+    return f", with {', '.join(others)}, which the wheel does not hold" if others else ", with no other library"
+
+
+def _on_linux(binary: lief.ELF.Binary, library: Path, platform: Platform | None) -> Needs:
+    processor, others = (platform or HOST).processor, _beyond(_OF_LINUX, binary.libraries)
+    if platform:
+        tag, unpromised = f"linux_{processor}" if others else platform.wheel_tag, list(others)
+    else:
+        tag, external = _audit(library)
+        unpromised = [name for name in others if name in external]
+    versions = [
+        str(each.name) for listed in binary.symbols_version_requirement for each in listed.get_auxiliary_symbols()
+    ]
+    parts = [f"glibc {glibc} or later"] if (glibc := _newest(versions, "GLIBC")) else []
+    if newest := [f"{family}_{found}" for family in ("GLIBCXX", "CXXABI") if (found := _newest(versions, family))]:
+        parts.append(f"a libstdc++ that has {' and '.join(newest)}")
+    text = f"Linux on {processor}, with {', '.join([*parts, *others]) or 'no other library'}"
+    tagged = re.match(r"manylinux_(\d+)_(\d+)", tag)
+    if unpromised:
+        text += f". The wheel does not hold {', '.join(unpromised)}; `auditwheel repair` copies it in"
+    elif tagged and f"{tagged[1]}.{tagged[2]}" != glibc:
+        text += f". pip asks for glibc {tagged[1]}.{tagged[2]} or later, the first tag that promises all of that"
+    return Needs(tag, text)
+
+
+def _newest(versions: list[str], family: str) -> str | None:
+    numbers = (found[1] for each in versions if (found := re.fullmatch(rf"{family}_([\d.]+)", each)))
+    return max(numbers, key=lambda number: [int(part) for part in number.split(".")], default=None)
+
+
+def _audit(library: Path) -> tuple[str, list[str]]:
+    """auditwheel's tag for a wheel that holds only the library, and the libraries that no manylinux tag promises."""
+    with tempfile.TemporaryDirectory() as folder:
+        wheel = Path(folder, f"probe-0-py3-none-linux_{HOST.processor}.whl")
+        with zipfile.ZipFile(wheel, "w") as archive:
+            archive.writestr(path := f"probe/{library.name}", library.read_bytes())
+            archive.writestr("probe-0.dist-info/RECORD", f"{path},,\n")
+        # The library chooses its instruction set when it loads.
+        command = [sys.executable, "-m", "auditwheel", "show", "--json", "--disable-isa-ext-check", str(wheel)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise Fault(f"auditwheel cannot tell the wheel's platform tag:\n{(result.stdout + result.stderr).strip()}")
+    verdict = json.loads(result.stdout)
+    return verdict["overall_tag"], list(verdict["external_libs"])

@@ -11,7 +11,7 @@ from opgen.passes.costs import total_cost
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Choice, Scalar, Scan
 from opgen.runtime.python.model.formula_text import formula_text
-from opgen.spec.model import Formula
+from opgen.spec.model import Formula, StageOp
 from opgen.targets.target import Target
 
 # Past these, the remaining choices are branches within one version.
@@ -51,7 +51,8 @@ def _next_test(version: Version) -> Value | None:
     values = walk(store.value for store in version.stores)
     if choices := [value for value in values if isinstance(value, Choice)]:
         return choices[-1].test
-    for store in version.stores:
+    # A gradient has too many outputs for that. `skip_absent_outputs` serves it.
+    for store in version.stores if not isinstance(version.op, StageOp) else ():
         if isinstance(store.guard, Present):
             own = set(values).difference(walk(other.value for other in version.stores if other is not store))
             if any(isinstance(value, Reduction | Scan) for value in own) or total_cost(own) >= _WORTH_SKIPPING:

@@ -10,6 +10,7 @@ from opgen.loops.statements import (
     Body,
     Borrow,
     Declare,
+    InTiles,
     Let,
     Multiply,
     Refuse,
@@ -131,7 +132,13 @@ def quote_spec(version: Version, target: Target) -> Version:
                 # Above the loads that lead up to it.
                 done.insert(start, Remark(lines[0]))
                 seen.add(current := lines[0])
-            done.append(with_body(statement, quoted(body_of(statement), current)))
+            inner = body_of(statement)
+            if isinstance(statement, InTiles):
+                # It holds one loop and nothing else.
+                inner = tuple(with_body(loop, quoted(body_of(loop), current)) for loop in inner)
+            else:
+                inner = quoted(inner, current)
+            done.append(with_body(statement, inner))
             if len(lines) > 1:
                 seen, current = {None}, None
             if lines or not isinstance(statement, Let):

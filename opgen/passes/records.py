@@ -27,7 +27,11 @@ def _records_under(root: Value) -> list[Entry]:
     reached = walk([root], lambda value: () if isinstance(value, Entry) else value.args)
     entries = [value for value in reached if isinstance(value, Entry)]
     tables = [entry.table for entry in entries if isinstance(entry.table, Recorded)]
-    if not tables or len(tables) < len(entries) or any(table.fold is not tables[0].fold for table in tables):
+    if (
+        not tables
+        or len(tables) < len(entries)
+        or any(each.fold is not tables[0].fold or each.is_reversed for each in tables)
+    ):
         return []
     apart, users = tables[0].fold.axes | {tables[0].axis}, set[Value](entries)
     for value in reached:

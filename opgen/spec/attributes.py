@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 from opgen.errors import Fault, Report, suggest
+from opgen.runtime.python.model.dtypes import NARROW
 from opgen.spec import values
 from opgen.spec.dtypes import DTYPES, DType, read_dtype
 from opgen.spec.keys import ATTRIBUTE_KEYS
 from opgen.spec.model import Array, Attribute, AttributeType
+from opgen.spec.syntax import AlreadyReported
 from opgen.spec.yaml_tree import Mapping, Node, Scalar, Sequence
 
 _NUMERIC = ("int", "float", "ints", "floats")
@@ -20,10 +22,14 @@ _APPLIES_TO = {
     "max": _NUMERIC,
     "length": _LISTS,
     "dtype": ("tensor",),
+    "of": ("dtype",),
 }
 
+Types = dict[str, tuple[DType, ...] | None]
+"""The type variables. None is a faulty one, which has been reported."""
 
-def read_attribute(key: Scalar, node: Node, form: str, report: Report) -> Attribute:
+
+def read_attribute(key: Scalar, node: Node, form: str, types: Types, report: Report) -> Attribute:
     what = f"attribute `{key.value}`"
     if not isinstance(node, Mapping):
         node = Mapping({"type": (key, node)}, node.span)
@@ -51,6 +57,10 @@ def read_attribute(key: Scalar, node: Node, form: str, report: Report) -> Attrib
         dtype=None if dtype is None else read_dtype(values.text(dtype, "`dtype`"), dtype.span).name,
         optional=values.boolean(body.get("optional"), "`optional`"),
     )
+    if attribute.dtype in NARROW:
+        raise Fault(f"a tensor attribute cannot be {attribute.dtype}", body.key_span("dtype"), "make it an input")
+    if kind == "dtype":
+        attribute = _choosing(attribute, body, key, types)
     for name, limit in (("min", attribute.min), ("max", attribute.max)):
         if limit != limit:
             raise Fault(f"`{name}` of {what} cannot be NaN", body.key_span(name))
@@ -69,6 +79,20 @@ def read_attribute(key: Scalar, node: Node, form: str, report: Report) -> Attrib
     return attribute
 
 
+def _choosing(attribute: Attribute, body: Mapping, key: Scalar, types: Types) -> Attribute:
+    if (node := body.get("of")) is None:
+        help = "as in `{type: dtype, of: U}`, with `U: [int8, uint8]` under `types`"
+        raise Fault(
+            f"attribute `{key.value}` is a dtype, so `of` must name the type variable that it sets", key.span, help
+        )
+    if (variable := values.text(node, "`of`")) not in types:
+        help = suggest(variable, types) or f"declare it under `types`, as in `{variable}: [int8, uint8]`"
+        raise Fault(f"`{variable}` is not a type variable", node.span, help)
+    if (dtypes := types[variable]) is None:
+        raise AlreadyReported
+    return replace(attribute, of=variable, choices=tuple(dtype.name for dtype in dtypes))
+
+
 def _read_type(body: Mapping, key: Scalar, form: str) -> AttributeType:
     node = body.get("type")
     if node is None:
@@ -80,9 +104,8 @@ def _read_type(body: Mapping, key: Scalar, form: str) -> AttributeType:
         raise Fault(f"unknown attribute type `{kind}`", node.span, help or suggest(kind, get_args(AttributeType)))
     if kind == "tensor" and form == "compute":
         raise Fault("a `compute` op cannot have a tensor attribute", node.span, "make it an input")
-    if kind == "strings" and form != "external":
-        help = "use a `tensor` attribute with `dtype: string` in a `cpp` op"
-        raise Fault("a kernel cannot read a `strings` attribute", node.span, help)
+    if kind == "strings" and form == "compute":
+        raise Fault("a `compute` op cannot have a `strings` attribute", node.span, "write this op with a `cpp` body")
     return cast(AttributeType, kind)
 
 
@@ -91,6 +114,8 @@ def _element(kind: str, node: Node, what: str) -> Any:
         return values.integer(node, what)
     if kind in ("float", "floats"):
         return values.float32(node, what)
+    if kind == "dtype":
+        return read_dtype(values.text(node, what), node.span).name
     return values.boolean(node, what) if kind == "bool" else values.text(node, what)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opgen.errors import Fault, Report, suggest
+from opgen.runtime.python.model.dtypes import PACKED
 from opgen.spec.model import Op, Tensor
 
 
@@ -27,9 +28,16 @@ def _find(op: Op, name: str, by_name: dict[str, Op]) -> Op:
         raise Fault(f"`{name}` is not another op of this project", op.backward_span, help)
     for each in (op, backward):
         if each.form == "external" or not each.has_torch_form:
-            reason = "its kernel is external" if each.form == "external" else "it has a tensor of strings"
+            reason = "its kernel is external" if each.form == "external" else _why_not_in_torch(each)
             raise Fault(f"`{each.name}` cannot run in torch, since {reason}", op.backward_span, "remove `backward`")
     return backward
+
+
+def _why_not_in_torch(op: Op) -> str:
+    if op.parts and not op.parts.count:
+        return f"`{op.parts.name}` has no `count`"
+    is_packed = any(dtype.name in PACKED for tensor in op.tensors for dtype in op.dtypes_of(tensor))
+    return f"it has a tensor of {'4-bit integers' if is_packed else 'strings'}"
 
 
 def _gradients_of(op: Op, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -56,9 +64,9 @@ def _check_outputs(op: Op, backward: Op, report: Report) -> None:
         if (source := gradients.get(tensor.name)) is None:
             message = f"`{tensor.name}` is not the gradient of a float input of `{op.name}`"
             report.add(message, tensor.span, suggest(tensor.name, gradients) or "remove `backward`")
-        elif source.variadic:
+        elif source.variadic and not tensor.variadic:
             message = f"`{source.name}` of `{op.name}` is variadic, so one output cannot be its gradient"
-            report.add(message, tensor.span, "remove this output")
+            report.add(message, tensor.span, "make it variadic too, with a `count`")
         else:
             _check_alike(op, source, backward, tensor, report)
 

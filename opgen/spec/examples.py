@@ -18,20 +18,18 @@ Declared = TypeVar("Declared", Tensor, Attribute)
 def read_example(node: Node, op: Op, report: Report) -> Example:
     body = values.fields(node, "an example", EXAMPLE_KEYS, report)
 
-    def array(tensor: Tensor, written: Node) -> Array:
-        return read_array(written, f"the example's `{tensor.name}`", op.dtypes_of(tensor))
-
-    inputs: dict[str, Array | tuple[Array, ...]] = {}
-    for tensor, written in _given(body, "inputs", op.inputs):
+    def arrays(tensor: Tensor, written: Node) -> Array | tuple[Array, ...]:
+        what, dtypes = f"the example's `{tensor.name}`", op.dtypes_of(tensor)
         if tensor.variadic:
-            inputs[tensor.name] = tuple(array(tensor, item) for item in values.items(written, f"`{tensor.name}`"))
-        else:
-            inputs[tensor.name] = array(tensor, written)
+            return tuple(read_array(item, what, dtypes) for item in values.items(written, f"`{tensor.name}`"))
+        return read_array(written, what, dtypes)
+
+    inputs = {tensor.name: arrays(tensor, written) for tensor, written in _given(body, "inputs", op.inputs)}
     attributes = {
         attribute.name: read_value(attribute, written, f"the example's `{attribute.name}`")
         for attribute, written in _given(body, "attributes", op.attributes)
     }
-    outputs = {tensor.name: array(tensor, written) for tensor, written in _given(body, "outputs", op.outputs)}
+    outputs = {tensor.name: arrays(tensor, written) for tensor, written in _given(body, "outputs", op.outputs)}
 
     missing = [f"input `{tensor.name}`" for tensor in op.inputs if not tensor.omittable and not inputs.get(tensor.name)]
     missing += [f"attribute `{each.name}`" for each in op.attributes if each.required and each.name not in attributes]

@@ -126,6 +126,8 @@ class FormulaReader:
         if name not in self.attributes:
             return Formula("size", "int", value=name)
         kind = self.attributes[name].type
+        if variable := self.attributes[name].of:
+            raise code.fault(node, f"`{node.id}` is a dtype, not a value", f"use its type variable, `{variable}`")
         if kind in ("int", "float", "bool", "string"):
             return Formula("attribute", kind, value=name)
         help = f"read one item: `{node.id}[0]`" if kind in ("ints", "floats") else None

@@ -22,6 +22,7 @@ _IDENTIFIER = "[A-Za-z][A-Za-z0-9_]*"
 # The reader takes a scalar by its declared type, so `no` or `3` may be text where an editor sees a bool or a number.
 _SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 _DOC: Schema = {"type": ["string", "number", "boolean", "null"]}
+_TEXTS: Schema = {"type": ["array", "string", "null"], "items": {"type": "string"}}
 _NAME: Schema = {"type": "string", "pattern": f"^{_IDENTIFIER}$", "maxLength": limits.NAME_LENGTH}
 # To YAML 1.1, `1e-6` is text.
 _NUMBER: Schema = {
@@ -88,6 +89,7 @@ def _tensor() -> Schema:
         "default": _SCALAR,
         "optional": _FLAG,
         "variadic": _FLAG,
+        "count": {"type": ["string", "integer"]},
         "range": {"type": "array", "items": _SCALAR, "minItems": 2, "maxItems": 2},
     }
     return _short_or_long(written, _fields(keys.TENSOR_KEYS, rules, ["type"]))
@@ -104,12 +106,14 @@ def _attribute() -> Schema:
         "max": _NUMBER,
         "length": {"type": "integer", "minimum": 0},
         "dtype": _ref("dtype"),
+        "of": _NAME,
         "optional": _FLAG,
     }
     elements: dict[str, Schema] = {"int": {"type": "integer"}, "float": _NUMBER, "string": _SCALAR}
-    defaults = {**elements, "bool": _FLAG}
+    defaults = {**elements, "bool": _FLAG, "dtype": _ref("dtype")}
     defaults |= {f"{name}s": {"type": "array", "items": rule} for name, rule in elements.items()}
-    consequences = {name: {"properties": {"default": rule}} for name, rule in defaults.items()}
+    consequences: dict[str, Schema] = {name: {"properties": {"default": rule}} for name, rule in defaults.items()}
+    consequences["dtype"] |= {"required": ["of"]}
     by_type = [
         {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": consequence}
         for name, consequence in {**consequences, "tensor": {"required": ["dtype"]}}.items()
@@ -120,6 +124,7 @@ def _attribute() -> Schema:
 def op_schema() -> Schema:
     example = _fields(keys.EXAMPLE_KEYS, dict.fromkeys(keys.EXAMPLE_KEYS, _named({})), ["outputs"])
     dtypes = {"type": "array", "items": _ref("dtype"), "minItems": 1, "uniqueItems": True}
+    overload = {"type": "string", "pattern": r"^\w+::\w+(\.\w+)?$"}
     rules = {
         "name": _NAME,
         "domain": _DOMAIN,
@@ -134,12 +139,14 @@ def op_schema() -> Schema:
         "compute": {"type": "string"},
         "cpp": {"type": "string"},
         "external": _FLAG,
-        "include": {"type": ["array", "string", "null"], "items": {"type": "string"}},
+        "prepare": {"type": "string"},
+        "include": _TEXTS,
+        "sources": _TEXTS,
         "examples": _list(example),
         "reference": {"type": "string", "pattern": r"^.+\.py:\w+$"},
         "torch": _fields(
             keys.TORCH_KEYS,
-            {"replaces": {"type": "string", "pattern": r"^\w+::\w+(\.\w+)?$"}, "backward": {"type": "string"}},
+            {"replaces": {"anyOf": [overload, {"type": "array", "items": overload}]}, "backward": {"type": "string"}},
         ),
     }
     is_external = {"required": ["external"], "properties": {"external": {"enum": [True, 1, "yes", "on"]}}}
@@ -148,7 +155,7 @@ def op_schema() -> Schema:
         "title": "An opgen spec",
         **_fields(keys.OP_KEYS, rules, ["name", "outputs"]),
         "oneOf": [{"required": ["compute"]}, {"required": ["cpp"]}, is_external],
-        "dependencies": {"include": ["cpp"]},
+        "dependencies": {key: ["cpp"] for key in ("include", "prepare", "sources")},
         "definitions": {"dtype": _dtype(), "tensor": _tensor(), "attribute": _attribute()},
     }
 
@@ -160,5 +167,6 @@ def project_schema() -> Schema:
         "package_version": {"type": ["string", "number"], "pattern": "^[0-9][0-9a-z.+]*$"},
         "format": {"const": FORMAT},
         "functions": {"type": "string"},
+        "cmake": _fields(keys.CMAKE_KEYS, dict.fromkeys(keys.CMAKE_KEYS, _TEXTS)),
     }
     return {"$schema": _DIALECT, "title": "opgen.yaml", **_fields(keys.PROJECT_KEYS, rules)}

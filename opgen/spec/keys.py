@@ -6,6 +6,12 @@ PROJECT_KEYS = {
     "package_version": "The version of the wheel. Default: 0.1.0.",
     "format": "The version of the spec language. Default: 1.",
     "functions": "`def`s that the `compute` of every op may call.",
+    "cmake": "Other libraries, for every `cpp` op.",
+}
+
+CMAKE_KEYS = {
+    "packages": "What to pass to `find_package`, as in ZLIB.",
+    "link": "CMake targets, and the names or paths of libraries. A path is relative to opgen.yaml.",
 }
 OP_KEYS = {
     "name": "The ONNX op type. Its snake_case form names the Python and torch functions.",
@@ -20,8 +26,10 @@ OP_KEYS = {
     "require": "Conditions on sizes and attributes, checked before the kernel runs.",
     "compute": "The math, as assignments over named axes.",
     "cpp": "A hand-written C++ body.",
+    "prepare": "A C++ body that runs once for a node. `cpp` reads what it returns as `state`.",
     "external": "True for an op whose kernel lives elsewhere.",
     "include": "Headers for a `cpp` body, relative to the spec.",
+    "sources": "C++ files that are compiled once and linked in, relative to the spec.",
     "examples": "Inputs, attributes and expected outputs. They are tested, and shown in the docs.",
     "reference": "`file.py:function` beside the spec: an independent NumPy oracle for `opgen test`.",
     "torch": "How the op relates to an existing torch op.",
@@ -31,7 +39,8 @@ TENSOR_KEYS = {
     "doc": "What the tensor holds, in Markdown.",
     "default": "The input may be omitted, and then reads as this value everywhere.",
     "optional": "An output that a node may leave out, or such an input of a `cpp` or `external` op.",
-    "variadic": "The last input of a `cpp` or `external` op takes one or more tensors.",
+    "variadic": "The last input or output of a `cpp` or `external` op is one or more tensors.",
+    "count": "A formula for how many tensors a variadic output has. Without it the node decides.",
     "range": "Where generated test data lies, ends included. Not checked at run time.",
 }
 ATTRIBUTE_KEYS = {
@@ -43,14 +52,15 @@ ATTRIBUTE_KEYS = {
     "max": "The highest value allowed.",
     "length": "The length of a list.",
     "dtype": "The dtype of a tensor attribute.",
+    "of": "The type variable that a `dtype` attribute chooses.",
     "optional": "An attribute of an `external` op that may be absent.",
 }
 EXAMPLE_KEYS = {
     "inputs": "Name to nested lists. A variadic input takes a list of those.",
     "attributes": "Name to value.",
-    "outputs": "Name to the expected nested lists.",
+    "outputs": "Name to the expected nested lists. A variadic output takes a list of those.",
 }
 TORCH_KEYS = {
-    "replaces": "A torch op, such as aten::searchsorted.Tensor, that exports as this op.",
+    "replaces": "A torch op, such as aten::searchsorted.Tensor, that exports as this op. Or a list of them.",
     "backward": "Another op of the project, which gives this one's gradient.",
 }

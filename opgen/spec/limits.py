@@ -20,3 +20,5 @@ TYPE_COMBINATIONS = 256
 # Of inputs, of outputs, of attributes and of named sizes, each.
 DECLARATIONS = 64
 AXES = 16
+# Past this, a gradient is left to torch's ops, since its kernels would take minutes to compile.
+DIFFERENTIATED_NODES = 500

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -31,10 +32,13 @@ __all__ = [
     "FormulaType",
     "Group",
     "Header",
+    "Libraries",
     "Op",
+    "PairedOp",
     "Project",
     "Reference",
     "ShapePlan",
+    "StageOp",
     "Tensor",
 ]
 
@@ -43,13 +47,15 @@ __all__ = [
 class Tensor(tensors.Tensor):
     span: Span = field(compare=False)
     range: tuple[Formula, Formula] | None = None
+    is_whole: bool = False
+    """Its `...` is that of the outputs, and so does not broadcast."""
 
 
 @dataclass(frozen=True)
 class Example:
     inputs: dict[str, Array | tuple[Array, ...]]
     attributes: dict[str, Any]
-    outputs: dict[str, Array]
+    outputs: dict[str, Array | tuple[Array, ...]]
     span: Span = field(compare=False)
 
 
@@ -75,6 +81,9 @@ class Op(op.Op):
     outputs: tuple[Tensor, ...]
     body: Text | None
     headers: tuple[Header, ...]
+    """Every file that is copied with it, its `sources` too."""
+    sources: tuple[str, ...] = ()
+    prepare: Text | None = None
     examples: tuple[Example, ...]
     reference: Reference | None
     path: str
@@ -88,7 +97,7 @@ class Op(op.Op):
     def within_limits(self) -> bool:
         return math.prod(len(dtypes) for dtypes in self.types.values()) <= limits.TYPE_COMBINATIONS
 
-    # These three only say that the tensors are this module's.
+    # These only say that the tensors are this module's.
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         return cast(tuple[Tensor, ...], super().tensors)
@@ -99,6 +108,51 @@ class Op(op.Op):
     def input_at(self, position: int) -> Tensor:
         return cast(Tensor, super().input_at(position))
 
+    def output_at(self, position: int) -> Tensor:
+        return cast(Tensor, super().output_at(position))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageOp(Op):
+    """One kernel of an op's gradient. It has that op's inputs first, and is called with the sizes that those gave."""
+
+    purpose: str
+    given_sizes: tuple[str, ...]
+    same_sizes: dict[str, str]
+    """Axes of its own, each with the given one that it is as long as."""
+    short_axes: frozenset[str]
+    """Those that are likely to be short. The op's own math shows that better than its gradient does."""
+
+    @cached_property
+    def sizes(self) -> tuple[str, ...]:
+        return (*self.given_sizes, *self.same_sizes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairedOp(Op):
+    """An op that reads 4-bit inputs as bytes. One axis is cut into pairs, whose number is passed as one more size."""
+
+    given_sizes: tuple[str, ...]
+    pairs: str
+
+    @cached_property
+    def sizes(self) -> tuple[str, ...]:
+        return (*self.given_sizes, self.pairs)
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """What `cmake` in opgen.yaml asks for."""
+
+    packages: tuple[tuple[str, ...], ...] = ()
+    """The arguments of each `find_package`."""
+    link: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> list[str]:
+        """The items that are paths."""
+        return [item for item in self.link if not item.startswith("-") and "/" in item]
+
 
 @dataclass(frozen=True)
 class Project(Package):
@@ -106,3 +160,4 @@ class Project(Package):
     ops: tuple[Op, ...]
     package_version: str
     functions: Text | None = None
+    libraries: Libraries = Libraries()

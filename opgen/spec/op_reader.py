@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from opgen.errors import Fault, Report, Span, suggest
+from opgen.runtime.python.model.dtypes import NARROW
 from opgen.runtime.python.model.package import RUNTIME_DOMAINS
 from opgen.runtime.python.sessions.mistaken_names import MISTAKEN_NAMES
+from opgen.runtime.python.shapes.rule import MOST_PARTS
 from opgen.spec import limits, values
-from opgen.spec.attributes import read_attribute, read_element
+from opgen.spec.attributes import Types, read_attribute, read_element
 from opgen.spec.dtypes import DTYPES, DType, find_dtype, read_dtype
 from opgen.spec.examples import read_example
 from opgen.spec.formulas import FormulaReader, constant_of
@@ -22,6 +24,7 @@ from opgen.spec.keys import OP_KEYS, TENSOR_KEYS, TORCH_KEYS
 from opgen.spec.model import ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
 from opgen.spec.names import Namespace, check_identifier
 from opgen.spec.shape_plan import plan_shapes
+from opgen.spec.source import Text
 from opgen.spec.syntax import AlreadyReported
 from opgen.spec.tensor_types import TypeText
 from opgen.spec.yaml_tree import Mapping, Node, Scalar, Sequence
@@ -51,6 +54,7 @@ class OpReader:
         self.broken: set[str] = set()
         self.size_places: dict[str, Span] = {}
         self.ranges: dict[str, Node] = {}
+        self.counts: dict[str, Node] = {}
 
     def read(self) -> Op:
         # These come first, since a section that cannot be read at all ends the reading of this op.
@@ -59,8 +63,9 @@ class OpReader:
         self.form = self._form()
         self._warn_of_name(name, domain)
         self.types = self._declarations("types", "a type variable", self._type_variable)
+        variables: Types = {**dict.fromkeys(sorted(self.broken)), **self.types}
         self.attributes = self._declarations(
-            "attributes", "an attribute", lambda key, node: read_attribute(key, node, self.form, self.report)
+            "attributes", "an attribute", lambda key, node: read_attribute(key, node, self.form, variables, self.report)
         )
         inputs = self._declarations("inputs", "an input", lambda key, node: self._tensor(key, node, "input"))
         outputs = self._declarations("outputs", "an output", lambda key, node: self._tensor(key, node, "output"))
@@ -68,6 +73,8 @@ class OpReader:
         body = self.body.get(self.form)
         in_torch = self._attempt(self._torch_fields, None)
         replaced, backward = (in_torch.get(key) if in_torch else None for key in ("replaces", "backward"))
+        headers, sources = self._attempt(self._files, None) or ((), ())
+        prepare = self._attempt(self._prepare, None)
         op = Op(
             name=name,
             domain=domain,
@@ -77,14 +84,17 @@ class OpReader:
             body=self._attempt(lambda: values.scalar(body, f"`{self.form}`").text if body else None, None),
             types=self.types,
             inputs=tuple(self._with_range(tensor) for tensor in inputs.values()),
-            outputs=tuple(self._with_range(tensor) for tensor in outputs.values()),
+            outputs=tuple(self._with_count(self._with_range(tensor)) for tensor in outputs.values()),
             attributes=tuple(self.attributes.values()),
             dims=dims,
             requires=self._attempt(self._requires, ()),
-            headers=self._attempt(self._headers, ()),
+            headers=headers,
+            sources=sources,
+            prepare=prepare,
+            has_state=prepare is not None,
             examples=(),
             reference=self._attempt(self._reference, None),
-            replaces=self._attempt(lambda: self._replaces(replaced) if replaced else None, None),
+            replaces=self._attempt(lambda: self._replaces(replaced), ()),
             backward=self._attempt(lambda: values.text(backward, "`backward`") if backward else None, None),
             backward_span=backward.span if backward else None,
             path=self.file.relative_to(self.root).as_posix(),
@@ -168,7 +178,8 @@ class OpReader:
         return dtype
 
     def _type_variable(self, key: Scalar, node: Node) -> tuple[DType, ...]:
-        if find_dtype(key.value):
+        # Specs are older than the narrow dtypes, so a variable may hide one of those.
+        if (named := find_dtype(key.value)) and named.name not in NARROW:
             raise Fault(f"`{key.value}` is a dtype, so it cannot name a type variable", key.span, "call it `T`")
         dtypes: list[DType] = []
         for item in node.items if isinstance(node, Sequence) else [node]:
@@ -206,6 +217,8 @@ class OpReader:
         self._check_axes(tensor, parsed.places)
         if limits_node := body.get("range"):
             self.ranges[tensor.name] = limits_node
+        if count := body.get("count"):
+            self.counts[tensor.name] = count
         if default is None:
             return tensor
         defaults = [read_element(default, f"the default of {what}", (dtype,)) for dtype in dtypes]
@@ -213,9 +226,10 @@ class OpReader:
 
     def _check_flags(self, tensor: Tensor, body: Mapping, side: str) -> None:
         has_default = "default" in body.entries
-        if side == "output" and (has_default or tensor.variadic):
-            flag = "default" if has_default else "variadic"
-            raise Fault(f"`{flag}` is for inputs only", body.key_span(flag), "an output can be `optional: true`")
+        if side == "output" and has_default:
+            raise Fault("`default` is for inputs only", body.key_span("default"), "an output can be `optional: true`")
+        if "count" in body.entries and not (side == "output" and tensor.variadic):
+            raise Fault("`count` is for a variadic output only", body.key_span("count"))
         if tensor.optional and side == "input" and (self.form == "compute" or has_default):
             which = "an input with a `default`" if has_default else "an input of a `compute` op"
             help = "`default: 0` alone lets it be omitted, and says what it then reads as"
@@ -223,11 +237,11 @@ class OpReader:
         if tensor.variadic:
             span = body.key_span("variadic")
             if self.form == "compute":
-                raise Fault("a `compute` op cannot have a variadic input", span, "write this op with a `cpp` body")
+                raise Fault(f"a `compute` op cannot have a variadic {side}", span, "write this op with a `cpp` body")
             if tensor.optional or has_default:
-                raise Fault("a variadic input takes one or more tensors, so it cannot be omitted", span)
-            if values.entries(self.body.get("inputs"), "`inputs`")[-1][0].value != tensor.name:
-                raise Fault("only the last input can be variadic", span)
+                raise Fault(f"a variadic {side} takes one or more tensors, so it cannot be omitted", span)
+            if values.entries(self.body.get(f"{side}s"), f"`{side}s`")[-1][0].value != tensor.name:
+                raise Fault(f"only the last {side} can be variadic", span)
 
     def _check_axes(self, tensor: Tensor, places: dict[str, Span]) -> None:
         for item in tensor.shape:
@@ -301,6 +315,15 @@ class OpReader:
 
         return self._attempt(lambda: read(self.ranges[tensor.name]), tensor) if tensor.name in self.ranges else tensor
 
+    def _with_count(self, tensor: Tensor) -> Tensor:
+        def read(node: Node) -> Tensor:
+            count = self.formulas.read(values.scalar(node, "`count`", "a formula").text, "`count`", "int")
+            if (number := constant_of(count)) is not None and not 1 <= number <= MOST_PARTS:
+                raise Fault(f"`count` must be from 1 to {MOST_PARTS}", node.span)
+            return replace(tensor, count=count)
+
+        return self._attempt(lambda: read(self.counts[tensor.name]), tensor) if tensor.name in self.counts else tensor
+
     def _requires(self) -> tuple[Formula, ...]:
         conditions = []
         for node in values.items(self.body.get("require"), "`require`"):
@@ -310,12 +333,22 @@ class OpReader:
                     self.report.warn("this condition never holds, so every call fails", node.span)
         return tuple(conditions)
 
-    def _headers(self) -> tuple[Header, ...]:
-        if (node := self.body.get("include")) is None or values.is_null(node):
-            return ()
+    def _for_a_body(self, key: str) -> Node | None:
+        if values.is_null(node := self.body.get(key)):
+            return None
         if self.form != "cpp":
-            raise Fault("`include` goes with a `cpp` body", self.body.key_span("include"))
-        return read_headers(node.items if isinstance(node, Sequence) else [node], self.file.parent, self.root)
+            raise Fault(f"`{key}` goes with a `cpp` body", self.body.key_span(key))
+        return node
+
+    def _files(self) -> tuple[tuple[Header, ...], tuple[str, ...]]:
+        headers, sources = (values.one_or_more(self._for_a_body(key)) for key in ("include", "sources"))
+        return read_headers(headers, sources, self.file.parent, self.root)
+
+    def _prepare(self) -> Text | None:
+        if (node := self._for_a_body("prepare")) is None:
+            return None
+        self.names.declare("state", "the result of `prepare`", self.body.key_span("prepare"))
+        return values.scalar(node, "`prepare`").text
 
     def _reference(self) -> Reference | None:
         if (node := self.body.get("reference")) is None:
@@ -328,18 +361,25 @@ class OpReader:
         node = self.body.get("torch")
         return None if node is None else values.fields(node, "`torch`", TORCH_KEYS, self.report)
 
-    def _replaces(self, target: Node) -> str:
-        if not re.fullmatch(r"\w+::\w+(\.\w+)?", name := values.text(target, "`replaces`"), re.ASCII):
-            raise values.wrong(target, "`replaces`", "a torch op such as `aten::searchsorted.Tensor`")
-        return name
+    def _replaces(self, node: Node | None) -> tuple[str, ...]:
+        overloads: dict[str, str] = {}
+        for target in values.one_or_more(node):
+            if not re.fullmatch(r"\w+::\w+(\.\w+)?", name := values.text(target, "`replaces`"), re.ASCII):
+                raise values.wrong(target, "`replaces`", "a torch op such as `aten::searchsorted.Tensor`")
+            overloads.setdefault(name.removesuffix(".default"), name)
+        return tuple(overloads.values())
 
     def _complete(self, op: Op) -> Op:
         """Checks what needs the whole signature, and adds what follows from it."""
         for variable in op.types:
-            if not any(tensor.dtype == variable and not tensor.omittable for tensor in op.inputs):
+            choosers = [each.name for each in op.attributes if each.of == variable]
+            if len(choosers) > 1:
+                message = f"both `{choosers[0]}` and `{choosers[1]}` choose `{variable}`"
+                self.report.add(message, self.body.key_span("attributes"), "keep one")
+            if not choosers and not any(tensor.dtype == variable and not tensor.omittable for tensor in op.inputs):
                 types = self.body.get("types")
                 assert isinstance(types, Mapping)
-                help = "the dtypes of the required inputs choose the kernel; use it on one, or remove it"
+                help = f"use it on one, or let an attribute choose it, as in `to: {{type: dtype, of: {variable}}}`"
                 self.report.add(
                     f"the type variable `{variable}` is on no required input", types.key_span(variable), help
                 )

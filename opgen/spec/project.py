@@ -14,7 +14,8 @@ from opgen.spec import values
 from opgen.spec.backward import check_backward_ops
 from opgen.spec.files import SETTINGS_FILE, find_files
 from opgen.spec.keys import PROJECT_KEYS
-from opgen.spec.model import Op, Project
+from opgen.spec.libraries import read_libraries
+from opgen.spec.model import Libraries, Op, Project
 from opgen.spec.names import KEYWORDS, PACKAGE_NAMES, check_identifier
 from opgen.spec.op_reader import OpReader, read_domain
 from opgen.spec.source import Source, Text
@@ -33,6 +34,7 @@ class _Settings:
     domain: str | None = None
     package_version: str = "0.1.0"
     functions: Text | None = None
+    libraries: Libraries = Libraries()
 
 
 def read_project(specs: Path, report: Report) -> Project:
@@ -50,14 +52,22 @@ def read_project(specs: Path, report: Report) -> Project:
                 with report.collect(), suppress(AlreadyReported):
                     _check_not_settings(file, document, files.root)
                     ops.append(OpReader(document, file, files.root, settings.domain, report).read())
-    if not ops and not report.faults:
+    # Settings alone make a project with no ops, as `opgen fuse` may leave one.
+    if not ops and not report.faults and (files.specs or not files.settings):
         raise Fault(f"no specs in {specs}", help="a spec is a .yaml or .yml file; `opgen init` writes a first one")
     _check_distinct(ops, report)
     if not report.faults:
         # An op that could not be read whole would seem to lack what it has.
         check_backward_ops(ops, report)
     ordered = tuple(sorted(ops, key=lambda op: op.snake_name))
-    return Project(settings.name, os.path.abspath(files.root), ordered, settings.package_version, settings.functions)
+    return Project(
+        settings.name,
+        os.path.abspath(files.root),
+        ordered,
+        settings.package_version,
+        settings.functions,
+        settings.libraries,
+    )
 
 
 def _check_file_name(file: Path, root: Path) -> None:
@@ -91,6 +101,9 @@ def _read_settings(file: Path, settings: _Settings, report: Report) -> None:
     with report.collect():
         if body and (node := body.get("functions")):
             settings.functions = values.scalar(node, "`functions`").text
+    with report.collect():
+        if body and (node := body.get("cmake")):
+            settings.libraries = read_libraries(node, file.parent, report)
     if body and (node := body.get("package_version")):
         settings.package_version = values.text(node, "`package_version`")
         if not _VERSION.fullmatch(settings.package_version):
@@ -123,5 +136,8 @@ def _check_distinct(ops: list[Op], report: Report) -> None:
         elif first is not op:
             message = f"`{op.name}` and `{first.name}` ({first.span}) would both be `{op.function_name}` in Python"
             report.add(message, op.span, "rename one")
-        if op.replaces and (first := by_replaced.setdefault(op.replaces, op)) is not op:
-            report.add(f"`{first.name}` already replaces `{op.replaces}`", op.span, "a torch op exports as one op only")
+        for overload in op.replaces:
+            if (first := by_replaced.setdefault(overload.removesuffix(".default"), op)) is not op:
+                report.add(
+                    f"`{first.name}` already replaces `{overload}`", op.span, "a torch op exports as one op only"
+                )

@@ -54,6 +54,13 @@ def items(node: Node | None, what: str) -> list[Node]:
     return node.items
 
 
+def one_or_more(node: Node | None) -> list[Node]:
+    """Where a single item needs no brackets."""
+    if node is None or is_null(node):
+        return []
+    return node.items if isinstance(node, Sequence) else [node]
+
+
 def entries(node: Node | None, what: str) -> list[tuple[Scalar, Node]]:
     if node is None or is_null(node):
         return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opgen.passes.absences import skip_absent_outputs
 from opgen.passes.accumulators import share_accumulators
 from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
@@ -17,6 +18,8 @@ from opgen.passes.cpu.integers import (
 from opgen.passes.cpu.jamming import jam_columns, jam_rows, prefetch_next_group
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
 from opgen.passes.cpu.products import (
+    accumulate_in_products,
+    block_crossing_products,
     block_products,
     keep_constants_packed,
     multiply_in_steps,
@@ -57,6 +60,7 @@ PASSES = (
     Pass(select_firsts),
     Pass(record_results),
     Pass(move_takes_to_loads),
+    Pass(block_crossing_products, skips_steps=True),
     Pass(block_products, skips_steps=True),
     Pass(multiply_in_steps),
     Pass(multiply_whole),
@@ -80,6 +84,7 @@ PASSES = (
     # On the loops.
     Pass(keep_constants_packed),
     Pass(multiply_into_outputs),
+    Pass(accumulate_in_products),
     Pass(build_in_outputs),
     Pass(hoist_costly),
     Pass(vectorise),
@@ -107,6 +112,7 @@ PASSES = (
     Pass(branch_on_choices),
     Pass(update_in_place),
     Pass(share_buffers),
+    Pass(skip_absent_outputs),
     # Ready to spell.
     Pass(allocate_buffers, is_required=True),
     Pass(name_values, is_required=True),
@@ -142,6 +148,7 @@ CPU = Target(
         result_room=48 << 10,
         chained_rows=96,
         chained_columns=256,
+        crossing_columns=192,
         stepped_rows=32,
         early_rows=128,
     ),

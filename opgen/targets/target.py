@@ -71,6 +71,8 @@ class Products(NamedTuple):
     """What a block of the result may take of the second cache."""
     chained_rows: int
     chained_columns: int
+    crossing_columns: int
+    """Not a power of two, since a block is also read down its columns."""
     stepped_rows: int
     """Of a batch, that take the steps of a `for` together. Threads share such blocks."""
     early_rows: int

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from opgen.errors import Fault
+from opgen.platforms import HOST
 from opgen.toolchain.cmake import compile_library
 from opgen.toolchain.seals import restore_file
 from opgen.workspace import MANIFEST, locked, read_manifest, write_tree
@@ -27,12 +28,13 @@ def build(generated: Path, folder: Path, options: Mapping[str, str] | None = Non
     if folder.exists() and (not folder.is_dir() or folder.samefile(generated)):
         raise Fault(f"cannot build in {folder}", help="give -B a folder of its own")
     # The tree is held too, so that the library and its Python come from one run of `generate`.
-    with locked(folder) as lock, locked(generated, shared=True):
+    with locked(folder) as lock, locked(generated):
         files = _read_tree(generated)
         sources = {path.removeprefix("python/"): text for path, text in files.items() if path.startswith("python/")}
         [name] = _packages(sources)
         compile_library(generated, folder, lock, options or {}, generated.parent / "specs")
-        built = folder / f"lib{name}.so"
+        # A tree from release 0.1.0 gives `.so` on every system.
+        built = own if (own := folder / HOST.library(name)).exists() else own.with_suffix(".so")
         check_loads(built, files)
         return _install(folder / "python", name, sources, built).resolve()
 
@@ -40,7 +42,7 @@ def build(generated: Path, folder: Path, options: Mapping[str, str] | None = Non
 def _install(root: Path, name: str, sources: Mapping[str, str], built: Path) -> Path:
     installed = root / name / built.name
     for former in _packages(read_manifest(root)) - {name}:
-        (root / former / f"lib{former}.so").unlink(missing_ok=True)
+        (root / former / HOST.library(former)).unlink(missing_ok=True)
     # The library shows that the package is opgen's, even where the manifest is too damaged to.
     write_tree(root, sources, force=True, is_own=installed.exists())
     restore_file(installed, built.read_bytes(), mode=0o755)
@@ -66,7 +68,8 @@ def _read_tree(generated: Path) -> dict[str, str]:
 
 def check_loads(library: Path, files: Mapping[str, str]) -> None:
     """Also warns of each op that would replace one of ONNX Runtime's own."""
-    command = [sys.executable, "-c", Path(__file__).with_name("load_check.py").read_text(), str(library.resolve())]
+    script = Path(__file__).with_name("load_check.py").read_text(encoding="utf-8")
+    command = [sys.executable, "-c", script, str(library.resolve())]
     try:
         result = subprocess.run(
             command,

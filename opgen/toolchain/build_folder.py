@@ -8,17 +8,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from opgen.platforms import LIBRARY_SUFFIXES
 from opgen.toolchain.seals import SEAL, checksum, read_record, remove, write_record
 
 # The folder may hold other things too.
 _CMAKE_AND_NINJA = ("CMakeCache.txt", "CMakeFiles", "build.ninja", ".ninja_deps", ".ninja_log")
 # Ninja makes these again when they are missing.
-_PRODUCTS = (".o", ".gch", ".pch", ".so")
+_PRODUCTS = (".o", ".obj", ".gch", ".pch", *LIBRARY_SUFFIXES)
 
 
 def cmake_setting(folder: Path, name: str) -> str | None:
     cache = folder / "CMakeCache.txt"
-    text = cache.read_text(errors="replace") if cache.is_file() else ""
+    text = cache.read_text(encoding="utf-8", errors="replace") if cache.is_file() else ""
     found = re.search(rf"^{name}:\w+=(.*)", text, re.MULTILINE)
     return found[1] if found else None
 
@@ -26,7 +27,7 @@ def cmake_setting(folder: Path, name: str) -> str | None:
 def _files(folder: Path) -> dict[str, os.stat_result]:
     paths = [*(folder / name for name in _CMAKE_AND_NINJA), *folder.glob("CMakeFiles/**/*")]
     if (project := cmake_setting(folder, "CMAKE_PROJECT_NAME")) and project.isidentifier():
-        paths.append(folder / f"lib{project}.so")
+        paths += [folder / f"lib{project}{suffix}" for suffix in LIBRARY_SUFFIXES]
     found = {}
     for path in paths:
         # After Ctrl-C, Ninja may still be removing what it had begun.

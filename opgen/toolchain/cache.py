@@ -1,6 +1,7 @@
 """Packages built from specs, kept in the cache by content.
 
 packages/<name>_<hash>/    a package with its bytecode, under a seal; it is changed only to mend it
+gradients/<hash>/          one op's gradient in one type combination, as a library under a seal
 inputs/<hash>.json         which package some spec files gave, so that an unchanged project is not even parsed
 work/<hash>/               one tree and build folder for all projects, so that they share the compiled runtime
 """
@@ -13,19 +14,19 @@ import importlib.util
 import json
 import marshal
 import os
-import platform
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from opgen.platforms import HOST, built_for
 from opgen.resources import PACKAGE, TEMPLATES
 from opgen.spec.files import find_files
 from opgen.toolchain.places import cache_folder
 from opgen.toolchain.seals import is_intact, read_record, restore, restore_file, write_record
 from opgen.workspace import locked
 
-_TOOLCHAIN_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS")
+_TOOLCHAIN_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
 # Bytecode is sealed with its package, so each kind of interpreter has a package of its own.
 _INTERPRETER = f"{sys.implementation.cache_tag} {importlib.util.MAGIC_NUMBER.hex()} {sys.flags.optimize}"
 
@@ -49,20 +50,20 @@ def _contents(path: Path) -> bytes:
         if not path.is_file():
             return b""
         with path.open("rb") as file:
-            return hashlib.sha256(file.read(1 << 24)).digest()
+            return hashlib.sha256(file.read(1 << 28)).digest()
     except OSError:
         return b""
 
 
 @functools.cache
-def _own_digest() -> str:
+def own_digest() -> str:
     files = {path for root in (PACKAGE, TEMPLATES) for path in root.rglob("*") if path.suffix not in ("", ".pyc")}
     return _digest(map(_contents, sorted(files)))
 
 
 def _toolchain(options: Mapping[str, str]) -> list[str]:
     return [
-        platform.machine(),
+        HOST.processor,
         json.dumps(options, sort_keys=True),
         *(os.environ.get(name, "") for name in _TOOLCHAIN_VARIABLES),
     ]
@@ -86,7 +87,7 @@ def cached_package(
         files = [*filter(None, [found.settings]), *found.specs]
         return _digest(
             [
-                _own_digest(),
+                own_digest(),
                 _INTERPRETER,
                 *toolchain,
                 *(part for path in files for part in (os.path.relpath(path, found.root), _contents(path))),
@@ -112,10 +113,19 @@ def cached_package(
     if prints_warnings:
         library.print_warnings()
     name = library.project.name
-    headers = headers_digest(header.path for op in library.project.ops for header in op.headers)
+    linked = headers_digest(library.project.libraries.files)
+    headers = linked | headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)
-    files = generated_files(library) if with_library else python_files(library)
-    digest = _digest([_INTERPRETER, *toolchain, *(part for path, text in files.items() for part in (path, text))])
+    files = (
+        generated_files(library, with_backward=options.get("OPGEN_BACKWARD") == "ON")
+        if with_library
+        else python_files(library)
+    )
+    # A library that is linked by its path is then loaded from there.
+    places = [os.path.abspath(found.root), *linked.values()] if linked else []
+    digest = _digest(
+        [_INTERPRETER, *toolchain, *places, *(part for path, text in files.items() for part in (path, text))]
+    )
     package = CachedPackage(name, cache_folder() / "packages" / f"{name}_{digest}")
     work = cache_folder() / "work" / _digest(toolchain)
     if not is_intact(package.folder):
@@ -123,13 +133,29 @@ def cached_package(
             if not is_intact(package.folder):
                 contents = _python_contents(package, files)
                 if with_library:
-                    contents[f"lib{package.folder.name}.so"] = _build(name, files, work, lock, options, found.root)
+                    built = _build(name, files, work, lock, options, found.root)
+                    contents[built_for(options).library(package.folder.name)] = built
                 restore(package.folder, contents)
     # A file that was saved meanwhile may or may not be in this package.
     if inputs_digest() == before:
         with locked(memo.parent):
             write_record(memo, [name, package.folder.name, headers])
     return package
+
+
+def cached_library(
+    name: str, identity: Iterable[str | bytes], options: Mapping[str, str], sources: Callable[[], Mapping[str, str]]
+) -> Path:
+    """A library of gradients. `sources` is called only if there is none yet for this `identity`."""
+    toolchain = _toolchain(options)
+    folder = cache_folder() / "gradients" / _digest([own_digest(), *toolchain, *identity])
+    work, library = cache_folder() / "work" / _digest(toolchain), folder / HOST.library(f"{name}_{folder.name}")
+    if not is_intact(folder):
+        files = sources()
+        with locked(work) as lock:
+            if not is_intact(folder):
+                restore(folder, {library.name: _build(name, files, work, lock, options, None)})
+    return library
 
 
 def _python_contents(package: CachedPackage, files: Mapping[str, str]) -> dict[str, bytes]:
@@ -150,7 +176,7 @@ def _bytecode(source: bytes, path: Path) -> bytes:
 
 
 def _build(
-    name: str, files: Mapping[str, str], work: Path, lock: int, options: Mapping[str, str], specs: Path
+    name: str, files: Mapping[str, str], work: Path, lock: int, options: Mapping[str, str], specs: Path | None
 ) -> bytes:
     from opgen.emit.cpp.sources import HEADERS_FOLDER
     from opgen.toolchain.build import check_loads
@@ -165,8 +191,9 @@ def _build(
         if not path.startswith(("docs/", "python/")):
             restore_file(tree / path, text.encode())
     compile_library(tree, work / "build", lock, options, specs)
-    built = work / "build" / f"lib{name}.so"
-    if options.get("OPGEN_SANITIZE") != "ON":
+    platform = built_for(options)
+    built = work / "build" / platform.library(name)
+    if platform == HOST and "ON" not in (options.get("OPGEN_SANITIZE"), options.get("OPGEN_ONLY_BACKWARD")):
         check_loads(built, files)
     library = built.read_bytes()
     built.unlink()

@@ -61,7 +61,7 @@ def _diagnostics(output: str, specs: Path | None) -> list[_Diagnostic]:
 
 
 def _in_specs(path: str, line: int, column: int, specs: Path | None) -> Span | None:
-    header = _COPIED_HEADER.fullmatch(path)
+    header = _COPIED_HEADER.fullmatch(path.replace(os.sep, "/"))
     if not header and not path.lower().endswith((".yaml", ".yml")):
         return None
     relative = header[1] if header else path
@@ -80,7 +80,7 @@ def _in_specs(path: str, line: int, column: int, specs: Path | None) -> Span | N
 def _body_start(lines: list[str]) -> int:
     """The column at which the body that includes the last of these lines starts."""
     for number in reversed(range(len(lines))):
-        if key := re.match(r"\s*cpp:\s*", lines[number]):
+        if key := re.match(r"\s*(cpp|prepare):\s*", lines[number]):
             first = next((line for line in lines[number + 1 :] if line), None)
             return key.end() if first is None else len(first) - len(first.lstrip())
     return BODY_INDENT

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from opgen.platforms import LIBRARY_SUFFIXES
 from opgen.workspace import replace_file
 
 SEAL = ".opgen-seal"
@@ -87,5 +88,5 @@ def restore(folder: Path, files: Mapping[str, bytes]) -> None:
     The caller holds a lock against other writers.
     """
     for path, content in files.items():
-        restore_file(folder / path, content, 0o755 if path.endswith(".so") else None)
+        restore_file(folder / path, content, 0o755 if path.endswith(LIBRARY_SUFFIXES) else None)
     write_record(folder / SEAL, {path: _checksum_of(content) for path, content in files.items()})

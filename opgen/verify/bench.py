@@ -12,6 +12,7 @@ from opgen.runtime.python.math.graph import walk
 from opgen.verify.bench_shapes import memory_size
 from opgen.verify.compare import Judge
 from opgen.verify.data import Plan
+from opgen.verify.raw_values import stored_bytes
 from opgen.verify.subject import Case, RuntimeGap, Subject
 from opgen.verify.timing import best_times, bound_call
 
@@ -40,7 +41,7 @@ def _standard_session(subject: Subject, program: Program, plan: Plan, case: Case
     if max(math.prod(map(plan.rule.size, node.axes)) for node in nodes) * _BYTES_PER_ELEMENT > memory_size():
         return None, "the standard ops would not fit in memory"
     try:
-        return subject.session(subject.model(case, with_shapes=True), threads, portable=True), ""
+        return subject.session(subject.model(case, with_shapes=True, casts=False), threads, portable=True), ""
     except RuntimeGap as gap:
         return None, str(gap)
     except Exception as error:
@@ -51,7 +52,11 @@ def _standard_session(subject: Subject, program: Program, plan: Plan, case: Case
 def measure(subject: Subject, program: Program, plan: Plan, case: Case, threads: int) -> Measurement:
     name = subject.op.name
     try:
-        kernel, results = bound_call(subject.session(subject.model(case, with_shapes=True), threads), case.feed)
+        kernel, results = bound_call(
+            subject.session(subject.model(case, with_shapes=True, casts=False), threads), case.feed
+        )
+    except Fault:
+        raise
     except Exception as error:
         help = "if it is the random data that is refused, give the input a `range`"
         raise Fault(f"{name} fails with {case}: {error}", help=help) from None
@@ -64,10 +69,10 @@ def measure(subject: Subject, program: Program, plan: Plan, case: Case, threads:
                 f"{name} disagrees with its standard ops, with {case}: {difference}", help=f"run `opgen test -k {name}`"
             )
     times = best_times(calls, _SECONDS, threads)
-    moved = sum(array.nbytes for array in [*case.feed.values(), *results])
+    moved = sum(map(stored_bytes, [*case.feed.values(), *results]))
     standard = times.get("standard")
     dtypes = {variable: dtype.name for variable, dtype in case.combination.items()}
-    sizes = {**plan.sizes, **plan.attributes}
+    sizes = {**plan.sizes, **case.attributes}
     seconds = times["kernel"]
     return Measurement(
         name,

@@ -56,14 +56,13 @@ def combination_for(op: Op, settings: dict[str, str]) -> Combination:
     """Float32 where the op has it."""
     combination = {}
     for name, dtypes in op.types.items():
-        allowed = [dtype for dtype in dtypes if dtype.name != "bfloat16"]
-        wanted = find_dtype(settings.get(name, "float32"))
-        if not allowed or (name in settings and wanted not in allowed):
-            raise Fault(
-                f"{op.name} cannot be timed with {name}={settings.get(name, 'bfloat16')}",
-                help=suggest("", [dtype.name for dtype in allowed]),
-            )
-        combination[name] = wanted if wanted and wanted in allowed else allowed[0]
+        chooser = op.choosers.get(name)
+        given = settings.get(name) or (settings.get(chooser.name) if chooser else None)
+        wanted = find_dtype(given or (chooser and chooser.default) or "float32")
+        if given and wanted not in dtypes:
+            help = suggest("", [dtype.name for dtype in dtypes])
+            raise Fault(f"{op.name} cannot be timed with {name}={given}", help=help)
+        combination[name] = wanted if wanted and wanted in dtypes else dtypes[0]
     return combination
 
 
@@ -71,10 +70,12 @@ def plan_for(subject: Subject, settings: dict[str, str], rng: np.random.Generato
     op = subject.op
     attributes = required_attributes(op)
     for attribute in op.attributes:
-        if (text := settings.get(attribute.name)) is not None:
+        if (text := settings.get(attribute.name)) is not None and not attribute.of:
             items = [
-                part if attribute.type == "string" or parse_number(part) is None else parse_number(part)
-                for part in (text.split("x") if attribute.type.endswith("s") else [text])
+                part if attribute.type.startswith("string") or parse_number(part) is None else parse_number(part)
+                for part in (
+                    text.split("/" if attribute.type == "strings" else "x") if attribute.type.endswith("s") else [text]
+                )
             ]
             attributes[attribute.name] = items if attribute.type.endswith("s") else items[0]
     chosen: Sizes = {}

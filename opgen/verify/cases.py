@@ -36,6 +36,9 @@ class Cases:
         base = required_attributes(self.op)
         sets = [base, *({name: plain(value) for name, value in each.attributes.items()} for each in self.op.examples)]
         for attribute in self.op.attributes:
+            if attribute.of:
+                # The type combination settles it.
+                continue
             choices = (
                 (False, True) if attribute.type == "bool" else () if attribute.type.endswith("s") else attribute.choices
             )

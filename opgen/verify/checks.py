@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opgen.errors import OpgenError
+from opgen.runtime.python.model.dtypes import FLOAT8, NOT_IN_TORCH
 from opgen.spec.model import Array, Combination
 from opgen.verify.cases import Cases
 from opgen.verify.compare import Judge
@@ -20,7 +22,7 @@ from opgen.verify.data import example_case
 from opgen.verify.gradients import GradientCheck
 from opgen.verify.inference import inference_problems
 from opgen.verify.oracle import Oracle
-from opgen.verify.refusals import misattributed, misshapen
+from opgen.verify.refusals import misattributed, miscounted, misshapen
 from opgen.verify.subject import Case, RuntimeGap, Subject
 
 # The other forms are slower to set up, and have no vector tails to get wrong.
@@ -126,9 +128,12 @@ class Checker:
                 self._note(f"skipped the example at {example.span}, which no type combination can hold")
             for case in cases:
                 self._start(case)
+                if self.op.parts and self.op.parts.name not in example.outputs:
+                    case = self.subject.completed(case)
                 got = self.subject.run(case)
-                pairs = zip(self.op.outputs, got, strict=True)
-                wanted = [_expected(example.outputs.get(tensor.name), result) for tensor, result in pairs]
+                written = [example.outputs.get(tensor.name) for tensor in self.op.outputs]
+                arrays = [array for each in written for array in (each if isinstance(each, tuple) else [each])]
+                wanted = [_expected(array, result) for array, result in itertools.zip_longest(arrays, got)]
                 self._expect(
                     Judge(self.subject, case).difference(got, wanted, is_example=True),
                     f"against the example at {example.span}",
@@ -222,7 +227,7 @@ class Checker:
             self._note("skipped torch, which is not installed")
         elif (
             self.op.has_torch_form
-            and all(dtype.kind != "string" for dtype in case.combination.values())
+            and all(dtype.name not in NOT_IN_TORCH for dtype in case.combination.values())
             and not case.omitted_outputs
         ):
             self._expect(
@@ -250,6 +255,8 @@ class Checker:
         """Each element that is tried takes two more calls, so only small calls are."""
         arrays = [each for each in case.inputs if each is not None]
         is_finite = all(np.isfinite(each.astype(np.float64)).all() for each in arrays)
+        # The rounding of a float8 gradient would hide any fault.
+        is_finite &= all(each.dtype_in(case.combination).name not in FLOAT8 for each in self.op.tensors)
         return is_finite and sum(each.size for each in arrays) <= _MOST_ELEMENTS_FOR_GRADIENTS
 
     def _refusals(self, valid: Case) -> None:
@@ -260,6 +267,9 @@ class Checker:
                 None if f"{self.op.name}: " in error else error or "it was accepted", "a feed of the wrong shape"
             )
         self._start(valid)
+        if self.op.parts and self.op.parts.count:
+            _, error = _attempt(functools.partial(self.subject.run_model, miscounted(self.subject, valid), valid))
+            self._expect(None if "tensors, but has" in error else error or "it was accepted", "one output too many")
         for name, value, model in misattributed(self.subject, valid):
             _, error = _attempt(functools.partial(self.subject.session, model))
             self._expect(None if f"'{name}'" in error else error or "it was accepted", f"a node with {name}={value!r}")

@@ -6,8 +6,10 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
+from opgen.runtime.python.model.dtypes import FLOAT8, dtype_name, numpy_dtype
 from opgen.spec.dtypes import DType
 from opgen.verify.subject import Case, Subject
 
@@ -20,7 +22,7 @@ NUDGES, NUDGE_ROUNDINGS = 12, 8
 
 
 def epsilon(dtype: str) -> float:
-    return 2.0**-7 if dtype == "bfloat16" else float(np.finfo(dtype).eps)
+    return float(ml_dtypes.finfo(numpy_dtype(dtype)).eps)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 class Judge:
@@ -39,6 +41,8 @@ class Judge:
 
     def difference(self, got: list[Any], wanted: list[Any], is_example: bool = False) -> str | None:
         """The worst element, in words, or None. An output that is wanted as None is not compared."""
+        if len(got) != len(wanted):
+            return f"there are {len(got)} outputs, but {len(wanted)} are expected"
         for position, (tensor, actual, expected) in enumerate(
             zip(self.subject.produced(self.case), got, wanted, strict=True)
         ):
@@ -47,8 +51,8 @@ class Judge:
                 continue
             if actual.shape != expected.shape:
                 return f"`{tensor.name}` has shape {list(actual.shape)}, but {list(expected.shape)} is expected"
-            if dtype.kind != "string" and actual.dtype.name != dtype.name:
-                return f"`{tensor.name}` is {actual.dtype.name}, but {dtype.name} is expected"
+            if dtype.kind != "string" and dtype_name(actual) != dtype.name:
+                return f"`{tensor.name}` is {dtype_name(actual)}, but {dtype.name} is expected"
             excess = self._excess(position, actual, expected, dtype, is_example)
             if (excess > 0).any():
                 worst = np.unravel_index(np.argmax(excess), excess.shape)
@@ -65,7 +69,7 @@ class Judge:
                 rounded = expected.astype(actual.dtype).astype(np.float64)
                 actual, expected = (
                     actual.astype(np.float64),
-                    np.where(np.isinf(rounded), rounded, expected.astype(np.float64)),
+                    np.where(~np.isfinite(rounded) | (dtype.name in FLOAT8), rounded, expected.astype(np.float64)),
                 )
             same = (actual == expected) | ((actual != actual) & (expected != expected))
             error = np.nan_to_num(
@@ -83,10 +87,15 @@ class Judge:
             return 0
         size = np.where(np.isfinite(expected), np.abs(expected), 0)
         scale = size + size.max(initial=_LEAST_SCALE)
-        tolerance = epsilon(dtype.name) * size + _ROUNDINGS[self.subject.op.form] * self._working * scale
+        # A step of a float8 is too coarse to allow. Values that lie at the edge of one are seen to by the nudges.
+        is_stepped = dtype.name in FLOAT8 and self.subject.op.form == "compute" and not is_example
+        tolerance = (0 if is_stepped else epsilon(dtype.name)) * size + _ROUNDINGS[
+            self.subject.op.form
+        ] * self._working * scale
         if is_example or self.subject.op.form == "cpp":
             # An example's inputs are rounded to the dtype, and a body may compute in it.
-            tolerance = tolerance + 4 * max(map(epsilon, self._floats)) * scale
+            coarsest = max((epsilon(name) for name in self._floats if name not in FLOAT8), default=self._working)
+            tolerance = tolerance + 4 * coarsest * scale
         if is_example:
             tolerance = tolerance + _EXAMPLE_PRECISION * (size + 0.1)
         return tolerance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.runtime.python.model.dtypes import numpy_dtype
+from opgen.runtime.python.model.dtypes import PACKED, numpy_dtype
 from opgen.runtime.python.shapes.evaluation import with_derived_sizes
 from opgen.runtime.python.shapes.rule import ShapeRule
 from opgen.spec.dtypes import DType
@@ -83,7 +84,11 @@ def example_case(op: Op, example: Example, combination: Combination) -> Case | N
                 return None
             if tensor in op.inputs:
                 inputs.append(array and np.array(array.values, numpy_dtype(dtype.name)).reshape(array.shape))
-    return Case(combination, inputs, {name: plain(value) for name, value in example.attributes.items()})
+    attributes = {name: plain(value) for name, value in example.attributes.items()}
+    if any(attributes.get(each.name, each.default) != combination[name].name for name, each in op.choosers.items()):
+        return None
+    parts = example.outputs.get(op.parts.name) if op.parts else None
+    return Case(combination, inputs, attributes, parts=len(parts) if isinstance(parts, tuple) else 1)
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,15 @@ def fill(
                 None if array is None else np.asarray(array).astype(numpy_dtype(dtype.name), order="C")
                 for array in arrays
             ]
-    return Case(combination, inputs, plan.attributes)
+    case = subject.completed(Case(combination, inputs, plan.attributes))
+    if subject.op.parts and not subject.op.parts.count:
+        case = replace(case, parts=int(rng.integers(1, 5)))
+        # The data may say how many there must be.
+        with contextlib.suppress(Exception):
+            case = replace(case, parts=len(oracle(case)) - len(subject.op.outputs) + 1) if oracle else case
+        if not case.parts:
+            raise ValueError("a node lists at least one tensor for a variadic output")
+    return case
 
 
 def _random(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType, ends: Any) -> Any:
@@ -168,11 +181,12 @@ def _random(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType, ends
         return np.empty(shape, numpy_dtype(dtype.name))
     if dtype.kind == "float" and not ends:
         return np.asarray(rng.standard_normal(shape)).astype(numpy_dtype(dtype.name))
-    lowest, highest = ends or (-9, 9)
+    lowest, highest = ends or ((dtype.low, dtype.high) if dtype.name in PACKED else (-9, 9))
     low, high = max(lowest, dtype.low), min(highest, dtype.high)
     if low > high:
         raise ValueError(f"the range from {low} to {high} is empty")
     if dtype.kind == "float":
         return np.asarray(rng.uniform(low, high, shape)).astype(numpy_dtype(dtype.name))
     widest = np.uint64 if dtype.name == "uint64" else np.int64
-    return np.asarray(rng.integers(math.ceil(low), math.floor(high), shape, widest, endpoint=True)).astype(dtype.name)
+    drawn = rng.integers(math.ceil(low), math.floor(high), shape, widest, endpoint=True)
+    return np.asarray(drawn).astype(numpy_dtype(dtype.name))

@@ -12,6 +12,7 @@ from opgen.spec.model import Axis, Op, Tensor
 from opgen.verify.subject import Case, Subject
 
 _INFERS_WITH_OPTIONAL_INPUTS = (1, 24)
+_REFUSES_UNLISTED_OUTPUTS = (1, 32)
 
 
 def inference_problems(subject: Subject, case: Case, got: list[Any]) -> Iterator[tuple[str, str | None]]:
@@ -37,6 +38,8 @@ def _runtime_can_infer(subject: Subject, case: Case, output: Tensor) -> bool:
     """The known gaps in what the runtime tells a custom op's shape function."""
     version = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
     if version < _INFERS_WITH_OPTIONAL_INPUTS and any(tensor.omittable for tensor in subject.op.inputs):
+        return False
+    if version < _REFUSES_UNLISTED_OUTPUTS and (output.variadic or subject.op.choosers):
         return False
     # It cannot tell a scalar from an input whose rank is unknown.
     has_open_rank = any(

@@ -15,7 +15,7 @@ import numpy as np
 from opgen.errors import Fault, suggest
 from opgen.runtime.python.model.dtypes import numpy_dtype
 from opgen.spec.names import code_name
-from opgen.verify.subject import Case, Subject
+from opgen.verify.subject import CARRIERS, Case, Subject
 
 
 @functools.cache
@@ -78,11 +78,16 @@ class Oracle:
                     numpy_dtype("float64" if dtype.kind == "float" else dtype.name),
                 )
             inputs.append(
-                array if array is None else array.astype(np.float64 if dtype.kind == "float" else array.dtype)
+                array
+                if array is None
+                else array.astype(np.float64 if dtype.kind == "float" else CARRIERS.get(dtype.name, array.dtype))
             )
         parameters = inspect.signature(self._function).parameters
         keywords = {code_name(name): value for name, value in subject.attribute_values(case.attributes).items()}
         keywords |= {name: numpy_dtype(dtype.name) for name, dtype in case.combination.items() if name in parameters}
+        keywords |= {each.parameter: numpy_dtype(case.combination[name].name) for name, each in op.choosers.items()}
+        if op.parts and op.parts.parameter in parameters:
+            keywords[op.parts.parameter] = case.parts
         try:
             with np.errstate(all="ignore"):
                 results = self._function(*inputs, **keywords)
@@ -90,14 +95,11 @@ class Oracle:
             frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename) == self._file]
             self.last_place = f"at {self._file}:{frames[-1].lineno} " if frames else ""
             raise
-        if isinstance(results, dict):
+        if is_named := isinstance(results, dict):
             results = tuple(results[tensor.name] for tensor in op.outputs)
-        if len(op.outputs) == 1 and not isinstance(results, tuple):
+        if len(op.outputs) == 1 and ((op.parts and not is_named) or not isinstance(results, tuple)):
             results = (results,)
         if not isinstance(results, list | tuple) or len(results) != len(op.outputs):
             raise Fault(f"the oracle must return {len(op.outputs)} arrays, one for each output", self._span)
-        return [
-            np.asarray(result)
-            for tensor, result in zip(op.outputs, results, strict=True)
-            if tensor.name not in case.omitted_outputs
-        ]
+        pairs = (pair for pair in zip(op.outputs, results, strict=True) if pair[0].name not in case.omitted_outputs)
+        return [np.asarray(each) for tensor, result in pairs for each in (result if tensor.variadic else [result])]

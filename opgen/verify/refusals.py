@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from opgen.runtime.python.model.dtypes import ONNX_CODES
 from opgen.spec.model import Attribute
 from opgen.verify.subject import Case, Subject
 
@@ -32,7 +33,9 @@ def _faulty_values(attribute: Attribute) -> Iterator[Any]:
     """None leaves the attribute out."""
     if attribute.required:
         yield None
-    yield 1.5 if attribute.type in ("int", "bool") else 1
+    yield 1.5 if attribute.type in ("int", "bool", "dtype") else 1
+    if attribute.of:
+        yield next((code for name, code in ONNX_CODES.items() if name not in attribute.choices), 0)
     if attribute.type == "string" and attribute.choices:
         yield "".join(attribute.choices) + "?"
     if attribute.type in ("int", "float"):
@@ -55,3 +58,10 @@ def misattributed(subject: Subject, case: Case) -> Iterator[tuple[str, Any, onnx
             if value is not None:
                 node.attribute.append(helper.make_attribute(attribute.name, value))
             yield attribute.name, value, model
+
+
+def miscounted(subject: Subject, case: Case) -> onnx.ModelProto:
+    """A model whose node lists one more output than its `count`."""
+    model = subject.model(case)
+    next(node for node in model.graph.node if node.domain == subject.op.domain).output.append("one_more")
+    return model

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -15,14 +15,17 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 from opgen.runtime.python.math.numpy_form import NumpyForm
 from opgen.runtime.python.model import attribute_checks
-from opgen.runtime.python.model.dtypes import numpy_dtype
+from opgen.runtime.python.model.dtypes import FLOAT8, PACKED, array_spelling, dtype_name, name_of_dtype, numpy_dtype
 from opgen.runtime.python.model.op import Signature
-from opgen.runtime.python.onnx.nodes import element_type
+from opgen.runtime.python.onnx.nodes import cast_attributes, element_type, opset_for
 from opgen.runtime.python.shapes.rule import ShapeRule
 from opgen.runtime.python.shapes.sizes import Sizes
 from opgen.spec.model import Combination, Op, Tensor
+from opgen.verify.raw_values import from_value, needs_raw_memory, to_value
 
 _OPSET, _IR_VERSION = 20, 10
+# NumPy cannot hand these to ONNX Runtime, so each crosses as a dtype that holds it exactly.
+CARRIERS = {**dict.fromkeys(("bfloat16", *FLOAT8), "float32"), **dict.fromkeys(PACKED, "int8")}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Case:
     inputs: list[Any]
     attributes: dict[str, Any]
     omitted_outputs: frozenset[str] = frozenset()
+    parts: int = 1
+    """How many tensors the node lists for a variadic output."""
 
     def __str__(self) -> str:
         facts = [f"{name}={dtype.name}" for name, dtype in self.combination.items()]
@@ -72,8 +77,21 @@ class Subject:
         self.op, self.package = op, package
         self._sessions: dict[tuple[bytes, int, bool], Any] = {}
 
+    def outputs(self, case: Case) -> list[Tensor]:
+        """With a variadic once for each of its tensors."""
+        return [*self.op.outputs, *[self.op.outputs[-1]] * (case.parts - 1)]
+
     def produced(self, case: Case) -> list[Tensor]:
-        return [tensor for tensor in self.op.outputs if tensor.name not in case.omitted_outputs]
+        return [tensor for tensor in self.outputs(case) if tensor.name not in case.omitted_outputs]
+
+    def completed(self, case: Case) -> Case:
+        """With the attributes that choose its dtypes, and the outputs that a `count` asks for."""
+        chosen = {each.name: case.combination[variable].name for variable, each in self.op.choosers.items()}
+        case = replace(case, attributes={**case.attributes, **chosen})
+        if self.op.parts and self.op.parts.count:
+            shapes = [None if each is None else each.shape for each in case.inputs]
+            return replace(case, parts=self.rule(shapes, case.attributes).count())
+        return case
 
     def attribute_values(self, given: dict[str, Any]) -> dict[str, Any]:
         return attribute_checks.resolve(self.op, given)
@@ -82,19 +100,23 @@ class Subject:
         """Raises ValueError if the spec refuses them."""
         return ShapeRule(self.op, shapes, self.attribute_values(attributes))
 
-    def model(self, case: Case, with_shapes: bool = False, casts_bfloat16: bool = True) -> onnx.ModelProto:
-        """One node. NumPy cannot hand bfloat16 to ONNX Runtime, so by default it crosses as float32, which is exact."""
+    def model(self, case: Case, with_shapes: bool = False, casts: bool = True) -> onnx.ModelProto:
+        """One node, by default with a Cast at each tensor that needs a carrier."""
+        dtypes = {each.dtype_in(case.combination).name for each in self.op.tensors}
+        # Older runtimes cannot cast 4 bits, so those cross as raw memory. Strings cannot.
+        casts = casts and ("string" in dtypes or dtypes.isdisjoint(PACKED))
         before: list[onnx.NodeProto] = []
         after: list[onnx.NodeProto] = []
+        between: list[onnx.ValueInfoProto] = []
 
         def port(name: str, dtype: str, shape: Any, is_input: bool) -> tuple[onnx.ValueInfoProto, str]:
             inner = name
-            if dtype == "bfloat16" and casts_bfloat16:
-                inner, dtype = f"{name}_bfloat16", "float32"
-                ends, to = ((name, inner), "bfloat16") if is_input else ((inner, name), "float32")
-                (before if is_input else after).append(
-                    helper.make_node("Cast", ends[:1], ends[1:], to=element_type(to))
-                )
+            if dtype in CARRIERS and casts:
+                inner, own, dtype = f"{name}_{dtype}", dtype, CARRIERS[dtype]
+                ends, to = ((name, inner), own) if is_input else ((inner, name), dtype)
+                cast = helper.make_node("Cast", ends[:1], ends[1:], **cast_attributes(to))
+                (before if is_input else after).append(cast)
+                between.append(helper.make_tensor_value_info(inner, element_type(own), None))
             return helper.make_tensor_value_info(name, element_type(dtype), shape), inner
 
         inputs = {
@@ -108,17 +130,19 @@ class Subject:
             if array is not None
         }
         outputs = {
-            each.name: port(f"output_{each.name}", each.dtype_in(case.combination).name, None, False)
-            for each in self.produced(case)
+            position: port(f"output{position}", each.dtype_in(case.combination).name, None, False)
+            for position, each in enumerate(self.outputs(case))
+            if each.name not in case.omitted_outputs
         }
         node = getattr(self.package.nodes, self.op.function_name)(
             [inputs[position][1] if position in inputs else "" for position in range(len(case.inputs))],
-            [outputs[each.name][1] if each.name in outputs else "" for each in self.op.outputs],
+            [outputs[position][1] if position in outputs else "" for position in range(len(self.outputs(case)))],
             **self.keywords(case),
         )
         given, made = ([declared for declared, _ in side.values()] for side in (inputs, outputs))
-        graph = helper.make_graph([*before, node, *after], self.op.name, given, made)
-        imports = [helper.make_opsetid("", _OPSET), *self.package.opset_imports()]
+        graph = helper.make_graph([*before, node, *after], self.op.name, given, made, value_info=between)
+        opset = opset_for(dtypes, _OPSET)
+        imports = [helper.make_opsetid("", opset), *self.package.opset_imports()]
         return helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
 
     def keywords(self, case: Case) -> dict[str, Any]:
@@ -145,14 +169,21 @@ class Subject:
             raise
 
     def run(self, case: Case, threads: int = 1, portable: bool = False) -> list[Any]:
+        return self.run_model(self.model(case), case, threads, portable)
+
+    def run_model(self, model: onnx.ModelProto, case: Case, threads: int = 1, portable: bool = False) -> list[Any]:
+        session = self.session(model, threads, portable)
+        if needs_raw_memory(session):
+            given = {name: to_value(array) for name, array in case.feed.items()}
+            return [from_value(each) for each in session.run_with_ort_values(None, given)]
         feed = {
-            name: array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+            name: array.astype(CARRIERS.get(dtype_name(array), array.dtype), copy=False)
             for name, array in case.feed.items()
         }
-        results = self.session(self.model(case), threads, portable).run(None, feed)
+        results = session.run(None, feed)
         dtypes = (tensor.dtype_in(case.combination).name for tensor in self.produced(case))
         return [
-            result.astype(numpy_dtype(dtype)) if dtype == "bfloat16" else result
+            result.astype(numpy_dtype(dtype)) if dtype in CARRIERS else result
             for result, dtype in zip(results, dtypes, strict=True)
         ]
 
@@ -162,7 +193,7 @@ class Subject:
     def _only_produced(self, case: Case, results: Any) -> list[Any]:
         return [
             result
-            for tensor, result in zip(self.op.outputs, results, strict=True)
+            for tensor, result in zip(self.outputs(case), results, strict=True)
             if tensor.name not in case.omitted_outputs
         ]
 
@@ -186,8 +217,10 @@ class Subject:
         return self._only_produced(case, map(_from_torch, results))
 
     def _in_torch(self, case: Case, tensors: list[Any]) -> list[Any]:
+        from opgen.runtime.python.torch.arguments import flat_outputs
+
         results = getattr(self.package.torch, self.op.function_name)(*tensors, **self.keywords(case))
-        return list(results) if isinstance(results, tuple) else [results]
+        return flat_outputs(self.op, results)
 
     def has_gradient(self, position: int) -> bool:
         """Of the input there, if it is a float."""
@@ -211,9 +244,11 @@ def _to_torch(array: Any) -> Any:
 
     if array is None:
         return None
-    return torch.tensor(array.astype(np.float32)).bfloat16() if array.dtype.name == "bfloat16" else torch.tensor(array)
+    if (dtype := dtype_name(array)) not in CARRIERS:
+        return torch.tensor(array)
+    return torch.tensor(array.astype(np.float32)).to(getattr(torch, array_spelling(dtype)))
 
 
 def _from_torch(tensor: Any) -> Any:
-    is_bfloat16 = str(tensor.dtype) == "torch.bfloat16"
-    return tensor.float().numpy().astype(numpy_dtype("bfloat16")) if is_bfloat16 else tensor.numpy()
+    dtype = name_of_dtype(tensor.dtype)
+    return tensor.float().numpy().astype(numpy_dtype(dtype)) if dtype in CARRIERS else tensor.numpy()

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from opgen.verify.raw_values import from_value, needs_raw_memory, to_value
+
 _BATCH_SECONDS = 0.003
 _LEAST_ROUNDS = 5
 # The last contender's idle threads spin for a while, so a turn must outlast that.
@@ -19,17 +21,30 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 def bound_call(session: Any, feed: Mapping[str, Any]) -> tuple[Callable[[], object], list[Any]]:
     """A run whose inputs and outputs stay in place, so that no copy is timed. Also returns its results."""
+    if needs_raw_memory(session):
+        given = {name: to_value(array) for name, array in feed.items()}
+        made = list(session.run_with_ort_values(None, given))
+        return _bound(session, list(feed), [*given.values(), *made]), [from_value(each) for each in made]
     results = session.run(None, feed)
     if any(array.dtype == object for array in [*feed.values(), *results]):
         # Strings cannot be bound.
         return lambda: session.run(None, feed), results
-    binding = session.io_binding()
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in packed([*feed.values(), *results])]
-    for name, value in zip(feed, values, strict=False):
+    return _bound(session, list(feed), values), results
+
+
+def _bound(session: Any, inputs: list[str], values: list[Any]) -> Callable[[], object]:
+    """`values` are those of the inputs, and then of the outputs."""
+    binding = session.io_binding()
+    for name, value in zip(inputs, values, strict=False):
         binding.bind_ortvalue_input(name, value)
-    for output, value in zip(session.get_outputs(), values[len(feed) :], strict=True):
+    for output, value in zip(session.get_outputs(), values[len(inputs) :], strict=True):
         binding.bind_ortvalue_output(output.name, value)
-    return lambda held=values: session.run_with_iobinding(binding), results
+
+    def call(held: list[Any] = values) -> object:
+        return session.run_with_iobinding(binding)
+
+    return call
 
 
 def packed(arrays: list[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ import signal
 from collections.abc import Generator, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opgen.errors import Fault
 from opgen.loading import import_package
@@ -19,26 +19,35 @@ from opgen.verify.subject import Subject
 _SECONDS_PER_CALL = 120
 
 
-def _work(pipe: Connection, folder: Path, ops: list[Op], isa: str, seed: int, with_other_forms: bool) -> None:
+class Job(NamedTuple):
+    folder: Path
+    isa: str
+    seed: int
+    with_other_forms: bool
+    builds_gradients: bool
+
+
+def _work(pipe: Connection, job: Job, ops: list[Op]) -> None:
+    folder, isa, seed, with_other_forms, builds_gradients = job
     # Ctrl-C reaches the parent too, which ends this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["OPGEN_ISA"] = isa
     package = import_package(folder)
+    if not builds_gradients:
+        package._library.late_gradients = None
     if package.isa() != isa:
         raise RuntimeError(f"asked for {isa}, but the library chose {package.isa()}")
     for op in ops:
         pipe.send(Checker(Subject(op, package), seed, with_other_forms, pipe.send).run())
 
 
-def outcomes(
-    folder: Path, ops: list[Op], isa: str, seed: int, with_other_forms: bool
-) -> Generator[Outcome, None, None]:
+def outcomes(job: Job, ops: list[Op]) -> Generator[Outcome, None, None]:
     """One for each op, in order."""
     context = multiprocessing.get_context("spawn")
     done = 0
     while done < len(ops):
         receiver, sender = context.Pipe(duplex=False)
-        worker = context.Process(target=_work, args=(sender, folder, ops[done:], isa, seed, with_other_forms))
+        worker = context.Process(target=_work, args=(sender, job, ops[done:]))
         worker.start()
         sender.close()
         try:
@@ -60,7 +69,7 @@ def _listen(receiver: Connection, worker: Any, count: int) -> Iterator[Outcome]:
                     yield Outcome(failure=f"no answer in {_SECONDS_PER_CALL} seconds\nwith {message}")
                     return
                 message = receiver.recv()
-        except EOFError:
+        except (EOFError, BrokenPipeError):
             worker.join()
             cause = signal.Signals(-worker.exitcode).name if worker.exitcode < 0 else f"status {worker.exitcode}"
             help = "`opgen build --debug` checks the indices that a C++ body uses"

@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections import Counter
 
-from compiling import round_trip_fault
+from compiling import gradient_text_fault, round_trip_fault
 from isas import cpu_has
 from support import ISAS
 
@@ -19,30 +19,32 @@ from fuzz.workers import Worker
 from opgen.toolchain.places import cache_folder
 from opgen.workspace import locked
 
-# Without forced inlining, kernels share the code of the runtime's functions.
-_QUICK_TO_COMPILE = "-O0 -Werror -Dalways_inline=unused -Dflatten=unused"
-
 
 class Run:
-    def __init__(self, flags, isas):
+    def __init__(self, flags, isas, of_gradients):
+        self.of_gradients = of_gradients
         self.flags, self.isas, self.tally, self.failed = flags, isas, Counter(), []
 
     def fail(self, program, problems):
         self.failed.append(program.seed)
-        print(f"\nFAILED seed {program.seed}; to run it again: python -m fuzz --count 1 --seed {program.seed}")
+        flag = " --gradients" if self.of_gradients else ""
+        print(f"\nFAILED seed {program.seed}; to run it again: python -m fuzz --count 1 --seed {program.seed}{flag}")
         problems = [*problems, f"passes off: {', '.join(library.skipped_passes(program.seed)) or 'none'}"]
         print(program.spec() + "\n".join(f"# {problem}" for problem in problems), flush=True)
 
     def build(self, programs, folder):
         """The package, and the programs in it. Those that cannot be generated or compiled have failed."""
         try:
-            return library.build(programs, folder, self.isas, self.flags), programs
+            return library.build(programs, folder, self.isas, self.flags, self.of_gradients), programs
         except Exception as error:
             if "opgen-build.log" not in str(error):
-                problems = {program.seed: problem for program in programs if (problem := _refusal(program, folder))}
+                refusals = {program.seed: _refusal(program, folder, self.of_gradients) for program in programs}
+                problems = {seed: problem for seed, problem in refusals.items() if problem}
             else:
                 log = (folder / "build" / "opgen-build.log").read_text()
-                found = re.findall(r"ops/fuzz(\d+)/(?=.*(?:error|from here))", log)
+                found = re.findall(r"ops/fuzz(\d+)/(?=.*(?:error|from here))", log) + re.findall(
+                    r"::fuzz(\d+)_run", log
+                )
                 problems = dict.fromkeys(map(int, found), str(error)[:2000])
             if not problems:
                 raise
@@ -53,14 +55,30 @@ class Run:
         return self.build(rest, folder) if rest else (None, [])
 
     def check_batch(self, programs):
-        folder = cache_folder() / f"fuzz{self.flags.split()[0]}-{'-'.join(self.isas)}"
+        folder = cache_folder() / f"fuzz{self.flags.split()[0]}-{'-'.join(self.isas)}{'-gradients' * self.of_gradients}"
         with locked(folder):
             package, programs = self.build(programs, folder)
-            workers = [Worker(package, isa) for isa in [*self.isas, None] if programs]
+            kinds = self.isas if self.of_gradients else [*self.isas, None]
+            workers = [Worker(package, isa, self.of_gradients) for isa in kinds if programs]
             for program in programs:
-                self.check(program, workers)
+                (self.check_gradients if self.of_gradients else self.check)(program, workers)
             for worker in workers:
                 worker.close()
+
+    def check_gradients(self, program, workers):
+        cases, problems = draw_cases(program), {}
+        if text := gradient_text_fault(program.spec()):
+            problems["text"] = f"its gradient does not read back: {text}"
+        for worker in workers:
+            worker.send(program, cases)
+        for worker in workers:
+            for case, result in zip(cases, worker.receive(cases), strict=True):
+                problem, count = (result[worker.isa], 0) if isinstance(result, dict) else result
+                self.tally["elements of gradients compared"] += count
+                if problem:
+                    problems.setdefault(worker.isa, f"{worker.isa}: {problem}\n#   with {case}")
+        if problems:
+            self.fail(program, problems.values())
 
     def check(self, program, workers):
         cases, problems = draw_cases(program), {}
@@ -80,11 +98,11 @@ class Run:
             self.fail(program, problems.values())
 
 
-def _refusal(program, folder):
+def _refusal(program, folder, with_backward):
     try:
-        library.generate([program], folder)
+        library.generate([program], folder, with_backward)
     except Exception:
-        return traceback.format_exc(limit=-3)
+        return traceback.format_exc(limit=-3, chain=False)
     return None
 
 
@@ -95,10 +113,11 @@ def main():
     parser.add_argument("--batch", type=int, default=100, help="how many programs go into one library")
     parser.add_argument("--optimised", action="store_true", help="compile as a release is, which is many times slower")
     parser.add_argument("--isa", choices=ISAS, help="only this instruction set, not all that the CPU has")
+    parser.add_argument("--gradients", action="store_true", help="check the compiled gradients, and not the outputs")
     arguments = parser.parse_args()
     seeds = [first + offset for first in arguments.seed for offset in range(arguments.count)]
     isas = [arguments.isa] if arguments.isa else list(filter(cpu_has, ISAS))
-    run = Run("-O2" if arguments.optimised else _QUICK_TO_COMPILE, isas)
+    run = Run("-O2" if arguments.optimised else library.QUICK_TO_COMPILE, isas, arguments.gradients)
     for start in range(0, len(seeds), arguments.batch):
         batch = seeds[start : start + arguments.batch]
         run.check_batch(list(map(draw_program, batch)))

@@ -6,31 +6,45 @@ import re
 import shutil
 
 from opgen.analysis import analyse
+from opgen.emit.cpp.backward import LIST, backward_kernels
 from opgen.emit.cpp.math_kernel import math_kernel_source
+from opgen.emit.rendering import render
 from opgen.emit.tree import generated_files
 from opgen.targets.cpu import CPU
-from opgen.toolchain.cmake import compile_library
+from opgen.toolchain.cmake import BACKWARD, compile_library
 from opgen.workspace import locked
 
 NAME = "fuzzed"
+# Without forced inlining, kernels share the code of the runtime's functions.
+QUICK_TO_COMPILE = "-O0 -Werror -Dalways_inline=unused -Dflatten=unused"
 _OP_SOURCE = re.compile(r"^  cpp/ops/\w+/(kernel|definition)\.cc\n", re.MULTILINE)
 _KERNEL_FUNCTION = re.compile(r"\brun(?!_at\()(?=(_\w+)?[<(])")
 _WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=,\s+\[=\])", re.DOTALL)
 
 
-def generate(programs, folder):
+def generate(programs, folder, with_backward=False):
     specs = folder / "specs"
     specs.mkdir(parents=True, exist_ok=True)
     (specs / "opgen.yaml").write_text(f"name: {NAME}\n")
     (specs / "ops.yaml").write_text("---\n".join(program.spec() for program in programs))
     library = analyse(specs)
-    files = generated_files(library)
+    files = generated_files(library, with_backward=False)
     checked = {each.op.snake_name: each for each in library.programs}
     for program in programs:
         if skipped := skipped_passes(program.seed):
             source = math_kernel_source(checked[program.function], CPU.without(skipped))
             files[f"cpp/ops/{program.function}/kernel.cc"] = source
-    return files
+    return files | _gradients(programs, checked) if with_backward else files
+
+
+def _gradients(programs, checked):
+    """As one translation unit. A fault of the compiler is raised, where `generate` would only warn."""
+    sources, gradients = [], []
+    for program in programs:
+        source, entries = backward_kernels(checked[program.function], CPU.without(skipped_passes(program.seed)))
+        sources += [_adapted(source, program)] if entries else []
+        gradients += entries
+    return {"cpp/all_backward.cc": "".join(sources), LIST: render("cpp/gradients.cc", gradients=gradients)}
 
 
 def skipped_passes(seed):
@@ -53,6 +67,8 @@ def _joined(files, programs):
         paths = [path for path in files if path.startswith("cpp/ops/") and path.endswith(f"/{part}.cc")]
         files[f"cpp/all_{part}.cc"] = "".join(f'#include "{path.removeprefix("cpp/")}"\n' for path in paths)
     listed = _OP_SOURCE.sub(r"  cpp/all_\1.cc\n", files["CMakeLists.txt"])
+    if "cpp/all_backward.cc" in files:
+        listed = listed.replace("list(APPEND math_kernels", "list(APPEND math_kernels cpp/all_backward.cc")
     files["CMakeLists.txt"] = re.sub(r"(  cpp/all_\w+\.cc\n)\1+", r"\1", listed)
     return files
 
@@ -66,9 +82,9 @@ def _adapted(kernel, program):
     return kernel
 
 
-def build(programs, folder, isas, flags):
+def build(programs, folder, isas, flags, with_backward):
     """The package's folder. What does not change from one library to the next is not compiled again."""
-    files, tree = _joined(generate(programs, folder), programs), folder / "tree"
+    files, tree = _joined(generate(programs, folder, with_backward), programs), folder / "tree"
     for stale in ("cpp/ops", "python"):
         shutil.rmtree(tree / stale, ignore_errors=True)
     for path, text in files.items():
@@ -77,7 +93,7 @@ def build(programs, folder, isas, flags):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
     options = {"OPGEN_LOWEST_ISA": isas[0], "OPGEN_HIGHEST_ISA": isas[-1]}
-    options |= {"CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags}
+    options |= {"CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags} | (BACKWARD if with_backward else {})
     with locked(folder / "build") as lock:
         compile_library(tree, folder / "build", lock, options, None)
     package = tree / "python" / NAME

@@ -17,14 +17,14 @@ _SECONDS = 300
 class Worker:
     """Runs the kernels under one instruction set, or, given none, the NumPy, torch and ONNX forms."""
 
-    def __init__(self, package, isa):
-        self.package, self.isa = package, isa
+    def __init__(self, package, isa, of_gradients):
+        self.package, self.isa, self._serve = package, isa, _serve_gradients if of_gradients else _serve
         self._start()
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, self.package, self.isa), daemon=True)
+        self._process = context.Process(target=self._serve, args=(theirs, self.package, self.isa), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -61,6 +61,19 @@ def _serve(pipe, package, isa):
         calls = [Call(ops, op, case.inputs, case.attributes, case.wanted, shapes) for case in cases]
         results = zip(*(_attempt(form, calls) for form in forms.values()), strict=True)
         pipe.send([dict(zip(forms, each, strict=True)) for each in results])
+
+
+def _serve_gradients(pipe, package, isa):
+    os.environ["OPGEN_ISA"] = isa
+    import torch
+
+    from fuzz.gradients import problem_with
+
+    ops = import_package(package)
+    while True:
+        program, cases = pipe.recv()
+        torch.set_num_threads(1 + program.seed % 2)
+        pipe.send([problem_with(ops, program, case) for case in cases])
 
 
 def _analysed(program):

@@ -22,7 +22,7 @@ struct Call {
   std::string op, model;
   int64_t signature;
   std::vector<Tensor> attributes, inputs;
-  std::vector<int64_t> output_dtypes, output_item_sizes;
+  std::vector<int64_t> output_dtypes, output_item_bits;
 };
 
 inline void read(std::istream& in, int64_t& number) { in.read(reinterpret_cast<char*>(&number), sizeof number); }

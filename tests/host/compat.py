@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 
+import signature_cases
 from support import ROOT, SPECS
 
 import opgen
 from host.running import build_host, run_trials, runtime_library, work_folder
-from host.trials import BODIES, catalogue_trials
+from host.trials import BODIES, catalogue_trials, signature_trials
 from opgen.toolchain.programs import compiler
 
 _OLDEST = {"onnxruntime": (1, 19), "onnx": (1, 19)}
@@ -21,6 +22,7 @@ _TESTS = {
         "tests/test_runtime_library.py",
         "tests/test_cpp_bodies.py",
         "tests/test_sessions.py",
+        "tests/test_signatures.py",
     ],
     "onnx": ["tests/test_runtime_faults.py", "tests/host/check_onnx.py"],
 }
@@ -88,6 +90,7 @@ def main():
     only_ends = parser.parse_args().ends
     library, _ = (opgen.load(specs).library_path() for specs in (SPECS, BODIES))
     host, trials, passed = build_host(work_folder("x86"), compiler()), catalogue_trials(), []
+    signatures = signature_trials()
     passed += [is_refused(library, version) for version in _TOO_OLD]
     for name in _OLDEST:
         versions = releases(name)
@@ -96,6 +99,9 @@ def main():
             if name == "onnxruntime":
                 command = [host, library, runtime_library(folder / name)]
                 passed.append(run_trials(f"{name} {version}, from C++", command, trials))
+                command[1], has_strings = signature_cases.load().library_path(), int(version.split(".")[1]) >= 25
+                readable = [each for each in signatures if has_strings or "words" not in each.case.attributes]
+                passed.append(run_trials(f"{name} {version}, signatures", command, readable))
             passed.append(run_tests(name, version, folder))
     return all(passed)
 

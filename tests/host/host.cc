@@ -2,15 +2,16 @@
 //
 // Makes each call on two threads: in ONNX Runtime if one is named, and otherwise through the library's C interface.
 #define ORT_API_MANUAL_INIT
-#include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
 
+#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <list>
 #include <memory>
 
 #include "calls.h"
+#include "system.h"
 
 namespace {
 
@@ -20,9 +21,8 @@ constexpr double kMostBytes = 1 << 28;
 
 template <class Function>
 Function* symbol(const char* library, const char* name) {
-  void* const handle = dlopen(library, RTLD_NOW);
-  void* const found = handle ? dlsym(handle, name) : nullptr;
-  if (!found) throw std::runtime_error(dlerror());
+  void* const found = find_symbol(library, name);
+  if (!found) throw std::runtime_error(std::string("cannot find ") + name + ": " + loader_error());
   return reinterpret_cast<Function*>(found);
 }
 
@@ -68,13 +68,13 @@ class CInterface {
     Tensor& tensor = tensors[index] = {call.output_dtypes[index], {shape, shape + rank}, {}, {}};
     double count = 1;
     for (const int64_t size : tensor.shape) count *= size;
-    if (count * call.output_item_sizes[index] > kMostBytes) return -1;
+    if (count * call.output_item_bits[index] / 8 > kMostBytes) return -1;
     if (tensor.dtype == kString) {
       tensor.strings.resize(count);
       return reinterpret_cast<intptr_t>(tensor.strings.data());
     }
     // Not zeros, which an element that was never written could pass for.
-    tensor.bytes.assign(count * call.output_item_sizes[index], 0x5a);
+    tensor.bytes.assign((count * call.output_item_bits[index] + 7) / 8, 0x5a);
     return reinterpret_cast<intptr_t>(tensor.bytes.data());
   }
 
@@ -86,7 +86,7 @@ class Runtime {
   explicit Runtime(const char* library) {
     options_.SetIntraOpNumThreads(kThreads).AddConfigEntry("session.intra_op.allow_spinning", "0");
     // Each output is then a block of its own, which a sanitizer can guard.
-    options_.DisableCpuMemArena().DisableMemPattern().RegisterCustomOpsLibrary(library);
+    options_.DisableCpuMemArena().DisableMemPattern().RegisterCustomOpsLibrary(std::filesystem::path(library).c_str());
   }
 
   std::vector<Tensor> operator()(Call& call) {
@@ -106,7 +106,7 @@ class Runtime {
     std::vector<Tensor> outputs;
     for (const Ort::Value& value : binding.GetOutputValues()) {
       const auto info = value.GetTensorTypeAndShapeInfo();
-      const size_t count = info.GetElementCount(), bytes = count * call.output_item_sizes[outputs.size()];
+      const size_t count = info.GetElementCount(), bytes = (count * call.output_item_bits[outputs.size()] + 7) / 8;
       Tensor& tensor = outputs.emplace_back(Tensor{info.GetElementType(), info.GetShape(), {}, {}});
       if (tensor.dtype != kString)
         tensor.bytes.assign(value.GetTensorData<char>(), value.GetTensorData<char>() + bytes);
@@ -142,7 +142,7 @@ template <class Runner>
 void serve(Runner&& run) {
   for (Call call; std::cin.peek() != EOF; call = {}) {
     read_all(std::cin, call.op, call.model, call.signature, call.attributes, call.inputs, call.output_dtypes,
-             call.output_item_sizes);
+             call.output_item_bits);
     std::string error;
     std::vector<Tensor> outputs;
     try {
@@ -159,6 +159,7 @@ void serve(Runner&& run) {
 }  // namespace
 
 int main(int count, char** arguments) {
+  use_binary_streams();
   std::ios::sync_with_stdio(false);
   const char* isa = nullptr;
   check(symbol<const char*(const char**)>(arguments[1], "opgen_isa")(&isa));

@@ -19,10 +19,12 @@ def work_folder(name):
     return folder
 
 
-def build_host(folder, compiler):
-    source, program = Path(__file__).with_name("host.cc"), folder / "host"
+def build_host(folder, compiler, is_for_windows=False):
+    source, program = Path(__file__).with_name("host.cc"), folder / ("host.exe" if is_for_windows else "host")
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-isystem", include_folder(ONNX_RUNTIME)]
-    subprocess.run([*compiler, *flags, source, "-o", program, "-ldl", "-pthread"], check=True)
+    subprocess.run(
+        [*compiler, *flags, source, "-o", program, *([] if is_for_windows else ["-ldl", "-pthread"])], check=True
+    )
     return program
 
 

@@ -4,11 +4,12 @@ import argparse
 import sys
 
 import onnxruntime
+from signature_cases import SIGNATURES
 from structure_cases import STRUCTURES
 from support import ISAS, SPECS
 
 from host.running import build_host, run_trials, runtime_library, work_folder
-from host.trials import BODIES, body_trials, catalogue_trials, structure_trials
+from host.trials import BODIES, body_trials, catalogue_trials, signature_trials, structure_trials
 from opgen.loading import import_package
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.programs import compiler
@@ -39,11 +40,14 @@ def main():
     )
     runtime, passed = runtime_library(onnxruntime.__path__[0]), []
     suites = {SPECS: catalogue_trials(with_hostile=True), BODIES: body_trials(), STRUCTURES: structure_trials()}
+    suites[SIGNATURES] = signature_trials()
     for specs, trials in suites.items():
         library = import_package(cached_package(specs, options=options).folder).library_path()
+        # Only a node can say how many outputs an op without a `count` has.
+        counted = [each for each in trials if not each.subject.op.parts or each.subject.op.parts.count]
         for isa in isas:
             environment = {**_ENVIRONMENT, "OPGEN_ISA": isa}
-            passed.append(run_trials(f"{specs.name}, C interface", [host, library], trials, env=environment))
+            passed.append(run_trials(f"{specs.name}, C interface", [host, library], counted, env=environment))
         # ONNX Runtime allocates with `new`, which under AddressSanitizer aborts where it would throw.
         modest = [trial for trial in trials if not trial.is_too_large]
         modest = modest[::7] if arguments.slice and specs is SPECS else modest

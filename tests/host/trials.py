@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
+from signature_cases import SIGNATURES
 from structure_cases import STRUCTURES, structure_calls
 from support import ROOT, SPECS
 
@@ -102,11 +103,11 @@ def _trials_of(subject, combination, with_hostile):
                 yield from (Trial(subject, each, None) for each in _hostile(case, cases.rng))
 
 
-def catalogue_trials(with_hostile=False):
+def catalogue_trials(specs=SPECS, with_hostile=False):
     """Hostile ones may ask for gigabytes, so their host must limit its allocations."""
     return [
         trial
-        for subject in subjects(SPECS)
+        for subject in subjects(specs)
         for combination in subject.op.combinations
         for trial in _trials_of(subject, combination, with_hostile)
     ]
@@ -123,6 +124,16 @@ def body_trials():
         else:
             trials += [trial for each in subject.op.combinations for trial in _trials_of(subject, each, False)]
     return trials
+
+
+def signature_trials():
+    """Variadic outputs, state, and the dtypes of which an odd number ends within a byte."""
+    return [
+        trial
+        for subject in subjects(SIGNATURES)
+        for combination in subject.op.combinations
+        for trial in _trials_of(subject, combination, False)
+    ]
 
 
 def structure_trials():

@@ -4,9 +4,9 @@ import io
 import struct
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
-from opgen.runtime.python.model.dtypes import numpy_dtype
+from opgen.runtime.python.model.dtypes import ONNX_CODES, PACKED, numpy_dtype
 
 _ELEMENTS = {"int": np.int64, "ints": np.int64, "bool": np.int64, "float": np.float32, "floats": np.float32}
 
@@ -22,27 +22,29 @@ def _encode(value):
         return _encode(len(value)) + b"".join(map(_encode, value))
     if value is None:
         return b"".join(map(_encode, [0, [], b"", []]))
-    data = [b"", list(value.flat)] if value.dtype == object else [value.tobytes(), []]
+    data = [b"", list(value.flat)] if value.dtype == object else [numpy_helper.from_array(value).raw_data, []]
     return b"".join(map(_encode, [helper.np_dtype_to_tensor_dtype(value.dtype), list(value.shape), *data]))
+
+
+def _attribute(attribute, value):
+    if attribute.type in ("string", "strings"):
+        text = value if attribute.type == "string" else "".join(f"{item}\0" for item in value)
+        return np.frombuffer(text.encode(), np.uint8)
+    return np.array(ONNX_CODES[value] if attribute.of else value, _ELEMENTS.get(attribute.type))
 
 
 def encode_call(subject, case):
     op, values = subject.op, subject.attribute_values(case.attributes)
-    attributes = [
-        np.frombuffer(values[each.name].encode(), np.uint8)
-        if each.type == "string"
-        else np.array(values[each.name], _ELEMENTS.get(each.type))
-        for each in op.attributes
-    ]
-    dtypes = [np.dtype(numpy_dtype(tensor.dtype_in(case.combination).name)) for tensor in op.outputs]
+    attributes = [_attribute(each, values[each.name]) for each in op.attributes]
+    dtypes = [tensor.dtype_in(case.combination).name for tensor in subject.outputs(case)]
     fields = [
         op.name,
-        subject.model(case, casts_bfloat16=False).SerializeToString(),
+        subject.model(case, casts=False).SerializeToString(),
         op.combinations.index(case.combination),
         attributes,
         list(case.inputs),
-        list(map(helper.np_dtype_to_tensor_dtype, dtypes)),
-        [dtype.itemsize for dtype in dtypes],
+        [ONNX_CODES[dtype] for dtype in dtypes],
+        [4 if dtype in PACKED else 8 * numpy_dtype(dtype).itemsize for dtype in dtypes],
     ]
     return b"".join(map(_encode, fields))
 
@@ -67,7 +69,7 @@ def decode_results(data):
             return None
         if dtype == TensorProto.STRING:
             return np.array(strings, object).reshape(shape)
-        return np.frombuffer(content, helper.tensor_dtype_to_np_dtype(dtype)).reshape(shape)
+        return numpy_helper.to_array(TensorProto(data_type=dtype, dims=shape, raw_data=content))
 
     isa, results = text() if data else None, []
     while stream.tell() < len(data):

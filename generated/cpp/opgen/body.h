@@ -11,6 +11,7 @@
 #include "opgen/formula.h"
 #include "opgen/globals.h"
 #include "opgen/message.h"
+#include "opgen/nibbles.h"
 
 // Fails the call, with the op's name and the parts joined.
 #define OPGEN_CHECK(condition, ...)                                              \
@@ -175,26 +176,49 @@ Input<T> input_or_default(const char* name, const Call& call, int index, Value v
   return {name, {true, data, shape}};
 }
 
-template <class T>
+// `Part` is an input, or either kind of output.
+template <class Part>
 class Variadic {
  public:
   Variadic(const char* name, const Call& call, int first) : name_(name) {
-    for (int64_t index = first; index < call.inputs.size(); ++index) views_.emplace_back(name, call.inputs[index]);
+    if constexpr (std::is_constructible_v<Part, const char*, const Tensor&>) {
+      for (int64_t index = first; index < call.inputs.size(); ++index) parts_.emplace_back(name, call.inputs[index]);
+    } else {
+      for (int index = first; index < call.output_count; ++index) parts_.emplace_back(name, call, index);
+    }
   }
 
-  int64_t size() const { return static_cast<int64_t>(views_.size()); }
-  auto begin() const { return views_.begin(); }
-  auto end() const { return views_.end(); }
-  const Input<T>& operator[](int64_t index) const {
-    if (index < 0 || index >= size())
-      fail("index ", index, " is outside '", name_, "', which has ", size(), " tensors");
-    return views_[index];
-  }
+  int64_t size() const { return static_cast<int64_t>(parts_.size()); }
+  auto begin() const { return parts_.begin(); }
+  auto end() const { return parts_.end(); }
+  auto begin() { return parts_.begin(); }
+  auto end() { return parts_.end(); }
+  const Part& operator[](int64_t index) const { return parts_[checked(index)]; }
+  Part& operator[](int64_t index) { return parts_[checked(index)]; }
 
  private:
+  int64_t checked(int64_t index) const {
+    if (index < 0 || index >= size())
+      fail("index ", index, " is outside '", name_, "', which has ", size(), " tensors");
+    return index;
+  }
+
   const char* name_;
-  std::vector<Input<T>> views_;
+  std::vector<Part> parts_;
 };
+
+// Owns what an op's `prepare` returns, which need not be movable.
+template <auto Make>
+State keep_state(const Attribute* attributes) {
+  using Object = decltype(Make(attributes));
+  static_assert(!std::is_void_v<Object>, "`prepare` must return the state");
+  return {new Object(Make(attributes)), [](const void* object) { delete static_cast<const Object*>(object); }};
+}
+
+template <auto Make>
+const auto& state_of(const Call& call) {
+  return *static_cast<const decltype(Make(call.attributes))*>(call.state);
+}
 
 // Says which call this thread is running, so that functions in a header can use parallel_for too.
 class Running {
@@ -239,8 +263,8 @@ void parallel_for(int64_t count, Body&& body) {
 }  // namespace opgen::OPGEN_ISA
 
 template <class Format>
-struct std::hash<opgen::Half<Format>> {
-  size_t operator()(opgen::Half<Format> value) const { return std::hash<float>()(value); }
+struct std::hash<opgen::NarrowFloat<Format>> {
+  size_t operator()(opgen::NarrowFloat<Format> value) const { return std::hash<float>()(value); }
 };
 
 using opgen::OPGEN_ISA::parallel_for;

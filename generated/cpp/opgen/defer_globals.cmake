@@ -72,7 +72,12 @@ function(compile)
 endfunction()
 
 read_command()
-compile(-fno-verbose-asm -o "${object}.s" -S "${source}")
+if(compiler MATCHES "zig[^/;]*;c[+][+]")
+  # With -S and a file of dependencies, zig writes no assembly.
+  compile(-fno-verbose-asm -o "${object}.s" -Xclang -S -c "${source}")
+else()
+  compile(-fno-verbose-asm -o "${object}.s" -S "${source}")
+endif()
 file(READ "${object}.s" assembly)
 move_pointers("\\.init_array|\\.ctors|__DATA,__mod_init_func|mod_init_func" deferred_constructors)
 move_pointers("\\.fini_array|\\.dtors|__DATA,__mod_term_func|mod_term_func" deferred_destructors)

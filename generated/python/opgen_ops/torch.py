@@ -14,7 +14,7 @@ from ._runtime.torch import ops as _torch_ops
 
 _registration = _torch_ops.Registration(_ops.PACKAGE)
 _call: Callable[..., Tensor] = _registration.call
-_call_for_several: Callable[..., tuple[Any, ...]] = _registration.call
+_call_for_several: Callable[..., Any] = _registration.call
 
 
 def export(
@@ -72,7 +72,8 @@ def add_layer_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    return _call_for_several("add_layer_norm", x, residual, weight, bias, epsilon)
+    _results: tuple[Tensor, Tensor] = _call_for_several("add_layer_norm", x, residual, weight, bias, epsilon)
+    return _results
 
 
 def add_rms_norm(
@@ -96,7 +97,8 @@ def add_rms_norm(
 
     T is one of float32, float64, float16, bfloat16.
     """
-    return _call_for_several("add_rms_norm", x, residual, weight, epsilon)
+    _results: tuple[Tensor, Tensor] = _call_for_several("add_rms_norm", x, residual, weight, epsilon)
+    return _results
 
 
 def batched_rotary(
@@ -168,7 +170,8 @@ def block_quantize(
 
     T is one of float32, float16, bfloat16.
     """
-    return _call_for_several("block_quantize", x, block_size)
+    _results: tuple[Tensor, Tensor] = _call_for_several("block_quantize", x, block_size)
+    return _results
 
 
 def box_iou(
@@ -435,7 +438,8 @@ def gated_delta_rule(
 
     T is one of float32, float64.
     """
-    return _call_for_several("gated_delta_rule", q, k, v, log_decay, beta, state)
+    _results: tuple[Tensor, Tensor] = _call_for_several("gated_delta_rule", q, k, v, log_decay, beta, state)
+    return _results
 
 
 def gelu(
@@ -981,7 +985,8 @@ def selective_scan(
 
     T is one of float32, float64.
     """
-    return _call_for_several("selective_scan", u, delta, A, B, C_out, D, state)
+    _results: tuple[Tensor, Tensor] = _call_for_several("selective_scan", u, delta, A, B, C_out, D, state)
+    return _results
 
 
 def silu_mul(
@@ -1186,4 +1191,5 @@ def top_k_routing(
 
     T is one of float32, float64, float16.
     """
-    return _call_for_several("top_k_routing", logits, k, renormalise)
+    _results: tuple[Tensor, Tensor] = _call_for_several("top_k_routing", logits, k, renormalise)
+    return _results

@@ -8,6 +8,7 @@ from opgen.emit.cpp import spelling
 from opgen.emit.cpp.wrapping import wrapped
 from opgen.emit.rendering import render
 from opgen.naming import Namer
+from opgen.runtime.python.model.dtypes import ONNX_CODES
 from opgen.runtime.python.model.formula_text import formula_text
 from opgen.runtime.python.sessions.mistaken_names import ALIASED_NAMES
 from opgen.spec.model import ELLIPSIS, Array, Attribute, Axis, Formula, Group, Op, Tensor
@@ -30,6 +31,7 @@ def definition_source(op: Op) -> str:
         requirements=[tables.formula(requirement) for requirement in op.requires],
         signatures=[
             [spelling.dtype_constant(tensor.dtype_in(combination).name) for tensor in op.tensors]
+            + [spelling.dtype_constant(combination[variable].name) for variable in op.choosers]
             for combination in op.combinations
         ],
         constants=tables.constants,
@@ -68,6 +70,7 @@ class _Tables:
             "name": tensor.name,
             "text": tensor.type_text,
             "presence": presence,
+            "count": tensor.count and self.formula(tensor.count),
             "axes": [self._item(item) for item in tensor.shape],
         }
 
@@ -121,10 +124,10 @@ class _Tables:
 
     def attribute(self, attribute: Attribute) -> dict[str, Any]:
         _, member, kind = spelling.ATTRIBUTES[attribute.type]
-        element = "value." + {"integers": "integer", "reals": "real"}.get(member, member)
+        element = "value." + {"integers": "integer", "reals": "real", "texts": "text"}.get(member, member)
 
         def compared(operator: str, bound: Any) -> str:
-            return f"{element} {operator} {spelling.literal(bound, 'float')}"
+            return f"{element} {operator} {spelling.literal(ONNX_CODES[bound] if attribute.of else bound, 'float')}"
 
         choices = attribute.choices or ((0, 1) if attribute.type == "bool" else ())
         bounds = [
@@ -142,6 +145,7 @@ class _Tables:
             "joiner": "||" if choices else "&&",
             "length": "kNone" if attribute.length is None else attribute.length,
             "dtype": spelling.dtype_constant(attribute.dtype or "undefined"),
+            "chooses": len(self.op.tensors) + list(self.op.choosers).index(attribute.of) if attribute.of else None,
         }
 
     def _default(self, attribute: Attribute) -> str:
@@ -153,9 +157,9 @@ class _Tables:
             shape = self._constant("int64_t", list(map(str, value.shape)))
             return f"{{true, {f'const_cast<{element}*>({data})' if value.values else 'nullptr'}, {shape}}}"
         if isinstance(value, tuple):
-            element = "float" if attribute.type == "floats" else "int64_t"
+            element = {"floats": "float", "strings": "std::string_view"}.get(attribute.type, "int64_t")
             return self._constant(element, [spelling.literal(each, "float") for each in value])
-        return spelling.literal(value, "float")
+        return spelling.literal(ONNX_CODES[value] if attribute.of else value, "float")
 
     def _constant(self, element: str, values: list[str]) -> str:
         if not values:

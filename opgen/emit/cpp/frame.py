@@ -7,6 +7,7 @@ import re
 from opgen.emit.cpp import spelling
 from opgen.loops.naming import axis_name
 from opgen.naming import Namer
+from opgen.runtime.python.model.dtypes import PACKED
 from opgen.spec.model import ELLIPSIS, Op
 
 
@@ -50,6 +51,8 @@ class Frame:
     def tensor(self, name: str) -> str:
         side, index = self._position(name)
         element = self.element(self.op.tensor(name).dtype)
+        if any(dtype.name in PACKED for dtype in self.op.dtypes_of(self.op.tensor(name))):
+            element = f"Unpacked<{element}>"
         pointer = f"const {element}*" if side == "input" else f"{element}*"
         return self._declare(name, f"{pointer} const", f"call.{side}<{element}>({index})")
 
@@ -85,7 +88,8 @@ class Frame:
         return self.constant(f"vectors of {axis_name(axis)}", count)
 
     def _broadcast(self) -> str:
-        inputs = ", ".join(str(index) for index, tensor in enumerate(self.op.inputs) if ELLIPSIS in tensor.groups)
+        batched = (index for index, each in enumerate(self.op.inputs) if ELLIPSIS in each.groups and not each.is_whole)
+        inputs = ", ".join(map(str, batched))
         self._declarations["broadcast"] = f"const Broadcast* const broadcast = Broadcast::of(call, {{{inputs}}});"
         return "broadcast"
 

@@ -7,15 +7,18 @@ from typing import Any
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import Block, Speller
 from opgen.emit.cpp.frame import Frame
+from opgen.emit.cpp.nibbles import has_nibbles, size_in_call, unpacking_call
 from opgen.emit.cpp.statements import Writer
 from opgen.emit.cpp.wrapping import wrapped
 from opgen.emit.rendering import render
+from opgen.lang.pairs import Paired, in_pairs
 from opgen.lang.program import Program, Typing
 from opgen.loops.algebra import every
 from opgen.loops.printer import condition_text
 from opgen.loops.version import Version
 from opgen.naming import Namer
 from opgen.passes.pipeline import schedule
+from opgen.spec.model import Combination, Op
 from opgen.targets.target import Target
 
 
@@ -24,26 +27,50 @@ def math_kernel_source(program: Program, target: Target) -> str:
     functions: list[dict[str, Any]] = []
     entries = []
     for typing in program.typings:
-        versions = schedule(op, typing, target)
-        entries.append(entry := namer.fresh(_entry_name(program, typing)))
-        if len(versions) == 1:
-            functions.append(_function(versions[0], entry, ""))
-            continue
-        named = {namer.fresh(f"{entry}_{version.name}"): version for version in versions}
-        for name, version in named.items():
-            purpose = (
-                "For every other call." if version is versions[-1] else f"For calls with {condition_text(version)}."
-            )
-            functions.append(_function(version, name, purpose))
-        functions.append(_dispatcher(named, entry))
-    kernels = []
+        entries.append(namer.fresh(_entry_name(program, typing)))
+        functions += functions_for(op, typing, target, entries[-1], namer)
+    kernels, unpacking = [], {}
     for combination in op.combinations:
-        dtypes = [program.float_type(combination), *(dtype.name for dtype in combination.values())]
-        entry = entries[program.typings.index(program.typing_of(combination))]
-        kernels.append({"function": entry, "types": map(spelling.element_type, dtypes)})
+        typing = program.typing_of(combination)
+        kernel = instance(entries[program.typings.index(typing)], program.float_type(combination), combination)
+        if has_nibbles(op, combination):
+            lines = [unpacking_call(op, combination, kernel)]
+            if paired := in_pairs(op, typing, combination):
+                entry = namer.fresh("run_in_pairs")
+                functions += functions_for(paired.op, paired.typing, target, entry, namer)
+                fast = instance(entry, program.float_type(combination), combination)
+                lines = _either(paired, unpacking_call(op, combination, fast, paired.inputs, paired.even_size), lines)
+            unpacking[kernel := namer.fresh("run_with_nibbles")] = lines
+        kernels.append(kernel)
     assert op.body
     math = [spelling.comment(line) for line in op.body.value.strip().split("\n")]
-    return wrapped(render("cpp/math_kernel.cc", op=op, math=math, functions=functions, kernels=kernels))
+    return wrapped(
+        render("cpp/math_kernel.cc", op=op, math=math, functions=functions, unpacking=unpacking, kernels=kernels)
+    )
+
+
+def _either(paired: Paired, call: str, otherwise: list[str]) -> list[str]:
+    if paired.even_size is None:
+        return [call]
+    return [f"if ({size_in_call(paired.op, paired.even_size)} % 2 == 0) return {call}", *otherwise]
+
+
+def functions_for(op: Op, typing: Typing, target: Target, entry: str, namer: Namer) -> list[dict[str, Any]]:
+    """One for each version, and last the one called `entry`."""
+    versions = schedule(op, typing, target)
+    if len(versions) == 1:
+        return [_function(versions[0], entry, "")]
+    named = {namer.fresh(f"{entry}_{version.name}"): version for version in versions}
+    functions = []
+    for name, version in named.items():
+        purpose = "For every other call." if version is versions[-1] else f"For calls with {condition_text(version)}."
+        functions.append(_function(version, name, purpose))
+    return [*functions, _dispatcher(named, entry)]
+
+
+def instance(entry: str, float_type: str, combination: Combination) -> str:
+    dtypes = [float_type, *(dtype.name for dtype in combination.values())]
+    return f"{entry}<{', '.join(map(spelling.element_type, dtypes))}>"
 
 
 def _entry_name(program: Program, typing: Typing) -> str:

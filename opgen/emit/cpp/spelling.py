@@ -10,7 +10,9 @@ from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.spec.model import Attribute, Formula
 from opgen.spec.values import INT64_MIN, to_float32
 
-_TYPES = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double", "bool": "bool"}
+_BUILT_IN_TYPES = {"float32": "float", "float64": "double", "bool": "bool", "string": "std::string"}
+_OWN_TYPES = {"float16": "Float16", "bfloat16": "BFloat16", "float8e4m3fn": "Float8E4M3FN", "float8e5m2": "Float8E5M2"}
+_OWN_TYPES |= {"int4": "Int4", "uint4": "UInt4"}
 # The C++ type of each kind of attribute, its member of `Attribute`, and its `AttributeKind`.
 ATTRIBUTES = {
     "int": ("int64_t", "integer", "integer"),
@@ -19,13 +21,16 @@ ATTRIBUTES = {
     "string": ("std::string_view", "text", "text"),
     "ints": ("opgen::Span<int64_t>", "integers", "integers"),
     "floats": ("opgen::Span<float>", "reals", "reals"),
+    "strings": ("opgen::Span<std::string_view>", "texts", "texts"),
     "tensor": ("", "tensor", "tensor"),
+    "dtype": ("int64_t", "integer", "integer"),
 }
 
 # What generated kernels and definitions use without qualification.
 _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
-    Packings Unbounded argsort checked_shift deposit
+    Float8E4M3FN Float8E5M2 Int4 Packings UInt4 Unbounded Unpacked argsort checked_shift deposit
+    add_product add_product_keeping kZerosOfLeft kZerosOfRight multiply_keeping
     carry_after copy_padded from_nibble matrix multiply run_at window_at
     Reread RoomToReread Scratch Stride Sum Tile assign attributes broadcast call carry_at cast checked_divisor
     checked_exponent checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan
@@ -38,6 +43,9 @@ _LIKE_A_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]+[A-Z0-9]|M_[A-Z0-9]\w*[a-z0-9]|[LP]_(tmp[a-z]+|ctermid|cuserid)|(PRI|SCN)\w+\d|(si|sa|st)_[a-z]+"
     r"|SHT_\w+[a-z]|alloca|assert|builtin_shuffle|errno|i386|linux|math_errhandling|offsetof"
     r"|sched_priority|std(in|out|err)|unix"
+    # On Windows and macOS.
+    r"|L_tmpnam_s|environ|matherr|onexit_t|pclose|w?popen|sys_(errlist|nerr)|wcswcs"
+    r"|ru_(first|last)|sv_onstack|w_(coredump|retcode|stopsig|stopval|termsig)"
 )
 
 
@@ -50,8 +58,9 @@ def is_reserved(name: str) -> bool:
 
 
 def element_type(dtype: str, qualified: bool = False) -> str:
-    name = "std::string" if dtype == "string" else _TYPES.get(dtype, f"{dtype}_t")
-    return f"opgen::{name}" if qualified and name.endswith("Float16") else name
+    if dtype in _OWN_TYPES:
+        return f"opgen::{_OWN_TYPES[dtype]}" if qualified else _OWN_TYPES[dtype]
+    return _BUILT_IN_TYPES.get(dtype, f"{dtype}_t")
 
 
 def dtype_constant(dtype: str) -> str:

@@ -180,7 +180,11 @@ class Writer:
         keeper = (
             [self._frame.packings(product.right.start.name, product.is_repeated)] if product.may_keep_packed else []
         )
-        return call("multiply", matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
+        function = "add_product" if product.adds else "multiply"
+        if any(product.zeros):
+            sides = [f"kZerosOf{side}" for side, is_so in zip(("Left", "Right"), product.zeros, strict=True) if is_so]
+            function += f"_keeping<{' | '.join(sides)}>"
+        return call(function, matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
 
     def _prefetch(self, function: str, place: v.Place, ahead: v.Value, block: Block, *more: str) -> Piece:
         offset = self._speller.address(place, block).offset or Text("0")

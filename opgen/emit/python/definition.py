@@ -39,8 +39,8 @@ def definition_source(program: Program) -> str:
         literal=literal,
         imports=_imports(op, has_scalars),
         bodies=bodies,
-        inputs=map(_tensor, op.inputs),
-        outputs=map(_tensor, op.outputs),
+        inputs=[_tensor(op, each) for each in op.inputs],
+        outputs=[_tensor(op, each) for each in op.outputs],
         attributes=map(_attribute, op.attributes),
         dims=[_dim(op, dim) for dim in op.dims],
         requires=[_formula(op, requirement) for requirement in op.requires],
@@ -51,13 +51,14 @@ def definition_source(program: Program) -> str:
 def _imports(op: Op, has_scalars: bool) -> dict[str, list[str]]:
     """From each module of the model, the names that the definition uses."""
     items = [item for tensor in op.tensors for item in tensor.shape]
+    formulas = [*op.requires, *(dim.formula for dim in op.dims), *(tensor.count for tensor in op.outputs)]
     uses = {
         "attributes": {
             "Array": any(isinstance(attribute.default, Array) for attribute in op.attributes),
             "Attribute": bool(op.attributes),
         },
         "dtypes": {"dtypes": bool(op.types)},
-        "formula_reading": {"read_formula": has_scalars or bool(op.requires) or any(dim.formula for dim in op.dims)},
+        "formula_reading": {"read_formula": has_scalars or any(formulas)},
         "op": {"Dim": bool(op.dims), "Math": op.form == "compute", "Op": True, "ShapePlan": True},
         "tensors": {
             "Axis": any(isinstance(item, Axis) for item in items),
@@ -93,7 +94,7 @@ def _item(item: Axis | Group) -> str:
     return f"{type(item).__name__}({', '.join([first, *_keywords(at=item.at)])})"
 
 
-def _tensor(tensor: Tensor) -> list[str]:
+def _tensor(op: Op, tensor: Tensor) -> list[str]:
     shape = tuple_of([_item(item) for item in tensor.shape])
     flags = _keywords(
         doc=tensor.doc or None,
@@ -101,6 +102,8 @@ def _tensor(tensor: Tensor) -> list[str]:
         optional=tensor.optional or None,
         variadic=tensor.variadic or None,
     )
+    if tensor.count:
+        flags.append(f"count=read_formula({', '.join(_formula(op, tensor.count))})")
     return [literal(tensor.name), literal(tensor.dtype), shape, *flags]
 
 
@@ -114,5 +117,6 @@ def _attribute(attribute: Attribute) -> list[str]:
         max=attribute.max,
         length=attribute.length,
         dtype=attribute.dtype,
+        of=attribute.of,
     )
     return [literal(attribute.name), literal(attribute.type), *fields]

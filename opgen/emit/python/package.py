@@ -15,7 +15,7 @@ from opgen.spec.names import code_name
 
 def has_in_place_form(op: Op) -> bool:
     """Whether the only output has the first input's type and shape."""
-    if len(op.outputs) != 1 or not op.inputs or op.inputs[0].omittable or any(tensor.variadic for tensor in op.inputs):
+    if len(op.outputs) != 1 or not op.inputs or op.inputs[0].omittable or any(tensor.variadic for tensor in op.tensors):
         return False
     first, output = op.inputs[0], op.outputs[0]
     same_axes = [item.text for item in first.shape] == [item.text for item in output.shape]
@@ -45,7 +45,8 @@ def python_files(library: Library) -> Files:
 
 def _torch_arguments(op: Op) -> list[str]:
     """What the torch function passes to the dispatcher."""
-    packing = {"tensor": "*_arguments.tensor_attribute({})", "strings": "_arguments.strings_attribute({})"}
+    packing = {kind: f"_arguments.{kind}_attribute({{}})" for kind in ("strings", "dtype")}
+    packing["tensor"] = "*_arguments.tensor_attribute({})"
     return [
         *(("_arguments.tensor_list({})" if each.variadic else "{}").format(code_name(each.name)) for each in op.inputs),
         *(packing.get(each.type, "{}").format(code_name(each.name)) for each in op.attributes),
@@ -66,7 +67,7 @@ def _function(op: Op) -> dict[str, Any]:
         "packs_arguments": any("(" in argument for argument in _torch_arguments(op)),
         "attributes": list(zip(op.attributes, attributes, strict=True)),
         "node_parameters": {name: free(name) for name in ("inputs", "outputs", "name", "unknown")},
-        "has_several_outputs": len(op.outputs) > 1,
+        "has_several_outputs": len(op.outputs) > 1 or bool(op.parts),
         "has_torch_form": op.has_torch_form,
         "has_in_place_form": has_in_place_form(op),
     }

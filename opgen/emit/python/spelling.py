@@ -18,6 +18,7 @@ _ANNOTATIONS = {
     "floats": "Sequence[float]",
     "strings": "Sequence[{str}]",
     "tensor": "Any",
+    "dtype": "Any",
 }
 
 
@@ -106,5 +107,6 @@ def input_parameters(op: Op, annotation: str) -> list[str]:
     return [*parameters, "*"] if op.attributes else parameters
 
 
-def result_annotation(op: Op, annotation: str, tuple_type: str) -> str:
-    return annotation if len(op.outputs) == 1 else f"{tuple_type}[{', '.join([annotation] * len(op.outputs))}]"
+def result_annotation(op: Op, annotation: str, builtin: Builtins) -> str:
+    each = [f"{builtin['list']}[{annotation}]" if tensor.variadic else annotation for tensor in op.outputs]
+    return each[0] if len(each) == 1 else f"{builtin['tuple']}[{', '.join(each)}]"

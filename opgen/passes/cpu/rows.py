@@ -28,10 +28,11 @@ from opgen.loops.values import Buffer, Load, Place, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_adjacent, own_accesses
 from opgen.runtime.python.math.nodes import Const, Index
+from opgen.runtime.python.model.dtypes import FLOAT8
 from opgen.targets.target import Target
 
 _MOST_REMEMBERED = 4
-_HALVES = {"float16", "bfloat16"}
+_NARROW_FLOATS = {"float16", "bfloat16", *FLOAT8}
 
 
 def _on_rows(version: Version, change: Callable[[Nest, list[Loop]], Iterable[Statement]]) -> Version:
@@ -114,7 +115,7 @@ def convert_rows_once(version: Version, target: Target) -> Version:
     """A 16-bit row that every step reads, or that several passes do, is converted only the first time."""
 
     def may_be_half(load: Load) -> bool:
-        return any(dtype.name in _HALVES for dtype in version.op.dtypes_of(version.op.tensor(load.place.name)))
+        return any(dtype.name in _NARROW_FLOATS for dtype in version.op.dtypes_of(version.op.tensor(load.place.name)))
 
     def remembering(nest: Nest, passes: list[Loop]) -> list[Statement]:
         rows = nest[-1]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from opgen.loops.algebra import ZERO, call, rewritten
+from opgen.loops.algebra import ONE, ZERO, call, rewritten
 from opgen.loops.gathers import gather
 from opgen.loops.naming import name_for
 from opgen.loops.space import Space
@@ -196,7 +196,9 @@ class _Builder:
         tasks: list[Task] = [Prepare(sweep.axes, fold.steps, None)]
         for recorded, buffer in sweep.histories.items():
             place, source = self._space.place_in(buffer), fold.records[recorded.position].source
-            indices = (step if index is Index(recorded.axis) else index for index in place.indices)
+            last = call("subtract", self._space.extent(recorded.axis), ONE)
+            position = call("subtract", last, step) if recorded.is_reversed else step
+            indices = (position if index is Index(recorded.axis) else index for index in place.indices)
             store = Store(place._replace(indices=tuple(indices)), source)
             tasks.append(Output(store.place.axes, (source,), store))
         return tasks
@@ -236,7 +238,8 @@ class _Builder:
         self._labels.inherit(product, Load(place, "float"))
         left, right = self._matrix(scope, product.left, rows, depth), self._matrix(scope, product.right, columns, depth)
         sizes = space.extent(rows), space.extent(columns), space.volume(depth)
-        scope.body.append(Multiply(_matrix_at(place, rows, (columns,)), left, right, sizes, (rows, columns, *depth)))
+        result = _matrix_at(place, rows, (columns,))
+        scope.body.append(Multiply(result, left, right, sizes, (rows, columns, *depth), zeros=product.zeros))
 
     def _sort(self, scope: Scope, order: Sorted, count: Value) -> None:
         [axis] = order.over
@@ -248,7 +251,8 @@ class _Builder:
 
     def _deposit(self, send: Send, term: Value, *indices: Value) -> Deposit:
         positions = {axis: at for axis, at in zip(send.value.over, indices, strict=True) if axis not in send.value.kept}
-        access = gather(self._space, self._space.place_in(send.buffer), positions, term, term.kind, may_slide=False)
+        fill = None if send.value.is_inside else term
+        access = gather(self._space, self._space.place_in(send.buffer), positions, fill, term.kind, may_slide=False)
         return Deposit(send.value.how, access.place, access.unit, access.offset, term)
 
     def _home(self, task: Advance) -> Place | None:
@@ -262,11 +266,11 @@ class _Builder:
         """What can be read once the task's loops have ended."""
         match task:
             case Keep(value=table) | Send(value=table) if isinstance(table, TABLES):
-                scope.hold([table], [task.buffer])
+                scope.hold_unless_known([table], [task.buffer])
             case Sweep(value=fold):
                 scope.known[fold] = fold
-                scope.hold([Outcome(fold, position) for position in range(len(fold.states))], task.homes)
-                scope.hold(task.histories, task.histories.values())
+                scope.hold_unless_known([Outcome(fold, position) for position in range(len(fold.states))], task.homes)
+                scope.hold_unless_known(task.histories, task.histories.values())
             case Keep():
                 if task.value:
                     self._know(scope, task.value, Load(self._space.place_in(task.buffer), task.value.kind))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Scattered, Sorted, Table, Value
+from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Product, Scattered, Sorted, Table, Value
 from opgen.passes.nesting.tasks import MADE_WHOLE, Keep, Output, Scope, Task
 from opgen.runtime.python.math.graph import axes_of
 from opgen.runtime.python.math.nodes import Index, Scan
 
 # Tasks that read one of these share the loops around it, or it would be run for each.
-_RUN_ONCE = (Fold, Scattered, Sorted)
+_RUN_ONCE = (Fold, Scattered, Sorted, Product)
 
 
 def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], str]:

@@ -137,5 +137,11 @@ class Scope:
         for table, buffer in zip(tables, buffers, strict=True):
             self.known[table], self.tables[table] = table, buffer
 
+    def hold_unless_known(self, tables: Iterable[Value], buffers: Iterable[Buffer]) -> None:
+        """A copy that an earlier loop made is whole, where one that the loops around this scope fill is not yet."""
+        for table, buffer in zip(tables, buffers, strict=True):
+            if table not in self.tables:
+                self.hold([table], [buffer])
+
     def free(self, task: Task) -> frozenset[str]:
         return task.axes - self.bound

@@ -7,14 +7,15 @@ namespace opgen {
 namespace {
 
 void check(const AttributeType& type, const Attribute& value) {
-  const bool is_list = type.kind == AttributeKind::integers || type.kind == AttributeKind::reals;
-  const int64_t length = value.integers.size() + value.reals.size();
+  const bool is_list = is_list_kind(type.kind);
+  const int64_t length = value.integers.size() + value.reals.size() + value.texts.size();
   if (is_list && type.length != kNone && length != type.length) {
     fail("attribute '", type.name, "' must have length ", type.length, ", but got ", show(type.kind, value));
   }
   bool is_accepted = !type.accepts || is_list || type.accepts(value);
   for (const int64_t each : value.integers) is_accepted &= !type.accepts || type.accepts({each});
   for (const float each : value.reals) is_accepted &= !type.accepts || type.accepts({0, each});
+  for (const std::string_view each : value.texts) is_accepted &= !type.accepts || type.accepts({0, 0, each});
   if (!is_accepted) {
     fail(is_list ? "each item of " : "", "attribute '", type.name, "' must be ", type.expected, ", but got ",
          show(type.kind, value));
@@ -32,6 +33,10 @@ DTypeFacts facts(DType dtype) {
     case DType::bfloat16: return {"bfloat16", 2};
     case DType::float32: return {"float32", 4};
     case DType::float64: return {"float64", 8};
+    case DType::float8e4m3fn: return {"float8e4m3fn", 1};
+    case DType::float8e5m2: return {"float8e5m2", 1};
+    case DType::int4: return {"int4", 0};
+    case DType::uint4: return {"uint4", 0};
     case DType::int8: return {"int8", 1};
     case DType::int16: return {"int16", 2};
     case DType::int32: return {"int32", 4};
@@ -64,13 +69,21 @@ const Attribute* read_attributes(const Definition& op, AttributeSource& source, 
   return values;
 }
 
+bool is_chosen(const Definition& op, const List<DType>& signature, const Attribute* attributes) {
+  for (int index = 0; index < count(op.attributes); ++index) {
+    const int place = nth(op.attributes, index).chooses;
+    if (place != kNone && static_cast<int64_t>(nth(signature, place)) != attributes[index].integer) return false;
+  }
+  return true;
+}
+
 void fail_attribute_type(const AttributeType& type, std::string_view found) {
   const std::string dtype = type.kind == AttributeKind::tensor ? joined(" of ", name_of(type.dtype)) : "";
   fail("attribute '", type.name, "' must have type ", name_of(type.kind), dtype, ", but got ", found);
 }
 
 const char* name_of(AttributeKind kind) {
-  constexpr const char* kNames[] = {"int", "float", "string", "ints", "floats", "tensor"};
+  constexpr const char* kNames[] = {"int", "float", "string", "ints", "floats", "tensor", "strings"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -85,6 +98,7 @@ std::string show(AttributeKind kind, const Attribute& value) {
     case AttributeKind::text: return joined("'", value.text, "'");
     case AttributeKind::integers: return joined(value.integers);
     case AttributeKind::reals: return joined(value.reals);
+    case AttributeKind::texts: return joined(value.texts);
     default: return joined("with shape ", value.tensor.shape);
   }
 }

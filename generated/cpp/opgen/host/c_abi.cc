@@ -10,9 +10,8 @@
 #include "opgen/host/errors.h"
 #include "opgen/host/invoke.h"
 #include "opgen/host/isa.h"
+#include "opgen/host/platform.h"
 #include "opgen/message.h"
-
-#define OPGEN_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace opgen {
 namespace {
@@ -54,6 +53,7 @@ class PackedAttributes final : public AttributeSource {
       case AttributeKind::text: value.text = {copy(char{}, length).data(), static_cast<size_t>(length)}; break;
       case AttributeKind::integers: value.integers = copy(int64_t{}, length); break;
       case AttributeKind::reals: value.reals = copy(float{}, length); break;
+      case AttributeKind::texts: value.texts = split_texts(copy(char{}, length), arena); break;
       case AttributeKind::tensor:
         char* const data = arena.take<char, 64>(length, size_of(type.dtype));
         std::copy_n(static_cast<const char*>(given.data), length * size_of(type.dtype), data);
@@ -132,9 +132,8 @@ OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const 
     if (found == registry.ops.end() || signature >= count((*found)->signatures))
       fail("this library has no such kernel");
     auto node = std::make_unique<Node>();
-    node->choose(**found, signature);
     PackedAttributes source(attributes);
-    node->attributes = read_attributes(**found, source, node->arena);
+    node->start(**found, signature, read_attributes(**found, source, node->arena));
     *made = node.release();
     return nullptr;
   } catch (...) {
@@ -150,9 +149,46 @@ OPGEN_EXPORT const char* opgen_run(const Node* node, const int64_t* packed, Allo
     const int input_count = static_cast<int>(*packed++);
     Tensor* const inputs = arena.take<Tensor>(input_count);
     for (int index = 0; index < input_count; ++index) inputs[index] = unpack(packed);
-    Tensor* const outputs = arena.take<Tensor>(node->op->outputs.size());
-    std::fill_n(outputs, node->op->outputs.size(), Tensor{true});
-    invoke(*node, host, inputs, input_count, outputs, arena);
+    invoke(*node, host, inputs, input_count, nullptr, 0, arena);
+    return nullptr;
+  } catch (...) {
+    return kept_error(node->op->name);
+  }
+}
+
+// Leaves `plan` null if this library has no such gradient. Otherwise `stages` is its first kernel.
+OPGEN_EXPORT const char* opgen_find_gradient(const char* name, int signature, const char** plan,
+                                             const Kernel** stages) {
+  try {
+    for (const Gradient& each : gradients) {
+      const int* const found = std::find(each.signatures.begin(), each.signatures.end(), signature);
+      if (std::string_view(each.op) != name || found == each.signatures.end()) continue;
+      *stages = each.kernels[static_cast<int>(active_isa())] + (found - each.signatures.begin()) * each.stages;
+      *plan = each.plan;
+    }
+    return nullptr;
+  } catch (...) {
+    return kept_error(name);
+  }
+}
+
+// `packed` starts as for `opgen_run`. Then come the stage's other inputs and its outputs: each a count, and addresses.
+OPGEN_EXPORT const char* opgen_run_stage(const Node* node, Kernel stage, const int64_t* packed) {
+  try {
+    LocalArena<2048> arena;
+    CallerHost host(*packed++, nullptr, nullptr);
+    const int own = static_cast<int>(*packed++);
+    std::vector<Tensor> tensors;
+    for (int index = 0; index < own; ++index) tensors.push_back(unpack(packed));
+    const auto add_addressed = [&] {
+      for (int64_t left = *packed++; left > 0; --left, ++packed) {
+        tensors.push_back({*packed != 0, reinterpret_cast<void*>(*packed)});
+      }
+      return static_cast<int>(tensors.size());
+    };
+    const int input_count = add_addressed();
+    add_addressed();
+    invoke_stage(*node, stage, host, tensors.data(), input_count, tensors.data() + input_count, arena);
     return nullptr;
   } catch (...) {
     return kept_error(node->op->name);

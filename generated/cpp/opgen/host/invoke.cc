@@ -1,5 +1,6 @@
 #include "opgen/host/invoke.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "opgen/host/isa.h"
@@ -9,13 +10,19 @@
 
 namespace opgen {
 
-void Node::choose(const Definition& definition, int signature) {
+void Node::start(const Definition& definition, int signature, const Attribute* values) {
+  const int isa = static_cast<int>(active_isa());
   op = &definition;
   dtypes = nth(definition.signatures, signature).begin();
-  kernel = definition.kernels[static_cast<int>(active_isa())][signature];
+  kernel = definition.kernels[isa][signature];
+  attributes = values;
+  if (definition.prepares[isa]) state = definition.prepares[isa][signature](values);
 }
 
-Node::~Node() { delete first_solution.load(); }
+Node::~Node() {
+  if (state.object) state.release(state.object);
+  delete first_solution.load();
+}
 
 // Null if this call has other shapes than the first valid one had.
 static Solution* known_solution(const Node& node, Tensor* inputs, int input_count) {
@@ -29,33 +36,53 @@ static Solution* known_solution(const Node& node, Tensor* inputs, int input_coun
 
 // `shapes` are those of the outputs, if they are known already.
 OPGEN_INLINE static void run_kernel(const Node& node, Host& host, ShapeRule& rule, const Shape* shapes,
-                                    Span<Tensor> inputs, Tensor* outputs, Arena& arena) {
+                                    Span<Tensor> inputs, Tensor* outputs, int output_count, Arena& arena) {
   const Definition& op = *node.op;
+  if (!outputs) {
+    output_count = rule.count_outputs(kUnknown);
+    outputs = arena.take<Tensor>(output_count);
+    std::fill_n(outputs, output_count, Tensor{true});
+  } else if (!op.is_math) {
+    rule.count_outputs(output_count);
+  }
   bool has_work = !op.is_math;
-  for (int index = 0; index < count(op.outputs); ++index) {
-    const TensorType& type = nth(op.outputs, index);
+  for (int index = 0; index < output_count; ++index) {
+    const TensorType& type = output_at(op, index);
     if (!op.is_math && rule.is_dynamic(type)) continue;
     const Shape shape = outputs[index].shape = shapes ? shapes[index] : rule.shape_of(type);
     if (!outputs[index].present) continue;
     has_work |= volume(shape) > 0;
     outputs[index].data = allocate_output(host, type, index, shape);
   }
-  if (has_work) node.kernel({host, rule, arena, inputs, outputs, node.attributes, rule.sizes()});
+  if (!has_work) return;
+  node.kernel({host, rule, arena, inputs, outputs, node.attributes, rule.sizes(), output_count, node.state.object});
+  for (int index = 0; !op.is_math && index < output_count; ++index) {
+    if (outputs[index].present && !outputs[index].shape.data()) {
+      fail("output '", output_label(op, index), "' has a dynamic size, but the body did not call allocate on it");
+    }
+  }
 }
 
-void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena) {
+void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, int output_count,
+            Arena& arena) {
   const Definition& op = *node.op;
   if (Solution* const known =
           op.is_math && input_count == count(op.inputs) ? known_solution(node, inputs, input_count) : nullptr) {
-    return run_kernel(node, host, known->rule, known->outputs, {inputs, input_count}, outputs, arena);
+    return run_kernel(node, host, known->rule, known->outputs, {inputs, input_count}, outputs, output_count, arena);
   }
   ShapeRule rule(op, node.attributes, inputs, input_count, arena);
-  run_kernel(node, host, rule, nullptr, {inputs, input_count}, outputs, arena);
-  for (int index = 0; index < count(op.outputs); ++index) {
-    if (outputs[index].present && !outputs[index].shape.data()) {
-      fail("output '", nth(op.outputs, index).name, "' has a dynamic size, but the body did not call allocate on it");
-    }
-  }
+  run_kernel(node, host, rule, nullptr, {inputs, input_count}, outputs, output_count, arena);
+}
+
+void invoke_stage(const Node& node, Kernel stage, Host& host, Tensor* inputs, int input_count, Tensor* outputs,
+                  Arena& arena) {
+  const auto run = [&](ShapeRule& rule) {
+    stage({host, rule, arena, {inputs, input_count}, outputs, node.attributes, rule.sizes(), 0, nullptr});
+  };
+  const int own = count(node.op->inputs);
+  if (Solution* const known = known_solution(node, inputs, own)) return run(known->rule);
+  ShapeRule rule(*node.op, node.attributes, inputs, own, arena);
+  run(rule);
 }
 
 }  // namespace opgen

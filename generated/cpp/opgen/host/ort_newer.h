@@ -1,5 +1,5 @@
 // The calls of ONNX Runtime's C API that are newer than the headers which the library is built with.
-// The table only ever grows at its end, so a call's place in it is fixed. A test holds each to a newer header.
+// The table only ever grows at its end, so a call's place in it is fixed. Tests hold each to a newer header or runtime.
 #pragma once
 
 #include <onnxruntime_c_api.h>
@@ -18,7 +18,8 @@ inline bool is_at_least(const OrtApiBase* base, int least_minor) {
 // The name, the minor release from which it is used, the place, and the parameters. Each returns a status.
 #define OPGEN_NEWER_CALLS(CALL)                                                                         \
   CALL(GetTensorElementTypeAndShapeDataReference, 25, 414, const OrtValue*, ONNXTensorElementDataType*, \
-       const int64_t**, size_t*)
+       const int64_t**, size_t*)                                                                        \
+  CALL(KernelInfoGetAttributeArray_string, 25, 417, const OrtKernelInfo*, const char*, OrtAllocator*, char***, size_t*)
 
 // A call that the runtime lacks is null.
 struct NewerApi {
@@ -26,7 +27,11 @@ struct NewerApi {
   OPGEN_NEWER_CALLS(OPGEN_MEMBER)
 #undef OPGEN_MEMBER
 
+  // For its version.
+  const OrtApiBase* runtime = nullptr;
+
   void find(const OrtApiBase* base) {
+    runtime = base;
 #define OPGEN_FIND(name, since, place, ...) find(base, since, place, name);
     OPGEN_NEWER_CALLS(OPGEN_FIND)
 #undef OPGEN_FIND

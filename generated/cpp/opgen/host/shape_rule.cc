@@ -37,6 +37,12 @@ bool broadcast(int64_t& size, int64_t other) {
 
 }  // namespace
 
+std::string output_label(const Definition& op, int position) {
+  const TensorType& type = output_at(op, position);
+  return type.presence == Presence::variadic ? joined(type.name, "[", position - count(op.outputs) + 1, "]")
+                                             : type.name;
+}
+
 int64_t volume(Shape shape) {
   int64_t product = 1;
   for (const int64_t size : shape) product = times(product, size);
@@ -97,8 +103,26 @@ void ShapeRule::check_all(Match match) {
   }
 }
 
+int ShapeRule::count_outputs(int listed) const {
+  constexpr int64_t kMostParts = 65536;
+  const int others = count(op_.outputs) - 1;
+  const TensorType& last = nth(op_.outputs, others);
+  if (last.presence != Presence::variadic) return others + 1;
+  const auto is_known = [&](int size) { return sizes_[size] >= 0; };
+  if (!last.count.evaluate || !std::all_of(last.count.sizes.begin(), last.count.sizes.end(), is_known)) return listed;
+  const int64_t wanted = last.count.evaluate(sizes_, attributes_);
+  if (wanted < 1 || wanted > kMostParts) {
+    fail("output '", last.name, "' must have from 1 to ", kMostParts, " tensors, but its count is ", last.count.text,
+         " = ", wanted);
+  }
+  if (listed != kUnknown && listed - others != wanted) {
+    fail("output '", last.name, "' must have ", last.count.text, " = ", wanted, " tensors, but has ", listed - others);
+  }
+  return others + static_cast<int>(wanted);
+}
+
 void ShapeRule::accept_output(int output, Shape shape) {
-  const TensorType& type = nth(op_.outputs, output);
+  const TensorType& type = output_at(op_, output);
   const Match match{&type, shape, output, true, arena_.take<int64_t>(type.items.size() + 1)};
   for (const int64_t size : shape) {
     if (size < 0) fail(describe(match), ", but a size cannot be negative");
@@ -109,6 +133,7 @@ void ShapeRule::accept_output(int output, Shape shape) {
 
 bool ShapeRule::has_rank(const Match& match, const Item& group) const {
   const Origin origin = nth(op_.sizes, group.group).origin;
+  if (origin == Origin::dynamic && !match.shares_dynamic()) return false;
   return match.is_output ? sizes_[group.group] != kUnset : origin == Origin::input && sizes_[group.group] != kUnset;
 }
 
@@ -164,7 +189,7 @@ void ShapeRule::place_stretch(Match& match, int first, int end) {
 
 void ShapeRule::bind_group(const Match& match, const Item& item, Shape found) {
   const Origin origin = nth(op_.sizes, item.group).origin;
-  if (origin == Origin::dynamic && !match.is_output) return;
+  if (origin == Origin::dynamic && !match.shares_dynamic()) return;
   if (is_batch(origin) && !match.is_output) inputs_[match.index].batch = found;
   Shape& known = groups_[item.group];
   if (sizes_[item.group] == kUnset) {
@@ -197,7 +222,7 @@ bool ShapeRule::bind_axis(const Match& match, int index) {
   int open = kNone, open_count = 0;
   bool is_free = false;
   for (const Factor& factor : item.factors) {
-    if (factor.size != kNone && is_dynamic(factor.size) && !match.is_output) {
+    if (factor.size != kNone && is_dynamic(factor.size) && !match.shares_dynamic()) {
       is_free = true;
     } else if (factor.size == kNone || sizes_[factor.size] >= 0) {
       known = times(known, factor.size == kNone ? factor.fixed : sizes_[factor.size]);
@@ -307,7 +332,8 @@ Shape ShapeRule::shape_of(const TensorType& type) const {
 }
 
 std::string ShapeRule::describe(const Match& match) const {
-  if (match.is_output) return joined("output '", match.type->name, "' is allocated with shape ", match.shape);
+  if (match.is_output)
+    return joined("output '", output_label(op_, match.index), "' is allocated with shape ", match.shape);
   const bool is_variadic = match.type->presence == Presence::variadic;
   const std::string position = is_variadic ? joined("[", match.index - count(op_.inputs) + 1, "]") : "";
   return joined("input '", match.type->name, position, "' has shape ", match.shape);

@@ -23,6 +23,14 @@ OPGEN_INLINE int count(const List<T>& list) {
   return static_cast<int>(list.size());
 }
 
+// The last one stands for every tensor of a variadic.
+OPGEN_INLINE const TensorType& output_at(const Definition& op, int position) {
+  return nth(op.outputs, lesser(position, count(op.outputs) - 1));
+}
+
+// As in `y`, or `parts[2]`.
+std::string output_label(const Definition& op, int position);
+
 // The product of the sizes, or kUnknown.
 int64_t volume(Shape shape);
 
@@ -38,6 +46,9 @@ class ShapeRule {
   bool has_dynamic_rank(const TensorType& type) const;
   // A dynamic size comes out as kUnknown, and a dynamic group as no axes.
   Shape shape_of(const TensorType& type) const;
+  // How many outputs the node must have, which may be kUnknown in inference. `listed` is checked unless it is kUnknown.
+  int count_outputs(int listed) const;
+
   // Checks the shape that a kernel chose for an output, and notes its dynamic sizes for the other outputs.
   void accept_output(int output, Shape shape);
   // For callers on several threads.
@@ -51,6 +62,9 @@ class ShapeRule {
     int index;
     bool is_output;
     int64_t* starts;
+
+    // Whether its dynamic sizes must agree with those of other tensors.
+    bool shares_dynamic() const { return is_output && type->presence != Presence::variadic; }
   };
 
   // Where a size was first seen.

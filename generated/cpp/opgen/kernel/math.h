@@ -120,6 +120,45 @@ OPGEN_INLINE Floats<N> tanh(Floats<N> x) {
   return same::bit_or(abs(t / (t + 2.0f)), sign_bit(x));
 }
 
+#if OPGEN_X86_BITS == 512
+// Each row has one coefficient of sixteen polynomials, and one instruction picks from it for every lane.
+alignas(64) inline constexpr float kErfPieces[6][16] = {
+    {0.0f, 0.28159872f, 0.52920896f, 0.72065365f, 0.85080624f, 0.9286089f, 0.9695032f, 0.98840296f, 0.996083f,
+     0.998827f, 0.999689f, 0.9999271f, 0.9999849f, 0.99999726f, 0.9999996f, 0.99999994f},
+    {0.2877142f, 0.2696036f, 0.22182934f, 0.16026586f, 0.10166979f, 0.05663327f, 0.027700026f, 0.011896455f,
+     0.004486253f, 0.001485521f, 0.00043191932f, 0.00011026948f, 2.4719338e-05f, 4.8657207e-06f, 8.409813e-07f,
+     1.2763046e-07f},
+    {-1.9418711e-07f, -0.017527383f, -0.02884401f, -0.031259075f, -0.026439851f, -0.018410983f, -0.010805547f,
+     -0.005414618f, -0.002333848f, -0.00086842885f, -0.00028016992f, -7.952476e-05f, -2.0070249e-05f, -4.761965e-06f,
+     -1.6713628e-06f, -2.453405e-07f},
+    {-0.0062333955f, -0.0050824587f, -0.0023072117f, 0.0005912851f, 0.0023806726f, 0.002762372f, 0.002209793f,
+     0.0013848545f, 0.0007118718f, 0.0003068843f, 0.00011235136f, 3.5207726e-05f, 9.494288e-06f, 2.2114793e-06f,
+     4.4617187e-07f, 7.8132935e-08f},
+    {-5.40583e-06f, 0.0005388863f, 0.0007702976f, 0.0006184313f, 0.0002625812f, -4.466107e-05f, -0.0001953109f,
+     -0.00019529423f, -0.00013273218f, -7.43508e-05f, -3.3180637e-05f, -8.324065e-06f, -1.894755e-07f, 1.737219e-06f,
+     3.4310226e-06f, 4.4691072e-07f},
+    {0.00012616758f, 8.240108e-05f, 5.5889227e-06f, -5.9131475e-05f, -7.36309e-05f, -4.715031e-05f, -1.2587966e-05f,
+     8.8556035e-06f, 1.4041104e-05f, 1.0606878e-05f, 5.739328e-06f, 2.4420676e-06f, 8.489965e-07f, 2.4621372e-07f,
+     6.030219e-08f, 1.2574213e-08f},
+};
+
+template <int N>
+OPGEN_INLINE Floats<N> erf(Floats<N> x) {
+  if constexpr (N > 16) {
+    return {erf(x.low), erf(x.high)};
+  } else {
+    constexpr float kPiecesInOne = 3.921875f;
+    const Floats<N> a = at_most(abs(x), 3.95f), rounded = multiply_add(a, kPiecesInOne, 0x1p23f);
+    const Floats<N> rest = multiply_subtract(a, splat<float, N>(kPiecesInOne), rounded - 0x1p23f);
+    const auto coefficient = [&](int power) OPGEN_LAMBDA {
+      return Floats<N>{_mm512_permutexvar_ps(_mm512_castps_si512(rounded.batch), _mm512_load_ps(kErfPieces[power]))};
+    };
+    Floats<N> sum = coefficient(5);
+    _Pragma("GCC unroll 5") for (int power = 4; power >= 0; --power) sum = multiply_add(sum, rest, coefficient(power));
+    return same::bit_or(sum, sign_bit(x));
+  }
+}
+#else
 // 1 - 2^q, with q = log2(erfc |x|) as one polynomial. Taking it as an expm1 keeps small results accurate.
 template <int N>
 OPGEN_INLINE Floats<N> erf(Floats<N> x) {
@@ -132,6 +171,7 @@ OPGEN_INLINE Floats<N> erf(Floats<N> x) {
       polynomial(rest, 0.6931472f, 0.24022649f, 0.055503674f, 0.00961831f, 0.0013387384f, 0.00015382537f);
   return same::bit_or(subtract_product(curve, rest * scale, 1.0f - scale), sign_bit(x));
 }
+#endif
 
 template <int N>
 struct SplitLog {

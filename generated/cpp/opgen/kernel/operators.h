@@ -59,8 +59,9 @@ OPGEN_INLINE Mask<T, N> operator!(Mask<T, N> mask) {
 // How many lanes of a ramp are below `bound`, if that can be found without overflow.
 template <class F, int N>
 OPGEN_INLINE Mask<F, N> ramp_below(Ramp<F, N> ramp, int64_t bound, bool or_equal) {
-  constexpr int64_t kSafe = int64_t{1} << 61;
-  if (OPGEN_UNLIKELY(ramp.first < -kSafe || ramp.first > kSafe || bound < -kSafe || bound > kSafe)) {
+  // One test for both: each is within 2^61 of 0.
+  constexpr uint64_t kSafe = uint64_t{1} << 61;
+  if (OPGEN_UNLIKELY(((ramp.first + kSafe) | (bound + kSafe)) >= 2 * kSafe)) {
     const auto lanes = as<Vec<int64_t, N>>(ramp), bounds = splat<int64_t, N>(bound);
     return convert<F>(or_equal ? same::less_equal(lanes, bounds) : same::less(lanes, bounds));
   }

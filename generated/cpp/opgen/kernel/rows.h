@@ -42,10 +42,10 @@ OPGEN_INLINE F* home_of_row(S* output, int64_t offset, F* buffer) {
   return buffer;
 }
 
-// Reads a row of S several times over. A 16-bit float is converted only the first time, as far as there is room.
+// Reads a row of S several times over. A narrow float is converted only the first time, as far as there is room.
 template <class F, class S>
 class Reread {
-  static constexpr int64_t kRoom = kIsHalf<S> ? kLongestRememberedRow / sizeof(F) : 1;
+  static constexpr int64_t kRoom = kIsNarrowFloat<S> ? kLongestRememberedRow / sizeof(F) : 1;
 
  public:
   // Apart, so that the rest can stay in registers.
@@ -57,9 +57,9 @@ class Reread {
 
   template <int N, bool Partial>
   OPGEN_INLINE Vec<F, N> at(Lanes<F, N, Partial> lanes, const S* data) {
-    if (kIsHalf<S> && lanes.first + lanes.count <= end_) return read<F, N>(values_ + lanes.first);
+    if (kIsNarrowFloat<S> && lanes.first + lanes.count <= end_) return read<F, N>(values_ + lanes.first);
     const Vec<F, N> value = load<F>(lanes, data);
-    if (kIsHalf<S> && lanes.first + N <= kRoom) {
+    if (kIsNarrowFloat<S> && lanes.first + N <= kRoom) {
       write(values_ + lanes.first, value);
       end_ = lanes.first + lanes.count;
     }

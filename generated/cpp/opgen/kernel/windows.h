@@ -139,6 +139,11 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
     const int64_t size = at.size;
     constexpr int64_t kNear = 1 << 30;
     if constexpr (kHasShuffles<T, S, Unit> && kLanesOf<Fill> == 0) {
+      if constexpr (kIsPlain) {
+        // Most steps lie wholly on one side of an edge.
+        if (first >= 0 && first <= size - N) return read<float, N>(row + first);
+        if (first >= size || first <= -N) return as<V>(fill);
+      }
       if (!OPGEN_UNLIKELY(static_cast<uint64_t>((first + kNear / 2) | size) >= kNear)) {
         if (step == 1) return read_edge<N, 1>(row, first, size, fill);
         if (step == 2) return read_edge<N, 2>(row, first, size, fill);

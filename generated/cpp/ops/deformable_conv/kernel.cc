@@ -49,8 +49,10 @@ void run_many_channels(const Call& call) {
   Scratch scratch;
   F* const x_by_C_buffer = scratch.buffer<F>(N, G, H, W, C);
   const auto OW_per_block = block_length(OW, kMostRows, kRowMultiple);
-  const auto O_per_block = block_length(O,
-      minimum(floor_divide(kResultRoom, OW_per_block), ceiling_divide(O, kLeastBlocks)), kPackedColumns);
+  const auto OW_blocks = ceiling_divide(OW, OW_per_block);
+  const auto least = minimum(floor_divide(kResultRoom, OW_per_block),
+      ceiling_divide(O, ceiling_divide(kLeastBlocks, maximum(OW_blocks, 1))));
+  const auto O_per_block = block_length(O, least, kPackedColumns);
   const auto O_blocks = ceiling_divide(O, O_per_block);
   F* const weight_buffer = scratch.buffer<F>(O_blocks, O_per_block, G, KH, KW, C);
   in_parallel<5>(call, {{N}, {G}, {H}, {C, kStep<F, kVectorsOfC>}, {W}},
@@ -99,7 +101,6 @@ void run_many_channels(const Call& call) {
       }
     }
   });
-  const auto OW_blocks = ceiling_divide(OW, OW_per_block);
   in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks}},
       /* nanoseconds */ N * OH * (0.17 + OW_blocks * (0.67 + G * KH *
           (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48)) +
@@ -266,8 +267,10 @@ void run_general(const Call& call) {
   constexpr int64_t kVectorsOfC = 1;
   constexpr int64_t kVectorsOfOWWithin = 1;
   const auto OW_per_block = block_length(OW, kMostRows, kRowMultiple);
-  const auto O_per_block = block_length(O,
-      minimum(floor_divide(kResultRoom, OW_per_block), ceiling_divide(O, kLeastBlocks)), kPackedColumns);
+  const auto OW_blocks = ceiling_divide(OW, OW_per_block);
+  const auto least = minimum(floor_divide(kResultRoom, OW_per_block),
+      ceiling_divide(O, ceiling_divide(kLeastBlocks, maximum(OW_blocks, 1))));
+  const auto O_per_block = block_length(O, least, kPackedColumns);
   const auto O_blocks = ceiling_divide(O, O_per_block);
   Scratch scratch;
   F* const weight_buffer = scratch.buffer<F>(O_blocks, O_per_block, G, KH, KW, C);
@@ -297,7 +300,6 @@ void run_general(const Call& call) {
       }
     }
   });
-  const auto OW_blocks = ceiling_divide(OW, OW_per_block);
   in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks}},
       /* nanoseconds */ N * OH * (0.17 + OW_blocks * (0.67 + G * KH *
           (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48)) +

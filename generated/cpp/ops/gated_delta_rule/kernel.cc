@@ -83,9 +83,11 @@ void run(const Call& call) {
             store(v2, y + ((b * L + l_step) * H + h) * V + v2.first, running_sum_memory_times_q.result());
           }
           // final_state = memory
-          for (int64_t k2 = 0; k2 < K; ++k2) {
-            const auto memory = load<F>(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>);
-            if (has_final_state) store(v2, final_state + ((b * H + h) * K + k2) * V + v2.first, memory);
+          if (has_final_state) {
+            for (int64_t k2 = 0; k2 < K; ++k2) {
+              const auto memory = load<F>(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>);
+              if (has_final_state) store(v2, final_state + ((b * H + h) * K + k2) * V + v2.first, memory);
+            }
           }
         });
       }

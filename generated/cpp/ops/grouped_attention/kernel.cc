@@ -40,7 +40,6 @@ void run(const Call& call) {
   constexpr int64_t kVectorsOfE = 4;
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfKWithin = 4;
-  const bool has_mask = call.inputs[3].present;
   // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
   const auto G_Q_per_block = block_length(G * Q, clip(floor_divide(kResultRoom, maximum(E, 1)), kLeastRows, kMostRows),
       kRowMultiple);
@@ -53,24 +52,27 @@ void run(const Call& call) {
   const auto q_value2 = floor_divide(G * Q - 1, G);
   const auto rsqrt_D_at_least_1 = rsqrt(to<F>(maximum(D, 1)));
   const auto chosen2 = where(F(scale) == F(0.0), rsqrt_D_at_least_1, F(scale));
+  const auto K_above_0 = K > 0;
   in_parallel<3>(call, {{B}, {H}, {G_Q_blocks}},
       /* nanoseconds */ B * (5.83 + H * (K * (0.33 + E * 0.12) + G_Q_blocks *
-          (27.33 + G_Q_per_block * (46.00 + D * 0.08 + E * 0.04 + E * 0.12) +
+          (27.33 + G_Q_per_block * (46.17 + D * 0.08 + E * 0.04 + E * 0.15) +
           ceiling_divide(K, K_per_block) * (1.00 + G_Q_per_block * K_per_block * D * 0.02 +
-          G_Q_per_block * E * K_per_block * 0.02 + G_Q_per_block * (15.83 + K_per_block * 0.73 + E * 0.15))))),
-          [=](const Range* share) {
+          G_Q_per_block * E * K_per_block * 0.02 + G_Q_per_block *
+          (17.50 + K_per_block * 0.29 + K_per_block * 0.44 + E * 0.15))))), [=](const Range* share) {
     Scratch scratch;
     F* const q_buffer = scratch.buffer<F>(G_Q_per_block, D);
     F* highest_buffer = scratch.buffer<F>(G_Q_per_block);
     F* weighted_buffer = scratch.buffer<F>(G_Q_per_block, E);
     F* total_buffer = scratch.buffer<F>(G_Q_per_block);
+    F* const block_max_buffer = scratch.buffer<F>(G_Q_per_block);
     F* next_highest_buffer = scratch.buffer<F>(G_Q_per_block);
     F* const rescale_buffer = scratch.buffer<F>(G_Q_per_block);
+    F* const shift_buffer = scratch.buffer<F>(G_Q_per_block);
     F* const powers_buffer = scratch.buffer<F>(G_Q_per_block, K_per_block);
     F* next_weighted_buffer = scratch.buffer<F>(G_Q_per_block, E);
     F* next_total_buffer = scratch.buffer<F>(G_Q_per_block);
     F* const product_buffer = scratch.buffer<F>(G_Q_per_block, K_per_block);
-    F* const scores_buffer = scratch.buffer<F>(K_per_block);
+    F* const scores_buffer = scratch.buffer<F>(G_Q_per_block, K_per_block);
     F* const product_buffer2 = scratch.buffer<F>(G_Q_per_block, E);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       // valid = clip(lengths, 0, K)
@@ -149,32 +151,39 @@ void run(const Call& call) {
                 // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask, -inf)
                 const auto product = load<F>(k_within, product_buffer + g_q_within * K_per_block + k_within.first);
                 const auto scores = where(is_seen, multiply_add(product, chosen2, mask_b), F(-kInfinity));
-                store(k_within, scores_buffer + k_within.first, scores);
+                store(k_within, scores_buffer + g_q_within * K_per_block + k_within.first, scores);
                 // peak = stop_gradient(max(scores, K, initial=-inf))
                 running_max.add(k_within, scores);
               });
-              // peak = stop_gradient(max(scores, K, initial=-inf))
-              const auto highest = load<F>(highest_buffer + g_q_within);
               const auto block_max = running_max.result();
+              store(block_max_buffer + g_q_within, block_max);
+            }
+            // peak = stop_gradient(max(scores, K, initial=-inf))
+            for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
+              const auto highest = load<F>(highest_buffer + g_q_within);
+              const auto block_max = load<F>(block_max_buffer + g_q_within);
               const auto next_highest = maximum(highest, block_max);
               store(next_highest_buffer + g_q_within, next_highest);
               const auto shift = where(abs(next_highest) == F(kInfinity), F(0.0), next_highest);
               const auto rescale = exp(highest - shift);
               store(rescale_buffer + g_q_within, rescale);
+              store(shift_buffer + g_q_within, shift);
+            }
+            for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
+              const auto shift = load<F>(shift_buffer + g_q_within);
               Across<Sum, F, F, kVectorsOfKWithin> running_sum;
               each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
-                const auto scores = load<F>(k_within, scores_buffer + k_within.first);
+                const auto scores = load<F>(k_within, scores_buffer + g_q_within * K_per_block + k_within.first);
                 const auto powers = exp(scores - shift);
                 store(k_within, powers_buffer + g_q_within * K_per_block + k_within.first, powers);
                 // total = sum(powers, K)
                 running_sum.add(k_within, powers);
-                if (has_mask) prefetch_row(k_within, mask, (b * Q + q_value5) * K + first_k + k_within.first + K,
-                    K_here);
               }, running_sum);
               // total = sum(powers, K)
-              const auto total6 = load<F>(total_buffer + g_q_within);
+              const auto total5 = load<F>(total_buffer + g_q_within);
+              const auto rescale = load<F>(rescale_buffer + g_q_within);
               const auto block_total = running_sum.result();
-              const auto next_total = multiply_add(total6, rescale, block_total);
+              const auto next_total = multiply_add(total5, rescale, block_total);
               store(next_total_buffer + g_q_within, next_total);
             }
             // y = sum(powers * where(index(K) < valid, v, 0), K) * (1 / where(total == 0, 1, total))
@@ -201,12 +210,12 @@ void run(const Call& call) {
             const auto highest = load<F>(highest_buffer + g_q_within);
             const auto exp_highest_minus_chosen = exp(highest - where(highest == F(-kInfinity), F(0.0), highest));
             const auto total6 = load<F>(total_buffer + g_q_within);
-            const auto product = total6 * exp_highest_minus_chosen;
-            const auto inverse_chosen = F(1.0) / where(product == F(0.0), F(1.0), product);
+            const auto chosen5 = where(K_above_0, total6 * exp_highest_minus_chosen, F(0.0));
+            const auto inverse_chosen = F(1.0) / where(chosen5 == F(0.0), F(1.0), chosen5);
             each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
               const auto weighted = load<F>(e, weighted_buffer + g_q_within * E + e.first);
               store(e, y + (((b * H + h) * G + g) * Q + q_value5) * E + e.first,
-                  weighted * exp_highest_minus_chosen * inverse_chosen);
+                  where(K_above_0, weighted * exp_highest_minus_chosen, F(0.0)) * inverse_chosen);
             });
           }
         }

@@ -40,17 +40,21 @@ void run(const Call& call) {
   const auto inner_blocks = ceiling_divide(inner, inner_per_block);
   const auto V_per_block = block_length(V, kChainedColumns, kPackedColumns);
   const auto V_blocks = ceiling_divide(V, V_per_block);
+  const auto V_above_0 = V > 0;
   in_parallel<2>(call, {{outer}, {inner_blocks}},
-      /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * (1.60 + D * 0.08) +
+      /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * (1.62 + D * 0.08) +
           V_blocks * (0.67 + inner_per_block * V_per_block * D * 0.02 +
-          inner_per_block * (6.00 + V_per_block * 0.58)))), [=](const Range* share) {
+          inner_per_block * (3.62 + V_per_block * 0.19 + V_per_block * 0.40)))), [=](const Range* share) {
     Scratch scratch;
     F* const x_buffer = scratch.buffer<F>(inner_per_block, D);
     F* highest_buffer = scratch.buffer<F>(inner_per_block);
     F* total_buffer = scratch.buffer<F>(inner_per_block);
     F* sum_buffer = scratch.buffer<F>(inner_per_block);
     int64_t* const chosen_buffer = scratch.buffer<int64_t>(inner_per_block);
+    F* const block_max_buffer = scratch.buffer<F>(inner_per_block);
     F* next_highest_buffer = scratch.buffer<F>(inner_per_block);
+    F* const rescale_buffer = scratch.buffer<F>(inner_per_block);
+    F* const shift_buffer = scratch.buffer<F>(inner_per_block);
     F* next_total_buffer = scratch.buffer<F>(inner_per_block);
     F* next_sum_buffer = scratch.buffer<F>(inner_per_block);
     F* const logits_buffer = scratch.buffer<F>(inner_per_block, V_per_block);
@@ -102,24 +106,34 @@ void run(const Call& call) {
               const auto v = first_v + v_within.index();
               running_sum.add(v_within, where(v == chosen, logits, F(0.0)));
             }, running_sum);
-            const auto highest = load<F>(highest_buffer + inner_within_i);
             const auto block_max = running_max.result();
-            const auto next_highest = maximum(highest, block_max);
-            store(next_highest_buffer + inner_within_i, next_highest);
+            store(block_max_buffer + inner_within_i, block_max);
             const auto sum = load<F>(sum_buffer + inner_within_i);
             const auto block_sum = running_sum.result();
             const auto next_sum = sum + block_sum;
             store(next_sum_buffer + inner_within_i, next_sum);
+          }
+          each_vector<F, kVectorsOfInnerWithin>(0, inner_here, [&](auto inner_within_i) {
+            const auto highest = load<F>(inner_within_i, highest_buffer + inner_within_i.first);
+            const auto block_max = load<F>(inner_within_i, block_max_buffer + inner_within_i.first);
+            const auto next_highest = maximum(highest, block_max);
+            store(inner_within_i, next_highest_buffer + inner_within_i.first, next_highest);
             const auto shift = where(abs(next_highest) == F(kInfinity), F(0.0), next_highest);
-            Across<Sum, F, F, kVectorsOfVWithin> running_block_total;
+            const auto rescale = exp(highest - shift);
+            store(inner_within_i, rescale_buffer + inner_within_i.first, rescale);
+            store(inner_within_i, shift_buffer + inner_within_i.first, shift);
+          });
+          for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+            const auto shift = load<F>(shift_buffer + inner_within_i);
+            Across<Sum, F, F, kVectorsOfVWithin> running_sum;
             each_vector<F, kVectorsOfVWithin>(0, V_here, [&](auto v_within) {
               const auto logits = load<F>(v_within, logits_buffer + inner_within_i * V_per_block + v_within.first);
               const auto powers = exp(logits - shift);
-              running_block_total.add(v_within, powers);
-            }, running_block_total);
+              running_sum.add(v_within, powers);
+            }, running_sum);
             const auto total = load<F>(total_buffer + inner_within_i);
-            const auto rescale = exp(highest - shift);
-            const auto block_total = running_block_total.result();
+            const auto rescale = load<F>(rescale_buffer + inner_within_i);
+            const auto block_total = running_sum.result();
             const auto next_total = multiply_add(total, rescale, block_total);
             store(next_total_buffer + inner_within_i, next_total);
           }
@@ -137,10 +151,10 @@ void run(const Call& call) {
           const auto highest = load<F>(inner_within_i, highest_buffer + inner_within_i.first);
           const auto shift = where(abs(highest) < F(kInfinity), highest, F(0.0));
           const auto exp_highest_minus_shift = exp(highest - shift);
-          const auto log_product = log(total * exp_highest_minus_shift);
+          const auto log_chosen = log(where(V_above_0, total * exp_highest_minus_shift, F(0.0)));
           const auto sum = load<F>(inner_within_i, sum_buffer + inner_within_i.first);
           store(inner_within_i, loss + outer_i * inner + first_inner_i + inner_within_i.first,
-              where(is_ignored, F(0.0), log_product + shift - sum));
+              where(is_ignored, F(0.0), log_chosen + shift - sum));
         });
       }
     }

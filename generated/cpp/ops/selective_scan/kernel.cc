@@ -57,10 +57,12 @@ void run_short_C(const Call& call) {
           }, running_sum);
           store(y + (n * L + l) * C + c, multiply_add(D_c, u_c, running_sum.result()));
         }
-        each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
-          const auto final_state_s = load<F>(s, h_buffer + s.first);
-          if (has_final_state) store(s, final_state + (n * C + c) * S + s.first, final_state_s);
-        });
+        if (has_final_state) {
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto final_state_s = load<F>(s, h_buffer + s.first);
+            if (has_final_state) store(s, final_state + (n * C + c) * S + s.first, final_state_s);
+          });
+        }
       }
     }
   });
@@ -125,14 +127,16 @@ void run_general(const Call& call) {
           }
           store(c, y + (n * L + l) * C + c.first, multiply_add(D_c, u_c, running_sum.result()));
         }
-        for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
-          const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
-          Tile<F, decltype(c)::kLanes> final_state_tile;
-          for (int64_t s = first_s; s < first_s + steps; ++s) {
-            const auto final_state_s = load<F>(c, h_buffer + s * kStep<F, kVectorsOfC>);
-            final_state_tile.set(s - first_s, final_state_s);
+        if (has_final_state) {
+          for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
+            Tile<F, decltype(c)::kLanes> final_state_tile;
+            for (int64_t s = first_s; s < first_s + steps; ++s) {
+              const auto final_state_s = load<F>(c, h_buffer + s * kStep<F, kVectorsOfC>);
+              final_state_tile.set(s - first_s, final_state_s);
+            }
+            if (has_final_state) final_state_tile.flush(c, final_state + (n * C + c.first) * S + first_s, steps, S);
           }
-          if (has_final_state) final_state_tile.flush(c, final_state + (n * C + c.first) * S + first_s, steps, S);
         }
       }
     });

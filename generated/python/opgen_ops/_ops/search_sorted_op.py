@@ -38,5 +38,5 @@ OP = Op(
         ),
     ),
     plan=ShapePlan(placing=(0, 1), steps=((0, 1),)),
-    replaces="aten::searchsorted.Tensor",
+    replaces=("aten::searchsorted.Tensor",),
 )

@@ -5,14 +5,25 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
+from .model.op import Op
 from .model.package import Package
 
 if TYPE_CHECKING:
     import ctypes
 
+
+class LateGradients(NamedTuple):
+    version: Callable[[], str]
+    build: Callable[[Op, int], str]
+    """Gives the path of a library that has the op's gradient, in the type combination of this number."""
+
+
+SUFFIXES = (".so", ".dll", ".dylib")
+# Set by `opgen.load`.
+late_gradients: LateGradients | None = None
 _EXTRAS = {"onnxruntime": "onnxruntime", "onnx": "onnx", "ml_dtypes": "onnx", "torch": "torch", "onnxscript": "torch"}
 
 
@@ -30,7 +41,7 @@ def naming_extras(package: Package) -> Iterator[None]:
 
 def library_path(package: Package) -> str:
     names = os.listdir(package.folder) if os.path.isdir(package.folder) else []
-    found = sorted(name for name in names if name.startswith(f"lib{package.name}") and name.endswith(".so"))
+    found = sorted(name for name in names if name.startswith(f"lib{package.name}") and name.endswith(SUFFIXES))
     if not found:
         raise FileNotFoundError(
             f"{package.folder} holds the sources of {package.name} but not its library; run `opgen build`, "
@@ -41,12 +52,16 @@ def library_path(package: Package) -> str:
 
 @functools.cache
 def handle(package: Package) -> ctypes.CDLL:
+    return opened(library_path(package))
+
+
+def opened(path: str) -> ctypes.CDLL:
     # A session needs no ctypes, which is slow to import.
     import ctypes
 
-    library = ctypes.CDLL(library_path(package))
-    for function in (library.opgen_isa, library.opgen_make_node, library.opgen_run):
-        function.restype = ctypes.c_char_p
+    library = ctypes.CDLL(path)
+    for name in ("isa", "make_node", "run", "find_gradient", "run_stage"):
+        getattr(library, f"opgen_{name}").restype = ctypes.c_char_p
     library.opgen_free_node.restype = library.opgen_share_threads.restype = None
     return library
 

@@ -1,8 +1,17 @@
 """Finds matrix products in the graph, and runs them in blocks."""
 
 from opgen.passes.cpu.products.blocking import block_products, keep_constants_packed
-from opgen.passes.cpu.products.results import multiply_into_outputs
+from opgen.passes.cpu.products.crossing import block_crossing_products
+from opgen.passes.cpu.products.results import accumulate_in_products, multiply_into_outputs
 from opgen.passes.cpu.products.steps import multiply_in_steps
 from opgen.passes.cpu.products.whole import multiply_whole
 
-__all__ = ["block_products", "keep_constants_packed", "multiply_in_steps", "multiply_into_outputs", "multiply_whole"]
+__all__ = [
+    "accumulate_in_products",
+    "block_crossing_products",
+    "block_products",
+    "keep_constants_packed",
+    "multiply_in_steps",
+    "multiply_into_outputs",
+    "multiply_whole",
+]

@@ -9,7 +9,7 @@ from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.naming import name_for
 from opgen.loops.space import OUTER
 from opgen.loops.statements import Loop, Multiply, Statement, body_of, with_body
-from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Named, Product, Reduction, Value, View
+from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Load, Named, Product, Reduction, Value, View
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
     bound_by,
@@ -32,7 +32,7 @@ _LEAST_BLOCKS, _LEAST_ROW_BLOCKS = Named("least blocks", 8), Named("least row bl
 
 def block_products(version: Version, target: Target) -> Version | list[Version]:
     """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
-    if not (rows := _choose_rows(version)):
+    if version.is_in_blocks or not (rows := _choose_rows(version)):
         return version
     products = _products(version, rows)
     blocked = _blocked(version, rows, products, target.products)
@@ -54,7 +54,7 @@ def keep_constants_packed(version: Version, target: Target) -> Version:
                 steps |= {statement.axis}
             return with_body(statement, (marked(each, steps) for each in body_of(statement)))
         # Otherwise the parts that are asked for would change with the values of other inputs.
-        is_steady = not any(isinstance(value, Limit) for value in walk(statement.operands))
+        is_steady = not any(isinstance(value, Limit | Load) for value in walk(statement.operands))
         may_keep = is_steady and isinstance(statement.right.start.memory, str)
         is_repeated = may_keep and bool(steps) and steps.isdisjoint(statement.right.start.axes)
         return replace(statement, may_keep_packed=may_keep, is_repeated=is_repeated)
@@ -131,7 +131,8 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
 
     if is_free:
         total = version.space.extent(columns[0])
-        most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, _LEAST_BLOCKS))
+        least = call("ceiling_divide", _LEAST_BLOCKS, call("maximum", version.space.extent(down.outer), ONE))
+        most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, least))
         panel = Named("packed columns", sizes.packed_columns)
         if all(_computes_only_right(version, *each, down.inner) for each in _products(version, (down.inner,)).items()):
             # Each panel is then computed once, and used by all the rows while it is in cache.

@@ -9,7 +9,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from opgen.loops.algebra import call, rewritten, unchanged
+from opgen.loops.algebra import ZERO, call, rewritten, unchanged
 from opgen.loops.statements import roots_of
 from opgen.loops.values import Entry, Fold, Limit, Named, Outcome, Reduction, State, Table, Value
 from opgen.loops.version import Version
@@ -123,24 +123,26 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
         labels.lines.setdefault(value, labels.lines.get(like, ""))
         return value
 
+    def for_all_rows(value: Value) -> Value:
+        """In a loop of its own, so that one row's short steps do not wait for each other."""
+        return Entry(Table(value, states[0].over))
+
     scores = value_in_blocks(version, whole_scores, columns)
     states = [state_for("highest", frozenset())]
     in_block = named("block_max", Reduction("max", (columns.inner,), (scores,)), chain.maximum)
-    highest = named("next_highest", call("maximum", Entry(states[0]), in_block), chain.maximum)
+    highest = named("next_highest", call("maximum", Entry(states[0]), for_all_rows(in_block)), chain.maximum)
     # Until a finite score comes, any shift serves but an infinite one.
     is_infinite = call("equal", call("abs", highest), Const(math.inf))
     shift = named("shift", call("where", is_infinite, Const(0.0), highest), chain.maximum)
     rescale = named("rescale", call("exp", call("subtract", Entry(states[0]), shift)), chain.maximum)
-    powers = named("powers", call("exp", call("subtract", scores, shift)), chain.maximum)
+    powers = named("powers", call("exp", call("subtract", scores, for_all_rows(shift))), chain.maximum)
     steps = [Table(highest, states[0].over)]
     for each in chain.sums:
         states.append(state := state_for("weighted" if each.weights else "total", each.reduction.axes))
         factors = (value_in_blocks(version, bare[weights.index(weight)], columns) for weight in each.weights)
         term = functools.reduce(functools.partial(call, "multiply"), factors, powers)
         part = named(f"block_{state.name}", Reduction("sum", (columns.inner,), (term,)), each.reduction)
-        # The loop that follows a product would otherwise find the block's maximum again.
-        factor = Entry(Table(rescale, states[0].over)) if each.weights else rescale
-        step = call("add", call("multiply", Entry(state), factor), part)
+        step = call("add", call("multiply", Entry(state), for_all_rows(rescale)), part)
         steps.append(Table(named(f"next_{state.name}", step, each.reduction), state.over))
     for plain in chain.plain_sums:
         states.append(state := state_for("sum", frozenset()))
@@ -159,5 +161,7 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
         )
         for function, operand in each.after:
             result = call(function, result, operand)
+        # A sum of nothing is 0, whatever its factors would be.
+        result = call("where", call("greater", total, ZERO), result, Const(0.0))
         known[each.reduction] = rewritten([result], unchanged, labels, known)[result]
     return version.rewritten(unchanged, known)

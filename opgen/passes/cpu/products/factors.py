@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from opgen.lang.guards import guarded_product
 from opgen.loops.algebra import call, factors_of, is_call
 from opgen.loops.linear import linear
 from opgen.loops.space import INNER, OUTER, Space
@@ -22,6 +23,8 @@ _TINY = 4
 class Sides(NamedTuple):
     left: Value
     right: Value
+    zeros: tuple[bool, bool] = (False, False)
+    """For each: whether its zeros give zero, even times what is not finite."""
 
 
 def is_float_sum(value: Value) -> bool:
@@ -30,6 +33,10 @@ def is_float_sum(value: Value) -> bool:
 
 def split(term: Value, rows: Collection[str], columns: str) -> Sides | None:
     """A term as one factor that lacks the columns times one that lacks the rows."""
+    if guarded := guarded_product(term):
+        (a, b), tested = guarded
+        a, b = (b, a) if columns in a.axes else (a, b)
+        return Sides(a, b, (a in tested, b in tested)) if columns not in a.axes and b.axes.isdisjoint(rows) else None
     left: list[Value] = []
     right: list[Value] = []
     pending = [term]
@@ -53,21 +60,17 @@ def split(term: Value, rows: Collection[str], columns: str) -> Sides | None:
 
 def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> str | None:
     """The innermost axis that makes it a product with these rows."""
-    if not is_float_sum(reduction) or not reduction.axes.issuperset(rows):
-        return None
-    if _is_tiny(space, reduction.over):
-        return None
-    for columns in reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER]))):
-        if _is_tiny(space, [columns]) or space[columns].is_scalar:
-            continue
-        sides = split(reduction.terms[0], rows, columns)
-        if (
-            sides
-            and sides.left.axes.issuperset([*rows, *reduction.over])
-            and sides.right.axes.issuperset(reduction.over)
-        ):
-            return columns
-    return None
+    candidates = reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER])))
+    return next((columns for columns in candidates if is_product(reduction, rows, columns, space)), None)
+
+
+def is_product(reduction: Reduction, rows: Collection[str], columns: str, space: Space) -> bool:
+    if not is_float_sum(reduction) or not reduction.axes.issuperset([*rows, columns]):
+        return False
+    if _is_tiny(space, reduction.over) or _is_tiny(space, [columns]) or space[columns].is_scalar:
+        return False
+    sides = split(reduction.terms[0], rows, columns)
+    return bool(sides and sides.left.axes >= {*rows, *reduction.over} and sides.right.axes >= set(reduction.over))
 
 
 def _is_tiny(space: Space, axes: Iterable[str]) -> bool:
@@ -103,9 +106,8 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
     left = view_of(version, sides.left, rows, depth) if is_ready else None
     right = view_of(version, sides.right, columns, depth)
     right_order = (columns, *depth) if lies_along_depth(sides.right, columns, depth) else (*depth, columns)
-    return Product(
-        (rows, columns), depth, left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
-    )
+    operands = left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
+    return Product((rows, columns), depth, *operands, sides.zeros)
 
 
 def lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, call, can_fail, product, rewritten, unchanged
+from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, can_fail, is_call, product, rewritten, unchanged
 from opgen.loops.linear import linear
 from opgen.loops.naming import name_for
 from opgen.loops.space import Axis
@@ -16,7 +16,7 @@ from opgen.passes.axes import store_at
 from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
 from opgen.passes.cpu.jamming import in_groups
 from opgen.passes.cpu.windows.geometry import Window, are_small, windows_of
-from opgen.runtime.python.math.nodes import Const, Index, Scalar
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
 from opgen.targets.target import Target
 
 _LINE = Named("line", 16)
@@ -28,7 +28,8 @@ def pad_windows(version: Version, target: Target) -> Version | list[Version]:
     """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
     if version.is_in_blocks or version.is_for_few or not (found := _first_window(version)):
         return version
-    lookup, windows = found
+    version = _with_rising_taps(version, found[1])
+    _, windows = _first_window(version) or found
     if (test := are_small(windows, version.space)) is FALSE:
         return version
     small = version if test is TRUE else version.when(test, "small_window")
@@ -46,8 +47,32 @@ def _first_window(version: Version) -> tuple[Lookup, list[Window]] | None:
     for value in version.values():
         if isinstance(value, Lookup) and (windows := windows_of(value, version.stores[0].place)):
             is_free = bound_by(users_of(version, [value])).isdisjoint(window.output for window in windows)
-            return (value, windows) if is_free else None
+            is_wide = not any(version.space[window.output].is_often_short for window in windows)
+            return (value, windows) if is_free and is_wide else None
     return None
+
+
+def _with_rising_taps(version: Version, windows: list[Window]) -> Version:
+    """A sum whose taps fall, as in a convolution's gradient, is taken from its other end."""
+    falling = {axis for window in windows for axis, slope in window.slopes.items() if _is_falling(slope)}
+
+    def rule(value: Value) -> Value | None:
+        if not isinstance(value, Reduction) or value.how != "sum" or falling.isdisjoint(value.over):
+            return None
+        [term] = value.terms
+        for axis in version.space.ordered(falling.intersection(value.over)):
+            last = call("subtract", version.space.extent(axis), ONE)
+            term = at(term, axis, call("subtract", last, Index(axis)), version.labels)
+        return replace(value, terms=(term,))
+
+    return version.rewritten(rule) if falling else version
+
+
+def _is_falling(slope: Value) -> bool:
+    match slope:
+        case Const(number) | Pointwise("multiply", (_, Const(number))):
+            return number < 0
+    return is_call(slope, "negate")
 
 
 def _is_size_of_window(version: Version, stride: Scalar, window: Window) -> bool:
@@ -185,7 +210,7 @@ def _in_row_groups(version: Version, tap: Lookup, blocks: Blocks, together: Name
     if can_fail(store.value):
         return version
     version, rows = in_groups(version, blocks.inner, together)
-    [position] = [at for at, index in enumerate(tap.indices) if blocks.inner in index.axes]
+    [position] = [place for place, index in enumerate(tap.indices) if blocks.inner in index.axes]
     form = linear(tap.indices[position], [blocks.inner])
     assert form
     stride, within = form.slopes[blocks.inner], form.rest

@@ -52,7 +52,7 @@ struct Tensor {
   Shape batch = {};
 };
 
-// Only the member of the attribute's type is set. A bool is an integer.
+// Only the member of the attribute's type is set. A bool or a dtype is an integer.
 struct Attribute {
   int64_t integer = 0;
   float real = 0;
@@ -60,6 +60,7 @@ struct Attribute {
   Span<int64_t> integers = {};
   Span<float> reals = {};
   Tensor tensor = {};
+  Span<std::string_view> texts = {};
 };
 
 // Memory that lasts as long as the arena does, and costs no allocation while it is small.
@@ -139,6 +140,9 @@ struct Call {
   Tensor* outputs;
   const Attribute* attributes;
   const int64_t* sizes;
+  int output_count;
+  // What the op's `prepare` made for this node.
+  const void* state;
 
   template <class T>
   OPGEN_INLINE const T* input(int index) const {
@@ -161,5 +165,12 @@ struct Call {
 };
 
 using Kernel = void (*)(const Call&);
+
+struct State {
+  const void* object = nullptr;
+  void (*release)(const void*) = nullptr;
+};
+
+using Prepare = State (*)(const Attribute*);
 
 }  // namespace opgen

@@ -13,3 +13,5 @@
 #include "opgen/kernel/sorting.h"
 #include "opgen/kernel/tiles.h"
 #include "opgen/kernel/windows.h"
+#include "opgen/kernel/zeros.h"
+#include "opgen/nibbles.h"

@@ -28,6 +28,13 @@ struct Item {
   int at = kNone;
 };
 
+struct Formula {
+  const char* text = nullptr;
+  List<int> sizes = {};
+  List<int> attributes = {};
+  int64_t (*evaluate)(const int64_t* sizes, const Attribute* attributes) = nullptr;
+};
+
 enum class Presence { required, optional, variadic };
 
 struct TensorType {
@@ -35,13 +42,8 @@ struct TensorType {
   const char* text;
   Presence presence;
   List<Item> items;
-};
-
-struct Formula {
-  const char* text = nullptr;
-  List<int> sizes = {};
-  List<int> attributes = {};
-  int64_t (*evaluate)(const int64_t* sizes, const Attribute* attributes) = nullptr;
+  // Of a variadic output's tensors, unless the node decides.
+  Formula count = {};
 };
 
 // `alias` is a formula that only names another size, and so can pass on a symbol.
@@ -59,7 +61,7 @@ struct Step {
   int item;
 };
 
-enum class AttributeKind { integer, real, text, integers, reals, tensor };
+enum class AttributeKind { integer, real, text, integers, reals, tensor, texts };
 
 struct AttributeType {
   const char* name;
@@ -71,6 +73,8 @@ struct AttributeType {
   bool (*accepts)(const Attribute&) = nullptr;
   int64_t length = kNone;
   DType dtype = DType::undefined;
+  // For a `dtype` attribute, the place in each signature that it must equal.
+  int chooses = kNone;
 };
 
 enum class Isa { baseline, avx2, avx512 };
@@ -89,12 +93,14 @@ struct Definition {
   List<int> placing;
   List<Step> steps;
   List<Formula> requirements;
-  // For each type combination, the dtypes of the inputs and then of the outputs.
+  // For each type combination, the dtypes of the inputs, of the outputs, and of the `dtype` attributes.
   List<List<DType>> signatures;
   // For each instruction set, a kernel for each signature.
   const Kernel* kernels[3];
   // Math has nothing to do when no output has elements. A C++ body runs all the same.
   bool is_math;
+  // Laid out as `kernels`, if the op has a `prepare`.
+  const Prepare* prepares[3] = {};
 };
 
 struct Registry {
@@ -104,14 +110,28 @@ struct Registry {
 
 extern const Registry registry;
 
+// An op's derived gradient. Each stage is a kernel that takes the op's inputs and sizes, and then tensors of its own.
+struct Gradient {
+  const char* op;
+  List<int> signatures;
+  const char* plan;
+  int stages;
+  // For each instruction set, the stages of each of `signatures`.
+  const Kernel* kernels[3];
+};
+
+extern const List<Gradient> gradients;
+
 }  // namespace opgen
 
-#define OPGEN_DECLARE_KERNELS(table)                        \
-  namespace opgen {                                         \
-  namespace baseline { extern const Kernel table[]; }       \
-  namespace avx2 { extern const Kernel table[]; }           \
-  namespace avx512 { extern const Kernel table[]; }         \
+#define OPGEN_DECLARE_TABLE(Function, table)            \
+  namespace opgen {                                     \
+  namespace baseline { extern const Function table[]; } \
+  namespace avx2 { extern const Function table[]; }     \
+  namespace avx512 { extern const Function table[]; }   \
   }
+
+#define OPGEN_DECLARE_KERNELS(table) OPGEN_DECLARE_TABLE(Kernel, table)
 
 #ifdef OPGEN_HAS_BASELINE
 #define OPGEN_BASELINE_KERNELS(table) baseline::table

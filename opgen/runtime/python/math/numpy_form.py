@@ -99,7 +99,7 @@ class NumpyForm(EagerForm):
         return merged
 
 
-def _arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
+def _arrays(op: Op, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]:
     """Lists and Python numbers take the dtype of an array of their type variable, or else the closest one allowed."""
     arrays: list[Any] = [value if value is None else np.asarray(value) for value in inputs]
     is_typed = [hasattr(value, "dtype") for value in inputs]
@@ -108,6 +108,7 @@ def _arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
         for tensor, array, typed in zip(op.inputs, arrays, is_typed, strict=True)
         if typed
     }
+    chosen |= {variable: attributes[each.name] for variable, each in op.choosers.items()}
     kinds = ["bool", "int", "float", "string"]
     loose = [position for position, array in enumerate(arrays) if array is not None and not is_typed[position]]
     for position in sorted(loose, key=lambda position: -kinds.index(kind_of(dtype_name(arrays[position])))):
@@ -125,11 +126,12 @@ def compute(
     op: Op, inputs: Sequence[Any], given: Mapping[str, Any], wanted: Sequence[bool] = (), in_float64: bool = False
 ) -> list[Any]:
     """The outputs, with None for those not `wanted`. By default all are."""
-    arrays = _arrays(op, [*inputs, *[None] * (len(op.inputs) - len(inputs))])
-    signature = op.signature_for(None if array is None else dtype_name(array) for array in arrays)
+    values = attribute_checks.resolve(op, given)
+    arrays = _arrays(op, [*inputs, *[None] * (len(op.inputs) - len(inputs))], values)
+    signature = op.signature_for((None if array is None else dtype_name(array) for array in arrays), values)
     if in_float64:
         signature = signature._replace(float_type="float64")
-    form = NumpyForm(op, signature, arrays, attribute_checks.resolve(op, given), Sizes())
+    form = NumpyForm(op, signature, arrays, values, Sizes())
     with np.errstate(all="ignore"):
         outputs = zip(op.outputs, form.build(), wanted or [True] * len(op.outputs), strict=False)
         return [

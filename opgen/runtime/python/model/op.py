@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from .attributes import Attribute
-from .dtypes import DTYPES, Combination, DType
+from .dtypes import DTYPES, NOT_IN_TORCH, Combination, DType
 from .formulas import Formula
 from .names import code_name, snake_case
 from .tensors import Axis, Tensor
@@ -67,7 +67,10 @@ class Op:
     plan: ShapePlan = ShapePlan()
     body_sizes: tuple[str, ...] = ()
     """Int attributes that only `compute` uses as axes."""
-    replaces: str | None = None
+    replaces: tuple[str, ...] = ()
+    """Overloads of torch's."""
+    has_state: bool = False
+    """Whether it has a `prepare`."""
     backward: str | None = None
     """The name of the op that gives its gradient in torch."""
     math: tuple[Math, ...] = ()
@@ -124,9 +127,20 @@ class Op:
 
     @property
     def has_torch_form(self) -> bool:
-        """Torch has no string tensors."""
-        only_strings = any(self.dtype_names(tensor) == ["string"] for tensor in self.tensors)
-        return not only_strings and all(attribute.dtype != "string" for attribute in self.attributes)
+        """Torch has no tensors of strings or of 4 bits, and no node that could say how many outputs to make."""
+        lacks_a_dtype = any(set(self.dtype_names(tensor)).issubset(NOT_IN_TORCH) for tensor in self.tensors)
+        is_uncounted = self.parts is not None and self.parts.count is None
+        return not (lacks_a_dtype or is_uncounted) and all(attribute.dtype != "string" for attribute in self.attributes)
+
+    @property
+    def parts(self) -> Tensor | None:
+        """The variadic output."""
+        return self.outputs[-1] if self.outputs and self.outputs[-1].variadic else None
+
+    @cached_property
+    def choosers(self) -> dict[str, Attribute]:
+        """The `dtype` attributes, by the type variable that each chooses."""
+        return {attribute.of: attribute for attribute in self.attributes if attribute.of}
 
     def dtypes_of(self, tensor: Tensor) -> tuple[DType, ...]:
         return self.types.get(tensor.dtype) or (DTYPES[tensor.dtype],)
@@ -144,9 +158,12 @@ class Op:
         """The last input stands for every tensor of a variadic."""
         return self.inputs[min(position, len(self.inputs) - 1)]
 
-    def signature_for(self, dtypes: Iterable[str | None]) -> Signature:
-        """The combination for these dtypes of the inputs, where None is an omitted one."""
-        chosen: dict[str, tuple[str, str]] = {}
+    def output_at(self, position: int) -> Tensor:
+        return self.outputs[min(position, len(self.outputs) - 1)]
+
+    def signature_for(self, dtypes: Iterable[str | None], attributes: Mapping[str, Any]) -> Signature:
+        """The combination for these dtypes of the inputs, where None is an omitted one, and checked attributes."""
+        chosen = {name: (attributes[each.name], f"attribute '{each.name}'") for name, each in self.choosers.items()}
         for position, dtype in enumerate(dtypes):
             tensor = self.input_at(position)
             if dtype is None:
@@ -154,10 +171,10 @@ class Op:
             if dtype not in (allowed := self.dtype_names(tensor)):
                 wanted = allowed[0] if len(allowed) == 1 else f"one of {', '.join(allowed)}"
                 raise TypeError(f"{self.name}: input '{tensor.name}' must be {wanted}, but is {dtype}")
-            first, source = chosen.setdefault(tensor.dtype, (dtype, tensor.name))
+            first, source = chosen.setdefault(tensor.dtype, (dtype, f"'{tensor.name}'"))
             if first != dtype:
                 raise TypeError(
-                    f"{self.name}: input '{tensor.name}' must be {first}, as '{source}' is, but is {dtype}"
+                    f"{self.name}: input '{tensor.name}' must be {first}, as {source} is, but is {dtype}"
                     f" (both are {tensor.dtype}: one of {', '.join(allowed)})"
                 )
         matching = (

@@ -36,19 +36,21 @@ def _shape(tensor: Tensor, value_type: onnx.TypeProto | None) -> list[Any] | Non
 
 
 def output_types(
-    op: Op, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any]
+    op: Op, inputs: dict[int, onnx.TypeProto | None], values: dict[str, Any], listed: int
 ) -> list[onnx.TypeProto | None]:
-    """`inputs` has each position that the node fills, with its type if that is known."""
+    """`inputs` has each position that the node fills, with its type if that is known. It lists so many outputs."""
     positions = range(max([len(op.inputs), *(position + 1 for position in inputs)]))
     known = {
         position: each.tensor_type.elem_type for position, each in inputs.items() if each and each.tensor_type.elem_type
     }
-    signature = op.signature_for(dtype_of(known[position]) if position in known else None for position in positions)
-    settled = {op.input_at(position).dtype for position in known}
+    signature = op.signature_for((dtype_of(known[at]) if at in known else None for at in positions), values)
+    settled = {*op.choosers, *(op.input_at(position).dtype for position in known)}
     shapes = {position: _shape(op.input_at(position), each) for position, each in inputs.items()}
     rule = None if None in shapes.values() else ShapeRule(op, [shapes.get(position) for position in positions], values)
     types: list[onnx.TypeProto | None] = []
-    for tensor in op.outputs:
+    if op.parts and rule:
+        rule.count(listed - len(op.outputs) + 1)
+    for tensor in map(op.output_at, range(listed if op.parts else len(op.outputs))):
         shape = rule.shape_of(tensor) if rule else _shape(tensor, None)
         dims = None if shape is None else [size.name or None if isinstance(size, Symbol) else size for size in shape]
         is_typed = tensor.dtype in settled or len(op.dtype_names(tensor)) == 1
@@ -63,7 +65,7 @@ def _infer(op: Op, context: Any) -> None:
     }
     try:
         values = read_attributes(op, {each.name: context.get_attribute(each.name) for each in op.attributes})
-        types = output_types(op, inputs, values)
+        types = output_types(op, inputs, values, context.get_num_outputs())
     except (TypeError, ValueError) as error:
         raise InferenceError(f"{error} (in {context.get_display_name()})") from None
     for position, value_type in enumerate(types[: context.get_num_outputs()]):

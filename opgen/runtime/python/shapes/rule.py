@@ -19,6 +19,8 @@ from ..model.tensors import ELLIPSIS, Axis, Group, Tensor
 from .evaluation import evaluate
 from .sizes import Shape, Sizes, Symbol, is_exactly
 
+MOST_PARTS = 65536
+
 
 @dataclass
 class _Match:
@@ -90,6 +92,24 @@ class ShapeRule:
                 raise ValueError(
                     f"requires {formula_text(requirement)}, which does not hold{self._values_in(requirement)}"
                 )
+
+    def count(self, listed: int | None = None) -> Any:
+        """Of the variadic output's tensors, of which a node may have `listed` some."""
+        assert self.op.parts
+        if self.op.parts.count is None:
+            return listed
+        wanted = self.math.as_size(self.evaluate(self.op.parts.count))
+        if isinstance(wanted, int):
+            check_count(self.op, wanted, listed)
+        return wanted
+
+    def shapes_of_outputs(self, parts: int = 0) -> list[list[Any] | None]:
+        """With so many for a variadic, each of which has dynamic sizes of its own."""
+        shapes = [self.shape_of(tensor) for tensor in self.op.outputs if not tensor.variadic]
+        for _ in range(parts):
+            self._dynamic = {}
+            shapes.append(self.shape_of(self.op.outputs[-1]))
+        return shapes
 
     def evaluate(self, formula: Formula) -> Any:
         return evaluate(formula, {**self.sizes, **self.attributes}, self.math.apply)
@@ -262,6 +282,11 @@ class ShapeRule:
             self._dynamic[factor] = self.math.dynamic()
         return self._dynamic[factor] if factor in self.op.dynamic else self.sizes[factor]
 
+    def batch_start(self, tensor: Tensor) -> int:
+        """The axis at which its `...` starts."""
+        before = tensor.shape[: tensor.ellipsis_place]
+        return sum(len(self.groups[item.name]) if isinstance(item, Group) else 1 for item in before)
+
     def given_pieces(self, position: int) -> list[Any]:
         """For each item of an input's type: its size, or a group's shape. `...` is as given, not broadcast."""
         return self._matches[position].pieces
@@ -286,3 +311,13 @@ class ShapeRule:
             else:
                 shape += self.piece(item)
         return shape
+
+
+def check_count(op: Op, wanted: int, listed: int | None) -> None:
+    """`wanted` is the value of the variadic output's `count`."""
+    assert op.parts and op.parts.count
+    subject, formula = f"{op.name}: output '{op.parts.name}'", f"{formula_text(op.parts.count)} = {int(wanted)}"
+    if not 1 <= wanted <= MOST_PARTS:
+        raise ValueError(f"{subject} must have from 1 to {MOST_PARTS} tensors, but its count is {formula}")
+    if listed not in (None, wanted):
+        raise ValueError(f"{subject} must have {formula} tensors, but has {listed}")

@@ -16,6 +16,7 @@ from ..math.primitives import Primitive
 from ..model.dtypes import integer_range
 from ..model.op import Op, Signature
 from ..shapes.sizes import Sizes
+from .arguments import torch_dtype
 from .private import is_surely
 from .products import contract, factors_of
 
@@ -98,14 +99,17 @@ class TorchForm(EagerForm):
         return contract(left, right, axes)
 
     def scalar(self, value: Any, dtype: str) -> Any:
-        widest = torch.float64 if isinstance(value, float) and self.device.type == "cpu" else getattr(torch, dtype)
-        return torch.full((), value, dtype=widest, device=self.device).to(getattr(torch, dtype))
+        widest = torch.float64 if isinstance(value, float) and self.device.type == "cpu" else torch_dtype(dtype)
+        return torch.full((), value, dtype=widest, device=self.device).to(torch_dtype(dtype))
 
     def arange(self, size: Any) -> Any:
         return torch.arange(size, device=self.device)
 
     def astype(self, array: Any, dtype: str) -> Any:
-        return array.to(getattr(torch, dtype))
+        if dtype == "float8e4m3fn" and array.is_floating_point() and array.itemsize > 1:
+            # Some releases of torch saturate here. Past this, a value rounds to NaN.
+            array = torch.where(array.abs() > 464, torch.nan, array)
+        return array.to(torch_dtype(dtype))
 
     def saturate(self, array: Any, dtype: str) -> Any:
         low, high = integer_range(dtype)

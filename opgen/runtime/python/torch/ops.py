@@ -6,25 +6,37 @@ import functools
 import hashlib
 import marshal
 import re
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from .. import library as compiled
+from ..model.dtypes import FLOAT8
 from ..model.op import Op, Signature
 from ..model.package import Package
 from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Sizes
 from . import form as torch_form
-from . import gradients as torch_gradients
 from . import memory as torch_memory
 from . import private as torch_private
-from .arguments import attribute_values, check_attribute_memory, dtype_name, explain, flat_inputs, schema
+from .arguments import (
+    attribute_values,
+    check_attribute_memory,
+    dtype_name,
+    explain,
+    flat_inputs,
+    packed_outputs,
+    schema,
+    torch_dtype,
+)
 from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .named_backward import NamedBackward
 from .recurrence import define_recurrence
+from .training import TracedStages, Training
 from .transforms import differentiable
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU", "AutocastMPS")
@@ -37,32 +49,45 @@ class _PlaceholderSizes(Sizes):
 
 
 class TorchOp:
-    def __init__(self, package: Package, op: Op, library: torch.library.Library, recurrence: Any) -> None:
-        self.package, self.op, self._recurrence = package, op, recurrence
+    def __init__(
+        self, package: Package, op: Op, library: torch.library.Library, recurrence: Any, traced: TracedStages
+    ) -> None:
+        self.package, self.op = package, op
         self._kernels: dict[Any, Kernel] = {}
+        self._with_state: dict[Any, Kernel] = {}
+        self._preparing = threading.Lock()
         self._count = len(op.inputs)
         self._is_variadic = any(tensor.variadic for tensor in op.inputs)
         self.named_backward: NamedBackward | None = None
         self.overload = torch_private.define(library, schema(op), self._run, self._fake)
-        self._dispatch = differentiable(library, self.overload, self._save, self._backward)
+        self._training = Training(self, recurrence, traced) if op.form == "compute" and not op.backward else None
+        if self._training:
+            traced.trainings[op.function_name] = self._training
+        recorded = self._training.recorded if self._training else None
+        self._dispatch = differentiable(library, self.overload, self._save, self._backward, recorded, op)
         for key in _AUTOCAST_KEYS:
             torch_private.add_conversion(library, self.overload, key, self._promoted)
         # Torch's own way to resolve a lazy view would read its memory before the op has checked it.
         for key in ("Negative", "Conjugate"):
             torch_private.add_conversion(library, self.overload, key, self._resolved)
 
-    def _signature(self, inputs: Sequence[Any]) -> Signature:
+    def signature(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> Signature:
+        """`attributes` are the arguments that follow the inputs."""
+        values = attribute_values(self.op, (*[None] * self._count, *attributes)) if self.op.choosers else {}
         with as_op_error():
-            return self.op.signature_for(None if tensor is None else dtype_name(tensor.dtype) for tensor in inputs)
+            return self.op.signature_for((None if each is None else dtype_name(each.dtype) for each in inputs), values)
 
-    def _inputs(self, arguments: Sequence[Any]) -> Sequence[Any]:
+    def inputs_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
         is_flat = len(arguments) >= self._count and not self._is_variadic
         return arguments[: self._count] if is_flat else flat_inputs(self.op, arguments)
 
     def call(self, arguments: tuple[Any, ...]) -> Any:
         if not torch.compiler.is_compiling():
-            if torch_private.needs_no_dispatch(inputs := self._inputs(arguments)):
-                return self._run_on(inputs, arguments)
+            if torch_private.needs_no_dispatch(inputs := self.inputs_of(arguments)):
+                if not torch_private.is_recorded(inputs):
+                    return self._run_on(inputs, arguments)
+                if self._training:
+                    return self._training.record(inputs, arguments)
             check_attribute_memory(self.op, arguments)
         try:
             return self._dispatch(*arguments)
@@ -71,20 +96,56 @@ class TorchOp:
             raise
 
     def _run(self, *arguments: Any) -> Any:
-        return self._run_on(self._inputs(arguments), arguments)
+        return self._run_on(self.inputs_of(arguments), arguments)
 
-    def _run_on(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
+    def _plain(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The attributes, with each dtype as its name."""
+        attributes = arguments[self._count :]
+        if self.op.choosers:
+            return tuple(str(each) if isinstance(each, torch.dtype) else each for each in attributes)
+        return attributes
+
+    def _key(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
         dtypes = [tensor is None or tensor.is_cpu and tensor.dtype for tensor in inputs]
         try:
             # As bytes, -0.0 is not 0.0, 1.0 is not 1, and a list can be a key.
-            key = (marshal.dumps(arguments[self._count :], 2), *dtypes)
+            return (marshal.dumps(self._plain(arguments), 2), *dtypes)
         except ValueError:
-            key = None
-        kernel = self._kernels.get(key)
-        outputs = kernel(inputs) if kernel else self._run_unprepared(key, arguments)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+            return None
 
-    def _run_unprepared(self, key: Any, arguments: Sequence[Any]) -> list[Any]:
+    def _run_on(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
+        kernel = self._kernels.get(self._key(inputs, arguments))
+        outputs = kernel(inputs) if kernel else self._run_unprepared(arguments)
+        return packed_outputs(self.op, outputs)
+
+    def kernel_for(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Kernel:
+        """The inputs are on the CPU."""
+        if kernel := self._kernels.get(key := self._key(inputs, arguments)):
+            return kernel
+        if len(self._kernels) >= _MOST_KERNELS:
+            self._kernels.clear()
+        kernel = self._made(self.signature(inputs, arguments[self._count :]), attribute_values(self.op, arguments))
+        # The bytes of a NumPy value do not tell its dtype.
+        if key and repr(marshal.loads(key[0])) == repr(self._plain(arguments)):
+            self._kernels[key] = kernel
+        return kernel
+
+    def _made(self, signature: Signature, values: dict[str, Any]) -> Kernel:
+        """One with state is made once for each set of values, however they are spelt and whichever thread asks."""
+        if not self.op.has_state:
+            return Kernel(self.package, self.op, signature, values)
+        key = (
+            id(signature),
+            *((each.shape, each.tobytes()) if hasattr(each, "shape") else repr(each) for each in values.values()),
+        )
+        with self._preparing:
+            if key not in self._with_state:
+                if len(self._with_state) >= _MOST_KERNELS:
+                    del self._with_state[next(iter(self._with_state))]
+                self._with_state[key] = Kernel(self.package, self.op, signature, values)
+            return self._with_state[key]
+
+    def _run_unprepared(self, arguments: tuple[Any, ...]) -> list[Any]:
         op, inputs = self.op, flat_inputs(self.op, arguments)
         if op.form == "external" and torch.onnx.is_in_onnx_export():
             # The TorchScript exporter runs the module, but keeps only the shapes.
@@ -94,20 +155,14 @@ class TorchOp:
                 f"{op.name} is external: its kernel belongs to whoever provides {op.domain}::{op.name}, so it cannot "
                 "run in torch. Export the model, and run that in ONNX Runtime"
             )
-        signature, values = self._signature(inputs), attribute_values(op, arguments)
+        signature, values = self.signature(inputs, arguments[self._count :]), attribute_values(op, arguments)
         if (device := self._device(inputs)).type != "cpu":
             if op.form != "compute":
                 raise OpError(f"{op.name} has a C++ body, which runs on the CPU only, but its inputs are on {device}")
             torch_memory.check_inputs(op, inputs)
             with as_op_error():
                 return torch_form.compute(op, signature, inputs, values)
-        if len(self._kernels) >= _MOST_KERNELS:
-            self._kernels.clear()
-        kernel = Kernel(self.package, op, signature, values)
-        # The bytes of a NumPy value do not tell its dtype.
-        if key and repr(marshal.loads(key[0])) == repr(arguments[self._count :]):
-            self._kernels[key] = kernel
-        return kernel(inputs)
+        return self.kernel_for(inputs, arguments)(inputs)
 
     def _device(self, inputs: Sequence[Any]) -> torch.device:
         names = {each.device: self.op.input_at(k).name for k, each in enumerate(inputs) if each is not None}
@@ -118,33 +173,38 @@ class TorchOp:
 
     def _fake(self, *arguments: Any) -> Any:
         outputs = self._empty_outputs(arguments, torch_form.TorchSizes())
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return packed_outputs(self.op, outputs)
 
     def _empty_outputs(self, arguments: Sequence[Any], sizes: Sizes) -> list[torch.Tensor]:
         op, inputs = self.op, flat_inputs(self.op, arguments)
-        signature, values, device = self._signature(inputs), attribute_values(op, arguments), self._device(inputs)
+        signature, values, device = (
+            self.signature(inputs, arguments[self._count :]),
+            attribute_values(op, arguments),
+            self._device(inputs),
+        )
         with as_op_error():
             rule = ShapeRule(op, [None if tensor is None else tuple(tensor.shape) for tensor in inputs], values, sizes)
+            # The graph has a fixed number of outputs, so a count that is a dynamic size fixes that size.
+            shapes = rule.shapes_of_outputs(int(rule.count()) if op.parts else 0)
         outputs = []
-        for tensor in op.outputs:
-            if (shape := rule.shape_of(tensor)) is None:
+        for position, shape in enumerate(shapes):
+            tensor = op.output_at(position)
+            if shape is None:
                 raise OpError(f"{op.name}: the rank of output '{tensor.name}' is dynamic, which torch cannot trace")
-            outputs.append(torch.empty(shape, dtype=getattr(torch, signature.dtype(tensor)), device=device))
+            outputs.append(torch.empty(shape, dtype=torch_dtype(signature.dtype(tensor)), device=device))
         return outputs
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         if self.named_backward:
             self.named_backward.save(ctx, inputs, output)
-        elif self.op.form == "compute":
-            ctx.save_for_backward(*inputs[: self._count])
-            ctx.attributes = tuple(inputs[self._count :])
-            ctx.set_materialize_grads(False)
+        elif self._training:
+            self._training.save_inputs(ctx, inputs)
 
     def _backward(self, ctx: Any, *upstream: Any) -> tuple[Any, ...]:
         if self.named_backward:
             gradients = self.named_backward.gradients(ctx, upstream)
-        elif self.op.form == "compute":
-            gradients = self._derived_gradients(ctx, upstream)
+        elif self._training:
+            gradients = self._training.gradients(ctx, upstream, ctx.needs_input_grad)
         else:
             raise OpError(
                 f"{self.op.name} has no gradient, since it has no `compute` math and its spec names no `backward`; "
@@ -154,16 +214,6 @@ class TorchOp:
         expected = range(len(ctx.needs_input_grad))
         return tuple(gradients[position] if position < len(gradients) else None for position in expected)
 
-    def _derived_gradients(self, ctx: Any, upstream: Sequence[Any]) -> list[Any]:
-        op = self.op
-        inputs = ctx.saved_tensors
-        torch_memory.check_inputs(op, inputs, ", saved for the backward pass,")
-        for tensor, gradient in zip(op.outputs, upstream, strict=True):
-            torch_memory.check(op, f"the gradient of output '{tensor.name}'", gradient)
-        values = attribute_values(op, inputs + ctx.attributes)
-        form = torch_gradients.GradientForm(op, self._signature(inputs), inputs, values, self._recurrence)
-        return torch_gradients.gradients(form, upstream, ctx.needs_input_grad)
-
     def _promoted(self, arguments: Sequence[Any]) -> list[Any]:
         """Brings the floats of each type variable to the narrowest dtype that holds them all and has a kernel."""
         op, inputs = self.op, flat_inputs(self.op, arguments)
@@ -171,12 +221,12 @@ class TorchOp:
         floats = {
             position: (op.input_at(position), tensor.dtype)
             for position, tensor in enumerate(inputs)
-            if tensor is not None and tensor.is_floating_point()
+            if tensor is not None and tensor.is_floating_point() and tensor.itemsize > 1
         }
         for position, (declared, _) in floats.items():
             peers = [dtype for each, dtype in floats.values() if each.dtype == declared.dtype]
             needed = functools.reduce(torch.promote_types, peers)
-            allowed = [getattr(torch, name) for name in op.dtype_names(declared) if "float" in name]
+            allowed = [torch_dtype(name) for name in op.dtype_names(declared) if "float" in name and name not in FLOAT8]
             allowed.sort(key=lambda dtype: dtype.itemsize)
             wide_enough = [dtype for dtype in allowed if torch.promote_types(dtype, needed) == dtype]
             if choices := wide_enough or allowed[::-1]:
@@ -201,6 +251,9 @@ def _tag_compile_cache(package: Package) -> None:
     digest = hashlib.sha256()
     for path in sorted(Path(package.folder).rglob("*.py")):
         digest.update(path.read_bytes())
+    # What a gradient saves is decided by whatever compiled it.
+    for path in (each for each in Path(package.folder).iterdir() if each.suffix in compiled.SUFFIXES):
+        digest.update(f"{path.stat().st_size} {late.version() if (late := compiled.late_gradients) else ''}".encode())
     others = re.sub(rf"<{package.name}:\w+>", "", torch.compiler.config.cache_key_tag)
     torch.compiler.config.cache_key_tag = f"{others}<{package.name}:{digest.hexdigest()[:16]}>"
 
@@ -219,9 +272,11 @@ class Registration:
         if previous := vars(self.namespace).get("_registration"):
             previous.release()
         self._library = library = torch_private.open_library(package.name)
-        recurrence = define_recurrence(library)
+        recurrence, traced = define_recurrence(library), TracedStages(library)
         self.ops = {
-            op.function_name: TorchOp(package, op, library, recurrence) for op in package.ops if op.has_torch_form
+            op.function_name: TorchOp(package, op, library, recurrence, traced)
+            for op in package.ops
+            if op.has_torch_form
         }
         for each in self.ops.values():
             if backward := package.backward_of(each.op):

@@ -3,43 +3,35 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from ..model import attribute_checks
 from ..model.op import Op
 from ..model.tensors import ELLIPSIS
 from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Sizes, Symbol
-from . import private as torch_private
+from .binding import Numbers, TensorType, TypeOf, bind
 from .errors import OpError, as_op_error
 
 _KEEP_SIGN = ("add", "mul", "floordiv", "mod", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
-class TensorType:
-    """What an exporter knows of a tensor. None is unknown, and a size is an int or a `Symbol`."""
-
-    dtype: str | None
-    shape: list[Any] | None
-
-
-@dataclass(frozen=True)
 class Match:
     inputs: list[Any]
+    """Tensors, `Numbers`, and None for an omitted one."""
     attributes: dict[str, Any]
+    outputs: int
     doubt: str | None
     """Why the op might refuse the call when the model runs."""
 
 
-def replaced(op: Op) -> Any:
+def replaced(op: Op, target: str) -> Any:
     """The overload, or None while torch has none of that name. No module can be calling it then."""
-    assert op.replaces
-    namespace, _, rest = op.replaces.partition("::")
+    namespace, _, rest = target.partition("::")
     name, _, overload = rest.partition(".")
     packet = getattr(getattr(torch.ops, namespace), name, None)
     overloads = packet.overloads() if hasattr(packet, "overloads") else []  # type: ignore[union-attr]
@@ -48,16 +40,16 @@ def replaced(op: Op) -> Any:
     # A library that is not installed is normal. These two are more likely misspelt.
     if overloads or namespace == "aten":
         known = f"; its overloads are {', '.join(overloads)}" if overloads else ""
-        warnings.warn(f"{op.name} replaces {op.replaces}, which this torch does not have{known}", stacklevel=1)
+        warnings.warn(f"{op.name} replaces {target}, which this torch does not have{known}", stacklevel=1)
     return None
 
 
-def refusal(op: Op, reason: object) -> OpError:
-    return OpError(f"this call of {op.replaces} cannot export as {op.name}, nor in torch's own way: {reason}")
+def refusal(op: Op, target: str, reason: object) -> OpError:
+    return OpError(f"this call of {target} cannot export as {op.name}, nor in torch's own way: {reason}")
 
 
-def warn_of_fallback(op: Op, reason: object) -> None:
-    warnings.warn(f"a call of {op.replaces} keeps torch's own translation, not {op.name}: {reason}", stacklevel=1)
+def warn_of_fallback(op: Op, target: str, reason: object) -> None:
+    warnings.warn(f"a call of {target} keeps torch's own translation, not {op.name}: {reason}", stacklevel=1)
 
 
 class _WarySizes(Sizes):
@@ -95,20 +87,23 @@ def _same(size: Any, other: Any) -> bool:
 
 
 def match(
-    op: Op, given: Mapping[str, Any], type_of: Callable[[Any], TensorType | None], results: Sequence[TensorType | None]
+    op: Op, overload: Any, given: Mapping[str, Any], type_of: TypeOf, results: Sequence[TensorType | None]
 ) -> Match:
-    """Raises OpError with the reason if the op cannot give `results`. `type_of` is None for what is no tensor."""
-    inputs, values = _bind(op, given, type_of)
-    types = [None if each is None else type_of(each) for each in inputs]
-    if len(results) != len(op.outputs):
+    """Raises OpError with the reason if the op cannot give `results`."""
+    inputs, values = bind(op, overload, given, type_of)
+    types = [each.type if isinstance(each, Numbers) else None if each is None else type_of(each) for each in inputs]
+    if len(results) < len(op.outputs) or (len(results) > len(op.outputs) and not op.parts):
         raise OpError(f"torch gives {len(results)} results, and the op has {len(op.outputs)} outputs")
     sizes, rule = _WarySizes(), None
     with as_op_error():
-        signature = op.signature_for(each.dtype if each else None for each in types)
+        signature = op.signature_for((each.dtype if each else None for each in types), values)
         if all(each.shape is not None for each in types if each):
             rule = ShapeRule(op, [each.shape if each else None for each in types], values, sizes)
+        if rule and op.parts:
+            sizes.is_proven &= isinstance(rule.count(len(results) - len(op.outputs) + 1), int)
     has_dtypes = all(each.dtype for each in types if each)
-    for tensor, result in zip(op.outputs, results, strict=True):
+    for position, result in enumerate(results):
+        tensor = op.output_at(position)
         if result is None:
             raise OpError(f"output '{tensor.name}' is a tensor, but torch's result is not")
         if has_dtypes and result.dtype not in (None, dtype := signature.dtype(tensor)):
@@ -119,8 +114,10 @@ def match(
     if not has_dtypes or not (
         rule or all(_takes_any_shape(op, position) for position, each in enumerate(types) if each)
     ):
-        return Match(inputs, values, "the exporter does not know the dtype or the rank of an input")
-    return Match(inputs, values, None if sizes.is_proven else "the op would refuse some values of a dynamic size")
+        return Match(inputs, values, len(results), "the exporter does not know the dtype or the rank of an input")
+    return Match(
+        inputs, values, len(results), None if sizes.is_proven else "the op would refuse some values of a dynamic size"
+    )
 
 
 def _takes_any_shape(op: Op, position: int) -> bool:
@@ -131,31 +128,3 @@ def _takes_any_shape(op: Op, position: int) -> bool:
 def _differ(shape: Sequence[Any], other: Sequence[Any]) -> bool:
     pairs = zip(shape, other, strict=False)
     return len(shape) != len(other) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
-
-
-def _bind(
-    op: Op, given: Mapping[str, Any], type_of: Callable[[Any], TensorType | None]
-) -> tuple[list[Any], dict[str, Any]]:
-    """Tensors match by position and attributes by name. Anything else must be at its default."""
-    names = {key: attribute.name for attribute in op.attributes for key in (attribute.name, attribute.parameter)}
-    inputs: list[Any] = []
-    values = {}
-    for argument in torch_private.schema_of(replaced(op)).arguments:
-        value = given.get(argument.name, argument.default_value)
-        if "Tensor" in str(argument.type) and len(inputs) < len(op.inputs):
-            inputs += value if isinstance(value, list | tuple) else [value]
-        elif argument.name in names:
-            values[names[argument.name]] = value
-        elif type_of(value) or not argument.has_default_value() or value != argument.default_value:
-            raise OpError(f"the op cannot be called with this `{argument.name}`, which must be at its default")
-    if len(inputs) > len(op.inputs) and not op.inputs[-1].variadic:
-        raise OpError(f"it has {len(inputs)} tensors, and the op takes {len(op.inputs)}")
-    inputs += [None] * (len(op.inputs) - len(inputs))
-    for position, value in enumerate(inputs):
-        tensor = op.input_at(position)
-        if value is None and not tensor.omittable:
-            raise OpError(f"input '{tensor.name}' is required, but is missing")
-        if value is not None and not type_of(value):
-            raise OpError(f"input '{tensor.name}' must be a plain tensor, but is a number or another value")
-    with as_op_error():
-        return inputs, attribute_checks.resolve(op, values)

@@ -9,7 +9,7 @@ from typing import Any
 from ..model.dtypes import kind_of
 from ..model.formulas import Formula
 from ..model.op import Op, Signature
-from ..model.tensors import ELLIPSIS, Group, Tensor
+from ..model.tensors import ELLIPSIS, Tensor
 from ..shapes.rule import ShapeRule
 from ..shapes.sizes import Sizes, is_exactly
 from .form import Advance, Form, Value
@@ -56,15 +56,11 @@ class EagerForm(Form):
         assert shape is not None
         return shape
 
-    def batch_start(self, tensor: Tensor) -> int:
-        before = tensor.shape[: tensor.ellipsis_place]
-        return sum(len(self.rule.groups[item.name]) if isinstance(item, Group) else 1 for item in before)
-
     def padded_shape(self, tensor: Tensor) -> list[Any]:
         """An input's own shape, with its `...` brought to the broadcast rank."""
         shape = list(self.inputs[tensor.name].shape)
         if ELLIPSIS in tensor.axes:
-            start = self.batch_start(tensor)
+            start = self.rule.batch_start(tensor)
             shape[start:start] = [1] * (len(self.full_shape(tensor)) - len(shape))
         return shape
 

@@ -11,7 +11,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
-from ..model.dtypes import kind_of
+from ..model.dtypes import DTYPES, FLOAT8, kind_of
 from ..model.formulas import Formula
 from ..model.op import Op, Signature
 from ..model.tensors import Tensor
@@ -330,7 +330,11 @@ class Form(abc.ABC):
         if kind_of(dtype) == "int":
             return self.saturate(array, dtype)
         working = self.dtypes[kind_of(dtype)]
-        return self.astype(self.astype(self.astype(array, working), dtype), working)
+        array = self.astype(array, working)
+        if dtype in FLOAT8:
+            low, high = (self.scalar(end, working) for end in (DTYPES[dtype].low, DTYPES[dtype].high))
+            array = self.named("clip", array, low, high)
+        return self.astype(self.astype(array, dtype), working)
 
 
 def _without(axes: Iterable[str], removed: Iterable[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .attributes import Attribute
-from .dtypes import dtype_name, numpy_dtype
+from .dtypes import dtype_name, name_of_dtype, numpy_dtype
 from .op import Op
 
 
@@ -62,6 +62,8 @@ def checked(op: Op, attribute: Attribute, value: Any) -> Any:
     shown = f"[{', '.join(map(_show, items))}]" if is_list else _show(items[0])
     if attribute.length not in (None, len(items)):
         raise ValueError(f"{op.name}: {subject} must have length {attribute.length}, but got {shown}")
+    if attribute.type == "strings" and op.form == "cpp" and any("\0" in item for item in items):
+        raise ValueError(f"{op.name}: {subject} has a NUL character, at which ONNX Runtime would cut its item short")
     if not all(_accepts(attribute, item) for item in items):
         limited = f"each item of {subject}" if is_list else subject
         raise ValueError(f"{op.name}: {limited} must be {attribute.expectation}, but got {shown}")
@@ -73,6 +75,8 @@ def _show(value: Any) -> str:
 
 
 def _element(kind: str, value: Any) -> Any:
+    if kind == "dtype":
+        return name_of_dtype(value)
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if kind == "string" and isinstance(value, str | bytes):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .dtypes import ONNX_CODES
 from .names import code_name
 
-AttributeType = Literal["int", "float", "bool", "string", "ints", "floats", "strings", "tensor"]
+AttributeType = Literal["int", "float", "bool", "string", "ints", "floats", "strings", "tensor", "dtype"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Attribute:
     length: int | None = None
     dtype: str | None = None
     optional: bool = False
+    of: str | None = None
+    """The type variable that a `dtype` attribute chooses. Its values and `choices` are the names of dtypes."""
 
     @property
     def required(self) -> bool:
@@ -56,6 +59,8 @@ class Attribute:
     @property
     def expectation(self) -> str:
         """In words, what the value or each item of a list must be. Empty if anything of the type will do."""
+        if self.of:
+            return "one of " + ", ".join(f"{name} ({ONNX_CODES[name]})" for name in self.choices)
         if self.choices:
             return "one of " + ", ".join(f"'{each}'" if isinstance(each, str) else str(each) for each in self.choices)
         if self.min is not None and self.max is not None:

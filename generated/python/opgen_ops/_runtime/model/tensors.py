@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .dtypes import DTYPES, Combination, DType
+from .formulas import Formula
 from .names import code_name
 
 ELLIPSIS = "..."
@@ -58,6 +59,8 @@ class Tensor:
     default: bool | int | float | str | None = None
     optional: bool = False
     variadic: bool = False
+    count: Formula | None = None
+    """How many tensors a variadic output has. Without it, the node decides."""
 
     @property
     def parameter(self) -> str:

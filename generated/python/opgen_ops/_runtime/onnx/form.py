@@ -11,13 +11,14 @@ from onnx import helper
 from ..math.form import Advance, Form, Value
 from ..math.nodes import Loop, identity_of
 from ..math.primitives import Primitive
-from ..model.dtypes import kind_of
+from ..model.dtypes import NARROW, kind_of
 from ..model.formulas import Formula
 from ..model.op import Op, Signature
 from ..model.tensors import ELLIPSIS, Axis, Tensor
 from ..shapes.rule import ShapeRule
 from .graph import OnnxGraph, Wire
 from .loops import write_loop
+from .nodes import cast_attributes
 from .sizes import GraphSizes
 
 OPSET = 18
@@ -35,6 +36,10 @@ class OnnxForm(Form):
             if name
         }
         self.math = GraphSizes(self.g)
+        # Few ops take the narrow dtypes, so they are widened first.
+        for name, wire in self.inputs.items():
+            if wire.dtype in NARROW:
+                self.inputs[name] = self.astype(wire, self.dtypes[kind_of(wire.dtype)])
         shapes = [self.g.Shape(self.inputs[each.name]) if each.name in self.inputs else None for each in op.inputs]
         self.rule = ShapeRule(op, shapes, attributes, self.math)
         self._broadcasts = sum(ELLIPSIS in tensor.axes for tensor in op.inputs if tensor.name in self.inputs) > 1
@@ -72,15 +77,19 @@ class OnnxForm(Form):
         """Makes the named outputs, where "" is an omitted one."""
         for tensor, node, name in zip(self.op.outputs, self.build(), outputs, strict=False):
             if name:
-                array = self.stored(tensor, node)
+                self.evaluate([node])
+                array = self.spread(self.values[node], tensor.axes)
                 array = array if self._is_plain(tensor) else self.reshape(array, self._stored_shape(tensor))
-                self.g.nodes.append(helper.make_node("Identity", [array.name], [name]))
+                self.finish(tensor, array, name)
 
-    def stored(self, tensor: Tensor, node: Any) -> Any:
-        # Moved about before it is narrowed, since ONNX Runtime has fewer kernels for the narrow dtypes.
-        self.evaluate([node])
+    def finish(self, tensor: Tensor, array: Wire, name: str) -> None:
+        """Narrows an output last, since ONNX Runtime has fewer kernels for the narrow dtypes."""
         dtype = self.signature.dtype(tensor)
-        return self.astype(self.astype(self.spread(self.values[node], tensor.axes), self.dtypes[kind_of(dtype)]), dtype)
+        array = self.astype(array, self.dtypes[kind_of(dtype)])
+        if dtype in NARROW:
+            self.g.nodes.append(helper.make_node("Cast", [array.name], [name], **cast_attributes(dtype)))
+        else:
+            self.g.nodes.append(helper.make_node("Identity", [self.astype(array, dtype).name], [name]))
 
     def scalar(self, value: Any, dtype: str) -> Any:
         return self.g.cast(self.reshape(value, []), dtype) if isinstance(value, Wire) else self.g.const(value, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import NodeProto, helper, numpy_helper
 
 from ..model.dtypes import integer_range, kind_of, numpy_dtype
-from .nodes import element_type
+from .nodes import cast_attributes
 
 _GIVES = dict.fromkeys(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"], "bool")
 _GIVES |= dict.fromkeys(["Shape", "ArgMax", "ArgMin"], "int64")
@@ -61,7 +61,7 @@ class OnnxGraph:
             )
 
     def cast(self, a: Wire, dtype: str) -> Wire:
-        return a if a.dtype == dtype else self.node("Cast", a, dtype=dtype, to=element_type(dtype))
+        return a if a.dtype == dtype else self.node("Cast", a, dtype=dtype, **cast_attributes(dtype))
 
     def where(self, mask: Wire, a: Any, b: Any) -> Wire:
         if getattr(a, "dtype", None) == "bool":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -10,9 +10,12 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from ..model import attribute_checks
 from ..model.attributes import Attribute
+from ..model.dtypes import FLOAT8, PACKED
 from ..model.op import Op
 from ..model.package import Package
 from ..model.tensors import Tensor
+from ..shapes.evaluation import apply_plain, evaluate
+from ..shapes.rule import check_count
 from .protos import all_nodes
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
@@ -31,14 +34,26 @@ def dtype_of(element: int) -> str:
     return next((ours for ours, theirs in _ONNX_NAMES.items() if theirs == name), name)
 
 
+def cast_attributes(dtype: str) -> dict[str, Any]:
+    """Of a `Cast` that only rounds, as a store does."""
+    return {"to": element_type(dtype), **({"saturate": 0} if dtype in FLOAT8 else {})}
+
+
+def opset_for(dtypes: Iterable[str], least: int) -> int:
+    """The first of ONNX's own, from `least` on, that has these dtypes."""
+    return max([least, *(21 if dtype in PACKED else 19 if dtype in FLOAT8 else 0 for dtype in dtypes)])
+
+
 def attribute_type(attribute: Attribute) -> Any:
-    return getattr(AttributeProto, "INT" if attribute.type == "bool" else attribute.type.upper())
+    return getattr(AttributeProto, "INT" if attribute.type in ("bool", "dtype") else attribute.type.upper())
 
 
 def make_attribute(attribute: Attribute, value: Any) -> AttributeProto:
     """`value` has been checked."""
     if attribute.type == "tensor":
         value = numpy_helper.from_array(value)
+    if attribute.of:
+        value = element_type(value)
     return helper.make_attribute(
         attribute.name, int(value) if attribute.type == "bool" else value, attr_type=attribute_type(attribute)
     )
@@ -96,6 +111,8 @@ def make_node(
         domain=op.domain,
     )
     values = attribute_checks.resolve(op, given)
+    if op.parts and op.parts.count and not op.parts.count.sizes:
+        check_count(op, evaluate(op.parts.count, values, apply_plain), len(node.output) - len(op.outputs) + 1)
     # Someone else's kernel may have other defaults, so an external op's are always written.
     written = (
         each

@@ -17,7 +17,7 @@ from ..model.package import Package
 from . import schemas as onnx_schemas
 from . import weights as onnx_weights
 from .form import OPSET, OnnxForm
-from .nodes import describe, dtype_of, element_type, import_domains, import_shared_domain, read_attributes
+from .nodes import describe, dtype_of, element_type, import_domains, import_shared_domain, opset_for, read_attributes
 from .protos import all_nodes, subgraphs
 
 _IR_WITH_OVERLOADS = 10
@@ -119,6 +119,8 @@ def _carry(
         try:
             signature = _signature(op, node, types)
             function = _function(op, signature, node, opset)
+            if opset < (least := _least_opset(op, signature, function)):
+                raise ValueError(f"its dtypes need opset {least} or later, but the model has {opset}")
             if function.overload not in functions:
                 _check_runs(op, signature, function)
         except (TypeError, ValueError) as error:
@@ -144,14 +146,16 @@ def _signature(op: Op, node: onnx.NodeProto, types: Mapping[str, onnx.TypeProto]
     ]
     if missing := next((tensor for tensor, name in pairs if not name and not tensor.omittable), None):
         raise ValueError(f"'{missing.name}' is required, but is missing")
-    known = {
+    known: dict[str, str | None] = {
         tensor.dtype: dtype_of(types[name].tensor_type.elem_type) for tensor, name in reversed(pairs) if name in types
     }
+    known |= dict.fromkeys(op.choosers.keys() - known.keys(), None)
     if unknown := next(
         (name for tensor, name in pairs if tensor.dtype not in known and len(op.dtype_names(tensor)) > 1), None
     ):
         raise ValueError(f"the dtype of '{unknown}' cannot be inferred; declare it in the graph's value_info")
-    return op.signature_for(known.get(tensor.dtype) for tensor in op.inputs)
+    values = read_attributes(op, {each.name: each for each in node.attribute})
+    return op.signature_for((known.get(tensor.dtype) for tensor in op.inputs), values)
 
 
 def _function(op: Op, signature: Signature, node: onnx.NodeProto, opset: int) -> onnx.FunctionProto:
@@ -167,9 +171,7 @@ def _function(op: Op, signature: Signature, node: onnx.NodeProto, opset: int) ->
     outputs = [tensor.name for tensor in op.outputs[: len(node.output)]]
     for tensor, name in zip(op.outputs, node.output, strict=False):
         if not name:
-            form.g.nodes.append(
-                helper.make_node("Identity", [form.g.const(0, signature.dtype(tensor)).name], [tensor.name])
-            )
+            form.finish(tensor, form.g.const(0, "int64"), tensor.name)
     inputs = [tensor.name for tensor in op.inputs[: len(node.input)]]
     names = [attribute.name for attribute in op.attributes]
     function = helper.make_function(
@@ -178,6 +180,12 @@ def _function(op: Op, signature: Signature, node: onnx.NodeProto, opset: int) ->
     digest = hashlib.sha256(function.SerializeToString(deterministic=True) + repr(signature.types).encode()).hexdigest()
     function.overload = "_".join([*signature.types.values(), digest[:12]])
     return function
+
+
+def _least_opset(op: Op, signature: Signature, function: onnx.FunctionProto) -> int:
+    casts = (node for node in all_nodes(function.node) if node.op_type == "Cast")
+    targets = (dtype_of(each.i) for node in casts for each in node.attribute if each.name == "to")
+    return opset_for([*map(signature.dtype, op.tensors), *targets], OPSET)
 
 
 def _live(nodes: list[onnx.NodeProto], outputs: list[str]) -> list[onnx.NodeProto]:
@@ -205,7 +213,8 @@ def _check_runs(op: Op, signature: Signature, function: onnx.FunctionProto) -> N
     graph = helper.make_graph(
         function.node, op.name, declared(op.inputs, function.input), declared(op.outputs, function.output)
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=_IR_WITH_OVERLOADS)
+    opset = _least_opset(op, signature, function)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=_IR_WITH_OVERLOADS)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     try:

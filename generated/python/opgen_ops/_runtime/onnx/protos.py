@@ -43,6 +43,7 @@ _MESSAGES = {
     },
     "Attribute": {
         1: "name string",
+        3: "i int64",
         5: "t Tensor",
         6: "g Graph",
         10: "tensors *Tensor",
@@ -50,7 +51,9 @@ _MESSAGES = {
         21: "ref_attr_name string",
         22: "sparse_tensor Sparse",
     },
-    "Value": {1: "name string"},
+    "Value": {1: "name string", 2: "type Type"},
+    "Type": {1: "tensor_type TensorType"},
+    "TensorType": {1: "elem_type int32"},
     "Tensor": {8: "name string", 13: "external_data *Entry", 14: "data_location int64"},
     "Sparse": {1: "values Tensor", 2: "indices Tensor"},
     "Entry": {1: "key string", 2: "value string"},

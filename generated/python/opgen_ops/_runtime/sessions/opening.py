@@ -18,6 +18,7 @@ from ..library import library_path
 from ..model.package import RUNTIME_DOMAINS, Package
 from ..onnx import protos
 from ..onnx.inlining import inline
+from . import chosen_dtypes
 from .mistaken_names import ALIASED_NAMES, mistaken_among
 from .staging import Stage
 
@@ -109,7 +110,8 @@ def _adapted(package: Package, content: Any, options: Any) -> Any:
         if (is_shared and opset != 1) or (domain in package.shared_domains and opset not in (None, 1)):
             repinned.append(domain)
     has_mistaken_names = _is_marked(options, "opgen.aliases") or any(op.name in ALIASED_NAMES for op in package.ops)
-    if not (repinned or outline.has_functions or has_mistaken_names):
+    may_choose = any(op.choosers and content.find(op.name.encode()) >= 0 for op in package.ops)
+    if not (repinned or outline.has_functions or has_mistaken_names or may_choose):
         return None
     if (model := protos.parse_model(content)) is None:
         return None
@@ -122,12 +124,13 @@ def _adapted(package: Package, content: Any, options: Any) -> Any:
         return op is not None or not (node.domain in ("", *RUNTIME_DOMAINS) or node.domain.startswith("ai.onnx"))
 
     inlined = inline(model, is_custom)
+    declared = may_choose and chosen_dtypes.declare(model, package.find)
     mistaken = mistaken_among(node.op_type for node in protos.every_node(model))
     renamed = _use_aliases(model, options, mistaken)
     _refuse_mistaken(package, model, options, mistaken, local)
     for domain in repinned:
         _import_first_opset(model, domain)
-    return model if inlined or renamed or repinned else None
+    return model if inlined or declared or renamed or repinned else None
 
 
 def _use_aliases(model: Any, options: Any, mistaken: dict[str, str]) -> bool:

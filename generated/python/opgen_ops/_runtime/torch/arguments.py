@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..model import attribute_checks
-from ..model.dtypes import kind_of
+from ..model.dtypes import DTYPES, NOT_IN_TORCH, array_spelling, kind_of, name_of_dtype, own_spelling
 from ..model.op import Op
 from . import memory as torch_memory
 from . import private as torch_private
@@ -21,12 +21,18 @@ from .errors import OpError, as_op_error
 
 # As a `bool`, 2 would become True unchecked. The TorchScript tracer cannot record a `str[]`.
 _SCHEMA_TYPES = {"bool": "int", "string": "str", "ints": "int[]", "floats": "float[]", "strings": "str"}
+_SCHEMA_TYPES |= {"dtype": "ScalarType"}
 # Torch 2.9 cannot compile `isinstance` with a union of types.
 _LISTS = (list, tuple)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+    return own_spelling(str(dtype))
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, array_spelling(name))
+    return dtype
 
 
 def schema(op: Op) -> str:
@@ -43,7 +49,8 @@ def schema(op: Op) -> str:
             arguments += [f"{element}[]? {attribute.parameter}=None", f"int[]? _{attribute.parameter}_shape=None"]
         else:
             arguments.append(f"{_SCHEMA_TYPES.get(attribute.type, attribute.type)}? {attribute.parameter}=None")
-    results = "Tensor" if len(op.outputs) == 1 else f"({', '.join(['Tensor'] * len(op.outputs))})"
+    kinds = ["Tensor[]" if tensor.variadic else "Tensor" for tensor in op.outputs]
+    results = kinds[0] if len(kinds) == 1 else f"({', '.join(kinds)})"
     return f"{op.function_name}({', '.join(arguments)}) -> {results}"
 
 
@@ -71,6 +78,31 @@ def strings_attribute(value: Any) -> str | None:
     if value is None:
         return None
     return repr([str(item) if isinstance(item, str) else item for item in value] if _is_list(value) else value)
+
+
+def dtype_attribute(value: Any) -> Any:
+    """To the dispatcher a number would be one of torch's own codes, so a name or an ONNX code becomes a dtype."""
+    if value is None or isinstance(value, torch.dtype):
+        return value
+    try:
+        name = name_of_dtype(value)
+    except TypeError:
+        return value
+    # The op refuses any other by name.
+    return torch_dtype(name) if name in DTYPES and name not in NOT_IN_TORCH else name
+
+
+def packed_outputs(op: Op, outputs: Sequence[Any]) -> Any:
+    """As the op returns them, from one for each tensor. Those of a variadic are a list."""
+    if op.parts:
+        outputs = [*outputs[: len(op.outputs) - 1], list(outputs[len(op.outputs) - 1 :])]
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def flat_outputs(op: Op, result: Any) -> list[Any]:
+    """The reverse of `packed_outputs`."""
+    outputs = list(result) if len(op.outputs) > 1 else [result]
+    return [*outputs[:-1], *outputs[-1]] if op.parts else outputs
 
 
 def _is_list(value: Any) -> bool:
@@ -111,7 +143,11 @@ def attribute_values(op: Op, arguments: Sequence[Any]) -> dict[str, Any]:
                 value = np.reshape(np.array(value), shape)
         given[attribute.name] = value
     with as_op_error():
-        return attribute_checks.resolve(op, given)
+        values = attribute_checks.resolve(op, given)
+    for attribute in op.choosers.values():
+        if (dtype := values[attribute.name]) in NOT_IN_TORCH:
+            raise OpError(f"{op.name}: attribute '{attribute.name}' is {dtype}, of which torch has no tensors")
+    return values
 
 
 def attribute_arguments(op: Op, values: Mapping[str, Any]) -> list[Any]:
@@ -121,6 +157,8 @@ def attribute_arguments(op: Op, values: Mapping[str, Any]) -> list[Any]:
         value = values[attribute.name]
         if attribute.type == "tensor":
             packed += tensor_attribute(value)
+        elif attribute.type == "dtype":
+            packed.append(dtype_attribute(value))
         else:
             packed.append(strings_attribute(value) if attribute.type == "strings" else value)
     return packed

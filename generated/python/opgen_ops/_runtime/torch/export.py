@@ -27,39 +27,42 @@ _TORCHSCRIPT_OPSETS = range(9, 24)
 
 def _replacers(registration: Registration) -> dict[str, Op]:
     """By the name of the overload that each replaces, which a library may define only later."""
-    return {op.replaces.removesuffix(".default"): op for op in registration.package.ops if op.replaces}
+    return {name.removesuffix(".default"): op for op in registration.package.ops for name in op.replaces}
 
 
-def _present(registration: Registration) -> dict[Any, Op]:
-    return {overload: op for op in _replacers(registration).values() if (overload := replaced(op))}
+def _present(registration: Registration) -> dict[Any, tuple[Op, str]]:
+    return {overload: (op, name) for name, op in _replacers(registration).items() if (overload := replaced(op, name))}
 
 
 def translation_table(registration: Registration) -> dict[Any, Callable[..., Any]]:
     from .dynamo_export import own_translation, replacing_translation
 
     table = {each.overload: own_translation(each) for each in registration.ops.values()}
-    return table | {overload: replacing_translation(op) for overload, op in _present(registration).items()}
+    return table | {overload: replacing_translation(*each) for overload, each in _present(registration).items()}
 
 
-def _add_translations(registration: Registration) -> Iterator[Callable[[], None]]:
+def _add_translations(registration: Registration, only_complex: bool = False) -> Iterator[Callable[[], None]]:
     try:
         from .dynamo_export import own_translation, replacing_translation
     except ImportError:
         # Only the dynamo exporter needs onnxscript.
         return
+    for name, op in _replacers(registration).items():
+        yield torch_private.add_translation(name, replacing_translation(op, name), is_complex=True)
+    if only_complex:
+        return
     for torch_op in registration.ops.values():
         yield torch_private.add_translation(torch_op.overload.name(), own_translation(torch_op))
     for name, op in _replacers(registration).items():
-        yield torch_private.add_translation(name, replacing_translation(op))
+        yield torch_private.add_translation(name, replacing_translation(op, name))
 
 
 def _add_symbolics(registration: Registration) -> Iterator[Callable[[], None]]:
     for torch_op in registration.ops.values():
         name = torch_private.schema_of(torch_op.overload).name
         yield torch_private.add_symbolic(name, functools.partial(own_symbolic, torch_op), _TORCHSCRIPT_OPSETS[:1])
-    for overload_name, op in _replacers(registration).items():
-        name = overload_name.partition(".")[0]
-        yield torch_private.add_symbolic(name, functools.partial(replacing_symbolic, op), _TORCHSCRIPT_OPSETS)
+    for name, op in dict.fromkeys((name.partition(".")[0], op) for name, op in _replacers(registration).items()):
+        yield torch_private.add_symbolic(name, functools.partial(replacing_symbolic, op, name), _TORCHSCRIPT_OPSETS)
 
 
 def _keep_replaced_whole(registration: Registration) -> Iterator[Callable[[], None]]:
@@ -88,7 +91,11 @@ def _run_exporter(
         table = translation_table(registration) | (options.get("custom_translation_table") or {})
         options = {"verbose": False, **options, "custom_translation_table": table}
     with contextlib.ExitStack() as stack:
-        for undo in _keep_replaced_whole(registration) if dynamo else _add_symbolics(registration):
+        # A table of translations serves no call that has a complex input.
+        for_dynamo = itertools.chain(
+            _keep_replaced_whole(registration), _add_translations(registration, only_complex=True)
+        )
+        for undo in for_dynamo if dynamo else _add_symbolics(registration):
             stack.callback(undo)
         return torch.onnx.export(module, args, path, dynamo=dynamo, **options)
 

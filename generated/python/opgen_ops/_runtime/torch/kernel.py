@@ -13,14 +13,29 @@ from typing import Any
 import torch
 
 from .. import library
+from ..model.dtypes import ONNX_CODES
 from ..model.op import Op, Signature
 from ..model.package import Package
+from .arguments import attribute_arguments, torch_dtype
 from .errors import OpError
 from .memory import for_kernel, plain_address
 
 _ABSENT = _REFUSED = -1
 _CPU = torch.device("cpu")
-_ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "float": "f", "floats": "f"}
+_ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "dtype": "q", "float": "f", "floats": "f"}
+
+
+class _Growing(list[Any]):
+    """The outputs of an op whose last is variadic. The kernel alone knows how many there are."""
+
+    def __init__(self, dtypes: list[torch.dtype]) -> None:
+        super().__init__(dtypes)
+        self._last = dtypes[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int):
+            self.extend([self._last] * (index + 1 - len(self)))
+        return super().__getitem__(index)
 
 
 def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
@@ -44,6 +59,7 @@ _ALLOCATOR = ctypes.CFUNCTYPE(
 def _library(package: Package) -> ctypes.CDLL:
     handle = library.handle(package)
     handle.opgen_run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, type(_ALLOCATOR), ctypes.py_object]
+    handle.opgen_run_stage.argtypes = [ctypes.c_void_p] * 3
     # Sharing torch's OpenMP threads keeps two pools from fighting over the cores.
     # Without them, the library starts its own.
     has_openmp = torch.backends.openmp.is_available()  # type: ignore[no-untyped-call]
@@ -64,6 +80,10 @@ class Kernel:
             if attribute.type == "tensor":
                 data, shape = array.array("B", value.tobytes()), value.shape
             else:
+                if attribute.type == "strings":
+                    value = "".join(f"{item}\0" for item in value)
+                elif attribute.type == "dtype":
+                    value = ONNX_CODES[value]
                 items = value.encode() if isinstance(value, str) else value if isinstance(value, tuple) else [value]
                 data, shape = array.array(_ARRAY_CODES.get(attribute.type, "B"), items), [len(items)]
             buffers.append(data)
@@ -73,12 +93,15 @@ class Kernel:
         if error := handle.opgen_make_node(op.name.encode(), op.signatures.index(signature), words, ctypes.byref(node)):
             raise OpError(error.decode())
         weakref.finalize(self, handle.opgen_free_node, node).atexit = False
-        self._op, self._node, self._run = op, node.value, handle.opgen_run
-        self._dtypes = [getattr(torch, signature.dtype(tensor)) for tensor in op.outputs]
+        self._op, self._node, self._run, self._run_stage = op, node.value, handle.opgen_run, handle.opgen_run_stage
+        self.signature, self.attributes = signature, attributes
+        self.attribute_arguments = tuple(attribute_arguments(op, attributes))
+        self._dtypes = [torch_dtype(signature.dtype(tensor)) for tensor in op.outputs]
+        self._new_outputs = functools.partial(_Growing, self._dtypes) if op.parts else self._dtypes.copy
 
-    def __call__(self, inputs: Sequence[torch.Tensor | None]) -> list[Any]:
+    def packed(self, inputs: Sequence[torch.Tensor | None], held: list[Any]) -> list[int]:
+        """`held` gets the copies that must outlive the call."""
         packed = [torch.get_num_threads(), len(inputs)]
-        held = []
         for position, tensor in enumerate(inputs):
             if tensor is None:
                 packed.append(_ABSENT)
@@ -88,7 +111,16 @@ class Kernel:
                 address = tensor.data_ptr()
             shape = tensor.shape
             packed += (len(shape), address, *shape)
-        words, outputs = array.array("q", packed), self._dtypes.copy()
+        return packed
+
+    def run_stage(self, stage: int, packed: list[int]) -> None:
+        words = array.array("q", packed)
+        if error := self._run_stage(self._node, stage, words.buffer_info()[0]):
+            raise OpError(error.decode())
+
+    def __call__(self, inputs: Sequence[torch.Tensor | None]) -> list[Any]:
+        held: list[Any] = []
+        words, outputs = array.array("q", self.packed(inputs, held)), self._new_outputs()
         if error := self._run(self._node, words.buffer_info()[0], _ALLOCATOR, outputs):
             if not isinstance(outputs[-1], Exception) and isinstance(outputs[-1], BaseException):
                 raise outputs[-1]

@@ -44,23 +44,52 @@ _thread_keys, _tensor_keys = torch._C._dispatch_tls_local_include_set, torch._C.
 _has_function_mode, _has_autocast = torch._C._is_torch_function_mode_enabled, torch._C._is_any_autocast_enabled
 
 
-def needs_no_dispatch(inputs: Iterable[Any]) -> bool:
-    """Whether the dispatcher would do nothing but call the CPU kernel. The trip costs more than a small kernel does.
-
-    Any mode, tracer, transform, subclass or lazy view shows as a dispatch key, on the thread or on a tensor.
-    """
-    if _thread_keys().raw_repr() & _UNUSUAL_IN_THREAD or _has_function_mode() or _has_autocast():
+def are_plain(inputs: Iterable[Any]) -> bool:
+    """Any mode, tracer, transform, subclass or lazy view shows as a dispatch key, on the thread or on a tensor."""
+    if _thread_keys().raw_repr() & _UNUSUAL_IN_THREAD:
         return False
     for tensor in inputs:
         if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES
-            or (tensor.requires_grad and torch.is_grad_enabled())
-            or _tensor_keys(tensor).raw_repr() & _UNUSUAL_IN_TENSOR
+            type(tensor) not in _PLAIN_TYPES or _tensor_keys(tensor).raw_repr() & _UNUSUAL_IN_TENSOR
         ):
             return False
-    return forward_ad._current_level < 0 and not profiler._is_profiler_enabled
+    return forward_ad._current_level < 0
 
 
+def needs_no_dispatch(inputs: Iterable[Any]) -> bool:
+    """Whether the dispatcher would only run autograd and the CPU kernel. The trip costs more than a small kernel."""
+    return not (_has_function_mode() or _has_autocast() or profiler._is_profiler_enabled) and are_plain(inputs)
+
+
+def is_recorded(inputs: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+
+
+def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply`, without its preparations for `torch.func`, which cost as much as a small kernel."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+def is_compiling_for_itself() -> bool:
+    """Whether `torch.compile` is tracing, and not an exporter, whose graph must hold only the public ops."""
+    is_exporting = torch.compiler.is_exporting() or torch.onnx.is_in_onnx_export()
+    is_compiling = torch._guards.CompileContext.try_get() is not None
+    return is_compiling and not is_exporting and not torch._C._functorch.get_interpreter_stack()
+
+
+def has_saving_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
+def watch(tensor: torch.Tensor) -> Callable[[], bool]:
+    """Gives a test of whether nothing has written to the tensor since. It does not keep the memory."""
+    probe, version = tensor.detach(), tensor._version
+    probe.data = _NOTHING
+    return lambda: probe._version == version
+
+
+with torch.inference_mode(False):
+    _NOTHING = torch.empty(0, device="cpu")
 _HOLDS_NO_VALUES = _bits("Python", "Functionalize", "ZeroTensor")
 
 
@@ -78,15 +107,23 @@ def reads_own_storage(tensor: torch.Tensor) -> bool:
 
 
 def add_autograd(
-    library: torch.library.Library, overload: Any, save: Callable[..., Any], backward: Callable[..., Any]
+    library: torch.library.Library,
+    overload: Any,
+    save: Callable[..., Any],
+    backward: Callable[..., Any],
+    recorded: Callable[[Sequence[Any]], Any] | None,
 ) -> None:
-    """As `torch.library.register_autograd`, which would silently drop a forward-mode derivative."""
+    """As `torch.library.register_autograd`, which would silently drop a forward-mode derivative.
+
+    `recorded` may take a call over, by giving its outputs.
+    """
     reverse_mode = autograd.make_autograd_impl(overload, autograd.Info(backward, save))
 
     def dispatch(keyset: Any, *arguments: Any) -> Any:
         if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
             raise NotImplementedError(f"{overload.name()} has no forward-mode derivative; use reverse mode")
-        return reverse_mode(keyset, *arguments)
+        outputs = recorded(arguments) if recorded else None
+        return reverse_mode(keyset, *arguments) if outputs is None else outputs
 
     library.impl(overload, dispatch, "Autograd", with_keyset=True)
 
@@ -178,6 +215,19 @@ def traced_source(g: Any, value: Any) -> Any:
     return None
 
 
+def is_unpacked(node: Any) -> bool:
+    """Whether the exporter has given the node an output for each tensor of its list, as it does for `split`."""
+    return node.hasAttribute("_outputs")
+
+
+def unpacked_count(node: Any) -> int | None:
+    """Into how many tensors the graph unpacks the list that is the node's last output."""
+    if is_unpacked(node):
+        return node.outputsSize()
+    users = (use.user for use in list(node.outputs())[-1].uses())
+    return next((user.outputsSize() for user in users if user.kind() == "prim::ListUnpack"), None)
+
+
 def is_in_loop(node: Any) -> bool:
     owner = node.owningBlock().owningNode()
     return owner is not None and (owner.kind() == "prim::Loop" or is_in_loop(owner))
@@ -204,6 +254,15 @@ def traced_constant(value: Any) -> Any:
         raise ValueError("it is computed from the inputs, and an attribute must be a constant")
     constant = getattr(node, node.kindOf("value"))("value")
     return constant.tolist() if isinstance(constant, torch.Tensor) else constant
+
+
+def is_dtype_argument(argument: Any) -> bool:
+    return "ScalarType" in str(argument.real_type)
+
+
+def traced_dtype(code: int) -> torch.dtype:
+    """The dispatcher knows torch's own numbers for dtypes. The exporter's table of them lacks the float8s."""
+    return torch.ops.aten.empty([0], dtype=code, device="meta").dtype
 
 
 def set_attribute(node: Any, name: str, setter: str, value: Any) -> None:
@@ -286,19 +345,23 @@ def matching_every_call(translation: Callable[..., Any]) -> Callable[..., Any]:
     return translation
 
 
-def add_translation(name: str, function: Callable[..., Any]) -> Undo:
-    """Registers a translation with the dynamo exporter for every later export, which torch has no call for."""
+def add_translation(name: str, function: Callable[..., Any], is_complex: bool = False) -> Undo:
+    """Registers a translation with the dynamo exporter for every later export, which torch has no call for.
+
+    Calls with a complex input have translations of their own.
+    """
     from onnxscript.function_libs.torch_lib import ops, registration  # noqa: F401
 
     own = registration.Registry()
     traced = registration.torch_op(name, registry=own, trace_only=True)(function)
     entries = registration.default_registry._registry
-    overloads = entries.setdefault(name, registration.OverloadedFunction(name)).overloads
+    entry = entries.setdefault(name, registration.OverloadedFunction(name))
+    overloads = entry.complex if is_complex else entry.overloads
     overloads.insert(0, traced)
 
     def undo() -> None:
         overloads.remove(traced)
-        if not overloads and not entries[name].complex:
+        if not entry.overloads and not entry.complex:
             del entries[name]
 
     return undo
@@ -321,7 +384,7 @@ class Lowering:
         if frame is None:
             raise RuntimeError("a translation can be called only by torch.onnx.export")
         self._state = {name: frame.f_locals[name] for name in inspect.signature(self._lower).parameters}
-        self.node = self._state["node"]
+        self.node, self.opset = self._state["node"], self._state["opset"]
 
     def value_of(self, argument: Any) -> Any:
         from torch.onnx._internal.exporter import _core
@@ -331,13 +394,17 @@ class Lowering:
     def without(self, translation: Callable[..., Any]) -> Any:
         """The call's outputs as torch would export it without this translation, or None if it could not."""
         registry, name = copy.copy(self._state["registry"]), self.node.target.name()
+        fakes = (source.meta.get("val") for source in self.node.all_input_nodes)
+        is_complex = any(isinstance(each, torch.Tensor) and each.is_complex() for each in fakes)
         others = [
             each
             for each in registry.functions[name]
             if getattr(each.onnx_function, "func", each.onnx_function) is not translation
         ]
+        # One that is only for the other kind of number would keep the call from being decomposed.
+        others = others if any(each.is_complex == is_complex for each in others) else []
         registry.functions = {key: found for key, found in (registry.functions | {name: others}).items() if found}
-        if any(not each.is_complex for each in others):
+        if others:
             values = self._state["node_name_to_values"]
             self._lower(**self._state | {"registry": registry})
             return values[self.node.name]
@@ -382,4 +449,4 @@ class Lowering:
             else:
                 self._lower(**self._state | {"node": step, "node_name_to_values": values, "registry": registry})
         # The exporter renames what it is given, which may be an input here.
-        return torch.fx.node.map_arg(output.args[0], lambda each: self._state["opset"].Identity(values[each.name]))
+        return torch.fx.node.map_arg(output.args[0], lambda each: self.opset.Identity(values[each.name]))

@@ -31,11 +31,11 @@ void Call::run(int64_t count, Task task, const void* context) const {
 }
 
 void Call::allocate(int output, Shape shape) const {
-  const TensorType& type = nth(rule.op().outputs, output);
+  const TensorType& type = output_at(rule.op(), output);
   // A body may allocate from within parallel_for.
   const std::lock_guard lock(rule.mutex());
   if (!rule.is_dynamic(type)) fail("output '", type.name, "' has no dynamic size, so it is allocated already");
-  if (outputs[output].shape.data()) fail("output '", type.name, "' is allocated twice");
+  if (outputs[output].shape.data()) fail("output '", output_label(rule.op(), output), "' is allocated twice");
   shape = copied(shape, arena);
   rule.accept_output(output, shape);
   if (outputs[output].present) outputs[output].data = allocate_output(host, type, output, shape);

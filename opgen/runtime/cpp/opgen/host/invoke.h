@@ -17,14 +17,21 @@ struct Node {
   const DType* dtypes = nullptr;
   Kernel kernel = nullptr;
   const Attribute* attributes = nullptr;
+  State state;
   LocalArena<256> arena;
   // The shapes of the first call, which most nodes see every time. It is set once, so reading it needs no lock.
   mutable std::atomic<Solution*> first_solution{nullptr};
 
-  void choose(const Definition& definition, int signature);
+  // Also runs the op's `prepare`.
+  void start(const Definition& definition, int signature, const Attribute* values);
 };
 
-// In `outputs`, only `present` is set on entry.
-void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, Arena& arena);
+// In `outputs`, only `present` is set on entry. If it is null, every output is made, and as many as a `count` says.
+void invoke(const Node& node, Host& host, Tensor* inputs, int input_count, Tensor* outputs, int output_count,
+            Arena& arena);
+
+// Runs a stage of the node's gradient. `inputs` start with the op's own, and the caller vouches for all the others.
+void invoke_stage(const Node& node, Kernel stage, Host& host, Tensor* inputs, int input_count, Tensor* outputs,
+                  Arena& arena);
 
 }  // namespace opgen

@@ -3,11 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#if defined(OPGEN_HAS_AVX2) || defined(OPGEN_HAS_AVX512)
-#include <cpuid.h>
-#endif
-
 #include "opgen/globals.h"
+#include "opgen/host/platform.h"
 #include "opgen/message.h"
 
 namespace opgen {
@@ -25,18 +22,10 @@ constexpr Isa kLowestBuilt = Isa::avx512;
 Isa best_isa() {
 #if defined(OPGEN_EMULATE_AVX512)
   return Isa::avx512;
-#elif defined(OPGEN_HAS_AVX2) || defined(OPGEN_HAS_AVX512)
-  __builtin_cpu_init();
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c)) return Isa::baseline;
-#ifdef OPGEN_HAS_AVX512
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-    return Isa::avx512;
-  }
-#endif
-  return Isa::avx2;
+#elif defined(OPGEN_HAS_AVX512)
+  return isa_of_processor();
+#elif defined(OPGEN_HAS_AVX2)
+  return std::min(isa_of_processor(), Isa::avx2);
 #else
   return Isa::baseline;
 #endif

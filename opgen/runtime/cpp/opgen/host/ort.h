@@ -31,6 +31,7 @@ inline bool succeeded(OrtStatus* status) {
 
 struct Release {
   void operator()(OrtTensorTypeAndShapeInfo* info) const { api->ReleaseTensorTypeAndShapeInfo(info); }
+  void operator()(OrtTypeInfo* info) const { api->ReleaseTypeInfo(info); }
   void operator()(OrtValue* value) const { api->ReleaseValue(value); }
 };
 
@@ -43,15 +44,24 @@ class NodeKernel {
   // For each input, null unless the model fixes it.
   using Constants = std::vector<std::unique_ptr<Packings>>;
 
+  // `signature` has the dtypes of the node's required inputs. Attributes may choose the others.
   void bind(const Definition& op, int signature, const OrtKernelInfo* info);
   OrtStatus* run(OrtKernelContext* context) const noexcept;
 
  private:
+  void read_outputs(const Definition& op, const List<DType>& signature, const OrtKernelInfo* info);
+
   Node node_;
   Constants constants_;
-  int input_count_ = 0;
+  int input_count_ = 0, output_count_ = 0;
   const bool* has_output_ = nullptr;
 };
+
+// Whether two signatures have the same dtypes for the required inputs.
+bool have_same_inputs(const Definition& op, const List<DType>& one, const List<DType>& other);
+
+// Whether only an attribute tells the output's dtype.
+bool is_chosen_output(const Definition& op, int output);
 
 // Sets what can be known of a node's outputs. It throws only for a fault that making and running the node would miss.
 void infer_shapes(const Definition& op, OrtShapeInferContext* context);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/errors.h"
 #include "opgen/host/ort.h"
 #include "opgen/message.h"
 
@@ -19,16 +20,20 @@ class InferenceAttributes final : public AttributeSource {
     if (type.kind == AttributeKind::tensor) return true;
     const OrtOpAttr* attribute = nullptr;
     if (!succeeded(api->ShapeInferContext_GetAttribute(context_, type.name, &attribute)) || !attribute) return false;
-    size_t bytes = 0;
+    const auto read_number = [&](OrtOpAttrType kind, auto& number) {
+      size_t bytes = 0;
+      if (!succeeded(api->ReadOpAttr(attribute, kind, &number, sizeof number, &bytes))) {
+        fail_attribute_type(type, "another type");
+      }
+    };
     switch (type.kind) {
-      case AttributeKind::integer:
-        check(api->ReadOpAttr(attribute, ORT_OP_ATTR_INT, &value.integer, sizeof value.integer, &bytes));
-        break;
-      case AttributeKind::real:
-        check(api->ReadOpAttr(attribute, ORT_OP_ATTR_FLOAT, &value.real, sizeof value.real, &bytes));
-        break;
+      case AttributeKind::integer: read_number(ORT_OP_ATTR_INT, value.integer); break;
+      case AttributeKind::real: read_number(ORT_OP_ATTR_FLOAT, value.real); break;
       case AttributeKind::integers: value.integers = read_list<int64_t>(attribute, ORT_OP_ATTR_INTS, arena); break;
       case AttributeKind::reals: value.reals = read_list<float>(attribute, ORT_OP_ATTR_FLOATS, arena); break;
+      case AttributeKind::texts:
+        value.texts = split_texts(read_list<char>(attribute, ORT_OP_ATTR_STRINGS, arena), arena);
+        break;
       default: value.text = read_list<char>(attribute, ORT_OP_ATTR_STRING, arena).data();
     }
     return true;
@@ -60,31 +65,45 @@ class Inference {
     check(api->ShapeInferContext_GetInputCount(context_, &given));
     inputs_.resize(std::max(given, op_.inputs.size()));
     dtypes_.resize(inputs_.size());
-    for (size_t index = 0; index < given; ++index) {
-      if (!read_input(index)) return;
-    }
+    bool has_ranks = true;
+    for (size_t index = 0; index < given; ++index) has_ranks &= read_input(index);
+    InferenceAttributes source(context_);
+    const Attribute* const attributes = read_attributes(op_, source, arena_);
     const auto fits = [&](const List<DType>& signature) {
       for (size_t index = 0; index < op_.inputs.size(); ++index) {
-        if (inputs_[index].present && dtypes_[index] != nth(signature, index)) return false;
+        if (dtypes_[index] != DType::undefined && dtypes_[index] != nth(signature, index)) return false;
       }
-      return true;
+      return is_chosen(op_, signature, attributes);
     };
     const List<DType>* signature = std::find_if(op_.signatures.begin(), op_.signatures.end(), fits);
-    if (signature == op_.signatures.end()) return;
-
-    InferenceAttributes source(context_);
-    const ShapeRule rule(op_, read_attributes(op_, source, arena_), inputs_.data(), static_cast<int>(inputs_.size()),
-                         arena_);
-    for (int index = 0; index < count(op_.outputs); ++index) {
-      const TensorType& type = nth(op_.outputs, index);
-      // Setting an output that the node does not list aborts the process, and there is no way to ask.
-      if (type.presence == Presence::required && !rule.has_dynamic_rank(type)) {
-        write_output(index, nth(*signature, count(op_.inputs) + index), rule.shape_of(type));
+    if (signature == op_.signatures.end() || !has_ranks) return;
+    const ShapeRule rule(op_, attributes, inputs_.data(), static_cast<int>(inputs_.size()), arena_);
+    const int counted = rule.count_outputs(kUnknown);
+    for (int index = 0; index != counted; ++index) {
+      const int declared = std::min(index, count(op_.outputs) - 1);
+      const TensorType& type = nth(op_.outputs, declared);
+      if (type.presence == Presence::optional) continue;
+      if (!may_write(index) || rule.has_dynamic_rank(type)) {
+        if (type.presence == Presence::variadic) break;
+        continue;
       }
+      if (!write_output(index, nth(*signature, count(op_.inputs) + declared), rule.shape_of(type))) break;
     }
   }
 
  private:
+  // There is no way to ask how many outputs a node lists. Setting one more aborts the process before 1.32. Since then
+  // it fails, which ends the inference.
+  bool may_write(int index) const {
+    if (index == 0 || is_at_least(newer_api.runtime, 32)) return true;
+    for (int later = index; later < count(op_.outputs); ++later) {
+      const Presence presence = nth(op_.outputs, later).presence;
+      if (presence == Presence::variadic || (presence == Presence::required && !is_chosen_output(op_, later)))
+        return true;
+    }
+    return false;
+  }
+
   // False if the input's rank is unknown and its type does not settle it.
   bool read_input(size_t index) {
     const TensorType& type = nth(op_.inputs, std::min(index, op_.inputs.size() - 1));
@@ -129,7 +148,7 @@ class Inference {
     return joined(registry.name, "_unknown_", counter++);
   }
 
-  void write_output(int index, DType dtype, Shape shape) const {
+  bool write_output(int index, DType dtype, Shape shape) const {
     std::vector<int64_t> sizes;
     std::vector<std::string> names;
     for (const int64_t size : shape) {
@@ -144,7 +163,7 @@ class Inference {
     check(api->SetTensorElementType(raw, static_cast<ONNXTensorElementDataType>(dtype)));
     check(api->SetDimensions(raw, sizes.data(), sizes.size()));
     check(api->SetSymbolicDimensions(raw, pointers.data(), pointers.size()));
-    check(api->ShapeInferContext_SetOutputTypeShape(context_, index, raw));
+    return succeeded(api->ShapeInferContext_SetOutputTypeShape(context_, index, raw));
   }
 
   const Definition& op_;
@@ -175,6 +194,10 @@ void infer_shapes(const Definition& op, OrtShapeInferContext* context) {
   try {
     Inference(op, context).run();
   } catch (...) {
+    // An output that gets no dtype fails the load, with no word of the cause.
+    for (int index = 0; index < count(op.outputs); ++index) {
+      if (is_chosen_output(op, index)) fail_with(current_error(op.name));
+    }
     // Failing here would refuse a model whose faulty node is in a branch that never runs.
   }
 }

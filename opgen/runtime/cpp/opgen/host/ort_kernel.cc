@@ -1,7 +1,6 @@
 // Adapts a node's attributes, tensors and thread pool to a kernel's.
 #include <algorithm>
 #include <list>
-#include <stdexcept>
 #include <vector>
 
 #include "opgen/host/attributes.h"
@@ -77,7 +76,8 @@ class KernelAttributes final : public AttributeSource {
 
   bool read(int, const AttributeType& type, Attribute& value, Arena& arena) override {
     using Kind = AttributeKind;
-    for (const Kind kind : {Kind::integer, Kind::real, Kind::text, Kind::integers, Kind::reals, Kind::tensor}) {
+    for (const Kind kind :
+         {Kind::integer, Kind::real, Kind::text, Kind::integers, Kind::reals, Kind::texts, Kind::tensor}) {
       if (!read_as(kind, type, value, arena)) continue;
       if (kind != type.kind) fail_attribute_type(type, joined(name_of(kind), " ", show(kind, value)));
       return true;
@@ -87,7 +87,11 @@ class KernelAttributes final : public AttributeSource {
         !succeeded(api->KernelInfoGetAttributeArray_float(info_, type.name, nullptr, &length))) {
       return false;
     }
-    if (type.kind != Kind::integers && type.kind != Kind::reals) fail_attribute_type(type, "a list or a graph");
+    if (!is_list_kind(type.kind)) fail_attribute_type(type, "a list or a graph");
+    if (type.kind == Kind::texts && !newer_api.KernelInfoGetAttributeArray_string) {
+      fail("attribute '", type.name, "' is a list of strings, which needs ONNX Runtime 1.25 or later, but this is ",
+           newer_api.runtime->GetVersionString());
+    }
     return true;
   }
 
@@ -112,11 +116,29 @@ class KernelAttributes final : public AttributeSource {
       case AttributeKind::reals:
         return read_list(api->KernelInfoGetAttributeArray_float, type.name, value.reals, arena);
       case AttributeKind::tensor: return read_constant(type, value.tensor, arena);
+      case AttributeKind::texts: return read_texts(type.name, value.texts, arena);
       case AttributeKind::text: break;
     }
     Span<char> terminated;
     if (!read_list(api->KernelInfoGetAttribute_string, type.name, terminated, arena)) return false;
     value.text = {terminated.data(), static_cast<size_t>(terminated.size() - 1)};
+    return true;
+  }
+
+  bool read_texts(const char* name, Span<std::string_view>& texts, Arena& arena) {
+    const auto get = newer_api.KernelInfoGetAttributeArray_string;
+    OrtAllocator* allocator = nullptr;
+    check(api->GetAllocatorWithDefaultOptions(&allocator));
+    char** items = nullptr;
+    size_t length = 0;
+    if (!get || !succeeded(get(info_, name, allocator, &items, &length)) || length == 0) return false;
+    std::string all;
+    for (size_t i = 0; i < length; ++i) {
+      all.append(items[i]).push_back('\0');
+      allocator->Free(allocator, items[i]);
+    }
+    allocator->Free(allocator, items);
+    texts = split_texts(copied(Span<char>(all.data(), static_cast<int64_t>(all.size())), arena), arena);
     return true;
   }
 
@@ -153,8 +175,8 @@ class OrtHost final : public Host {
   void* allocate(int output, Shape shape) override {
     OrtValue* value = nullptr;
     check(api->KernelContext_GetOutput(context_, output, shape.data(), shape.size(), &value));
-    if (!value) fail("output '", nth(node_.op->outputs, output).name, "' is required, but is missing");
-    if (node_.dtypes[count(node_.op->inputs) + output] == DType::string) {
+    if (!value) fail("output '", output_label(*node_.op, output), "' is required, but is missing");
+    if (node_.dtypes[count(node_.op->inputs) + lesser(output, count(node_.op->outputs) - 1)] == DType::string) {
       return strings_.emplace_back(value, volume(shape)).second.data();
     }
     void* data = nullptr;
@@ -189,39 +211,92 @@ class OrtHost final : public Host {
   std::list<std::pair<OrtValue*, std::vector<std::string>>> strings_;
 };
 
+int chosen_signature(const Definition& op, const List<DType>& given, const Attribute* attributes) {
+  for (int signature = 0; signature < count(op.signatures); ++signature) {
+    const List<DType>& dtypes = nth(op.signatures, signature);
+    if (have_same_inputs(op, given, dtypes) && is_chosen(op, dtypes, attributes)) return signature;
+  }
+  // So an attribute chooses the type variable of a required input, and they differ.
+  for (int index = 0; index < count(op.attributes); ++index) {
+    const AttributeType& type = nth(op.attributes, index);
+    const DType named = static_cast<DType>(attributes[index].integer);
+    const auto has_it = [&](const List<DType>& dtypes) {
+      return have_same_inputs(op, given, dtypes) && nth(dtypes, type.chooses) == named;
+    };
+    if (type.chooses != kNone && std::none_of(op.signatures.begin(), op.signatures.end(), has_it)) {
+      fail("attribute '", type.name, "' is ", name_of(named), ", but an input of its type variable is ",
+           name_of(nth(given, type.chooses)));
+    }
+  }
+  fail("no kernel has these dtypes");
+}
+
+DType declared_dtype(const OrtKernelInfo* info, size_t output) {
+  OrtTypeInfo* raw = nullptr;
+  check(api->KernelInfo_GetOutputTypeInfo(info, output, &raw));
+  const Owned<OrtTypeInfo> owned(raw);
+  const OrtTensorTypeAndShapeInfo* tensor = nullptr;
+  ONNXTensorElementDataType dtype{};
+  check(api->CastTypeInfoToTensorInfo(raw, &tensor));
+  if (tensor) check(api->GetTensorElementType(tensor, &dtype));
+  return static_cast<DType>(dtype);
+}
+
 }  // namespace
 
-void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* info) {
-  try {
-    node_.choose(op, signature);
-    KernelAttributes source(info);
-    node_.attributes = read_attributes(op, source, node_.arena);
-    size_t inputs = 0, outputs = 0;
-    check(api->KernelInfo_GetInputCount(info, &inputs));
-    check(api->KernelInfo_GetOutputCount(info, &outputs));
-    input_count_ = static_cast<int>(inputs);
-    for (size_t index = 0; op.is_math && index < inputs; ++index) {
-      // An initializer that a feed may override is no constant.
-      int is_constant = 0;
-      const OrtValue* value = nullptr;
-      check(api->KernelInfoGetConstantInput_tensor(info, index, &is_constant, &value));
-      constants_.push_back(is_constant ? std::make_unique<Packings>() : nullptr);
-    }
-    bool* const has_output = node_.arena.take<bool>(op.outputs.size());
-    for (size_t index = 0; index < op.outputs.size(); ++index) {
-      size_t terminated_length = 0;
-      if (index < outputs) check(api->KernelInfo_GetOutputName(info, index, nullptr, &terminated_length));
-      has_output[index] = terminated_length > 1;
-    }
-    has_output_ = has_output;
-  } catch (...) {
-    // ONNX Runtime names neither the op nor the node when a kernel cannot be made.
-    std::string name(256, '\0');
-    size_t length = name.size();
-    const bool is_named = succeeded(api->KernelInfo_GetNodeName(info, name.data(), &length)) && name[0];
-    throw std::invalid_argument(
-        current_error((is_named ? joined(op.name, " (node '", name.c_str(), "')") : op.name).c_str()));
+bool have_same_inputs(const Definition& op, const List<DType>& one, const List<DType>& other) {
+  for (int index = 0; index < count(op.inputs); ++index) {
+    if (nth(op.inputs, index).presence != Presence::optional && nth(one, index) != nth(other, index)) return false;
   }
+  return true;
+}
+
+bool is_chosen_output(const Definition& op, int output) {
+  const List<DType>& first = nth(op.signatures, 0);
+  const int place = count(op.inputs) + output;
+  return std::any_of(op.signatures.begin(), op.signatures.end(), [&](const List<DType>& other) {
+    return have_same_inputs(op, first, other) && nth(first, place) != nth(other, place);
+  });
+}
+
+void NodeKernel::read_outputs(const Definition& op, const List<DType>& signature, const OrtKernelInfo* info) {
+  size_t listed = 0;
+  check(api->KernelInfo_GetOutputCount(info, &listed));
+  output_count_ = std::max(static_cast<int>(listed), count(op.outputs));
+  bool* const has_output = node_.arena.take<bool>(output_count_);
+  for (int index = 0; index < output_count_; ++index) {
+    size_t terminated_length = 0;
+    if (index < static_cast<int>(listed))
+      check(api->KernelInfo_GetOutputName(info, index, nullptr, &terminated_length));
+    has_output[index] = terminated_length > 1;
+    if (!has_output[index] && output_at(op, index).presence != Presence::optional) {
+      fail("output '", output_label(op, index), "' is required, but is missing");
+    }
+    // The runtime allocates what the model declares, whatever the kernel is going to write.
+    const DType wanted = nth(signature, count(op.inputs) + std::min(index, count(op.outputs) - 1));
+    if (const DType found = has_output[index] ? declared_dtype(info, index) : wanted; found != wanted) {
+      fail("output '", output_label(op, index), "' is ", name_of(wanted), ", but the model declares ", name_of(found));
+    }
+  }
+  has_output_ = has_output;
+}
+
+void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* info) {
+  KernelAttributes source(info);
+  const Attribute* const attributes = read_attributes(op, source, node_.arena);
+  signature = chosen_signature(op, nth(op.signatures, signature), attributes);
+  read_outputs(op, nth(op.signatures, signature), info);
+  size_t inputs = 0;
+  check(api->KernelInfo_GetInputCount(info, &inputs));
+  input_count_ = static_cast<int>(inputs);
+  for (size_t index = 0; op.is_math && index < inputs; ++index) {
+    // An initializer that a feed may override is no constant.
+    int is_constant = 0;
+    const OrtValue* value = nullptr;
+    check(api->KernelInfoGetConstantInput_tensor(info, index, &is_constant, &value));
+    constants_.push_back(is_constant ? std::make_unique<Packings>() : nullptr);
+  }
+  node_.start(op, signature, attributes);
 }
 
 OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
@@ -242,10 +317,10 @@ OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
       }
       if (!value && index > declared) fail("input '", nth(op.inputs, declared).name, "' has a tensor missing");
     }
-    Tensor* const outputs = arena.take<Tensor>(op.outputs.size());
-    for (int index = 0; index < count(op.outputs); ++index) outputs[index] = {has_output_[index]};
+    Tensor* const outputs = arena.take<Tensor>(output_count_);
+    for (int index = 0; index < output_count_; ++index) outputs[index] = {has_output_[index]};
     OrtHost host(node_, constants_, context);
-    invoke(node_, host, inputs, input_count, outputs, arena);
+    invoke(node_, host, inputs, input_count, outputs, output_count_, arena);
     host.write_strings();
     return nullptr;
   } catch (...) {

@@ -1,4 +1,4 @@
-// The entry point that ONNX Runtime calls: one lite custom op for each op and type combination.
+// The entry point that ONNX Runtime calls: one lite custom op for each op and each combination of its inputs' dtypes.
 #define ORT_API_MANUAL_INIT
 #include <onnxruntime_lite_custom_op.h>
 
@@ -8,6 +8,7 @@
 #include "opgen/host/errors.h"
 #include "opgen/host/isa.h"
 #include "opgen/host/ort.h"
+#include "opgen/host/platform.h"
 #include "opgen/message.h"
 
 namespace opgen::ort {
@@ -26,7 +27,6 @@ using LiteOp = Ort::Custom::OrtLiteCustomStruct<LiteKernel>;
 struct Entry {
   const Definition* op;
   int signature;
-  decltype(OrtCustomOp::CreateKernel) create_lite_kernel;
 };
 
 struct Domains {
@@ -49,48 +49,99 @@ bool can_infer(const Definition& op, const OrtApiBase* base) {
   return is_at_least(base, 24) || std::none_of(op.inputs.begin(), op.inputs.end(), is_optional);
 }
 
-void add_op(Domains& domains, const Definition& op, const char* name, int signature, const OrtApiBase* base) {
+// ONNX Runtime names neither the op nor the node when a kernel cannot be made.
+std::string node_label(const Definition& op, const OrtKernelInfo* info) {
+  std::string name(256, '\0');
+  size_t length = name.size();
+  const bool is_named = succeeded(api->KernelInfo_GetNodeName(info, name.data(), &length)) && name[0];
+  return is_named ? joined(op.name, " (node '", name.c_str(), "')") : op.name;
+}
+
+OrtStatus* create_kernel(const OrtCustomOp* self, const OrtApi* runtime, const OrtKernelInfo* info, void** kernel) {
+  const Entry& found = entry(self);
+  try {
+    std::unique_ptr<LiteOp::Kernel> made(static_cast<LiteOp::Kernel*>(self->CreateKernel(self, runtime, info)));
+    made->custom_op_->kernel.bind(*found.op, found.signature, info);
+    *kernel = made.release();
+    return nullptr;
+  } catch (...) {
+    return api->CreateStatus(ORT_INVALID_ARGUMENT, current_error(node_label(*found.op, info).c_str()).c_str());
+  }
+}
+
+// The runtime ignores the status. Where it cannot catch either, the fault waits until the kernel is made.
+OrtStatus* infer(const OrtCustomOp* self, OrtShapeInferContext* context) {
+  try {
+    infer_shapes(*entry(self).op, context);
+  } catch (...) {
+    if constexpr (kRuntimeCatchesOurExceptions) throw;
+  }
+  return nullptr;
+}
+
+void add_op(Domains& domains, const Definition& op, const char* name, int signature, bool is_exact,
+            const OrtApiBase* base) {
   Ort::Custom::OrtLiteCustomOp* const lite =
       Ort::Custom::CreateLiteCustomOp<LiteKernel>(name, "CPUExecutionProvider", op.version);
-  domains.entries[lite] = {&op, signature, lite->CreateKernel};
+  domains.entries[lite] = {&op, signature};
   lite->version = kApiVersion;
-  for (const DType dtype : nth(op.signatures, signature)) {
-    auto& types = lite->input_types_.size() < op.inputs.size() ? lite->input_types_ : lite->output_types_;
-    types.push_back(static_cast<ONNXTensorElementDataType>(dtype));
+  const auto dtype_at = [&](int place) {
+    return static_cast<ONNXTensorElementDataType>(nth(nth(op.signatures, signature), place));
+  };
+  for (int index = 0; index < count(op.inputs); ++index) lite->input_types_.push_back(dtype_at(index));
+  for (int index = 0; index < count(op.outputs); ++index) {
+    // With a type here, the first kernel's would silently be that of every node.
+    const bool is_open = !is_exact && is_chosen_output(op, index);
+    lite->output_types_.push_back(is_open ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED
+                                          : dtype_at(count(op.inputs) + index));
   }
   // The header calls every tensor optional, so a node that lacks one would load and then crash.
   lite->GetInputCharacteristic = [](const OrtCustomOp* self, size_t index) {
     return characteristic(nth(entry(self).op->inputs, index));
   };
   lite->GetOutputCharacteristic = [](const OrtCustomOp* self, size_t index) {
-    return characteristic(nth(entry(self).op->outputs, index));
+    const Definition& own = *entry(self).op;
+    const auto found = characteristic(nth(own.outputs, index));
+    // The runtime wants an input to copy a required output's type from. `bind` checks that the node has it.
+    const bool is_open = found == INPUT_OUTPUT_REQUIRED && is_chosen_output(own, static_cast<int>(index));
+    return is_open ? INPUT_OUTPUT_OPTIONAL : found;
   };
-  lite->GetVariadicInputMinArity = [](const OrtCustomOp*) { return 1; };
-  lite->GetVariadicInputHomogeneity = [](const OrtCustomOp*) { return 1; };
-  lite->CreateKernel = [](const OrtCustomOp* self, const OrtApi* runtime, const OrtKernelInfo* info) -> void* {
-    const Entry& found = entry(self);
-    std::unique_ptr<LiteOp::Kernel> made(static_cast<LiteOp::Kernel*>(found.create_lite_kernel(self, runtime, info)));
-    made->custom_op_->kernel.bind(*found.op, found.signature, info);
-    return made.release();
-  };
-  if (can_infer(op, base)) {
-    lite->InferOutputShapeFn = [](const OrtCustomOp* self, OrtShapeInferContext* context) -> OrtStatusPtr {
-      infer_shapes(*entry(self).op, context);
-      return nullptr;
-    };
-  }
+  lite->GetVariadicInputMinArity = lite->GetVariadicOutputMinArity = [](const OrtCustomOp*) { return 1; };
+  lite->GetVariadicInputHomogeneity = lite->GetVariadicOutputHomogeneity = [](const OrtCustomOp*) { return 1; };
+  lite->CreateKernelV2 = create_kernel;
+  if (can_infer(op, base)) lite->InferOutputShapeFn = infer;
   domains.by_name.try_emplace(op.domain, op.domain).first->second.Add(lite);
 }
 
+// The runtime tells kernels apart by their inputs alone.
+bool repeats_inputs(const Definition& op, int signature) {
+  const DType* const own = nth(op.signatures, signature).begin();
+  return std::any_of(op.signatures.begin(), op.signatures.begin() + signature, [&](const List<DType>& earlier) {
+    return std::equal(own, own + count(op.inputs), earlier.begin());
+  });
+}
+
+// In older runtimes, an output that is left open takes every dtype but these two.
+bool needs_exact_kernel(const Definition& op, int signature, const OrtApiBase* base) {
+  for (int index = 0; index < count(op.outputs) && !is_at_least(base, 24); ++index) {
+    const DType dtype = nth(nth(op.signatures, signature), count(op.inputs) + index);
+    if ((dtype == DType::int4 || dtype == DType::uint4) && is_chosen_output(op, index)) return true;
+  }
+  return false;
+}
+
 // ONNX Runtime borrows the domains and their ops for as long as any session lives, which may be past static
-// destruction. So they are made once and never freed, and the library is linked to stay loaded.
+// destruction. So they are made once and never freed, and the library stays loaded.
 const Domains& domains(const OrtApiBase* base) {
   static const Domains* const made = [&] {
     auto* const all = new Domains;
     for (const Definition* op : registry.ops) {
       for (int signature = 0; signature < count(op->signatures); ++signature) {
-        add_op(*all, *op, op->name, signature, base);
-        if (op->alias) add_op(*all, *op, op->alias, signature, base);
+        for (const char* name : {op->name, op->alias}) {
+          if (!name) continue;
+          if (!repeats_inputs(*op, signature)) add_op(*all, *op, name, signature, false, base);
+          if (needs_exact_kernel(*op, signature, base)) add_op(*all, *op, name, signature, true, base);
+        }
       }
     }
     return all;
@@ -135,10 +186,10 @@ void register_domains(OrtSessionOptions* raw_options, const OrtApiBase* base) {
 }  // namespace
 }  // namespace opgen::ort
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options,
-                                                                                            const OrtApiBase* base) {
+OPGEN_EXPORT OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   using namespace opgen;
   static const OrtApi* const api = [&] {
+    stay_loaded();
     ort::api = base->GetApi(ort::kApiVersion);
     ort::newer_api.find(base);
     Ort::InitApi(ort::api);

@@ -5,15 +5,15 @@
 
 namespace opgen::OPGEN_ISA {
 
-#define OPGEN_BITWISE(name, symbol)                       \
-  template <class A, class B>                             \
-  OPGEN_INLINE auto name(A a, B b) {                      \
-    using V = Like<int64_t, kLanesOf<A, B>>;              \
-    if constexpr (kLanesOf<V> == 0) {                     \
-      return int64_t{a} symbol int64_t{b};                \
-    } else {                                              \
-      return same::name(as<V>(a), as<V>(b));              \
-    }                                                     \
+#define OPGEN_BITWISE(name, symbol)          \
+  template <class A, class B>                \
+  OPGEN_INLINE auto name(A a, B b) {         \
+    using V = Like<int64_t, kLanesOf<A, B>>; \
+    if constexpr (kLanesOf<V> == 0) {        \
+      return int64_t{a} symbol int64_t{b};   \
+    } else {                                 \
+      return same::name(as<V>(a), as<V>(b)); \
+    }                                        \
   }
 
 OPGEN_BITWISE(bit_and, &)
@@ -42,7 +42,8 @@ OPGEN_INLINE auto shifted(A a, B count) {
     } else {
       // Few processors can keep the sign of a 64-bit lane, so a negative one is inverted before and after.
       const V sign = where(as<V>(a) < 0, int64_t{-1}, int64_t{0});
-      return bit_xor(V{batch_of<int64_t>((batch_of<uint64_t>(bit_xor(as<V>(a), sign).batch.data) >> counts).data)}, sign);
+      return bit_xor(V{batch_of<int64_t>((batch_of<uint64_t>(bit_xor(as<V>(a), sign).batch.data) >> counts).data)},
+                     sign);
     }
   }
 }

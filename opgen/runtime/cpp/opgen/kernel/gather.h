@@ -78,7 +78,8 @@ OPGEN_INLINE X checked_exponent(L lanes, X exponent, bool is_needed) {
 
 template <class L, class X>
 OPGEN_INLINE X checked_shift(L lanes, X count, bool is_needed) {
-  return checked(lanes, count, is_needed, [](auto each) OPGEN_LAMBDA { return either(each < 0, each > 63); }, fail_shift);
+  return checked(
+      lanes, count, is_needed, [](auto each) OPGEN_LAMBDA { return either(each < 0, each > 63); }, fail_shift);
 }
 
 }  // namespace opgen::OPGEN_ISA

@@ -8,7 +8,8 @@ namespace opgen::OPGEN_ISA {
 // N stored elements, as one of the compiler's own vectors. `Loose` is one at any address, among elements of any type.
 template <class S, int N>
 struct RawOf {
-  using Element = std::conditional_t<kIsHalf<S>, uint16_t, std::conditional_t<std::is_same_v<S, bool>, uint8_t, S>>;
+  using Element = std::conditional_t<kIsNarrowFloat<S> || std::is_same_v<S, bool>,
+                                     std::conditional_t<sizeof(S) == 1, uint8_t, uint16_t>, S>;
   typedef Element Type __attribute__((vector_size(sizeof(S) * N)));
   typedef Element Loose __attribute__((vector_size(sizeof(S) * N), aligned(1), may_alias));
 };
@@ -93,9 +94,19 @@ OPGEN_INLINE Vec<T, N> shuffled(Vec<T, N> a, Vec<T, N> b, Source source, std::in
 
 // The vector twins of the conversions in dtypes.h, on bits held in 32-bit lanes.
 template <class S, int N>
-OPGEN_INLINE Vec<float, N> decode_half(Vec<int32_t, N> bits) {
+OPGEN_INLINE Vec<float, N> decode_narrow(Vec<int32_t, N> bits) {
   if constexpr (std::is_same_v<S, BFloat16>) {
     return reinterpret<float>(shift<16>(bits));
+  } else if constexpr (sizeof(S) == 1) {
+    using Format = typename S::Format;
+    constexpr int32_t kInfinity = Format::kInfinity == Format::kNan ? -1 : Format::kInfinity;
+    const auto magnitude = same::bit_and(bits, splat<int32_t, N>(0x7f));
+    const auto special = where(magnitude == kInfinity, 0x7f800000, 0x7fc00000);
+    const auto normal =
+        where(magnitude > int32_t{Format::kLargest}, special, shift<Format::kShift>(magnitude) + Format::kRebias);
+    const auto value = where(magnitude < int32_t{Format::kSmallestNormal}, to<float>(magnitude) * Format::kSpacing,
+                             reinterpret<float>(normal));
+    return same::bit_or(value, reinterpret<float>(shift<24>(bits - magnitude)));
   } else {
     const auto magnitude = same::bit_and(bits, splat<int32_t, N>(0x7fff));
     const auto normal = shift<13>(magnitude) + where(magnitude > 0x7bff, 224 << 23, 112 << 23);
@@ -105,11 +116,22 @@ OPGEN_INLINE Vec<float, N> decode_half(Vec<int32_t, N> bits) {
 }
 
 template <class S, int N>
-OPGEN_INLINE Vec<int32_t, N> encode_half(Vec<float, N> x) {
+OPGEN_INLINE Vec<int32_t, N> encode_narrow(Vec<float, N> x) {
   const auto one = splat<int32_t, N>(1);
   if constexpr (std::is_same_v<S, BFloat16>) {
     const auto bits = reinterpret<int32_t>(x);
     return where(isnan(x), 0x7fc0, shift<-16>(bits + 0x7fff + same::bit_and(shift<-16>(bits), one)));
+  } else if constexpr (sizeof(S) == 1) {
+    using Format = typename S::Format;
+    constexpr int32_t kShift = Format::kShift, kBelowHalf = (1 << (kShift - 1)) - 1;
+    const auto bits = reinterpret<int32_t>(abs(x));
+    const auto normal =
+        shift<-kShift>(bits + (kBelowHalf - Format::kRebias) + same::bit_and(shift<-kShift>(bits), one));
+    const auto small = reinterpret<int32_t>(abs(x) + Format::kRounder) - same_bits<int32_t>(Format::kRounder);
+    const auto number =
+        same::at_most(where(bits < Format::kRebias + (1 << 23), small, normal), splat<int32_t, N>(Format::kInfinity));
+    const auto sign = same::bit_and(shift<-24>(reinterpret<int32_t>(x)), splat<int32_t, N>(0x80));
+    return same::bit_or(where(isnan(x), int32_t{Format::kNan}, number), sign);
   } else {
     const auto bits = reinterpret<int32_t>(abs(x));
     const auto normal = shift<-13>(bits + (0xfff - (112 << 23)) + same::bit_and(shift<-13>(bits), one));
@@ -123,7 +145,7 @@ template <class T, class S, int N>
 OPGEN_INLINE Vec<T, N> decode(Raw<S, N> raw) {
   if constexpr (std::is_same_v<T, float> && std::is_integral_v<S> && sizeof(S) < 4) {
     return convert<float>(decode<int32_t, S, N>(raw));
-  } else if constexpr (!kIsHalf<S>) {
+  } else if constexpr (!kIsNarrowFloat<S>) {
     return from_raw<T, N>(resize<T, typename RawOf<S, N>::Element, N>(raw));
   } else if constexpr (std::is_same_v<T, double>) {
     return generate<T, N>([&](int lane) OPGEN_LAMBDA { return static_cast<float>(S::from_bits(raw[lane])); });
@@ -135,14 +157,14 @@ OPGEN_INLINE Vec<T, N> decode(Raw<S, N> raw) {
     return {_mm256_cvtph_ps(same_bits<__m128i>(raw))};
 #endif
   } else {
-    return decode_half<S>(from_raw<int32_t, N>(resize<int32_t, uint16_t, N>(raw)));
+    return decode_narrow<S>(from_raw<int32_t, N>(resize<int32_t, typename S::Bits, N>(raw)));
   }
 }
 
 // Rounds a float, or wraps an integer.
 template <class S, class T, int N>
 OPGEN_INLINE Raw<S, N> encode(Vec<T, N> x) {
-  if constexpr (!kIsHalf<S>) {
+  if constexpr (!kIsNarrowFloat<S>) {
     return resize<typename RawOf<S, N>::Element, T, N>(to_raw(x));
   } else if constexpr (std::is_same_v<T, double>) {
     const Spilled<T, N> values(x);
@@ -157,7 +179,7 @@ OPGEN_INLINE Raw<S, N> encode(Vec<T, N> x) {
     return same_bits<Raw<S, N>>(_mm256_cvtps_ph(x.batch, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
 #endif
   } else {
-    return resize<uint16_t, int32_t, N>(to_raw(encode_half<S>(x)));
+    return resize<typename S::Bits, int32_t, N>(to_raw(encode_narrow<S>(x)));
   }
 }
 
@@ -217,6 +239,14 @@ OPGEN_INLINE auto cast(X x) {
     return x;
   } else if constexpr (std::is_same_v<S, bool>) {
     return x != From{0};
+  } else if constexpr (kIsNibble<S>) {
+    using Bound = std::conditional_t<std::is_same_v<T, int32_t>, int32_t, int64_t>;
+    return to<T>(
+        clip(cast<Unpacked<S>, T>(x), Bound{std::numeric_limits<S>::min()}, Bound{std::numeric_limits<S>::max()}));
+  } else if constexpr (kIsNarrowFloat<S> && sizeof(S) == 1) {
+    const T largest = static_cast<float>(std::numeric_limits<S>::max());
+    const auto number = to<T>(x);
+    return rounded_to<S>(where(number > largest, largest, where(number < -largest, -largest, number)));
   } else if constexpr (!std::is_integral_v<S>) {
     return rounded_to<S>(to<T>(x));
   } else if constexpr (std::is_floating_point_v<From>) {

@@ -1,0 +1,219 @@
+"""The derived gradient of a `compute` op: by its compiled stages where they serve, and otherwise in torch's own ops.
+
+Those serve for second gradients, `torch.func`, other devices, and a library that was built without gradients.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ..model.op import Signature
+from ..shapes.rule import ShapeRule
+from . import gradients as torch_gradients
+from . import memory as torch_memory
+from . import private as torch_private
+from .arguments import attribute_values
+from .errors import OpError, as_op_error
+from .form import TorchSizes
+from .kernel import Kernel
+from .stages import SizedStages, Stages, find_stages
+
+if TYPE_CHECKING:
+    from .ops import TorchOp
+
+_MOST_SHAPES = 256
+
+
+class Training:
+    def __init__(self, owner: TorchOp, recurrence: Any, traced: TracedStages) -> None:
+        self.owner, self._op, self._recurrence, self.traced = owner, owner.op, recurrence, traced
+        self._stages: dict[int, Stages | None] = {}
+        self._unbuilt: set[int] = set()
+        self._sized: dict[Any, SizedStages] = {}
+
+    def stages(self, signature: Signature, may_build: bool = True) -> Stages | None:
+        key = id(signature)
+        if key not in self._stages and (may_build or key not in self._unbuilt):
+            found = find_stages(self.owner.package, self._op, signature, may_build)
+            self._unbuilt.add(key)
+            if found or may_build:
+                self._stages[key] = found
+        return self._stages.get(key)
+
+    def sized(self, kernel: Kernel, inputs: Sequence[Any], may_build: bool = True) -> SizedStages | None:
+        key = (kernel, *[None if each is None else each.shape for each in inputs])
+        if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, may_build)):
+            return found
+        if len(self._sized) >= _MOST_SHAPES:
+            self._sized.clear()
+        found = self._sized[key] = SizedStages(stages, kernel, key[1:])
+        return found
+
+    def record(self, inputs: Sequence[Any], arguments: Sequence[Any]) -> Any:
+        """An eager call on plain CPU tensors."""
+        return _apply(self._forward, self, tuple(arguments), *inputs)
+
+    def recorded(self, arguments: Sequence[Any]) -> Any:
+        """The outputs of a call that autograd records, if the forward pass may save values. Otherwise None."""
+        inputs = self.owner.inputs_of(arguments)
+        if not torch_private.is_recorded(inputs):
+            return None
+        if torch_private.needs_no_dispatch(inputs):
+            return self.record(inputs, (*inputs, *arguments[len(inputs) :]))
+        if torch_private.is_compiling_for_itself() and _on_cpu(inputs):
+            stages = self.stages(self.owner.signature(inputs, arguments[len(inputs) :]))
+            if stages and stages.saved:
+                return _apply(self._traced_forward, self, tuple(arguments), *inputs)
+        return None
+
+    def _forward(self, ctx: Any, arguments: tuple[Any, ...], inputs: Sequence[Any]) -> list[Any]:
+        kernel = self.owner.kernel_for(inputs, arguments)
+        # Not the caller's own, whose lists may change before the backward pass.
+        ctx.attributes, ctx.watched = kernel.attribute_arguments, []
+        # Checkpointing runs the forward pass again, and it must then save the same tensors.
+        if not (sized := self.sized(kernel, inputs, may_build=torch_private.has_saving_hooks())):
+            ctx.save_for_backward(*inputs)
+            return kernel(inputs)
+        outputs, saved = sized.forward(inputs)
+        for position in sized.stages.twins:
+            # The caller may overwrite an output, and it is then computed again.
+            ctx.watched.append(torch_private.watch(saved[position]))
+            saved[position] = saved[position].data
+        ctx.save_for_backward(*inputs, *saved)
+        return outputs
+
+    def _traced_forward(self, ctx: Any, arguments: tuple[Any, ...], inputs: Sequence[Any]) -> list[Any]:
+        ctx.attributes, ctx.watched = arguments[len(inputs) :], []
+        made = self.traced.forward(self._op.function_name, json.dumps(ctx.attributes, default=str), list(inputs))
+        ctx.save_for_backward(*inputs, *made[len(self._op.outputs) :])
+        return list(made[: len(self._op.outputs)])
+
+    def save_inputs(self, ctx: Any, arguments: Sequence[Any]) -> None:
+        ctx.save_for_backward(*arguments[: len(self._op.inputs)])
+        ctx.attributes, ctx.watched = tuple(arguments[len(self._op.inputs) :]), []
+        ctx.set_materialize_grads(False)
+
+    def gradients(self, ctx: Any, upstream: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
+        tensors, count = ctx.saved_tensors, len(self._op.inputs)
+        inputs, saved, needed = tensors[:count], tensors[count:], (*needed, *[False] * count)[:count]
+        for is_intact in ctx.watched:
+            saved = saved if is_intact() else ()
+        if not torch.is_grad_enabled():
+            if torch_private.are_plain([*inputs, *upstream]):
+                return self.eager_gradients(inputs, ctx.attributes, saved, upstream, needed)
+            if (
+                torch_private.is_compiling_for_itself()
+                and _on_cpu(inputs)
+                and self.stages(self.owner.signature(inputs, ctx.attributes))
+            ):
+                name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
+                found = iter(
+                    self.traced.backward(name, attributes, list(inputs), list(saved), list(upstream), list(needed))
+                )
+                return [next(found) if is_needed else None for is_needed in needed]
+        return self._in_torch_ops(inputs, ctx.attributes, upstream, needed)
+
+    def eager_gradients(
+        self,
+        inputs: Sequence[Any],
+        attributes: Sequence[Any],
+        saved: Sequence[Any],
+        upstream: Sequence[Any],
+        needed: Sequence[bool],
+    ) -> list[Any]:
+        # A stage may fail on a value that the forward pass did not need. A real fault is found again below.
+        with contextlib.suppress(OpError):
+            sized = self.sized(self.owner.kernel_for(inputs, (*inputs, *attributes)), inputs)
+            if sized and (found := sized.backward(inputs, saved, upstream, tuple(needed))):
+                return found
+        return self._in_torch_ops(inputs, attributes, upstream, needed)
+
+    def _in_torch_ops(
+        self, inputs: Sequence[Any], attributes: Sequence[Any], upstream: Sequence[Any], needed: Sequence[bool]
+    ) -> list[Any]:
+        op = self._op
+        torch_memory.check_inputs(op, inputs, ", saved for the backward pass,")
+        for tensor, gradient in zip(op.outputs, upstream, strict=True):
+            torch_memory.check(op, f"the gradient of output '{tensor.name}'", gradient)
+        values = attribute_values(op, (*inputs, *attributes))
+        form = torch_gradients.GradientForm(
+            op, self.owner.signature(inputs, attributes), inputs, values, self._recurrence
+        )
+        return torch_gradients.gradients(form, upstream, needed)
+
+
+def _on_cpu(inputs: Sequence[Any]) -> bool:
+    return all(each is None or each.is_cpu for each in inputs)
+
+
+class _Recorded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, run: Callable[..., list[Any]], training: Training, arguments: Any, *inputs: Any) -> Any:
+        ctx.training = training
+        ctx.set_materialize_grads(False)
+        outputs = run(ctx, arguments, inputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Any) -> Any:
+        return None, None, None, *ctx.training.gradients(ctx, upstream, ctx.needs_input_grad[3:])
+
+
+_apply = torch_private.plain_apply(_Recorded)
+
+
+class TracedStages:
+    """The stages of all of a package's ops as two torch ops, which `torch.compile` puts in its graphs."""
+
+    def __init__(self, library: torch.library.Library) -> None:
+        self.trainings: dict[str, Training] = {}
+        call = "str op, str attributes, Tensor?[] inputs"
+        self.forward = torch_private.define(library, f"_saving({call}) -> Tensor[]", self._forward, self._fake_forward)
+        schema = f"_gradients({call}, Tensor[] saved, Tensor?[] upstream, bool[] needed) -> Tensor[]"
+        self.backward = torch_private.define(library, schema, self._backward, self._fake_backward)
+
+    def _stages(self, name: str, attributes: str, inputs: Sequence[Any]) -> Stages:
+        training = self.trainings[name]
+        if not (stages := training.stages(training.owner.signature(inputs, json.loads(attributes)))):
+            raise OpError(f"{training.owner.op.name}: this graph was compiled with a library that had its gradient")
+        return stages
+
+    def _forward(self, name: str, attributes: str, inputs: list[Any]) -> list[Any]:
+        training, stages = self.trainings[name], self._stages(name, attributes, inputs)
+        kernel = training.owner.kernel_for(inputs, (*inputs, *json.loads(attributes)))
+        sized = training.sized(kernel, inputs)
+        assert sized and sized.stages is stages
+        outputs, saved = sized.forward(inputs, with_twins=True)
+        return outputs + saved
+
+    def _fake_forward(self, name: str, attributes: str, inputs: list[Any]) -> list[Any]:
+        op, stages = self.trainings[name].owner.op, self._stages(name, attributes, inputs)
+        shapes = [None if each is None else tuple(each.shape) for each in inputs]
+        with as_op_error():
+            rule = ShapeRule(op, shapes, attribute_values(op, (*inputs, *json.loads(attributes))), TorchSizes())
+        tensors = stages.tensors_for(rule)
+        layouts = (tensors[each] for each in [*(tensor.name for tensor in op.outputs), *stages.saved])
+        return [torch.empty(shape, dtype=dtype, device="cpu") for shape, dtype in layouts]
+
+    def _backward(
+        self, name: str, attributes: str, inputs: list[Any], saved: list[Any], upstream: list[Any], needed: list[bool]
+    ) -> list[Any]:
+        with torch.no_grad():
+            found = self.trainings[name].eager_gradients(inputs, json.loads(attributes), saved, upstream, needed)
+        # An op's results share no memory, with each other or with its arguments.
+        taken = {each.untyped_storage().data_ptr() for each in upstream if each is not None}
+        results = []
+        for gradient in (each.contiguous() for each in found if each is not None):
+            results.append(gradient.clone() if gradient.untyped_storage().data_ptr() in taken else gradient)
+            taken.add(gradient.untyped_storage().data_ptr())
+        return results
+
+    def _fake_backward(
+        self, name: str, attributes: str, inputs: list[Any], saved: list[Any], upstream: list[Any], needed: list[bool]
+    ) -> list[Any]:
+        return [each.new_empty(each.shape) for each, is_needed in zip(inputs, needed, strict=True) if is_needed]

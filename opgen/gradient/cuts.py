@@ -1,0 +1,142 @@
+"""Decides which parts of a gradient share a kernel, and which values one kernel hands to the next.
+
+Each kernel should look like a forward op: its products have the same rows, or all lie around one large value.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from opgen.gradient.weights import is_heavy, is_small, operands_of_product
+from opgen.loops.independence import reversed_record
+from opgen.runtime.python.math.bodies import Bodies
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Final, History, Input, Loop, Math, Reduce, Scan
+from opgen.spec.model import Op, Tensor
+
+
+class Cut(NamedTuple):
+    handed: list[Math]
+    """What it computes for later ones."""
+    gradients: list[Tensor]
+    """The inputs whose gradients it computes."""
+
+
+class Cuts:
+    def __init__(self, op: Op, roots: Mapping[Tensor, Math], ties: Sequence[tuple[Math, Math]], bodies: Bodies) -> None:
+        self._op, self._bodies, self._ordered = op, bodies, bodies.walk(roots.values())
+        self._roots, self._users = set(roots.values()), dict[Math, list[Math]]()
+        for node in self._ordered:
+            for operand in bodies.operands(node):
+                self._users.setdefault(operand, []).append(node)
+        self._compared = {best for _, best in ties}
+        self._alone = {value for value, best in ties if best in self._ordered and self._is_rounded(value)}
+        results = self._results_of_loops()
+        self._alone.update(node for each in results.values() for node in each)
+        self._alone |= self._operands_of_products()
+        self._alone |= self._sums_between_passes()
+        singles = self._alone.difference(*results.values())
+        early = [results.get(node, [node]) for node in self._ordered if node in results or node in singles]
+        groups = self._grouped({tensor: root for tensor, root in roots.items() if root not in self._alone})
+        by_products = self._by_products([[roots[tensor] for tensor in group] for group in groups])
+        self.stages = [
+            *(
+                Cut([each for each in nodes if each in self._users], [each for each in roots if roots[each] in nodes])
+                for nodes in early
+            ),
+            *map(Cut, by_products, groups),
+        ]
+
+    def _results_of_loops(self) -> dict[Math, list[Math]]:
+        """Each nest that reads a loop would run it again. Only large states stay, with the loop that reads them."""
+        results: dict[Math, list[Math]] = {}
+        for node in self._ordered:
+            source = reversed_record(node) or node
+            is_read = node in self._roots or not all(map(reversed_record, self._users.get(node, ())))
+            if isinstance(source, Final | History) and is_read:
+                results.setdefault(source.loop, []).append(node)
+
+        def stays(node: Math) -> bool:
+            return node not in self._roots and all(isinstance(user, Loop) for user in self._users[node])
+
+        return {
+            loop: own
+            for loop, own in results.items()
+            if not all(map(stays, own)) or all(is_small(self._op, each) for each in own)
+        }
+
+    def _reach(self, roots: Sequence[Math], ends: Collection[Math]) -> list[Math]:
+        return walk(roots, lambda node: () if node in ends else self._bodies.operands(node))
+
+    def _is_cell(self, node: Math) -> bool:
+        """Too large to keep, and costly to compute again."""
+        return (is_heavy(node) or isinstance(node, Scan)) and not is_small(self._op, node)
+
+    def _is_small_sum(self, node: Math) -> bool:
+        return isinstance(node, Reduce) and is_heavy(node) and is_small(self._op, node) and node not in self._compared
+
+    def _is_rounded(self, value: Math) -> bool:
+        """Whether two loops might give it different bits, by summing in different orders."""
+        reached = self._bodies.walk([value])
+        return any(isinstance(node, Reduce) and node.how in ("sum", "mean", "prod") for node in reached)
+
+    def _operands_of_products(self) -> set[Math]:
+        """Those that several products read, and the products that another one waits for."""
+        products = {node: operands for node in self._ordered if (operands := operands_of_product(node))}
+        small = [node for node in products if all(is_small(self._op, each) for each in [node, *products[node]])]
+        uses = Counter(operand for node in small for operand in products[node] if operand.args)
+        found = {operand for operand, count in uses.items() if count > 1}
+        below = self._reach([operand for each in products.values() for operand in each], found | self._alone)
+        return found | set(below).intersection(small)
+
+    def _sums_between_passes(self) -> set[Math]:
+        """Small sums of a cell that another pass over cells waits for."""
+        found: set[Math] = set()
+        over_cells: set[Math] = set()
+        large = [node for node in self._ordered if not is_small(self._op, node)]
+        awaited = set(self._reach(large, self._alone))
+        for node in self._ordered:
+            if node in self._alone or not (self._is_cell(node) or over_cells.intersection(self._bodies.operands(node))):
+                continue
+            is_awaited = self._is_small_sum(node) and node in awaited
+            (found if is_awaited else over_cells).add(node)
+        return found
+
+    def _grouped(self, roots: Mapping[Tensor, Math]) -> list[list[Tensor]]:
+        """The widest first."""
+        reached = {tensor: set(self._reach([root], self._alone)) - self._alone for tensor, root in roots.items()}
+
+        def belong_together(a: Tensor, b: Tensor) -> bool:
+            shared = reached[a] & reached[b]
+            if cells := [node for node in shared if self._is_cell(node) and not isinstance(node, Scan)]:
+                return not any(self._spans(tensor, cell) for tensor in (a, b) for cell in cells)
+            return a.axes == b.axes and not any(map(operands_of_product, reached[a] | reached[b]))
+
+        groups: list[list[Tensor]] = []
+        for tensor in sorted(roots, key=lambda tensor: -len(tensor.axes)):
+            if group := next((each for each in groups if any(belong_together(tensor, other) for other in each)), None):
+                group.append(tensor)
+            else:
+                groups.append([tensor])
+        return groups
+
+    def _spans(self, tensor: Tensor, cell: Math) -> bool:
+        """Whether it has a cell's rows and also its columns, as a mask of attention has."""
+        read = [node.axes for node in self._bodies.walk([cell]) if isinstance(node, Input)]
+        pairs = itertools.combinations(cell.axes.intersection(tensor.axes), 2)
+        return any(not any(axes.issuperset(pair) for axes in read) for pair in pairs)
+
+    def _by_products(self, groups: list[list[Math]]) -> list[list[Math]]:
+        """For each group, the small sums that it computes anyway and that a later one needs."""
+        makers: dict[Math, int] = {}
+        handed: list[list[Math]] = [[] for _ in groups]
+        for position, roots in enumerate(groups):
+            for node in self._reach(roots, {*self._alone, *makers}):
+                if node in makers and node not in handed[makers[node]]:
+                    handed[makers[node]].append(node)
+                elif self._is_small_sum(node) and node not in self._alone:
+                    makers.setdefault(node, position)
+        return handed

@@ -1,0 +1,146 @@
+"""Gradients that move between positions: those of a `take` and of a scatter."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from opgen.gradient.terms import Sums, call, factors_of, only_where, size, times
+from opgen.lang import rules
+from opgen.lang.simplify import drop_neutral_operand
+from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk, with_args
+from opgen.runtime.python.math.nodes import Choice, Const, Index, Math, Pointwise, Scalar
+from opgen.spec.model import Formula, Op
+
+Positions = Mapping[str, Math]
+_DEEPEST_PUSH, _DEEPEST_SUM = 3, 6
+
+
+def inside(positions: Positions) -> Math:
+    tests = [call("both", call("greater_equal", at, 0), call("less", at, size(axis))) for axis, at in positions.items()]
+    return functools.reduce(functools.partial(call, "both"), tests)
+
+
+def read_at(value: Math, positions: Positions) -> Math:
+    """Zero outside. The value need not have the axes."""
+    own = {axis: at for axis, at in positions.items() if axis in value.axes}
+    others = {axis: at for axis, at in positions.items() if axis not in own and at is not Index(axis)}
+    own = {axis: at for axis, at in own.items() if at is not Index(axis)}
+    found = rules.take(value, own, Const(0)) if own else value
+    return only_where(inside(others), found) if others else found
+
+
+def sent_back(gradient: Math, positions: Positions, over: frozenset[str], sums: Sums, op: Op) -> Math:
+    """The gradient of a take's source. `over` are the axes that only its result has."""
+    if alike := over - axes_of(positions.values()):
+        gradient, over = sums.of_product(gradient, [], alike), over - alike
+    if (found := _collected(gradient, positions, over, sums, op)) is not None:
+        return found
+    scattered = rules.scatter("sum", gradient, over, positions, None, drops=True)
+    if not (strides := _strides_in(positions, op)):
+        return scattered
+    units = {each: Const(1) for each in strides}
+    plain = {axis: _with(position, units) for axis, position in positions.items()}
+    tests = (Formula("==", "bool", (each.formula, Formula("literal", "int", value=1))) for each in strides)
+    test = Scalar(functools.reduce(lambda a, b: Formula("and", "bool", (a, b)), tests))
+    return Choice(test, found, scattered) if (found := _collected(gradient, plain, over, sums, op)) else scattered
+
+
+def _collected(gradient: Math, positions: Positions, over: frozenset[str], sums: Sums, op: Op) -> Math | None:
+    """Where each place can tell which elements were read from it, it collects them, and nothing is scattered."""
+    readers: dict[str, Math] = {}
+    tests = []
+    for axis, position in positions.items():
+        if position.axes.isdisjoint(over):
+            tests.append(call("equal", Index(axis), position))
+            continue
+        others = axes_of(each for name, each in positions.items() if name != axis)
+        if not (found := _readers(position, position.axes & over - others, Index(axis), op)):
+            return None
+        readers |= found
+    rest = over - readers.keys()
+    if not rest.isdisjoint(positions):
+        return None
+    gradient = _moved(gradient, readers, _DEEPEST_PUSH) if readers else gradient
+    gradient = sums.of_product(gradient, [], rest)
+    return only_where(functools.reduce(functools.partial(call, "both"), tests), gradient) if tests else gradient
+
+
+def _readers(position: Math, free: frozenset[str], place: Math, op: Op) -> dict[str, Math]:
+    """The indices of some free axes at which the position is `place`. Empty if that is not simple."""
+    terms = _terms(position, 1)
+
+    def solved(*own: tuple[int, Math]) -> Math | None:
+        """What these terms must add up to, without their sign."""
+        rest, sign = [each for each in terms if each not in own], own[0][0]
+        axes = axes_of(each for _, each in own)
+        if len(rest) + len(own) != len(terms) or any(not axes.isdisjoint(each.axes) for _, each in rest):
+            return None
+        total = place if sign > 0 else call("subtract", 0, place)
+        for other, each in rest:
+            total = call("subtract" if other == sign else "add", total, each)
+        return total
+
+    # An axis of taps would leave a sum over all the outputs for each place.
+    wide = free - taps_in(position, op)
+    for axis in sorted(wide):
+        for sign in (1, -1):
+            if (sign, Index(axis)) in terms and (index := solved((sign, Index(axis)))):
+                return {axis: index}
+    for term, tap in itertools.product(terms, sorted(free)):
+        match term:
+            case (1, Pointwise("multiply", (Index(axis), step) | (step, Index(axis)))) if axis in free - {tap}:
+                if _is_size_of(tap, step, op) and (index := solved(term, (1, Index(tap)))):
+                    return {axis: call("floor_divide", index, step), tap: call("modulo", index, step)}
+    return {}
+
+
+def _terms(value: Math, sign: int, depth: int = _DEEPEST_SUM) -> list[tuple[int, Math]]:
+    match value:
+        case Pointwise("add" | "subtract" as function, (a, b)) if depth and value.axes:
+            return _terms(a, sign, depth - 1) + _terms(b, sign if function == "add" else -sign, depth - 1)
+    return [(sign, value)]
+
+
+def taps_in(position: Math, op: Op) -> frozenset[str]:
+    """The axes of a window's position that no output has, beside one that some output has."""
+    wide = {axis for tensor in op.outputs for axis in tensor.axes}
+    indices = (each for _, term in _terms(position, 1) for each in walk([term]) if isinstance(each, Index))
+    axes = axes_of(indices)
+    return axes - wide if axes & wide else NO_AXES
+
+
+def _is_size_of(axis: str, value: Math, op: Op) -> bool:
+    formula = op.size_formulas.get(axis)
+    if formula and formula.op == "literal":
+        return formula.value > 0 and value is Const(formula.value)
+    return value is size(axis) or (isinstance(value, Scalar) and value.formula == formula)
+
+
+def _strides_in(positions: Positions, op: Op) -> list[Scalar]:
+    """The attributes that multiply the index of an output's axis."""
+    found = []
+    for position in positions.values():
+        for _, term in _terms(position, 1):
+            match term:
+                case Pointwise("multiply", (Index(axis), Scalar() as step) | (Scalar() as step, Index(axis))):
+                    if axis not in taps_in(position, op) and not step.formula.sizes:
+                        found.append(step)
+    return list(dict.fromkeys(found))
+
+
+def _with(position: Math, known: Mapping[Any, Math], depth: int = _DEEPEST_SUM) -> Math:
+    if position in known or not depth or not isinstance(position, Pointwise):
+        return known.get(position, position)
+    changed = with_args(position, lambda each: _with(each, known, depth - 1))
+    return drop_neutral_operand(changed) or changed
+
+
+def _moved(gradient: Math, positions: Positions, depth: int) -> Math:
+    """A factor that is the same at every position stays outside, so that a convolution's gradient is one too."""
+    factors = factors_of(gradient)
+    if depth and factors and factors[1].axes.isdisjoint(positions):
+        return times(_moved(factors[0], positions, depth - 1), factors[1])
+    return read_at(gradient, positions)
