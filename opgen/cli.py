@@ -65,6 +65,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help = "leave out the gradients' kernels, which only training needs; torch's own ops then serve"
         to.add_argument("--no-backward", dest="backward", action="store_false", help=help)
 
+    def add_cuda(to: argparse.ArgumentParser, help: str = "also compile the CUDA kernels, with nvcc") -> None:
+        to.add_argument("--cuda", action="store_true", help=help)
+
     it = command("init", "start a project, or draft specs for a model's unknown ops")
     it.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path(), help="where (default: here)")
     it.add_argument(
@@ -91,11 +94,13 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     it.add_argument("--debug", action="store_true", help="symbols, no optimisation, and bounds checks in C++ bodies")
     add_isa(it)
     add_backward(it)
+    add_cuda(it)
 
     it = command("explain", "show how an op is compiled, and what will be slow", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", required=True, help="the op, or those whose names contain this")
     it.add_argument("--passes", action="store_true", help="also show the text after each pass")
     it.add_argument("--backward", action="store_true", help="show the op's gradient, and how that is compiled")
+    add_cuda(it, "show the CUDA kernels, and not the CPU's")
 
     it = command("test", "compare each kernel with its examples, its oracle and its other forms", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
@@ -103,6 +108,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     it.add_argument("--debug", action="store_true", help="test a build that checks the indices in C++ bodies")
     add_isa(it)
     add_backward(it)
+    add_cuda(it, "test the CUDA kernels: on a GPU if there is one, and otherwise on an emulator")
 
     it = command("bench", "time each kernel beside the same math as standard ONNX ops", takes_specs=True)
     it.add_argument("-k", dest="op", metavar="OP", help="only this op, or those whose names contain this")
@@ -133,6 +139,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help="build with zig for this platform; may be repeated (default: this machine, with its compiler)",
     )
     add_backward(it)
+    add_cuda(it)
 
     def model_command(name: str, summary: str, use_of_specs: str) -> argparse.ArgumentParser:
         added = command(name, summary)

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -14,6 +15,7 @@ from typing import Literal
 from opgen.errors import Fault
 from opgen.spec.files import find_files
 from opgen.toolchain.cache import cached_package, own_digest
+from opgen.toolchain.cuda import CUDA
 from opgen.toolchain.instruction_sets import isa_options
 
 # By name: the folder of its specs, and its package.
@@ -21,8 +23,8 @@ _loaded: dict[str, tuple[str, ModuleType]] = {}
 _lock = threading.Lock()
 
 
-def import_package(folder: Path) -> ModuleType:
-    """Imports a package under its folder's name, without touching `sys.path`."""
+def import_package(folder: Path, cuda_options: Mapping[str, str] = CUDA) -> ModuleType:
+    """Imports a package under its folder's name, without touching `sys.path`. The options are for late gradients."""
     if folder.name in sys.modules:
         return sys.modules[folder.name]
     spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
@@ -33,23 +35,26 @@ def import_package(folder: Path) -> ModuleType:
     except BaseException:
         del sys.modules[folder.name]
         raise
-    module._library.late_gradients = module._library.LateGradients(own_digest, functools.partial(_gradient, module))
+    build = functools.partial(_gradient, module, cuda_options)
+    module._library.late_gradients = module._library.LateGradients(own_digest, build)
     return module
 
 
-def _gradient(module: ModuleType, op: object, signature: int) -> str:
+def _gradient(module: ModuleType, cuda_options: Mapping[str, str], op: object, signature: int, on_cuda: bool) -> str:
     # The compiler is slow to import, and an unchanged project loads without it.
     from opgen.toolchain.late_gradients import gradient_library
 
-    return gradient_library(module, op, signature)
+    return gradient_library(module, op, signature, cuda_options if on_cuda else {})
 
 
-def load(specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native"] = "all") -> ModuleType:
+def load(
+    specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native"] = "all", cuda: bool = False
+) -> ModuleType:
     """Generates, builds and imports the ops in a folder of specs, or in one spec.
 
     Builds are cached by content. After an edit, loading again gives the new code, and its torch ops and schemas
     replace the old ones. With `isa="native"`, only this CPU's instruction set is compiled, which takes less time.
-    An op's gradient is compiled when torch first needs it.
+    With `cuda=True`, the CUDA kernels are compiled too. An op's gradient is compiled when torch first needs it.
 
     Raises:
         OpgenError: A spec is faulty, the build failed, or another folder has already been loaded under this `name`.
@@ -64,7 +69,7 @@ def load(specs: str | os.PathLike[str] = "specs", *, isa: Literal["all", "native
     with _lock:
         try:
             source = os.path.realpath(find_files(path).root)
-            package = cached_package(path, options=isa_options(isa), accept_name=accept_name)
+            package = cached_package(path, options=isa_options(isa) | (CUDA if cuda else {}), accept_name=accept_name)
         except OSError as error:
             raise Fault(str(error)) from error
         module = import_package(package.folder)

@@ -1,2 +1,3 @@
 name: opgen_ops
 domain: ai.opgen
+targets: [cpu, cuda]

@@ -5,13 +5,13 @@
 
 // Whether `value` goes somewhere after `element`.
 template <bool After, class T>
-inline bool goes_after(T element, T value) {
+OPGEN_ANYWHERE bool goes_after(T element, T value) {
   const bool is_nan = value != value;
   return After ? (element <= value) | is_nan : (element < value) | (is_nan & (element == element));
 }
 
 template <bool After, int Count, class T>
-inline void search_together(const T* row, int64_t length, const T* values, int64_t* positions) {
+OPGEN_ANYWHERE void search_together(const T* row, int64_t length, const T* values, int64_t* positions) {
   int64_t low[Count] = {};
   for (int64_t rest = length; rest > 1; rest -= rest / 2) {
     const int64_t half = rest / 2;

@@ -24,6 +24,16 @@ cpp: |
       begin += count;
     }
   });
+cuda: |
+  const bool after = right || side == "right";
+  gpu.for_each(values.size(), [=] __device__(int64_t i) {
+    const T* const row = sorted_rows.data() + i / Each * N;
+    if (after) {
+      search_together<true, 1>(row, N, &values[i], &positions[i]);
+    } else {
+      search_together<false, 1>(row, N, &values[i], &positions[i]);
+    }
+  });
 torch: {replaces: "aten::searchsorted.Tensor"}
 examples:
   - inputs: {sorted_rows: [1, 3, 3, 7], values: [0, 3, 9]}

@@ -119,7 +119,8 @@ def binutils(*command):
 
 def test_only_the_entry_points_are_exported(libraries):
     c_interface = {
-        f"opgen_{name}" for name in "isa make_node run free_node share_threads find_gradient run_stage".split()
+        f"opgen_{name}"
+        for name in "isa cuda_provider make_node run free_node share_threads find_gradient run_stage".split()
     }
     for library in libraries:
         symbols = {line.split()[-1] for line in binutils("nm", "-D", "--defined-only", library).splitlines()}

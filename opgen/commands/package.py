@@ -8,7 +8,8 @@ from opgen.packaging.wheel import build_wheels
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for wheel, needs in build_wheels(arguments.specs, arguments.output, arguments.backward, arguments.platform):
+    wheels = build_wheels(arguments.specs, arguments.output, arguments.backward, arguments.platform, arguments.cuda)
+    for wheel, needs in wheels:
         print(f"The library needs {needs}.")
         print(wheel, flush=True)
     return 0

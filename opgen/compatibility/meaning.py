@@ -137,7 +137,7 @@ def _math_changes(old: Program, new: Program) -> Iterator[Change]:
 
 
 def _cpp_tokens(op: Op) -> list[str]:
-    texts = [*(header.text for header in op.headers), *(body.value for body in (op.prepare, op.body) if body)]
+    texts = [*(header.text for header in op.headers), *(body.value for body in (op.prepare, op.body, op.cuda) if body)]
     return [token[0] for text in texts for token in _CPP_TOKEN.finditer(text) if not token["comment"]]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from opgen.lang.notation import ATOM
 from opgen.loops.algebra import factors_of
+from opgen.loops.cuda_statements import Launch
 from opgen.loops.naming import axis_name
 from opgen.loops.printer import Printer
 from opgen.loops.statements import (
@@ -45,6 +46,8 @@ def scratch(version: Version) -> list[str]:
     found = [(_elements(version, version.body), "for the call")]
     shared = (each for each in descend(version.body) if isinstance(each, Threads))
     found += [(_elements(version, each.body), "for each thread") for each in shared]
+    launches = (each for each in descend(version.body) if isinstance(each, Launch))
+    found += [(_elements(version, each.body), "for each team") for each in launches]
     return [f"{formula} elements {owner}" for formula, owner in found if formula]
 
 

@@ -18,7 +18,7 @@ from opgen.loops.version import Version
 from opgen.passes.pipeline import schedule, simplified, stages
 from opgen.runtime.python.model.dtypes import PACKED
 from opgen.spec.model import Op
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget, Target
 
 _NO_MATH = {
     "cpp": "It has a C++ body, which is compiled as it is written.",
@@ -94,12 +94,14 @@ def _kernel(program: Program, typing: Typing, target: Target, with_passes: bool)
     versions = schedule(op, typing, target)
     for version in versions:
         yield _section(_title(version, versions), version_text(version))
-        notes = [
-            f"Vectorised along: {', '.join(findings.vector_axes(version)) or 'nothing'}",
-            f"Threads share: {'; then '.join(findings.shared_axes(version)) or 'nothing'}",
-            *(f"Scratch memory: {each}" for each in findings.scratch(version) or ["none"]),
-            *(f"Slow: {each}" for each in findings.slow_parts(version)),
-        ]
+        notes = [f"Scratch memory: {each}" for each in findings.scratch(version) or ["none"]]
+        if isinstance(target, CpuTarget):
+            notes = [
+                f"Vectorised along: {', '.join(findings.vector_axes(version)) or 'nothing'}",
+                f"Threads share: {'; then '.join(findings.shared_axes(version)) or 'nothing'}",
+                *notes,
+                *(f"Slow: {each}" for each in findings.slow_parts(version)),
+            ]
         yield textwrap.indent("\n".join(notes), "  ")
 
 

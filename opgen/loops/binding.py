@@ -7,16 +7,17 @@ from collections.abc import Iterable
 
 from opgen.loops.algebra import factors_of
 from opgen.loops.buffers import made_by
+from opgen.loops.cuda_statements import Launch
 from opgen.loops.naming import index_name, name_for
 from opgen.loops.statements import (
     Body,
     Declare,
     Let,
-    Loop,
     Statement,
     Store,
     StorePair,
     ToTile,
+    axes_entered,
     body_of,
     descend,
     roots_of,
@@ -33,7 +34,19 @@ _COSTLY = 14
 
 
 def bind_values(version: Version) -> Body:
+    if any(isinstance(each, Launch) for each in descend(version.body)):
+        return _bind_launches(version.body, version)
     return _bind(version.body, version, NO_AXES, set())
+
+
+def _bind_launches(body: Body, version: Version) -> Body:
+    """Nothing leaves its kernel for the host."""
+    return tuple(
+        with_body(each, _bind(each.body, version, frozenset(each.axes), set()))
+        if isinstance(each, Launch)
+        else with_body(each, _bind_launches(body_of(each), version))
+        for each in body
+    )
 
 
 def is_free(value: Value) -> bool:
@@ -98,7 +111,7 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
             else:
                 sizes[value] = size
         if body_of(statement):
-            inside = bound | {statement.axis} if isinstance(statement, Loop) else bound
+            inside = bound.union(axes_entered(statement))
             inner_known = known - depending_on(made_within(statement), walk(roots_of([statement])))
             statement = with_body(statement, _bind(body_of(statement), version, inside, inner_known))
         bound_body.append(statement)

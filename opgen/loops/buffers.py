@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from opgen.loops.cuda_statements import Contract
 from opgen.loops.statements import (
     Borrow,
     Declare,
@@ -41,6 +42,8 @@ def made_by(statement: Statement) -> set[Buffer | Carry]:
                 made += [first, second]
             case Loop(carries=carries):
                 made += carries
+            case Contract(carry):
+                made.append(carry)
     return {each for each in made if not isinstance(each, str)}
 
 
@@ -71,6 +74,30 @@ def with_buffers(version: Version, changes: Mapping[Buffer, Buffer]) -> Version:
         return with_body(statement, map(declared, body_of(statement)))
 
     return version.with_body(map(declared, with_accesses_moved(version, changes).body))
+
+
+def with_places(version: Version, change: Callable[[Place], Place]) -> Version:
+    """For plain loops, as `build_loops` leaves them."""
+
+    def rule(value: Value) -> Value | None:
+        match value:
+            case Load(place) | Gather(place):
+                return replace(value, place=change(place))
+            case Carried(home=Place() as home):
+                return replace(value, home=change(home))
+        return None
+
+    def changed(statement: Statement) -> Statement:
+        match statement:
+            case Store(place) | Deposit(place=place):
+                return replace(statement, place=change(place))
+            case Update(home=Place() as home):
+                return replace(statement, home=change(home))
+            case Sort(result, keys):
+                return replace(statement, result=change(result), keys=change(keys))
+        return with_body(statement, map(changed, body_of(statement)))
+
+    return version.with_body(map(changed, version.rewritten(rule).body))
 
 
 def with_accesses_moved(version: Version, changes: Mapping[Buffer, Buffer]) -> Version:

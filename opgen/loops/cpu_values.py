@@ -1,4 +1,4 @@
-"""The values of the loop IR that only the CPU's passes make."""
+"""The values of the loop IR that only the CPU's passes make, but for `Reread`, which CUDA's make too."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Share(Node):
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """A row of an input, which is converted from 16 bits only the first time that it is read."""
+    """A row of an input, which is fetched or converted only the first time that it is read."""
 
     tensor: str
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from opgen.lang.notation import ATOM, COMPARISON, Text, applied, called, chosen, number
 from opgen.loops import cpu_values as cpu
+from opgen.loops import cuda_statements as cuda
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO, call
@@ -184,6 +185,25 @@ class Printer:
                 return f"{self.memory(row)}: at {self._place(place)}, or else {self.memory(spare)}"
             case s.Remark(text):
                 return f"# {' '.join(text.split())}"
+            case cuda.Launch(axes):
+                notes = ", in packs" * statement.is_packed + ", teams interleaved" * statement.is_interleaved
+                return f"launch over ({_listed(axes)}){notes}:"
+            case cuda.Barrier():
+                return "barrier"
+            case cuda.Alone():
+                return "in one thread:"
+            case cuda.Join(carry):
+                return f"join({self._carry(carry)})"
+            case cuda.TeamScan(carry, how, term):
+                return f"{self._carry(carry)}.{how}_in_order({self.text(term).code})"
+            case cuda.Contract(carry, rows, columns, depth):
+                note = ", zeros stay zero" if any(statement.zeros) else ""
+                shape = f"({_listed(rows)}) by ({_listed(columns)})"
+                return f"{self._carry(carry)} = product over ({_listed(depth)}), in tiles of {shape}{note}:"
+            case cuda.Part():
+                return f"at {', '.join(map(index_name, statement.axes))}:"
+            case cuda.Give(value):
+                return f"give {self.text(value).code}"
             case _:
                 assert_never(statement)
 
@@ -194,7 +214,11 @@ class Printer:
         extent = self._version.space.extent(loop.axis)
         is_whole = loop.end is extent or isinstance(loop.end, cpu.Share)
         parts = [f"for {index_name(loop.axis)} in {axis_name(loop.axis) if is_whole else self.text(loop.end).code}"]
-        if loop.vectors:
+        if loop.begin is not ZERO and not isinstance(loop.begin, cpu.Share):
+            parts.append(f"from {self.text(loop.begin).code}")
+        if loop.is_spread:
+            parts.append("spread over the team" + " in packs" * bool(loop.vectors))
+        elif loop.vectors:
             parts.append("1 vector a step" if loop.vectors == 1 else f"{loop.vectors} vectors a step")
         if loop.is_peeled:
             parts.append("the last apart")
@@ -307,6 +331,10 @@ class Printer:
                 return called("is_apart", self.memory(row))
             case _:
                 assert_never(value)
+
+
+def _listed(axes: Iterable[str]) -> str:
+    return ", ".join(map(axis_name, axes))
 
 
 def _shown_operands(value: v.Value) -> tuple[v.Value, ...]:

@@ -4,30 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from opgen.lang.labels import Labels
 from opgen.loops.algebra import TRUE, Rule, rewritten
+from opgen.loops.base_statement import BaseStatement, value_fields
 from opgen.loops.cpu_values import Row
+from opgen.loops.cuda_statements import Alone, Barrier, Contract, Give, Join, Launch, Part, TeamScan
 from opgen.loops.values import Buffer, Carry, Gather, Limit, Matrix, Merge, Place, Value
-from opgen.runtime.python.math.graph import nodes_in, walk, with_nodes
+from opgen.runtime.python.math.graph import walk, with_nodes
 from opgen.runtime.python.math.nodes import widened
 
 
-class _Statement:
-    @cached_property
-    def operands(self) -> tuple[Value, ...]:
-        """The values among its own fields. Those of its body are not."""
-        return tuple(nodes_in(getattr(self, name) for name in _value_fields(self)))
-
-
-def _value_fields(statement: _Statement) -> list[str]:
-    return [name for name in getattr(statement, "__match_args__", ()) if name != "body"]
-
-
 @dataclass(frozen=True, eq=False)
-class Store(_Statement):
+class Store(BaseStatement):
     """Before there are loops, it stands for a store at every index of its place's axes."""
 
     place: Place
@@ -36,7 +26,7 @@ class Store(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Refuse(_Statement):
+class Refuse(BaseStatement):
     """Fails the call if the condition holds."""
 
     condition: Value
@@ -44,7 +34,7 @@ class Refuse(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Declare(_Statement):
+class Declare(BaseStatement):
     buffer: Buffer
     sizes: tuple[Value, ...] = ()
     """Of its axes, once it is allocated."""
@@ -53,13 +43,13 @@ class Declare(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Define(_Statement):
+class Define(BaseStatement):
     limit: Limit
     value: Value
 
 
 @dataclass(frozen=True, eq=False)
-class Let(_Statement):
+class Let(BaseStatement):
     """Computes a value, for all that follows in its body. One that no `Let` names is computed where it is used."""
 
     name: str
@@ -67,7 +57,7 @@ class Let(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Start(_Statement):
+class Start(BaseStatement):
     """Gives its first value to a carry that has no `merge` and no home."""
 
     carry: Carry
@@ -75,7 +65,7 @@ class Start(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Update(_Statement):
+class Update(BaseStatement):
     """Merges the terms into a carry, or, if it has no `merge`, makes the one term its next value."""
 
     carry: Carry
@@ -84,7 +74,7 @@ class Update(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Swap(_Statement):
+class Swap(BaseStatement):
     """Ends a step for a carry that is a whole buffer: the one that the step has filled takes its place."""
 
     carry: Carry
@@ -95,7 +85,7 @@ class Swap(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Multiply(_Statement):
+class Multiply(BaseStatement):
     """Overwrites `result` with a matrix product. The result's second stride is along the columns, and is 1."""
 
     result: Matrix
@@ -116,7 +106,7 @@ class Multiply(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Deposit(_Statement):
+class Deposit(BaseStatement):
     """Merges a value into the element `offset` units on from `place`, unless the offset is negative."""
 
     how: Merge
@@ -132,7 +122,7 @@ class Deposit(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Sort(_Statement):
+class Sort(BaseStatement):
     """Writes the positions of the `count` least of a row's keys, in order."""
 
     result: Place
@@ -142,12 +132,12 @@ class Sort(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Remark(_Statement):
+class Remark(BaseStatement):
     text: str
 
 
 @dataclass(frozen=True, eq=False)
-class Loop(_Statement):
+class Loop(BaseStatement):
     axis: str
     begin: Value
     end: Value
@@ -157,6 +147,8 @@ class Loop(_Statement):
     """How many vectors one step covers; 0 for a loop over single indices."""
     is_peeled: bool = False
     """Of a loop with one vector a step: a short last step is compiled apart, so the others need no masks."""
+    is_spread: bool = False
+    """The threads of a team take its steps in turn."""
 
     @property
     def is_sequential(self) -> bool:
@@ -168,7 +160,7 @@ class Loop(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Branch(_Statement):
+class Branch(BaseStatement):
     """Runs its body if a test of no axes holds."""
 
     test: Value
@@ -197,7 +189,7 @@ class Shared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Threads(_Statement):
+class Threads(BaseStatement):
     """Runs its body for parts of some nested loops. If the outermost has carries, the parts' results are merged."""
 
     loops: tuple[Shared, ...]
@@ -206,7 +198,7 @@ class Threads(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class StorePair(_Statement):
+class StorePair(BaseStatement):
     """Two values whose elements alternate in memory along the vector axis, from `place` on."""
 
     place: Place
@@ -216,7 +208,7 @@ class StorePair(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class PrefetchRow(_Statement):
+class PrefetchRow(BaseStatement):
     """A hint that a later pass along a row of `length` will access the place `ahead` elements on."""
 
     place: Place
@@ -225,14 +217,14 @@ class PrefetchRow(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class PrefetchPanel(_Statement):
+class PrefetchPanel(BaseStatement):
     """A hint that the vector loop's next step will access its own part of this row."""
 
     place: Place
 
 
 @dataclass(frozen=True, eq=False)
-class PrefetchStep(_Statement):
+class PrefetchStep(BaseStatement):
     """A hint that the next step of a `for` will access `length` elements, or its lanes, `ahead` of this place."""
 
     place: Place
@@ -241,14 +233,14 @@ class PrefetchStep(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Remember(_Statement):
+class Remember(BaseStatement):
     """Makes room for a row that `Reread` values read, in the rest of its body."""
 
     row: Row
 
 
 @dataclass(frozen=True, eq=False)
-class Borrow(_Statement):
+class Borrow(BaseStatement):
     """Declares a row that lies in an output, from `place` on, or else in `spare` if the output cannot hold it."""
 
     row: Buffer
@@ -257,7 +249,7 @@ class Borrow(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class ToTile(_Statement):
+class ToTile(BaseStatement):
     """A store that the enclosing `InTiles` transposes."""
 
     place: Place
@@ -266,7 +258,7 @@ class ToTile(_Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class InTiles(_Statement):
+class InTiles(BaseStatement):
     """Runs the one loop of its body a register's width of steps at a time, for its `FromTile` and `ToTile`."""
 
     body: Body
@@ -281,7 +273,7 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pad(_Statement):
+class Pad(BaseStatement):
     """Copies part of a plane. Each row becomes `stride` rows, which are `pitch` apart and hold its elements in turn."""
 
     result: Place
@@ -297,15 +289,24 @@ class Pad(_Statement):
 Statement: TypeAlias = (
     Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Deposit | Sort | Remark | Loop | Branch
     | Threads | StorePair | PrefetchRow | PrefetchPanel | PrefetchStep | Remember | Borrow | ToTile | InTiles | Pad
+    | Launch | Barrier | Alone | Join | TeamScan | Contract | Part | Give
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]
 Nest: TypeAlias = tuple[Loop, ...]
 """Loops, each within the one before."""
 S = TypeVar("S", bound=Statement)
+_WITH_BODIES = (Loop, Branch, Threads, InTiles, Launch, Alone, Contract, Part)
 
 
 def body_of(statement: Statement) -> Body:
-    return statement.body if isinstance(statement, Loop | Branch | Threads | InTiles) else ()
+    return statement.body if isinstance(statement, _WITH_BODIES) else ()
+
+
+def axes_entered(statement: Statement) -> tuple[str, ...]:
+    """Those that are fixed within its body, and not before."""
+    if isinstance(statement, Loop):
+        return (statement.axis,)
+    return statement.axes if isinstance(statement, Launch | Part) else ()
 
 
 def with_body(statement: S, body: Iterable[Statement]) -> S:
@@ -349,7 +350,7 @@ def own_values(nest: Nest) -> list[Value]:
 def with_values(statement: S, change: Callable[[Value], Value]) -> S:
     """The statement and its body, on other operands."""
     if any(change(operand) is not operand for operand in statement.operands):
-        fields = {name: with_nodes(getattr(statement, name), change) for name in _value_fields(statement)}
+        fields = {name: with_nodes(getattr(statement, name), change) for name in value_fields(statement)}
         statement = replace(statement, **fields)
     return with_body(statement, [with_values(each, change) for each in body_of(statement)])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from opgen.lang.verifier import InvalidGraph
 from opgen.loops import cpu_values as cpu
+from opgen.loops import cuda_statements as cuda
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.version import Version
@@ -28,6 +29,8 @@ class _Scope:
     running: frozenset[v.Carry] = frozenset()
     shared_loops: int = 0
     is_tiled: bool = False
+    in_team: bool = False
+    """All the threads of a team get here."""
     made: set[object] = field(default_factory=set)
     """The buffers and rows that are declared, and the carries that are started."""
     ended: set[v.Carry] = field(default_factory=set)
@@ -115,7 +118,20 @@ class _Verifier:
                 self._need(scope.vector, "a prefetch stands outside a vector loop")
             case s.Refuse(condition):
                 self._need(condition.kind == "bool" and not scope.bound, "a refusal needs a bool, before any loop")
-            case s.Let() | s.Remark() | s.PrefetchStep():
+            case cuda.Launch(axes, body):
+                self._need(not scope.bound and not scope.in_team, "a launch stands within a loop or a launch")
+                vector = axes[-1] if statement.is_packed else None
+                self.body(body, replace(scope.nested(), bound=frozenset(axes), vector=vector, in_team=True))
+            case cuda.Barrier() | cuda.Join() | cuda.Alone() | cuda.Contract():
+                self._need(scope.in_team, f"not all threads of a team reach a `{type(statement).__name__}`")
+                inside = replace(scope.nested(), in_team=False)
+                inside.ended.update([statement.carry] if isinstance(statement, cuda.Contract) else [])
+                self.body(s.body_of(statement), inside)
+            case cuda.TeamScan(carry):
+                self._need(carry in scope.running and carry in scope.made, f"`{carry.name}` has no loop or no start")
+            case cuda.Part():
+                self.body(statement.body, replace(scope.nested(), bound=scope.bound.union(statement.axes)))
+            case s.Let() | s.Remark() | s.PrefetchStep() | cuda.Give():
                 pass
             case _:
                 assert_never(statement)
@@ -133,7 +149,9 @@ class _Verifier:
             f"{loop.axis} carries another's value",
         )
         vector, running = loop.axis if loop.vectors else scope.vector, scope.running.union(loop.carries)
-        self.body(loop.body, replace(scope.nested(), bound=scope.bound | {loop.axis}, vector=vector, running=running))
+        self._need(scope.in_team or not loop.is_spread, f"not all threads of a team reach the loop over {loop.axis}")
+        inside = replace(scope.nested(), bound=scope.bound | {loop.axis}, vector=vector, running=running)
+        self.body(loop.body, replace(inside, in_team=scope.in_team and not loop.is_spread))
         scope.ended.update(set(loop.carries) - scope.running)
 
     def _write(self, place: v.Place, scope: _Scope) -> None:

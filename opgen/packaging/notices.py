@@ -18,15 +18,18 @@ _LEVELS_UP = 4
 # What zig links in. libc++abi and libunwind have the licence of libc++.
 _IN_ZIG = {"zig": "LICENSE", "libcxx": "lib/libcxx/LICENSE.TXT"}
 _IN_ZIG_FOR_WINDOWS = {"mingw-w64": "lib/libc/mingw/COPYING"}
+_CUDA_NOTICE = b"""The library holds NVIDIA's static CUDA runtime and parts of its device math library.
+The CUDA Toolkit's licence applies to those: https://docs.nvidia.com/cuda/eula/
+"""
 
 
-def notices(zig_platform: Platform | None) -> dict[str, bytes]:
+def notices(zig_platform: Platform | None, with_cuda: bool = False) -> dict[str, bytes]:
     """By file name. `zig_platform` is None if another compiler built the library."""
     found = {f"LICENSE.{_OWNERS[headers][0]}": _notice(headers) for headers in HEADER_SETS}
     if zig_platform:
         paths = _IN_ZIG | (_IN_ZIG_FOR_WINDOWS if zig_platform.system == "Windows" else {})
         found |= {f"LICENSE.{name}": (zig.home() / path).read_bytes() for name, path in paths.items()}
-    return found
+    return found | ({"NOTICE.cuda": _CUDA_NOTICE} if with_cuda else {})
 
 
 def _notice(headers: HeaderSet) -> bytes:

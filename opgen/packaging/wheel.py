@@ -22,6 +22,7 @@ from opgen.packaging.platform_needs import Needs, read_needs
 from opgen.platforms import LIBRARY_SUFFIXES
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.cmake import BACKWARD
+from opgen.toolchain.cuda import CUDA, has_cuda
 from opgen.toolchain.programs import own_compiler
 from opgen.workspace import locked, replace_file
 
@@ -31,7 +32,7 @@ _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 
 
 def build_wheels(
-    specs: Path, folder: Path, with_backward: bool, platform_names: Sequence[str]
+    specs: Path, folder: Path, with_backward: bool, platform_names: Sequence[str], with_cuda: bool = False
 ) -> Iterator[tuple[Path, Needs]]:
     """One for each named platform, or with no names, one for this machine."""
     analysed = analyse(specs)
@@ -45,7 +46,7 @@ def build_wheels(
         print(f"note: the wheel has no kernel for {', '.join(kernelless)}, marked `external`", file=sys.stderr)
     for platform_name in dict.fromkeys(platform_names) or [None]:
         options = (BACKWARD if with_backward else {}) | ({platforms.OPTION: platform_name} if platform_name else {})
-        yield _build_wheel(analysed, specs, folder, options)
+        yield _build_wheel(analysed, specs, folder, options | (CUDA if with_cuda else {}))
 
 
 def _build_wheel(analysed: Library, specs: Path, folder: Path, options: Mapping[str, str]) -> tuple[Path, Needs]:
@@ -53,7 +54,7 @@ def _build_wheel(analysed: Library, specs: Path, folder: Path, options: Mapping[
     package = cached_package(specs, options=options, prints_warnings=False).folder
     library, is_named = package / platform.library(package.name), platforms.OPTION in options
     needs = read_needs(library, platform if is_named else None)
-    licences = notices(platform if is_named or not own_compiler() else None)
+    licences = notices(platform if is_named or not own_compiler() else None, has_cuda(options))
 
     # Installers expect both in normal form: no leading zeros, one case, single underscores.
     version = re.sub(r"(?<![0-9])0+(?=[0-9])", "", analysed.project.package_version)

@@ -140,6 +140,7 @@ def op_schema() -> Schema:
         "cpp": {"type": "string"},
         "external": _FLAG,
         "prepare": {"type": "string"},
+        "cuda": {"type": "string"},
         "include": _TEXTS,
         "sources": _TEXTS,
         "examples": _list(example),
@@ -155,7 +156,7 @@ def op_schema() -> Schema:
         "title": "An opgen spec",
         **_fields(keys.OP_KEYS, rules, ["name", "outputs"]),
         "oneOf": [{"required": ["compute"]}, {"required": ["cpp"]}, is_external],
-        "dependencies": {key: ["cpp"] for key in ("include", "prepare", "sources")},
+        "dependencies": {key: ["cpp"] for key in ("cuda", "include", "prepare", "sources")},
         "definitions": {"dtype": _dtype(), "tensor": _tensor(), "attribute": _attribute()},
     }
 
@@ -167,6 +168,12 @@ def project_schema() -> Schema:
         "package_version": {"type": ["string", "number"], "pattern": "^[0-9][0-9a-z.+]*$"},
         "format": {"const": FORMAT},
         "functions": {"type": "string"},
+        "targets": {
+            "anyOf": [
+                {"const": "cpu"},
+                {"type": "array", "items": {"enum": list(keys.TARGETS)}, "contains": {"const": "cpu"}},
+            ]
+        },
         "cmake": _fields(keys.CMAKE_KEYS, dict.fromkeys(keys.CMAKE_KEYS, _TEXTS)),
     }
     return {"$schema": _DIALECT, "title": "opgen.yaml", **_fields(keys.PROJECT_KEYS, rules)}

@@ -7,8 +7,10 @@ PROJECT_KEYS = {
     "format": "The version of the spec language. Default: 1.",
     "functions": "`def`s that the `compute` of every op may call.",
     "cmake": "Other libraries, for every `cpp` op.",
+    "targets": "What `generate` writes kernels for: cpu, and cuda if it is listed. Default: [cpu].",
 }
 
+TARGETS = ("cpu", "cuda")
 CMAKE_KEYS = {
     "packages": "What to pass to `find_package`, as in ZLIB.",
     "link": "CMake targets, and the names or paths of libraries. A path is relative to opgen.yaml.",
@@ -26,6 +28,7 @@ OP_KEYS = {
     "require": "Conditions on sizes and attributes, checked before the kernel runs.",
     "compute": "The math, as assignments over named axes.",
     "cpp": "A hand-written C++ body.",
+    "cuda": "A hand-written body that launches CUDA kernels. Without it, a `cpp` op stays on the CPU.",
     "prepare": "A C++ body that runs once for a node. `cpp` reads what it returns as `state`.",
     "external": "True for an op whose kernel lives elsewhere.",
     "include": "Headers for a `cpp` body, relative to the spec.",

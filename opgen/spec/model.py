@@ -84,6 +84,7 @@ class Op(op.Op):
     """Every file that is copied with it, its `sources` too."""
     sources: tuple[str, ...] = ()
     prepare: Text | None = None
+    cuda: Text | None = None
     examples: tuple[Example, ...]
     reference: Reference | None
     path: str
@@ -92,6 +93,10 @@ class Op(op.Op):
     backward_span: Span | None = field(default=None, compare=False)
     broken: frozenset[str] = frozenset()
     """Names whose declarations were faulty and have been reported. Empty in a valid op."""
+
+    @property
+    def has_cuda_form(self) -> bool:
+        return self.form == "compute" or self.cuda is not None
 
     @property
     def within_limits(self) -> bool:
@@ -161,3 +166,4 @@ class Project(Package):
     package_version: str
     functions: Text | None = None
     libraries: Libraries = Libraries()
+    has_cuda_target: bool = False

@@ -21,7 +21,7 @@ from opgen.spec.examples import read_example
 from opgen.spec.formulas import FormulaReader, constant_of
 from opgen.spec.headers import read_headers
 from opgen.spec.keys import OP_KEYS, TENSOR_KEYS, TORCH_KEYS
-from opgen.spec.model import ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
+from opgen.spec.model import Attribute, ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
 from opgen.spec.names import Namespace, check_identifier
 from opgen.spec.shape_plan import plan_shapes
 from opgen.spec.source import Text
@@ -91,6 +91,7 @@ class OpReader:
             headers=headers,
             sources=sources,
             prepare=prepare,
+            cuda=self._attempt(lambda: self._cuda([*inputs.values(), *outputs.values()]), None),
             has_state=prepare is not None,
             examples=(),
             reference=self._attempt(self._reference, None),
@@ -349,6 +350,17 @@ class OpReader:
             return None
         self.names.declare("state", "the result of `prepare`", self.body.key_span("prepare"))
         return values.scalar(node, "`prepare`").text
+
+    def _cuda(self, tensors: list[Tensor]) -> Text | None:
+        if (node := self._for_a_body("cuda")) is None:
+            return None
+        span = self.body.key_span("cuda")
+        self.names.declare("gpu", "what a `cuda` body launches with", span)
+        declared: list[Tensor | Attribute] = [*tensors, *self.attributes.values()]
+        for each in declared:
+            if each.dtype == "string" or any(dtype.name == "string" for dtype in self.types.get(each.dtype or "", ())):
+                raise Fault(f"`{each.name}` may hold strings, which a GPU cannot", span, "remove the `cuda` body")
+        return values.scalar(node, "`cuda`").text
 
     def _reference(self) -> Reference | None:
         if (node := self.body.get("reference")) is None:

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.errors import Fault, Report, Span
+from opgen.errors import Fault, Report, Span, suggest
 from opgen.spec import values
 from opgen.spec.backward import check_backward_ops
 from opgen.spec.files import SETTINGS_FILE, find_files
-from opgen.spec.keys import PROJECT_KEYS
+from opgen.spec.keys import PROJECT_KEYS, TARGETS
 from opgen.spec.libraries import read_libraries
 from opgen.spec.model import Libraries, Op, Project
 from opgen.spec.names import KEYWORDS, PACKAGE_NAMES, check_identifier
@@ -35,6 +35,7 @@ class _Settings:
     package_version: str = "0.1.0"
     functions: Text | None = None
     libraries: Libraries = Libraries()
+    has_cuda_target: bool = False
 
 
 def read_project(specs: Path, report: Report) -> Project:
@@ -67,6 +68,7 @@ def read_project(specs: Path, report: Report) -> Project:
         settings.package_version,
         settings.functions,
         settings.libraries,
+        settings.has_cuda_target,
     )
 
 
@@ -104,10 +106,24 @@ def _read_settings(file: Path, settings: _Settings, report: Report) -> None:
     with report.collect():
         if body and (node := body.get("cmake")):
             settings.libraries = read_libraries(node, file.parent, report)
+    with report.collect():
+        if body and (node := body.get("targets")):
+            settings.has_cuda_target = "cuda" in _read_targets(node)
     if body and (node := body.get("package_version")):
         settings.package_version = values.text(node, "`package_version`")
         if not _VERSION.fullmatch(settings.package_version):
             raise values.wrong(node, "`package_version`", "a Python package version such as `1.2.0`")
+
+
+def _read_targets(node: Node) -> list[str]:
+    targets = []
+    for item in values.one_or_more(node):
+        targets.append(target := values.text(item, "a target"))
+        if target not in TARGETS:
+            raise Fault(f"unknown target `{target}`", item.span, suggest(target, TARGETS))
+    if "cpu" not in targets:
+        raise Fault("`targets` must list `cpu`, which every library has", node.span, "write `targets: [cpu, cuda]`")
+    return targets
 
 
 def _read_name(node: Node) -> str:

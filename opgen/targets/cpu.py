@@ -49,7 +49,7 @@ from opgen.passes.takes import (
     read_tables_in_place,
     select_firsts,
 )
-from opgen.targets.target import Costs, Memory, Pass, Products, Target, Threading
+from opgen.targets.target import Costs, CpuTarget, Memory, Pass, Products, Threading
 
 PASSES = (
     # On the graph of values.
@@ -119,7 +119,7 @@ PASSES = (
     Pass(quote_spec),
 )
 
-CPU = Target(
+CPU = CpuTarget(
     PASSES,
     lanes=8,
     registers=16,

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from opgen.loops.version import Version
+
+T = TypeVar("T", bound="Target")
 
 
 @dataclass(frozen=True)
 class Pass:
-    run: Callable[[Version, Target], Version | list[Version]]
+    run: Callable[[Version, Any], Version | list[Version]]
+    """It takes the target too, of the class that it needs."""
     is_required: bool = False
     """Any other is only for speed: the kernel is right without it."""
     skips_steps: bool = False
@@ -82,6 +85,13 @@ class Products(NamedTuple):
 @dataclass(frozen=True)
 class Target:
     passes: tuple[Pass, ...]
+
+    def without(self: T, names: Collection[str]) -> T:
+        return replace(self, passes=tuple(each for each in self.passes if each.is_required or each.name not in names))
+
+
+@dataclass(frozen=True)
+class CpuTarget(Target):
     lanes: int
     """Of a float32 vector. One source serves several instruction sets, so this and `registers` are the middle one's."""
     registers: int
@@ -93,5 +103,15 @@ class Target:
     threading: Threading
     products: Products
 
-    def without(self, names: Collection[str]) -> Target:
-        return replace(self, passes=tuple(each for each in self.passes if each.is_required or each.name not in names))
+
+@dataclass(frozen=True)
+class CudaTarget(Target):
+    """The sizes of teams and blocks are not here, since they follow from each call: see runtime/cuda/launching.cu."""
+
+    few_rows: int
+    """Up to this many rows or columns, a product would leave its tiles almost empty."""
+    least_shared: int
+    """A loop that is known to be shorter is not worth a team."""
+    part_length: int
+    """Of the parts into which a reduction is cut if it has no other axes. A multiple of every pack."""
+    most_kept_rows: int

@@ -13,6 +13,7 @@ from pathlib import Path
 from opgen.errors import Fault
 from opgen.platforms import HOST
 from opgen.toolchain.cmake import compile_library
+from opgen.toolchain.cuda import has_cuda
 from opgen.toolchain.seals import restore_file
 from opgen.workspace import MANIFEST, locked, read_manifest, write_tree
 
@@ -32,6 +33,9 @@ def build(generated: Path, folder: Path, options: Mapping[str, str] | None = Non
         files = _read_tree(generated)
         sources = {path.removeprefix("python/"): text for path, text in files.items() if path.startswith("python/")}
         [name] = _packages(sources)
+        if has_cuda(options or {}) and "cuda.cmake" not in files:
+            help = "add `targets: [cpu, cuda]` to opgen.yaml, and run `opgen generate` again"
+            raise Fault(f"{generated} has no CUDA kernels", help=help)
         compile_library(generated, folder, lock, options or {}, generated.parent / "specs")
         # A tree from release 0.1.0 gives `.so` on every system.
         built = own if (own := folder / HOST.library(name)).exists() else own.with_suffix(".so")

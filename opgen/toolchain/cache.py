@@ -22,11 +22,12 @@ from pathlib import Path
 from opgen.platforms import HOST, built_for
 from opgen.resources import PACKAGE, TEMPLATES
 from opgen.spec.files import find_files
+from opgen.toolchain import cuda
 from opgen.toolchain.places import cache_folder
 from opgen.toolchain.seals import is_intact, read_record, restore, restore_file, write_record
 from opgen.workspace import locked
 
-_TOOLCHAIN_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
+_TOOLCHAIN_VARIABLES = ("CXX", "CXXFLAGS", "CUDACXX", "CUDAFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
 # Bytecode is sealed with its package, so each kind of interpreter has a package of its own.
 _INTERPRETER = f"{sys.implementation.cache_tag} {importlib.util.MAGIC_NUMBER.hex()} {sys.flags.optimize}"
 
@@ -117,7 +118,7 @@ def cached_package(
     headers = linked | headers_digest(header.path for op in library.project.ops for header in op.headers)
     accept_name(name)
     files = (
-        generated_files(library, with_backward=options.get("OPGEN_BACKWARD") == "ON")
+        generated_files(library, options.get("OPGEN_BACKWARD") == "ON", cuda.has_cuda(options))
         if with_library
         else python_files(library)
     )
@@ -189,7 +190,7 @@ def _build(
             header.unlink()
     for path, text in files.items():
         if not path.startswith(("docs/", "python/")):
-            restore_file(tree / path, text.encode())
+            restore_file(tree / path, cuda.for_build(path, text, options).encode())
     compile_library(tree, work / "build", lock, options, specs)
     platform = built_for(options)
     built = work / "build" / platform.library(name)

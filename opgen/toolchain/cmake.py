@@ -14,7 +14,7 @@ from pathlib import Path
 from opgen import platforms
 from opgen.errors import Fault, OpgenError
 from opgen.progress import progress
-from opgen.toolchain import build_folder, zig
+from opgen.toolchain import build_folder, cuda, zig
 from opgen.toolchain.compiler_output import condense
 from opgen.toolchain.headers import HEADER_SETS, include_folder
 from opgen.toolchain.places import check_room
@@ -26,9 +26,9 @@ DEBUG = {"CMAKE_BUILD_TYPE": "Debug"}
 
 _STAMP = "opgen-configuration.json"
 _STATUS = re.compile(r"\[opgen (\d+)/(\d+)\] (.*)")
-_KERNEL = re.compile(r"_(baseline|avx2|avx512)\.dir/cpp/ops/(\w+)/(backward)?")
+_KERNEL = re.compile(r"[_/](baseline|avx2|avx512|cuda)\.dir/cpp/ops/(\w+)/(backward)?")
 _OBJECT = re.compile(r"\.o(bj)?$")
-_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
+_FLAG_VARIABLES = ("CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
 _SPECS = "OPGEN_SPECS"
 _NOT_FOUND = re.compile(r"Cannot find the (?:package|library)\s.*?(?=\n\n|\Z)", re.DOTALL)
 
@@ -43,6 +43,7 @@ def compile_library(source: Path, folder: Path, lock: int, options: Mapping[str,
         "CMAKE_BUILD_TYPE": "Release",
         **{headers.variable: include_folder(headers).as_posix() for headers in HEADER_SETS},
         **({} if own else zig.definitions(platform)),
+        **cuda.definitions(options, own),
         **options,
     }
     if _SPECS in (source / "CMakeLists.txt").read_text(encoding="utf-8", errors="replace") and specs:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import io
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from opgen.analysis import Library
-from opgen.emit.cpp.sources import cpp_files
+from opgen.emit.tree import native_files
 from opgen.errors import Span
 from opgen.lang.labels import Labels
 from opgen.lang.program import Program, Typing
@@ -20,18 +21,22 @@ from opgen.runtime.python.model import tensors
 from opgen.spec.model import Op, Project, Tensor
 from opgen.toolchain.cache import cached_library
 from opgen.toolchain.cmake import BACKWARD
+from opgen.toolchain.cuda import ONLY_CUDA
 
 _NAME = "gradients"
 
 
-def gradient_library(module: ModuleType, op: Any, signature: int) -> str:
-    """From the package's own math, since its specs may have changed or gone."""
+def gradient_library(module: ModuleType, op: Any, signature: int, cuda_options: Mapping[str, str]) -> str:
+    """From the package's own math, since its specs may have changed or gone. For CUDA alone, given its options."""
     definition = Path(module._PACKAGE.folder, "_ops", f"{op.snake_name}_op.py").read_bytes()
     options = dict.fromkeys(["OPGEN_LOWEST_ISA", "OPGEN_HIGHEST_ISA"], module.isa())
+    if cuda_options:
+        options = {**cuda_options, **ONLY_CUDA}
     options |= BACKWARD | {"OPGEN_ONLY_BACKWARD": "ON"}
 
     def sources() -> dict[str, str]:
-        return cpp_files(Library(Project(_NAME, "", (), "0"), ()), [_program(module, op, signature)])
+        empty = Library(Project(_NAME, "", (), "0"), ())
+        return native_files(empty, [_program(module, op, signature)], bool(cuda_options))
 
     return str(cached_library(_NAME, [definition, str(signature)], options, sources))
 

@@ -32,6 +32,7 @@ _MOST_ELEMENTS_FOR_GRADIENTS = 2000
 _FAULTY_BODY = re.compile(
     r"index \[.*\] is outside '|an index is outside its list|index -?\d+ is outside '.*', which has \d+ tensors"
     r"|the body indexed '|has a dynamic size, but the body|' is allocated (twice|with shape)|so it is allocated already"
+    r"|CUDA reports: "
 )
 
 Result = TypeVar("Result")
@@ -63,12 +64,13 @@ class Checker:
         self._fullest: dict[int, Case] = {}
         """The answered call that has the most axes to get wrong."""
         self._inferred_kinds: set[str] = set()
+        self._combinations = list(filter(subject.can_run, self.op.combinations))
 
     def run(self) -> Outcome:
         try:
             self.oracle = Oracle(self.subject) if self.op.reference else None
             self._examples()
-            for combination in self.op.combinations:
+            for combination in self._combinations:
                 self._generated(combination)
             self._conclude()
         except _Mismatch as mismatch:
@@ -118,12 +120,14 @@ class Checker:
                 f"refused some random data, which `range` or a `_inputs` function would avoid: {self._kernel_error}"
             )
         for position, combination in enumerate(self.op.combinations):
-            if not self._kernel_answers[position]:
+            if combination not in self._combinations:
+                self._note(f"skipped {_dtypes(combination)}, which torch lacks")
+            elif not self._kernel_answers[position]:
                 raise _Mismatch(f"no call succeeded in {_dtypes(combination)}, so nothing was tested; add an example")
 
     def _examples(self) -> None:
         for example in self.op.examples:
-            cases = [case for each in self.op.combinations if (case := example_case(self.op, example, each))]
+            cases = [case for each in self._combinations if (case := example_case(self.op, example, each))]
             if not cases:
                 self._note(f"skipped the example at {example.span}, which no type combination can hold")
             for case in cases:
@@ -166,10 +170,12 @@ class Checker:
         shared = self.subject.run(case, threads=2)
         problem = Judge(self.subject, case).difference(shared, got)
         is_same = all(one.tobytes() == other.tobytes() for one, other in zip(shared, got, strict=True))
-        # Math is cut into tasks by its sizes alone.
-        if not problem and self.op.form == "compute" and not is_same:
+        # Math is cut into tasks by its sizes alone. On a GPU, a scatter adds in any order.
+        if not problem and self.op.form == "compute" and self.subject.is_on_cpu and not is_same:
             problem = "the results differ in their last bits"
-        self._expect(problem, "on two threads, against one")
+        self._expect(
+            problem, "on two threads, against one" if self.subject.is_on_cpu else "a second run, against the first"
+        )
 
     def _answered(self, case: Case, got: list[Any]) -> None:
         position = self._position(case)
@@ -177,7 +183,7 @@ class Checker:
         self._fullest[position] = max(self._fullest.get(position, case), case, key=_axes_to_get_wrong)
         ranks = [None if each is None else (each.ndim, each.size > 0) for each in case.inputs]
         kind = repr((position, ranks, case.attributes, sorted(case.omitted_outputs)))
-        if self.with_other_forms and kind not in self._inferred_kinds:
+        if self.with_other_forms and self.subject.is_on_cpu and kind not in self._inferred_kinds:
             self._inferred_kinds.add(kind)
             for source, problem in inference_problems(self.subject, case, got):
                 self._expect(problem, f"shape inference in {source}")
@@ -219,21 +225,26 @@ class Checker:
         self._answered(case, got)
         if other_forms and self.with_other_forms:
             self._other_forms(case, got, judge)
+        elif not subject.is_on_cpu and self._fits_torch(case):
+            # Only there does each output end where its memory does.
+            self._torch_op(case, got, judge)
         return got
+
+    def _fits_torch(self, case: Case) -> bool:
+        has_dtypes = all(dtype.name not in NOT_IN_TORCH for dtype in case.combination.values())
+        return bool(self.subject.torch_device) and self.op.has_torch_form and has_dtypes and not case.omitted_outputs
+
+    def _torch_op(self, case: Case, got: list[Any], judge: Judge) -> None:
+        problem = judge.difference(self.subject.torch_form(case, as_math=False), got)
+        self._expect(problem, "the torch op, against ONNX Runtime")
 
     def _other_forms(self, case: Case, got: list[Any], judge: Judge) -> None:
         subject = self.subject
         if importlib.util.find_spec("torch") is None:
             self._note("skipped torch, which is not installed")
-        elif (
-            self.op.has_torch_form
-            and all(dtype.name not in NOT_IN_TORCH for dtype in case.combination.values())
-            and not case.omitted_outputs
-        ):
-            self._expect(
-                judge.difference(subject.torch_form(case, as_math=False), got), "the torch op, against ONNX Runtime"
-            )
-            if self.op.form == "compute":
+        elif self._fits_torch(case):
+            self._torch_op(case, got, judge)
+            if self.op.form == "compute" and subject.is_on_cpu:
                 self._expect(
                     judge.difference(subject.torch_form(case, as_math=True), got),
                     "the math in torch, against the kernel",
@@ -241,7 +252,7 @@ class Checker:
             if self._wants_gradient_check(case):
                 for problem in GradientCheck(subject, case, got, self.seed).problems():
                     self._expect(problem, "the gradient, against finite differences")
-        if self.op.form == "compute":
+        if self.op.form == "compute" and subject.is_on_cpu:
             try:
                 portable = subject.run(case, portable=True)
             except RuntimeGap as gap:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
@@ -73,9 +74,15 @@ def plain_session(model: onnx.ModelProto, options: Any) -> Any:
 
 
 class Subject:
+    is_on_cpu = True
+    torch_device = "cpu"
+
     def __init__(self, op: Op, package: ModuleType) -> None:
         self.op, self.package = op, package
         self._sessions: dict[tuple[bytes, int, bool], Any] = {}
+
+    def can_run(self, combination: Combination) -> bool:
+        return True
 
     def outputs(self, case: Case) -> list[Tensor]:
         """With a variadic once for each of its tensors."""
@@ -157,8 +164,11 @@ class Subject:
             if portable:
                 self._sessions[key] = plain_session(self._portable(model), session_options(threads))
             else:
-                self._sessions[key] = self.package.session(key[0], session_options(threads))
+                self._sessions[key] = self._own_session(key[0], threads)
         return self._sessions[key]
+
+    def _own_session(self, model: bytes, threads: int) -> Any:
+        return self.package.session(model, session_options(threads))
 
     def _portable(self, model: onnx.ModelProto) -> Any:
         try:
@@ -209,12 +219,15 @@ class Subject:
         """The torch op, or the math that it runs as on a device with no kernel."""
         from opgen.runtime.python.torch import form as torch_form
 
-        tensors = list(map(_to_torch, case.inputs))
+        tensors = self._tensors(case.inputs)
         if as_math:
             results = torch_form.compute(self.op, self.signature(case), tensors, self.attribute_values(case.attributes))
         else:
             results = self._in_torch(case, tensors)
         return self._only_produced(case, map(_from_torch, results))
+
+    def _tensors(self, arrays: Iterable[Any]) -> list[Any]:
+        return [None if each is None else _to_torch(each).to(self.torch_device) for each in arrays]
 
     def _in_torch(self, case: Case, tensors: list[Any]) -> list[Any]:
         from opgen.runtime.python.torch.arguments import flat_outputs
@@ -232,23 +245,21 @@ class Subject:
         """Of the inputs at `positions`, given those of some outputs by position."""
         import torch
 
-        tensors = list(map(_to_torch, case.inputs))
+        tensors = self._tensors(case.inputs)
         wanted = [tensors[position].requires_grad_() for position in positions]
         outputs = self._in_torch(case, tensors)
-        seeds = list(map(_to_torch, upstream.values()))
+        seeds = self._tensors(upstream.values())
         return list(map(_from_torch, torch.autograd.grad([outputs[at] for at in upstream], wanted, seeds)))
 
 
 def _to_torch(array: Any) -> Any:
     import torch
 
-    if array is None:
-        return None
     if (dtype := dtype_name(array)) not in CARRIERS:
         return torch.tensor(array)
     return torch.tensor(array.astype(np.float32)).to(getattr(torch, array_spelling(dtype)))
 
 
 def _from_torch(tensor: Any) -> Any:
-    dtype = name_of_dtype(tensor.dtype)
+    dtype, tensor = name_of_dtype(tensor.dtype), tensor.cpu()
     return tensor.float().numpy().astype(numpy_dtype(dtype)) if dtype in CARRIERS else tensor.numpy()

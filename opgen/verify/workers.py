@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,8 @@ from opgen.errors import Fault
 from opgen.loading import import_package
 from opgen.spec.model import Op
 from opgen.verify.checks import Checker, Outcome
+from opgen.verify.cuda_routes import Route
+from opgen.verify.cuda_subject import CudaSubject
 from opgen.verify.subject import Subject
 
 _SECONDS_PER_CALL = 120
@@ -25,20 +28,25 @@ class Job(NamedTuple):
     seed: int
     with_other_forms: bool
     builds_gradients: bool
+    cuda: Route | None = None
 
 
 def _work(pipe: Connection, job: Job, ops: list[Op]) -> None:
-    folder, isa, seed, with_other_forms, builds_gradients = job
+    folder, isa, seed, with_other_forms, builds_gradients, cuda = job
     # Ctrl-C reaches the parent too, which ends this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["OPGEN_ISA"] = isa
-    package = import_package(folder)
+    if cuda and cuda.sanitizer:
+        # It is loaded here now, and the compiler of a late gradient must not get it.
+        del os.environ["LD_PRELOAD"]
+    package = import_package(folder, cuda.options) if cuda else import_package(folder)
     if not builds_gradients:
         package._library.late_gradients = None
     if package.isa() != isa:
         raise RuntimeError(f"asked for {isa}, but the library chose {package.isa()}")
     for op in ops:
-        pipe.send(Checker(Subject(op, package), seed, with_other_forms, pipe.send).run())
+        subject = CudaSubject(op, package, cuda) if cuda else Subject(op, package)
+        pipe.send(Checker(subject, seed, with_other_forms, pipe.send).run())
 
 
 def outcomes(job: Job, ops: list[Op]) -> Generator[Outcome, None, None]:
@@ -48,10 +56,11 @@ def outcomes(job: Job, ops: list[Op]) -> Generator[Outcome, None, None]:
     while done < len(ops):
         receiver, sender = context.Pipe(duplex=False)
         worker = context.Process(target=_work, args=(sender, job, ops[done:]))
-        worker.start()
+        with job.cuda.for_children() if job.cuda else contextlib.nullcontext():
+            worker.start()
         sender.close()
         try:
-            for outcome in _listen(receiver, worker, len(ops) - done):
+            for outcome in _listen(receiver, worker, len(ops) - done, job):
                 done += 1
                 yield outcome
         finally:
@@ -60,7 +69,7 @@ def outcomes(job: Job, ops: list[Op]) -> Generator[Outcome, None, None]:
             receiver.close()
 
 
-def _listen(receiver: Connection, worker: Any, count: int) -> Iterator[Outcome]:
+def _listen(receiver: Connection, worker: Any, count: int, job: Job) -> Iterator[Outcome]:
     for _ in range(count):
         message: str | Outcome = ""
         try:
@@ -73,6 +82,8 @@ def _listen(receiver: Connection, worker: Any, count: int) -> Iterator[Outcome]:
             worker.join()
             cause = signal.Signals(-worker.exitcode).name if worker.exitcode < 0 else f"status {worker.exitcode}"
             help = "`opgen build --debug` checks the indices that a C++ body uses"
+            if job.cuda:
+                help = "a sanitizer's report, if there is one, stands above"
             yield Outcome(
                 failure=str(Fault(f"the process ended with {cause}\nwith {message or 'no call yet'}", help=help))
             )

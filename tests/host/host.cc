@@ -47,10 +47,10 @@ class CInterface {
     for (const Tensor& tensor : call.attributes) pack(tensor, attributes);
     for (const Tensor& tensor : call.inputs) pack(tensor, inputs);
 
-    using Make = const char*(const char*, int, const int64_t*, void**);
+    using Make = const char*(const char*, int, int, const int64_t*, void**);
     using Run = const char*(void*, const int64_t*, decltype(&allocate), void*);
     void* node = nullptr;
-    check(symbol<Make>(library_, "opgen_make_node")(call.op.c_str(), call.signature, attributes.data(), &node));
+    check(symbol<Make>(library_, "opgen_make_node")(call.op.c_str(), call.signature, 0, attributes.data(), &node));
     const std::unique_ptr<void, void (*)(void*)> owner(node, symbol<void(void*)>(library_, "opgen_free_node"));
     Outputs outputs{call, std::vector<Tensor>(call.output_dtypes.size())};
     check(symbol<Run>(library_, "opgen_run")(node, inputs.data(), allocate, &outputs));

@@ -122,6 +122,16 @@ struct Gradient {
 
 extern const List<Gradient> gradients;
 
+// The CUDA kernels of an op, or the stages of its gradient for some signatures. They are laid out as the CPU's are.
+struct CudaKernels {
+  const char* op;
+  const Kernel* kernels;
+  const Prepare* prepares = nullptr;
+  List<int> signatures = {};
+};
+
+extern const List<CudaKernels> cuda_ops, cuda_gradients;
+
 }  // namespace opgen
 
 #define OPGEN_DECLARE_TABLE(Function, table)            \
@@ -133,7 +143,7 @@ extern const List<Gradient> gradients;
 
 #define OPGEN_DECLARE_KERNELS(table) OPGEN_DECLARE_TABLE(Kernel, table)
 
-#ifdef OPGEN_HAS_BASELINE
+#if defined(OPGEN_HAS_BASELINE) && !defined(OPGEN_ONLY_CUDA)
 #define OPGEN_BASELINE_KERNELS(table) baseline::table
 #else
 #define OPGEN_BASELINE_KERNELS(table) nullptr

@@ -33,8 +33,15 @@ enum class DType : int32_t {
 
 #define OPGEN_INLINE inline __attribute__((always_inline))
 
+// For what a CUDA device may run too.
+#ifdef __CUDACC__
+#define OPGEN_ANYWHERE __host__ __device__ __forceinline__
+#else
+#define OPGEN_ANYWHERE OPGEN_INLINE
+#endif
+
 template <class To, class From>
-OPGEN_INLINE To same_bits(const From& from) {
+OPGEN_ANYWHERE To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   std::memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
@@ -47,20 +54,32 @@ struct Float16Format {
   static constexpr Bits kSmallestNormal = 0x0400, kEpsilon = 0x1400;
   static constexpr int kDigits = 11;
 
-  OPGEN_INLINE static float decode(uint16_t bits) {
+  OPGEN_ANYWHERE static float decode(uint16_t bits) {
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
     const uint32_t magnitude = bits & 0x7fffu;
     uint32_t result = (magnitude << 13) + ((magnitude >= kInfinity ? 224u : 112u) << 23);
     if (magnitude < kSmallestNormal) result = same_bits<uint32_t>(static_cast<float>(magnitude) * 0x1p-24f);
     return same_bits<float>(result | (bits & 0x8000u) << 16);
+#endif
   }
 
-  OPGEN_INLINE static uint16_t encode(float value) {
+  OPGEN_ANYWHERE static uint16_t encode(float value) {
+#ifdef __CUDA_ARCH__
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
     const uint32_t bits = same_bits<uint32_t>(value), magnitude = bits & 0x7fffffffu;
     uint32_t result = (magnitude - (112u << 23) + 0xfffu + (magnitude >> 13 & 1u)) >> 13;
     // Adding a half leaves the value rounded to a multiple of 2^-24, the spacing of subnormals.
     if (magnitude < 113u << 23) result = same_bits<uint32_t>(same_bits<float>(magnitude) + 0.5f) - (126u << 23);
     if (magnitude >= 143u << 23) result = magnitude > 0x7f800000u ? 0x7e00u : kInfinity;
     return static_cast<uint16_t>(result | (bits >> 16 & 0x8000u));
+#endif
   }
 };
 
@@ -70,9 +89,9 @@ struct BFloat16Format {
   static constexpr Bits kSmallestNormal = 0x0080, kEpsilon = 0x3c00;
   static constexpr int kDigits = 8;
 
-  OPGEN_INLINE static float decode(uint16_t bits) { return same_bits<float>(uint32_t{bits} << 16); }
+  OPGEN_ANYWHERE static float decode(uint16_t bits) { return same_bits<float>(uint32_t{bits} << 16); }
 
-  OPGEN_INLINE static uint16_t encode(float value) {
+  OPGEN_ANYWHERE static uint16_t encode(float value) {
     const uint32_t bits = same_bits<uint32_t>(value);
     return static_cast<uint16_t>(value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
   }
@@ -90,7 +109,7 @@ struct Float8Format {
   // Adding `kRounder` to a small value leaves it rounded to a multiple of `kSpacing`, which the subnormals are.
   static constexpr float kSpacing = 1.0f / (1 << (kBias + Fraction - 1)), kRounder = kSpacing * (1 << 23);
 
-  OPGEN_INLINE static float decode(Bits bits) {
+  OPGEN_ANYWHERE static float decode(Bits bits) {
     const int32_t magnitude = bits & 0x7f;
     uint32_t result = (magnitude << kShift) + kRebias;
     if (magnitude < kSmallestNormal) result = same_bits<uint32_t>(static_cast<float>(magnitude) * kSpacing);
@@ -98,7 +117,7 @@ struct Float8Format {
     return same_bits<float>(result | (bits & 0x80u) << 24);
   }
 
-  OPGEN_INLINE static Bits encode(float value) {
+  OPGEN_ANYWHERE static Bits encode(float value) {
     const uint32_t bits = same_bits<uint32_t>(value), magnitude = bits & 0x7fffffffu;
     uint32_t result = (magnitude - kRebias + (1u << (kShift - 1)) - 1 + (magnitude >> kShift & 1u)) >> kShift;
     if (magnitude < kRebias + (1u << 23)) {
@@ -110,7 +129,7 @@ struct Float8Format {
 };
 
 // Rounds so that a second rounding to fewer bits gives what a single one would.
-OPGEN_INLINE float round_to_odd(double value) {
+OPGEN_ANYWHERE float round_to_odd(double value) {
   const float nearest = static_cast<float>(value);
   if (nearest == value || value != value) return nearest;
   const bool went_outward = value > 0 ? nearest > value : nearest < value;
@@ -126,12 +145,12 @@ struct NarrowFloat {
   Bits bits;
 
   NarrowFloat() = default;
-  OPGEN_INLINE NarrowFloat(float value) : bits(Format::encode(value)) {}
+  OPGEN_ANYWHERE NarrowFloat(float value) : bits(Format::encode(value)) {}
   template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
-  OPGEN_INLINE NarrowFloat(Number value) : NarrowFloat(round_to_odd(static_cast<double>(value))) {}
+  OPGEN_ANYWHERE NarrowFloat(Number value) : NarrowFloat(round_to_odd(static_cast<double>(value))) {}
   template <class Other>
-  OPGEN_INLINE NarrowFloat(NarrowFloat<Other> value) : NarrowFloat(static_cast<float>(value)) {}
-  OPGEN_INLINE operator float() const { return Format::decode(bits); }
+  OPGEN_ANYWHERE NarrowFloat(NarrowFloat<Other> value) : NarrowFloat(static_cast<float>(value)) {}
+  OPGEN_ANYWHERE operator float() const { return Format::decode(bits); }
 
   static constexpr NarrowFloat from_bits(unsigned bits) { return NarrowFloat(static_cast<Bits>(bits), nullptr); }
 
@@ -142,11 +161,11 @@ struct NarrowFloat {
     return given > largest ? largest : given < -largest ? -largest : given;
   }
 
-  NarrowFloat operator-() const { return from_bits(bits ^ Format::kSign); }
-  NarrowFloat& operator+=(float other) { return *this = static_cast<float>(*this) + other; }
-  NarrowFloat& operator-=(float other) { return *this = static_cast<float>(*this) - other; }
-  NarrowFloat& operator*=(float other) { return *this = static_cast<float>(*this) * other; }
-  NarrowFloat& operator/=(float other) { return *this = static_cast<float>(*this) / other; }
+  OPGEN_ANYWHERE NarrowFloat operator-() const { return from_bits(bits ^ Format::kSign); }
+  OPGEN_ANYWHERE NarrowFloat& operator+=(float other) { return *this = static_cast<float>(*this) + other; }
+  OPGEN_ANYWHERE NarrowFloat& operator-=(float other) { return *this = static_cast<float>(*this) - other; }
+  OPGEN_ANYWHERE NarrowFloat& operator*=(float other) { return *this = static_cast<float>(*this) * other; }
+  OPGEN_ANYWHERE NarrowFloat& operator/=(float other) { return *this = static_cast<float>(*this) / other; }
 
  private:
   constexpr NarrowFloat(Bits raw, std::nullptr_t) : bits(raw) {}
@@ -171,10 +190,10 @@ struct Nibble {
   Nibble() = default;
 
   template <class Number, std::enable_if_t<std::is_arithmetic_v<Number> || kIsNarrowFloat<Number>, int> = 0>
-  OPGEN_INLINE constexpr Nibble(Number number)
+  OPGEN_ANYWHERE constexpr Nibble(Number number)
       : value(static_cast<Byte>(static_cast<Byte>((static_cast<int64_t>(number) & 15) << 4) >> 4)) {}
 
-  OPGEN_INLINE constexpr operator int() const { return value; }
+  OPGEN_ANYWHERE constexpr operator int() const { return value; }
 
   Nibble& operator+=(int other) { return *this = value + other; }
   Nibble& operator-=(int other) { return *this = value - other; }

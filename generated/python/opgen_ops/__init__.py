@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "devices",
     "isa",
     "library_path",
     "nodes",
@@ -48,6 +49,11 @@ def library_path() -> str:
 def isa() -> str:
     """The instruction set in use: `baseline`, `avx2` or `avx512`. The variable OPGEN_ISA caps it."""
     return _library.isa(_PACKAGE)
+
+
+def devices() -> tuple[str, ...]:
+    """What the library has kernels for: `("cpu",)`, or `("cpu", "cuda")`."""
+    return ("cpu", "cuda") if _library.cuda_provider(_PACKAGE) else ("cpu",)
 
 
 @_library.naming_extras(_PACKAGE)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.nibbles import has_nibbles, unpacking_call
@@ -13,9 +14,22 @@ from opgen.spec.names import code_name
 from opgen.spec.source import Text
 
 BODY_INDENT = 2
+CUDA_HEADER = ".cuh"
 
 
 def body_kernel_source(op: Op, libraries: Libraries) -> str:
+    # The C++ compiler must not see what is for nvcc alone.
+    op = replace(op, headers=tuple(header for header in op.headers if not header.path.endswith(CUDA_HEADER)))
+    assert op.body
+    return _source("cpp/body_kernel.cc", op, op.body, libraries, _attributes(op, "_call.attributes"))
+
+
+def cuda_body_source(op: Op, libraries: Libraries) -> str:
+    assert op.cuda
+    return _source("cuda/body_kernel.cu", op, op.cuda, libraries, _attributes(op, "_call.attributes", on_device=True))
+
+
+def _source(template: str, op: Op, body: Text, libraries: Libraries, attributes: list[str]) -> str:
     names = [*op.types, *(tensor.name for tensor in op.tensors), *(each.name for each in op.attributes), *op.sizes]
     instances = [_arguments(spelling.element_type(it.name, True) for it in each.values()) for each in op.combinations]
     types = [code_name(name) for name in op.types]
@@ -27,9 +41,8 @@ def body_kernel_source(op: Op, libraries: Libraries) -> str:
             kernel = f"_with_nibbles{number}"
         kernels.append(kernel)
     state = [f"const auto& state = _opgen::state_of<_prepare{_arguments(types)}>(_call)"] if op.prepare else []
-    assert op.body
     return render(
-        "cpp/body_kernel.cc",
+        template,
         op=op,
         outside_includes=outside_includes(op),
         headers=[header.path for header in op.headers if header.listed],
@@ -41,8 +54,8 @@ def body_kernel_source(op: Op, libraries: Libraries) -> str:
         unpacking=unpacking,
         attributes=_attributes(op, "_attributes"),
         prepare=op.prepare and _numbered(op.prepare, op.path),
-        declarations=[*_attributes(op, "_call.attributes"), *_declarations(op), *state],
-        lines=_numbered(op.body, op.path),
+        declarations=[*attributes, *_declarations(op), *state],
+        lines=_numbered(body, op.path),
     )
 
 
@@ -55,11 +68,16 @@ def _element(op: Op, dtype: str) -> str:
     return code_name(dtype) if dtype in op.types else spelling.element_type(dtype, qualified=True)
 
 
-def _attributes(op: Op, values: str) -> list[str]:
+def _attributes(op: Op, values: str, on_device: bool = False) -> list[str]:
     declarations = []
     for index, attribute in enumerate(op.attributes):
         name, value = code_name(attribute.name), spelling.attribute_value(attribute, f"{values}[{index}]")
-        if attribute.dtype:
+        if attribute.dtype and on_device:
+            element = _element(op, attribute.dtype)
+            declarations.append(
+                f'const auto {name} = _opgen::tensor_attribute<{element}>("{attribute.name}", _call, {value})'
+            )
+        elif attribute.dtype:
             element = _element(op, attribute.dtype)
             declarations.append(f'const _opgen::Input<{element}> {name}("{attribute.name}", {value})')
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from opgen.emit.cpp import spelling
 from opgen.loops.naming import axis_name
@@ -12,9 +13,9 @@ from opgen.spec.model import ELLIPSIS, Op
 
 
 class Frame:
-    def __init__(self, op: Op) -> None:
+    def __init__(self, op: Op, is_reserved: Callable[[str], bool] = spelling.is_reserved) -> None:
         self.op = op
-        self.namer = Namer(spelling.is_reserved)
+        self.namer = Namer(is_reserved)
         declared = [
             *op.types,
             *(tensor.name for tensor in op.tensors),

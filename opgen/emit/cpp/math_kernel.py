@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import Block, Speller
@@ -22,13 +23,33 @@ from opgen.spec.model import Combination, Op
 from opgen.targets.target import Target
 
 
-def math_kernel_source(program: Program, target: Target) -> str:
+class Dialect(NamedTuple):
+    """How a target's versions are spelt."""
+
+    folder: str
+    """Of its templates."""
+    suffix: str
+    function: Callable[[Version, str, str], dict[str, Any]]
+    """Takes a version, its name and its purpose."""
+    host_speller: Callable[[Op], Speller]
+
+
+def _function(version: Version, name: str, purpose: str) -> dict[str, Any]:
+    frame = Frame(version.op)
+    body = Writer(Speller(frame), version).body(version.body, Block(frame.namer))
+    return {"name": name, "purpose": spelling.comment(purpose), "frame": frame, "body": body, "cases": []}
+
+
+CPP = Dialect("cpp", "cc", _function, lambda op: Speller(Frame(op)))
+
+
+def math_kernel_source(program: Program, target: Target, dialect: Dialect = CPP) -> str:
     op, namer = program.op, Namer(lambda name: False)
     functions: list[dict[str, Any]] = []
     entries = []
     for typing in program.typings:
         entries.append(namer.fresh(_entry_name(program, typing)))
-        functions += functions_for(op, typing, target, entries[-1], namer)
+        functions += functions_for(op, typing, target, entries[-1], namer, dialect)
     kernels, unpacking = [], {}
     for combination in op.combinations:
         typing = program.typing_of(combination)
@@ -37,16 +58,15 @@ def math_kernel_source(program: Program, target: Target) -> str:
             lines = [unpacking_call(op, combination, kernel)]
             if paired := in_pairs(op, typing, combination):
                 entry = namer.fresh("run_in_pairs")
-                functions += functions_for(paired.op, paired.typing, target, entry, namer)
+                functions += functions_for(paired.op, paired.typing, target, entry, namer, dialect)
                 fast = instance(entry, program.float_type(combination), combination)
                 lines = _either(paired, unpacking_call(op, combination, fast, paired.inputs, paired.even_size), lines)
             unpacking[kernel := namer.fresh("run_with_nibbles")] = lines
         kernels.append(kernel)
     assert op.body
     math = [spelling.comment(line) for line in op.body.value.strip().split("\n")]
-    return wrapped(
-        render("cpp/math_kernel.cc", op=op, math=math, functions=functions, unpacking=unpacking, kernels=kernels)
-    )
+    template = f"{dialect.folder}/math_kernel.{dialect.suffix}"
+    return wrapped(render(template, op=op, math=math, functions=functions, unpacking=unpacking, kernels=kernels))
 
 
 def _either(paired: Paired, call: str, otherwise: list[str]) -> list[str]:
@@ -55,17 +75,19 @@ def _either(paired: Paired, call: str, otherwise: list[str]) -> list[str]:
     return [f"if ({size_in_call(paired.op, paired.even_size)} % 2 == 0) return {call}", *otherwise]
 
 
-def functions_for(op: Op, typing: Typing, target: Target, entry: str, namer: Namer) -> list[dict[str, Any]]:
+def functions_for(
+    op: Op, typing: Typing, target: Target, entry: str, namer: Namer, dialect: Dialect
+) -> list[dict[str, Any]]:
     """One for each version, and last the one called `entry`."""
     versions = schedule(op, typing, target)
     if len(versions) == 1:
-        return [_function(versions[0], entry, "")]
+        return [dialect.function(versions[0], entry, "")]
     named = {namer.fresh(f"{entry}_{version.name}"): version for version in versions}
     functions = []
     for name, version in named.items():
         purpose = "For every other call." if version is versions[-1] else f"For calls with {condition_text(version)}."
-        functions.append(_function(version, name, purpose))
-    return [*functions, _dispatcher(named, entry)]
+        functions.append(dialect.function(version, name, purpose))
+    return [*functions, _dispatcher(named, entry, dialect.host_speller(op))]
 
 
 def instance(entry: str, float_type: str, combination: Combination) -> str:
@@ -78,19 +100,13 @@ def _entry_name(program: Program, typing: Typing) -> str:
     return "_".join(["run", *kinds]) if len(program.typings) > 1 else "run"
 
 
-def _function(version: Version, name: str, purpose: str) -> dict[str, Any]:
-    frame = Frame(version.op)
-    body = Writer(Speller(frame), version).body(version.body, Block(frame.namer))
-    return {"name": name, "purpose": spelling.comment(purpose), "frame": frame, "body": body, "cases": []}
-
-
-def _dispatcher(versions: dict[str, Version], name: str) -> dict[str, Any]:
+def _dispatcher(versions: dict[str, Version], name: str, speller: Speller) -> dict[str, Any]:
     *tested, last = versions
-    frame = Frame(versions[last].op)
+    frame = speller.frame
     cases = []
     for function in tested:
         test = every(condition.test for condition in versions[function].conditions)
-        cases.append({"function": function, "condition": Speller(frame).code(test, Block(frame.namer))})
+        cases.append({"function": function, "condition": speller.code(test, Block(frame.namer))})
     return {
         "name": name,
         "purpose": "",

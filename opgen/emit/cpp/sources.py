@@ -17,8 +17,8 @@ from opgen.targets.cpu import CPU
 HEADERS_FOLDER = "cpp/include"
 
 
-def cpp_files(library: Library, differentiated: Sequence[Program]) -> Files:
-    """`differentiated` are the ops whose gradients get kernels."""
+def cpp_files(library: Library, differentiated: Sequence[Program], with_cuda: bool = False) -> Files:
+    """`differentiated` are the ops whose gradients get kernels. CUDA's own files are not among these."""
     runtime = runtime_files("cpp", "cpp", ".h", ".cc", ".map", ".cmake")
     programs = [program for program in library.programs if program.op.form != "external"]
     ops = [program.op for program in programs]
@@ -42,6 +42,7 @@ def cpp_files(library: Library, differentiated: Sequence[Program]) -> Files:
         ops=ops,
         host=host,
         gradients=gradients,
+        with_cuda=with_cuda,
         sources=sorted({f"{HEADERS_FOLDER}/{path}" for op in ops for path in op.sources}),
         libraries=libraries if bodies else Libraries(),
     )

@@ -10,6 +10,7 @@ from opgen.emit.cpp import spelling
 from opgen.emit.cpp.expressions import ELEMENTS, Block, Speller
 from opgen.emit.cpp.text import PRODUCT, SUM, Text, call, infix
 from opgen.loops import cpu_values as cpu
+from opgen.loops import cuda_statements as cuda
 from opgen.loops import statements as s
 from opgen.loops import values as v
 from opgen.loops.algebra import TRUE, ZERO
@@ -30,8 +31,12 @@ class Piece:
     body: list[Piece] = field(default_factory=list)
 
 
-def _line(code: str | Text) -> Piece:
+def line(code: str | Text) -> Piece:
     return Piece("line", {"code": code if isinstance(code, str) else code.code})
+
+
+def reduction_name(how: v.Merge) -> str:
+    return _ACCUMULATORS.get(how, how.capitalize())
 
 
 class Writer:
@@ -45,7 +50,7 @@ class Writer:
         first_buffer = next((each for each in body if isinstance(each, s.Declare)), None)
         for statement in body:
             if statement is first_buffer:
-                pieces.append(_line("Scratch scratch"))
+                pieces.append(line("Scratch scratch"))
             pieces += self._statement(statement, block)
         return pieces
 
@@ -60,32 +65,30 @@ class Writer:
                 start = self._start(place, block)
                 return [self._guarded(call("store_pair", block.lanes, start, code(even), code(odd)), guard, block)]
             case s.ToTile(place, value):
-                return [_line(call(f"{block.variables[place]}.set", block.variables["step in tile"], code(value)))]
+                return [line(call(f"{block.variables[place]}.set", block.variables["step in tile"], code(value)))]
             case s.Refuse(condition, message):
                 return [self._guarded(call("fail_with", spelling.string(message)), condition, block)]
             case s.Define(limit, value):
-                return [_line(f"const int64_t {block.declare(limit, limit.name)} = {code(value)}")]
+                return [line(f"const int64_t {block.declare(limit, limit.name)} = {code(value)}")]
             case s.Swap(is_in_place=True):
                 return []
             case s.Swap(_, home, filled):
-                return [_line(call("std::swap", block.variables[home], block.variables[filled]))]
+                return [line(call("std::swap", block.variables[home], block.variables[filled]))]
             case s.Multiply():
-                return [_line(self._multiply(statement, block))]
+                return [line(self._multiply(statement, block))]
             case s.Deposit(how, value=value):
                 element = self._speller.element_at(statement.access, block)
                 return [
-                    _line(
-                        call(f"deposit<{how.capitalize()}, {ELEMENTS[statement.access.kind]}>", *element, code(value))
-                    )
+                    line(call(f"deposit<{how.capitalize()}, {ELEMENTS[statement.access.kind]}>", *element, code(value)))
                 ]
             case s.Sort(result, keys, length, count):
                 return [
-                    _line(
+                    line(
                         call("argsort", self._start(result, block), self._start(keys, block), code(length), code(count))
                     )
                 ]
             case s.Pad():
-                return [_line(self._pad(statement, block))]
+                return [line(self._pad(statement, block))]
             case s.Declare():
                 return [self._declare(statement, block)]
             case s.Branch(test, body):
@@ -94,11 +97,11 @@ class Writer:
                 return [Piece("let", {"code": code(value), "name": block.declare(value, name)})]
             case s.Start(carry, value):
                 first = call(f"spread<{ELEMENTS[carry.kind]}>", *block.lanes_of(carry.axes), code(value))
-                return [_line(f"auto {block.declare(carry, f'running_{carry.name}')} = {first.code}")]
+                return [line(f"auto {block.declare(carry, f'running_{carry.name}')} = {first.code}")]
             case s.Update():
-                return [_line(self._update(statement, block))]
+                return [line(self._update(statement, block))]
             case s.Remark(text):
-                return [Piece("remark", {"text": spelling.comment(line)}) for line in text.split("\n")]
+                return [Piece("remark", {"text": spelling.comment(each)}) for each in text.split("\n")]
             case s.Loop():
                 return [*self._accumulators(statement, block), self._loop(statement, block)]
             case s.Threads():
@@ -117,13 +120,18 @@ class Writer:
             case s.Remember(row):
                 types = f"F, {self._frame.element(self._frame.op.tensor(row.tensor).dtype)}"
                 room, name = block.namer.fresh(f"{row.tensor}_room"), block.declare(row, f"{row.tensor}_row")
-                return [_line(f"RoomToReread<{types}> {room}"), _line(f"Reread<{types}> {name}({room})")]
+                return [line(f"RoomToReread<{types}> {room}"), line(f"Reread<{types}> {name}({room})")]
             case s.Borrow(row, place, spare):
                 output, offset = self._speller.pointer(place, block), self._speller.address(place, block).offset
                 chosen = call("home_of_row", output, offset or "0", block.variables[spare])
                 name = block.declare(row, f"{row.name}_row")
                 block.variables["is apart", row] = f"{name} == {block.variables[spare]}"
-                return [_line(f"F* const {name} = {chosen.code}")]
+                return [line(f"F* const {name} = {chosen.code}")]
+            case (
+                cuda.Launch() | cuda.Barrier() | cuda.Alone() | cuda.Join() | cuda.TeamScan()
+                | cuda.Contract() | cuda.Part() | cuda.Give()
+            ):  # fmt: skip
+                raise AssertionError(f"a CPU has no `{type(statement).__name__}`")
             case _:
                 assert_never(statement)
 
@@ -132,12 +140,15 @@ class Writer:
         sizes = [self._speller.code(size, block) for size in declaration.sizes]
         sizes += [self._speller.step(*buffer.lanes)] if buffer.lanes else []
         other = declaration.in_place_of
-        memory = block.variables[other] if other else call(f"scratch.buffer<{element}>", *sizes).code
+        memory = block.variables[other] if other else self._memory_for(element, sizes)
         pointer = f"{element}*" if buffer in self._swapped else f"{element}* const"
-        return _line(f"{pointer} {block.declare(buffer, f'{buffer.name}_buffer')} = {memory}")
+        return line(f"{pointer} {block.declare(buffer, f'{buffer.name}_buffer')} = {memory}")
+
+    def _memory_for(self, element: str, sizes: list[str]) -> str:
+        return call(f"scratch.buffer<{element}>", *sizes).code
 
     def _guarded(self, action: Text, guard: v.Value, block: Block) -> Piece:
-        return _line(action if guard is TRUE else f"if ({self._speller.code(guard, block)}) {action.code}")
+        return line(action if guard is TRUE else f"if ({self._speller.code(guard, block)}) {action.code}")
 
     def _store(self, place: v.Place, block: Block, value: str) -> Text:
         address = self._speller.address(place, block)
@@ -200,14 +211,14 @@ class Writer:
         for carry in loop.carries:
             if carry.merge is None or carry in block.variables:
                 continue
-            arguments = [_ACCUMULATORS.get(carry.merge, carry.merge.capitalize()), ELEMENTS[carry.kind]]
+            arguments = [reduction_name(carry.merge), ELEMENTS[carry.kind]]
             carriers = (nest[-1] for nest in s.nests([loop]) if carry in nest[-1].carries)
             if across := next((each for each in carriers if each.vectors), None):
                 arguments += ["F", self._frame.vectors(across.axis, across.vectors)]
             else:
                 arguments += [f"decltype({lanes})::kLanes" for lanes in block.lanes_of(carry.axes)]
             name = block.variables[carry] = block.namer.first_free(f"running_{carry.merge}", f"running_{carry.name}")
-            pieces.append(_line(f"{'Across' if across else 'Along'}<{', '.join(arguments)}> {name}"))
+            pieces.append(line(f"{'Across' if across else 'Along'}<{', '.join(arguments)}> {name}"))
         return pieces
 
     def _loop(self, loop: s.Loop, block: Block, bounds: tuple[str, str] | None = None) -> Piece:
@@ -239,14 +250,14 @@ class Writer:
             name, address = block.declare(place, f"{place.name}_tile"), self._speller.address(place, at_first)
             start = address.within(self._speller.pointer(place, block))
             transfer = call(f"{name}.{method}", block.lanes, start, count, *address.stride_argument)
-            return _line(f"Tile<F, decltype({block.lanes})::kLanes> {name}"), transfer
+            return line(f"Tile<F, decltype({block.lanes})::kLanes> {name}"), transfer
 
         before, after = [], []
         for statement in loop.body:
             match statement:
                 case s.Let(_, cpu.FromTile(place)):
                     declaration, fill = tile(place, "fill")
-                    before += [declaration, _line(fill)]
+                    before += [declaration, line(fill)]
                 case s.ToTile(place, _, guard):
                     declaration, flush = tile(place, "flush")
                     before.append(declaration)

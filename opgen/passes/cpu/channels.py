@@ -9,10 +9,10 @@ from opgen.loops.values import Load, Lookup, Named, Table, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def gather_channels_last(version: Version, target: Target) -> Version | list[Version]:
+def gather_channels_last(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Where all channels share positions that come from data, reads them as vectors, from a copy that has them last."""
     if version.is_for_few or version.is_rare:
         return version

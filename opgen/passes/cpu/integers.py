@@ -10,13 +10,13 @@ from opgen.loops.values import Load, Pick, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Cast, Const, Convert, Pointwise
 from opgen.spec.dtypes import DTYPES
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 Interval = tuple[float, float]
 _LOW, _HIGH = -(2**31), 2**31 - 1
 
 
-def shift_for_division(version: Version, target: Target) -> Version:
+def shift_for_division(version: Version, target: CpuTarget) -> Version:
     """`//` and `%` of an integer by a power of two take one instruction for all lanes."""
 
     def rule(value: Value) -> Value | None:
@@ -37,7 +37,7 @@ def shift_for_division(version: Version, target: Target) -> Version:
     return version.rewritten(rule)
 
 
-def convert_before_picking(version: Version, target: Target) -> Version:
+def convert_before_picking(version: Version, target: CpuTarget) -> Version:
     """The parts of a stack of integers become floats before one is picked, while they may still be narrow."""
 
     def rule(value: Value) -> Value | None:
@@ -51,7 +51,7 @@ def convert_before_picking(version: Version, target: Target) -> Version:
     return version.rewritten(rule)
 
 
-def narrow_integers(version: Version, target: Target) -> Version:
+def narrow_integers(version: Version, target: CpuTarget) -> Version:
     """Makes an `int32` of each integer that fits, if its integer operands do too."""
     bounds: dict[Value, Interval] = {}
 
@@ -86,7 +86,7 @@ def narrow_integers(version: Version, target: Target) -> Version:
     return version.rewritten(rule)
 
 
-def load_bytes_as_floats(version: Version, target: Target) -> Version:
+def load_bytes_as_floats(version: Version, target: CpuTarget) -> Version:
     """A byte that is only wanted as a float is loaded as one, so that tiles can part the channels of an image."""
 
     def rule(value: Value) -> Value | None:
@@ -98,7 +98,7 @@ def load_bytes_as_floats(version: Version, target: Target) -> Version:
     return version.rewritten(rule)
 
 
-def look_up_nibbles(version: Version, target: Target) -> Version:
+def look_up_nibbles(version: Version, target: CpuTarget) -> Version:
     """Four bits, less their zero point, become a float by one permute."""
 
     def is_nibble(value: Value) -> bool:

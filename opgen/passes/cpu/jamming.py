@@ -12,17 +12,18 @@ from opgen.loops.values import Gather, Load, Lookup, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import store_at
 from opgen.passes.blocks import bound_by
-from opgen.passes.cpu.products.factors import columns_for, lies_along_depth, split
+from opgen.passes.cpu.products.factors import columns_for, lies_along_depth
+from opgen.passes.sides import split
 from opgen.passes.strides import is_adjacent, own_accesses
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scan
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _ROWS = Named("rows together", 4)
 _MOST_JAMMED_VALUES = 200
 
 
-def jam_rows(version: Version, target: Target) -> Version | list[Version]:
+def jam_rows(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Computes several rows of a contraction side by side, so that they share the loads of its columns."""
     if version.is_in_blocks or version.is_for_few or version.is_rare or not (found := _rows_and_columns(version)):
         return version
@@ -89,7 +90,7 @@ def _jammed(version: Version, axis: str) -> Version:
     return version.with_body(body)
 
 
-def jam_columns(version: Version, target: Target) -> Version:
+def jam_columns(version: Version, target: CpuTarget) -> Version:
     """Where a product has too few rows to pack, takes several columns side by side, so that they share each row."""
     if not version.is_for_few or version.is_in_blocks or len(version.values()) > _MOST_JAMMED_VALUES:
         return version
@@ -103,7 +104,7 @@ def jam_columns(version: Version, target: Target) -> Version:
     return version
 
 
-def prefetch_next_group(version: Version, target: Target) -> Version:
+def prefetch_next_group(version: Version, target: CpuTarget) -> Version:
     """Rows that are read side by side end before the processor can follow them, so the next ones are asked for."""
 
     def prefetching(nest: Nest) -> list[Loop]:

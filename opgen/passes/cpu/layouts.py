@@ -27,10 +27,10 @@ from opgen.loops.version import Version
 from opgen.passes.cpu.vectors import vectorised
 from opgen.passes.reuse import hoisted
 from opgen.passes.strides import is_scattered
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def pack_strided_loads(version: Version, target: Target) -> Version:
+def pack_strided_loads(version: Version, target: CpuTarget) -> Version:
     """A load whose lanes lie apart, and that an enclosing loop repeats, is copied to a buffer once."""
     repeated = set()
     for nest in nests(version.body):
@@ -64,7 +64,7 @@ def _with_originals_where_adjacent(version: Version, copies: list[Store]) -> Ver
     return version.with_body(map_loops(version.body, reading))
 
 
-def order_buffers(version: Version, target: Target) -> Version:
+def order_buffers(version: Version, target: CpuTarget) -> Version:
     """In each buffer, the axis that vectors most often run along comes last."""
     uses: dict[Buffer, Counter[str]] = defaultdict(Counter)
     for nest in nests(version.body):

@@ -29,7 +29,7 @@ from opgen.loops.version import Version
 from opgen.passes.strides import is_adjacent, own_accesses
 from opgen.runtime.python.math.nodes import Const, Index
 from opgen.runtime.python.model.dtypes import FLOAT8
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _MOST_REMEMBERED = 4
 _NARROW_FLOATS = {"float16", "bfloat16", *FLOAT8}
@@ -59,7 +59,7 @@ def _with_hints(loop: Loop, hints: list[tuple[Loop, Statement]]) -> Loop:
     return with_body(loop, body)
 
 
-def prefetch_rows(version: Version, target: Target) -> Version:
+def prefetch_rows(version: Version, target: CpuTarget) -> Version:
     """Asks for each tensor's coming row during another pass than the first to touch it.
 
     That first pass would wait for memory, and the later ones would find the row in the cache and leave memory idle.
@@ -86,7 +86,7 @@ def prefetch_rows(version: Version, target: Target) -> Version:
     return _on_rows(version, prefetching)
 
 
-def prefetch_panels(version: Version, target: Target) -> Version:
+def prefetch_panels(version: Version, target: CpuTarget) -> Version:
     """Where a vector loop's step walks down many rows, asks for the next step's part of each, a pass for a tensor."""
 
     def prefetching(nest: Nest) -> list[Loop]:
@@ -111,7 +111,7 @@ def prefetch_panels(version: Version, target: Target) -> Version:
     return version.with_body(map_loops(version.body, prefetching))
 
 
-def convert_rows_once(version: Version, target: Target) -> Version:
+def convert_rows_once(version: Version, target: CpuTarget) -> Version:
     """A 16-bit row that every step reads, or that several passes do, is converted only the first time."""
 
     def may_be_half(load: Load) -> bool:
@@ -139,7 +139,7 @@ def convert_rows_once(version: Version, target: Target) -> Version:
     return _on_rows(version, remembering)
 
 
-def keep_rows_in_outputs(version: Version, target: Target) -> Version:
+def keep_rows_in_outputs(version: Version, target: CpuTarget) -> Version:
     """A row that is both kept for a later pass and stored need be written only once."""
     borrowed: dict[Buffer, Buffer] = {}
     fixed = pinned_buffers(version) | {each.filled for each in descend(version.body) if isinstance(each, Swap)}

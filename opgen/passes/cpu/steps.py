@@ -8,10 +8,10 @@ from opgen.loops.values import Place
 from opgen.loops.version import Version
 from opgen.passes.strides import own_accesses
 from opgen.runtime.python.math.nodes import Const, Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def prefetch_steps(version: Version, target: Target) -> Version:
+def prefetch_steps(version: Version, target: CpuTarget) -> Version:
     """Where each step of a `for` reads a short run, far from the last step's, asks for the next one."""
 
     def prefetching(nest: Nest) -> list[Loop]:

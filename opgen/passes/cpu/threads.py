@@ -28,12 +28,12 @@ from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, total_cost
 from opgen.runtime.python.math.nodes import Const
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _NANOSECONDS_PER_KEY = 1.0
 
 
-def share_between_threads(version: Version, target: Target) -> Version:
+def share_between_threads(version: Version, target: CpuTarget) -> Version:
     """Cuts the outer loops of each nest into tasks, if its steps are independent or their results can be merged."""
 
     def shared(root: Loop) -> Statement:
@@ -89,7 +89,7 @@ def _reused(chain: Nest, level: int) -> Value | None:
     return call("multiply", Const(count), along.end) if count else None
 
 
-def _work(nest: Nest, space: Space, target: Target) -> Work:
+def _work(nest: Nest, space: Space, target: CpuTarget) -> Work:
     loop = nest[-1]
     writes = sum(isinstance(each, Store | Update | Deposit) for each in loop.body)
     instructions = (total_cost(own_values(nest)) + ACCESS * writes) / (target.lanes if vector_loop_in(nest) else 1)

@@ -22,12 +22,12 @@ from opgen.loops.values import Load, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_alternate, is_scattered, own_accesses
 from opgen.runtime.python.math.nodes import Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _MOST_TILES = 8
 
 
-def transpose_in_tiles(version: Version, target: Target) -> Version:
+def transpose_in_tiles(version: Version, target: CpuTarget) -> Version:
     """An access whose lanes lie in separate rows, and whose steps walk along them, is transposed a block at a time."""
 
     def tiled(nest: Nest) -> list[Statement]:
@@ -60,7 +60,7 @@ def tiled_accesses(version: Version, nest: Nest) -> list[Load | Store]:
     return list(filter(suits, own_accesses(nest)))[:_MOST_TILES]
 
 
-def pair_stores(version: Version, target: Target) -> Version:
+def pair_stores(version: Version, target: CpuTarget) -> Version:
     """Two stores that fill the even and the odd elements along the vector axis become one."""
 
     def paired(nest: Nest) -> list[Statement]:

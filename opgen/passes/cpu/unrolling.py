@@ -25,7 +25,7 @@ from opgen.passes.cpu.vectors import needs_a_gather
 from opgen.passes.strides import is_scattered
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _MOST_VECTORS = _MOST_PARTS = 4
 # The instructions of one step, past which more vectors hide no more latency.
@@ -33,7 +33,7 @@ _LONG_STEP, _VERY_LONG_STEP = 60, 150
 _SPARE_REGISTERS = 4
 
 
-def write_out_picks(version: Version, target: Target) -> Version:
+def write_out_picks(version: Version, target: CpuTarget) -> Version:
     """A loop over the parts of a `stack` becomes a store for each, so that what the parts share is computed once."""
 
     def written_out(nest: Nest) -> list[Statement]:
@@ -58,7 +58,7 @@ def _needs_the_loop(value: Value, axis: str) -> bool:
     return isinstance(value, Gather) and isinstance(value.place.memory, Buffer) and axis in value.place.axes
 
 
-def widen_steps(version: Version, target: Target) -> Version:
+def widen_steps(version: Version, target: CpuTarget) -> Version:
     """Several vectors a step hide latency, until their values no longer fit in registers."""
     # A gather is long to compile.
     if version.is_rare or version.is_long or (version.is_for_few and needs_a_gather(version)):
@@ -74,7 +74,7 @@ def widen_steps(version: Version, target: Target) -> Version:
     return version.with_body(map_loops(version.body, widened))
 
 
-def _vectors(nest: Nest, target: Target) -> int:
+def _vectors(nest: Nest, target: CpuTarget) -> int:
     loop = nest[-1]
     within = list(nests([loop], nest[:-1]))
     accumulators = max(sum(bool(carry.merge) for carry in each[-1].carries) for each in within)
@@ -102,7 +102,7 @@ def _most_live(nest: Nest) -> int:
     return max((sum(first <= start <= last for first, last in spans) for start, _ in spans), default=0)
 
 
-def accumulate_products(version: Version, target: Target) -> Version:
+def accumulate_products(version: Version, target: CpuTarget) -> Version:
     """Where several sums run side by side, each product of a term goes straight to its sum, which saves an addition."""
 
     def apart(statement: Statement) -> list[Statement]:

@@ -33,7 +33,7 @@ from opgen.passes.cpu.tiles import tiled_accesses
 from opgen.passes.strides import is_alternate, is_contiguous, is_scattered, lane_stride
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 # Reducing the lanes of a vector takes about as long as transposing this many elements.
 _ELEMENTS_PER_REDUCTION = 32
@@ -41,19 +41,19 @@ _ELEMENTS_PER_REDUCTION = 32
 _CLEARLY_LESS = 0.95
 
 
-def vectorise(version: Version, target: Target) -> Version:
+def vectorise(version: Version, target: CpuTarget) -> Version:
     """On each path through a nest, makes a vector loop of the one that gives the lowest estimated cost."""
     return version.with_body(
         vectorised(each, version.space, target) if isinstance(each, Loop) else each for each in version.body
     )
 
 
-def vectorised(loop: Loop, space: Space, target: Target) -> Loop:
+def vectorised(loop: Loop, space: Space, target: CpuTarget) -> Loop:
     return _Estimate(space, target).best((loop,))[1]
 
 
 class _Estimate:
-    def __init__(self, space: Space, target: Target) -> None:
+    def __init__(self, space: Space, target: CpuTarget) -> None:
         self._space, self._target = space, target
         self._work: dict[Loop, list[Value | Store]] = {}
 
@@ -120,7 +120,7 @@ def _vector_loops(version: Version) -> list[Loop]:
     return [nest[-1] for nest in nests(version.body) if nest[-1].vectors]
 
 
-def split_short_rows(version: Version, target: Target) -> list[Version]:
+def split_short_rows(version: Version, target: CpuTarget) -> list[Version]:
     """A vector along a short axis is mostly empty. Adds a version for that, with lanes along another axis."""
     # The last vector loop is the main one, since those before it only prepare for it.
     loops = _vector_loops(version)
@@ -155,7 +155,7 @@ def needs_a_gather(version: Version) -> bool:
     return False
 
 
-def interchange(version: Version, target: Target) -> Version:
+def interchange(version: Version, target: CpuTarget) -> Version:
     """Puts a vector loop inside its neighbours, but for those that gain from walking within one of its steps."""
 
     def reordered(body: Body, outer: Nest) -> Body:

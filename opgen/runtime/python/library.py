@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 class LateGradients(NamedTuple):
     version: Callable[[], str]
-    build: Callable[[Op, int], str]
-    """Gives the path of a library that has the op's gradient, in the type combination of this number."""
+    build: Callable[[Op, int, bool], str]
+    """Gives the path of a library with the op's gradient, in the type combination of this number, for CUDA or not."""
 
 
 SUFFIXES = (".so", ".dll", ".dylib")
@@ -60,10 +60,16 @@ def opened(path: str) -> ctypes.CDLL:
     import ctypes
 
     library = ctypes.CDLL(path)
-    for name in ("isa", "make_node", "run", "find_gradient", "run_stage"):
+    for name in ("isa", "cuda_provider", "make_node", "run", "find_gradient", "run_stage"):
         getattr(library, f"opgen_{name}").restype = ctypes.c_char_p
     library.opgen_free_node.restype = library.opgen_share_threads.restype = None
     return library
+
+
+def cuda_provider(package: Package, op: Op | None = None) -> str | None:
+    """Whose memory the CUDA kernels take, if the library or the op has any. For the emulator, it is the CPU's."""
+    found = handle(package).opgen_cuda_provider(op and op.name.encode())
+    return str(found.decode()) if found else None
 
 
 def isa(package: Package) -> str:

@@ -17,13 +17,14 @@ struct Node {
   const DType* dtypes = nullptr;
   Kernel kernel = nullptr;
   const Attribute* attributes = nullptr;
+  bool is_cuda = false;
   State state;
   LocalArena<256> arena;
   // The shapes of the first call, which most nodes see every time. It is set once, so reading it needs no lock.
   mutable std::atomic<Solution*> first_solution{nullptr};
 
   // Also runs the op's `prepare`.
-  void start(const Definition& definition, int signature, const Attribute* values);
+  void start(const Definition& definition, int signature, const Attribute* values, bool on_cuda);
 };
 
 // In `outputs`, only `present` is set on entry. If it is null, every output is made, and as many as a `count` says.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "opgen/host/cuda.h"
 #include "opgen/host/errors.h"
 #include "opgen/host/isa.h"
 #include "opgen/host/ort.h"
@@ -27,6 +28,7 @@ using LiteOp = Ort::Custom::OrtLiteCustomStruct<LiteKernel>;
 struct Entry {
   const Definition* op;
   int signature;
+  bool is_cuda;
 };
 
 struct Domains {
@@ -61,7 +63,7 @@ OrtStatus* create_kernel(const OrtCustomOp* self, const OrtApi* runtime, const O
   const Entry& found = entry(self);
   try {
     std::unique_ptr<LiteOp::Kernel> made(static_cast<LiteOp::Kernel*>(self->CreateKernel(self, runtime, info)));
-    made->custom_op_->kernel.bind(*found.op, found.signature, info);
+    made->custom_op_->kernel.bind(*found.op, found.signature, info, found.is_cuda);
     *kernel = made.release();
     return nullptr;
   } catch (...) {
@@ -79,11 +81,12 @@ OrtStatus* infer(const OrtCustomOp* self, OrtShapeInferContext* context) {
   return nullptr;
 }
 
-void add_op(Domains& domains, const Definition& op, const char* name, int signature, bool is_exact,
-            const OrtApiBase* base) {
-  Ort::Custom::OrtLiteCustomOp* const lite =
-      Ort::Custom::CreateLiteCustomOp<LiteKernel>(name, "CPUExecutionProvider", op.version);
-  domains.entries[lite] = {&op, signature};
+void add_op(Domains& domains, const Entry& added, const char* name, bool is_exact, const OrtApiBase* base) {
+  const Definition& op = *added.op;
+  const int signature = added.signature;
+  const char* const provider = added.is_cuda ? OPGEN_CUDA_PROVIDER : "CPUExecutionProvider";
+  Ort::Custom::OrtLiteCustomOp* const lite = Ort::Custom::CreateLiteCustomOp<LiteKernel>(name, provider, op.version);
+  domains.entries[lite] = added;
   lite->version = kApiVersion;
   const auto dtype_at = [&](int place) {
     return static_cast<ONNXTensorElementDataType>(nth(nth(op.signatures, signature), place));
@@ -130,19 +133,24 @@ bool needs_exact_kernel(const Definition& op, int signature, const OrtApiBase* b
   return false;
 }
 
+void add_kernels(Domains& domains, const Definition& op, bool is_cuda, const OrtApiBase* base) {
+  for (int signature = 0; signature < count(op.signatures); ++signature) {
+    for (const char* name : {op.name, op.alias}) {
+      if (!name) continue;
+      if (!repeats_inputs(op, signature)) add_op(domains, {&op, signature, is_cuda}, name, false, base);
+      if (needs_exact_kernel(op, signature, base)) add_op(domains, {&op, signature, is_cuda}, name, true, base);
+    }
+  }
+}
+
 // ONNX Runtime borrows the domains and their ops for as long as any session lives, which may be past static
 // destruction. So they are made once and never freed, and the library stays loaded.
 const Domains& domains(const OrtApiBase* base) {
   static const Domains* const made = [&] {
     auto* const all = new Domains;
     for (const Definition* op : registry.ops) {
-      for (int signature = 0; signature < count(op->signatures); ++signature) {
-        for (const char* name : {op->name, op->alias}) {
-          if (!name) continue;
-          if (!repeats_inputs(*op, signature)) add_op(*all, *op, name, signature, false, base);
-          if (needs_exact_kernel(*op, signature, base)) add_op(*all, *op, name, signature, true, base);
-        }
-      }
+      if (op->kernels[static_cast<int>(active_isa())]) add_kernels(*all, *op, false, base);
+      if (cuda_kernels_of(op->name)) add_kernels(*all, *op, true, base);
     }
     return all;
   }();

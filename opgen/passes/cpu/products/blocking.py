@@ -21,16 +21,17 @@ from opgen.passes.blocks import (
     users_of,
 )
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
-from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, split, view_of
+from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, view_of
+from opgen.passes.sides import split
 from opgen.runtime.python.math.graph import NO_AXES, walk
 from opgen.runtime.python.math.nodes import Index
-from opgen.targets.target import Products, Target
+from opgen.targets.target import CpuTarget, Products
 
 # Enough for threads to share.
 _LEAST_BLOCKS, _LEAST_ROW_BLOCKS = Named("least blocks", 8), Named("least row blocks", 4)
 
 
-def block_products(version: Version, target: Target) -> Version | list[Version]:
+def block_products(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
     if version.is_in_blocks or not (rows := _choose_rows(version)):
         return version
@@ -45,7 +46,7 @@ def block_products(version: Version, target: Target) -> Version | list[Version]:
     return [few.when(test, f"few_{rows[-1]}"), blocked]
 
 
-def keep_constants_packed(version: Version, target: Target) -> Version:
+def keep_constants_packed(version: Version, target: CpuTarget) -> Version:
     """An input that is the right operand of a product is packed once for the session, if the model fixes it."""
 
     def marked(statement: Statement, steps: frozenset[str]) -> Statement:

@@ -14,8 +14,9 @@ from opgen.loops.statements import roots_of
 from opgen.loops.values import Entry, Fold, Limit, Named, Outcome, Reduction, State, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, in_blocks, value_in_blocks
-from opgen.passes.cpu.products.factors import columns_for, is_float_sum
+from opgen.passes.cpu.products.factors import columns_for
 from opgen.passes.cpu.products.masks import columns_to_visit, valid_columns
+from opgen.passes.sides import is_float_sum
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Pointwise
 from opgen.targets.target import Products

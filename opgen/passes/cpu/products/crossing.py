@@ -11,11 +11,12 @@ from opgen.loops.space import OUTER, Axis, Space
 from opgen.loops.values import WHOLE_LOOPS, Entry, Named, Product, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, users_of, value_in_blocks
-from opgen.passes.cpu.products.factors import as_product, columns_for, is_float_sum, is_product
+from opgen.passes.cpu.products.factors import as_product, columns_for, is_product
 from opgen.passes.cpu.products.masks import columns_seen
+from opgen.passes.sides import is_float_sum
 from opgen.runtime.python.math.graph import axes_of, walk
 from opgen.runtime.python.math.nodes import Const, Index, Scan
-from opgen.targets.target import Products, Target
+from opgen.targets.target import CpuTarget, Products
 
 # Where there is no batch for threads to share, each part of the blocks adds to a result of its own.
 _MOST_PARTS, _BLOCKS_IN_A_PART = Named("most parts", 8), Named("blocks in a part", 8)
@@ -43,7 +44,7 @@ class _Cut(NamedTuple):
     """Of each sum, within one block."""
 
 
-def block_crossing_products(version: Version, target: Target) -> Version:
+def block_crossing_products(version: Version, target: CpuTarget) -> Version:
     """Computes each block of the value once, and adds its share to every sum, so that it is never stored whole."""
     found = (_crossing(version, rows, columns) for rows, columns in _candidates(version))
     if not (crossing := next(filter(None, found), None)):

@@ -2,60 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
-from opgen.lang.guards import guarded_product
-from opgen.loops.algebra import call, factors_of, is_call
+from opgen.loops.algebra import call, factors_of
 from opgen.loops.linear import linear
 from opgen.loops.space import INNER, OUTER, Space
 from opgen.loops.values import Gather, Load, Lookup, Matrix, Place, Product, Reduction, Table, Value, View
 from opgen.loops.version import Version
+from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Const, Convert, Pointwise
+from opgen.runtime.python.math.nodes import Const, Convert
 
-_MOST_FACTORS = 16
 _TINY = 4
-
-
-class Sides(NamedTuple):
-    left: Value
-    right: Value
-    zeros: tuple[bool, bool] = (False, False)
-    """For each: whether its zeros give zero, even times what is not finite."""
-
-
-def is_float_sum(value: Value) -> bool:
-    return isinstance(value, Reduction) and value.how == "sum" and value.kind == "float"
-
-
-def split(term: Value, rows: Collection[str], columns: str) -> Sides | None:
-    """A term as one factor that lacks the columns times one that lacks the rows."""
-    if guarded := guarded_product(term):
-        (a, b), tested = guarded
-        a, b = (b, a) if columns in a.axes else (a, b)
-        return Sides(a, b, (a in tested, b in tested)) if columns not in a.axes and b.axes.isdisjoint(rows) else None
-    left: list[Value] = []
-    right: list[Value] = []
-    pending = [term]
-    while pending and len(left) + len(right) + len(pending) <= _MOST_FACTORS:
-        factor = pending.pop()
-        if columns not in factor.axes:
-            left.append(factor)
-        elif factor.axes.isdisjoint(rows):
-            right.append(factor)
-        elif is_call(factor, "multiply"):
-            pending += reversed(factor.args)
-        elif isinstance(factor, Pointwise) and factor.function == "divide":
-            pending += [call("divide", Const(1.0), factor.operands[1]), factor.operands[0]]
-        else:
-            return None
-    if pending or not (left and right):
-        return None
-    multiply = functools.partial(call, "multiply")
-    return Sides(functools.reduce(multiply, left), functools.reduce(multiply, right))
 
 
 def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> str | None:

@@ -11,10 +11,10 @@ from opgen.loops.statements import Body, Declare, Deposit, Loop, Multiply, State
 from opgen.loops.values import Buffer, Load, Matrix, Place
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def multiply_into_outputs(version: Version, target: Target) -> Version:
+def multiply_into_outputs(version: Version, target: CpuTarget) -> Version:
     """A product that would only be copied to an output is made there."""
 
     def direct(body: Body) -> Body:
@@ -29,7 +29,7 @@ def multiply_into_outputs(version: Version, target: Target) -> Version:
     return version.with_body(direct(version.body))
 
 
-def accumulate_in_products(version: Version, target: Target) -> Version:
+def accumulate_in_products(version: Version, target: CpuTarget) -> Version:
     """A product that would only be added to a table is added to it as it is made."""
 
     def direct(body: Body) -> Body:

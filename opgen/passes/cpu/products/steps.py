@@ -26,10 +26,11 @@ from opgen.loops.values import (
 )
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, in_blocks, separated
-from opgen.passes.cpu.products.factors import as_product, columns_for, split
+from opgen.passes.cpu.products.factors import as_product, columns_for
+from opgen.passes.sides import split
 from opgen.runtime.python.math.graph import axes_of, walk
 from opgen.runtime.python.math.nodes import Index
-from opgen.targets.target import Products, Target
+from opgen.targets.target import CpuTarget, Products
 
 _MADE_BY_A_STEP = (State, Fold, Scattered, Sorted, Element)
 
@@ -41,7 +42,7 @@ class _Layer(NamedTuple):
     columns: str
 
 
-def multiply_in_steps(version: Version, target: Target) -> Version:
+def multiply_in_steps(version: Version, target: CpuTarget) -> Version:
     """Within a `for`, the rows of a batch take each step together, so that they share one reading of the weights.
 
     A product that does not wait for the step before runs for a block of steps at once.

@@ -7,10 +7,10 @@ from opgen.loops.values import Entry, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, users_of
 from opgen.passes.cpu.products.factors import as_product, columns_for
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def multiply_whole(version: Version, target: Target) -> Version:
+def multiply_whole(version: Version, target: CpuTarget) -> Version:
     """A product that a `take` or a scatter reads across, or that stands beside a `for`, is made all at once."""
     space = version.space
     if version.is_for_few or (version.is_in_blocks and not space.steps):

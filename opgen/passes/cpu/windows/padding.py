@@ -17,14 +17,14 @@ from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, u
 from opgen.passes.cpu.jamming import in_groups
 from opgen.passes.cpu.windows.geometry import Window, are_small, windows_of
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 _LINE = Named("line", 16)
 # Below this many, a pass along each axis saves less than it costs.
 _TAPS_WORTH_SEPARATING = 16
 
 
-def pad_windows(version: Version, target: Target) -> Version | list[Version]:
+def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
     if version.is_in_blocks or version.is_for_few or not (found := _first_window(version)):
         return version
@@ -90,7 +90,7 @@ class _Side(NamedTuple):
     """Where a tap is, along each of them."""
 
 
-def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Target) -> Version:
+def _padded(version: Version, lookup: Lookup, windows: list[Window], target: CpuTarget) -> Version:
     *others, last = windows
     cut = others[-1] if others else last
     room: Value = Named("padded room", target.memory.padded_room)

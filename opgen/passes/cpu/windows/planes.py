@@ -8,10 +8,10 @@ from opgen.loops.statements import Body, Loop, Pad, Statement, Store, Stretch, b
 from opgen.loops.values import Buffer, Gather, Place, Slide, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Pointwise
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def copy_planes_whole(version: Version, target: Target) -> Version:
+def copy_planes_whole(version: Version, target: CpuTarget) -> Version:
     """A padded copy becomes one call, which finds its masks once for all rows and parts a stride by shuffles."""
 
     def replaced(outermost: Loop) -> Statement:

@@ -11,10 +11,10 @@ from opgen.loops.statements import Loop, Nest, Start, Statement, Update, map_loo
 from opgen.loops.values import Carried, Carry, Gather, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.nodes import Index
-from opgen.targets.target import Target
+from opgen.targets.target import CpuTarget
 
 
-def stride_windows(version: Version, target: Target) -> Version:
+def stride_windows(version: Version, target: CpuTarget) -> Version:
     """A gather whose positions advance evenly across lanes becomes a plain or strided load, masked at the edges."""
 
     def on_loop(nest: Nest) -> list[Loop]:
@@ -39,7 +39,7 @@ def stride_windows(version: Version, target: Target) -> Version:
     return version.with_body(map_loops(version.body, on_loop))
 
 
-def reuse_taps(version: Version, target: Target) -> Version:
+def reuse_taps(version: Version, target: CpuTarget) -> Version:
     """What one row's next tap would load is what its neighbour has just loaded, so it is handed on in a register."""
 
     def on_loop(nest: Nest) -> list[Statement]:

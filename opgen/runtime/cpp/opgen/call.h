@@ -117,6 +117,10 @@ using Task = void (*)(const void* context, int64_t index);
 
 class Packings;
 
+namespace cuda {
+class Stream;
+}
+
 class Host {
  public:
   virtual void* allocate(int output, Shape shape) = 0;
@@ -124,6 +128,11 @@ class Host {
   virtual void run(int64_t count, Task task, const void* context) = 0;
   // Null unless the input is the same in every call.
   virtual Packings* packings_of(int) { return nullptr; }
+  // Memory on a CUDA kernel's device, for the work that this call puts on the stream.
+  virtual void* device_memory(size_t) { return nullptr; }
+
+  // Set while a CUDA kernel is called.
+  cuda::Stream* stream = nullptr;
 
  protected:
   ~Host() = default;

@@ -8,7 +8,7 @@ import functools
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -20,7 +20,7 @@ from .arguments import attribute_arguments, torch_dtype
 from .errors import OpError
 from .memory import for_kernel, plain_address
 
-_ABSENT = _REFUSED = -1
+_ABSENT = REFUSED = -1
 _CPU = torch.device("cpu")
 _ARRAY_CODES = {"int": "q", "ints": "q", "bool": "q", "dtype": "q", "float": "f", "floats": "f"}
 
@@ -47,19 +47,27 @@ def _allocate(outputs: list[Any], index: int, rank: int, shape: Any) -> int:
     except BaseException as error:
         # An exception cannot cross the kernel, which would carry on with a stray pointer.
         outputs.append(error)
-        return _REFUSED
+        return REFUSED
 
 
-_ALLOCATOR = ctypes.CFUNCTYPE(
+ALLOCATOR = ctypes.CFUNCTYPE(
     ctypes.c_ssize_t, ctypes.py_object, ctypes.c_int, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64)
-)(_allocate)
+)
+_ALLOCATOR = ALLOCATOR(_allocate)
+
+
+def raise_error(error: bytes, outputs: list[Any]) -> NoReturn:
+    """An interrupt that came while an output was allocated stays one."""
+    if outputs and not isinstance(outputs[-1], Exception) and isinstance(outputs[-1], BaseException):
+        raise outputs[-1]
+    raise OpError(error.decode())
 
 
 @functools.cache
 def _library(package: Package) -> ctypes.CDLL:
     handle = library.handle(package)
-    handle.opgen_run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, type(_ALLOCATOR), ctypes.py_object]
-    handle.opgen_run_stage.argtypes = [ctypes.c_void_p] * 3
+    handle.opgen_run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ALLOCATOR, ctypes.py_object]
+    handle.opgen_run_stage.argtypes = [*[ctypes.c_void_p] * 3, ALLOCATOR, ctypes.py_object]
     # Sharing torch's OpenMP threads keeps two pools from fighting over the cores.
     # Without them, the library starts its own.
     has_openmp = torch.backends.openmp.is_available()  # type: ignore[no-untyped-call]
@@ -71,6 +79,9 @@ def _library(package: Package) -> ctypes.CDLL:
 
 class Kernel:
     """An op with its dtypes and attributes chosen."""
+
+    is_cuda = False
+    device = _CPU
 
     def __init__(self, package: Package, op: Op, signature: Signature, attributes: Mapping[str, Any]) -> None:
         handle = _library(package)
@@ -90,7 +101,8 @@ class Kernel:
             packed += [len(shape), data.buffer_info()[0], *shape]
         node = ctypes.c_void_p()
         words = (ctypes.c_int64 * len(packed))(*packed)
-        if error := handle.opgen_make_node(op.name.encode(), op.signatures.index(signature), words, ctypes.byref(node)):
+        name, number = op.name.encode(), op.signatures.index(signature)
+        if error := handle.opgen_make_node(name, number, self.is_cuda, words, ctypes.byref(node)):
             raise OpError(error.decode())
         weakref.finalize(self, handle.opgen_free_node, node).atexit = False
         self._op, self._node, self._run, self._run_stage = op, node.value, handle.opgen_run, handle.opgen_run_stage
@@ -99,9 +111,20 @@ class Kernel:
         self._dtypes = [torch_dtype(signature.dtype(tensor)) for tensor in op.outputs]
         self._new_outputs = functools.partial(_Growing, self._dtypes) if op.parts else self._dtypes.copy
 
-    def packed(self, inputs: Sequence[torch.Tensor | None], held: list[Any]) -> list[int]:
+    def _header(self, is_backward: bool) -> list[int]:
+        return [torch.get_num_threads()]
+
+    def _run_packed(self, address: int, outputs: list[Any]) -> bytes | None:
+        return self._run(self._node, address, _ALLOCATOR, outputs)  # type: ignore[no-any-return]
+
+    def _run_stage_packed(self, stage: int, address: int) -> None:
+        if error := self._run_stage(self._node, stage, address, _ALLOCATOR, None):
+            raise OpError(error.decode())
+
+    def packed(self, inputs: Sequence[torch.Tensor | None], held: list[Any], is_backward: bool = False) -> list[int]:
         """`held` gets the copies that must outlive the call."""
-        packed = [torch.get_num_threads(), len(inputs)]
+        packed = self._header(is_backward)
+        packed.append(len(inputs))
         for position, tensor in enumerate(inputs):
             if tensor is None:
                 packed.append(_ABSENT)
@@ -115,14 +138,11 @@ class Kernel:
 
     def run_stage(self, stage: int, packed: list[int]) -> None:
         words = array.array("q", packed)
-        if error := self._run_stage(self._node, stage, words.buffer_info()[0]):
-            raise OpError(error.decode())
+        self._run_stage_packed(stage, words.buffer_info()[0])
 
     def __call__(self, inputs: Sequence[torch.Tensor | None]) -> list[Any]:
         held: list[Any] = []
         words, outputs = array.array("q", self.packed(inputs, held)), self._new_outputs()
-        if error := self._run(self._node, words.buffer_info()[0], _ALLOCATOR, outputs):
-            if not isinstance(outputs[-1], Exception) and isinstance(outputs[-1], BaseException):
-                raise outputs[-1]
-            raise OpError(error.decode())
+        if error := self._run_packed(words.buffer_info()[0], outputs):
+            raise_error(error, outputs)
         return outputs

@@ -32,6 +32,7 @@ from .arguments import (
     schema,
     torch_dtype,
 )
+from .cuda_kernel import CudaKernel
 from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .named_backward import NamedBackward
@@ -48,6 +49,16 @@ class _PlaceholderSizes(Sizes):
         return 1
 
 
+def _type_of_cuda_device(package: Package, op: Op) -> str | None:
+    """Of the tensors that the op's CUDA kernels take, if it has any."""
+    try:
+        provider = compiled.cuda_provider(package, op)
+    except OSError:
+        # The first call reports that, and exporting needs no library.
+        return None
+    return provider and provider.removesuffix("ExecutionProvider").lower()
+
+
 class TorchOp:
     def __init__(
         self, package: Package, op: Op, library: torch.library.Library, recurrence: Any, traced: TracedStages
@@ -58,6 +69,8 @@ class TorchOp:
         self._preparing = threading.Lock()
         self._count = len(op.inputs)
         self._is_variadic = any(tensor.variadic for tensor in op.inputs)
+        self._cuda_type = _type_of_cuda_device(package, op)
+        self.takes_cuda = self._cuda_type == "cuda"
         self.named_backward: NamedBackward | None = None
         self.overload = torch_private.define(library, schema(op), self._run, self._fake)
         self._training = Training(self, recurrence, traced) if op.form == "compute" and not op.backward else None
@@ -83,7 +96,7 @@ class TorchOp:
 
     def call(self, arguments: tuple[Any, ...]) -> Any:
         if not torch.compiler.is_compiling():
-            if torch_private.needs_no_dispatch(inputs := self.inputs_of(arguments)):
+            if torch_private.needs_no_dispatch(inputs := self.inputs_of(arguments), self.takes_cuda):
                 if not torch_private.is_recorded(inputs):
                     return self._run_on(inputs, arguments)
                 if self._training:
@@ -106,7 +119,7 @@ class TorchOp:
         return attributes
 
     def _key(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Any:
-        dtypes = [tensor is None or tensor.is_cpu and tensor.dtype for tensor in inputs]
+        dtypes = [each is None or (each.dtype if each.is_cpu else (each.dtype, each.device)) for each in inputs]
         try:
             # As bytes, -0.0 is not 0.0, 1.0 is not 1, and a list can be a key.
             return (marshal.dumps(self._plain(arguments), 2), *dtypes)
@@ -118,31 +131,45 @@ class TorchOp:
         outputs = kernel(inputs) if kernel else self._run_unprepared(arguments)
         return packed_outputs(self.op, outputs)
 
+    def has_kernel_for(self, inputs: Sequence[Any]) -> bool:
+        return all(each is None or each.is_cpu or each.device.type == self._cuda_type for each in inputs)
+
+    def runs_on_cuda(self, inputs: Sequence[Any]) -> bool:
+        return self.device_of(inputs).type == self._cuda_type
+
     def kernel_for(self, inputs: Sequence[Any], arguments: tuple[Any, ...]) -> Kernel:
-        """The inputs are on the CPU."""
+        """The op has one for these inputs."""
         if kernel := self._kernels.get(key := self._key(inputs, arguments)):
             return kernel
         if len(self._kernels) >= _MOST_KERNELS:
             self._kernels.clear()
-        kernel = self._made(self.signature(inputs, arguments[self._count :]), attribute_values(self.op, arguments))
+        signature, values = self.signature(inputs, arguments[self._count :]), attribute_values(self.op, arguments)
+        kernel = self._made(signature, values, self.device_of(inputs))
         # The bytes of a NumPy value do not tell its dtype.
         if key and repr(marshal.loads(key[0])) == repr(self._plain(arguments)):
             self._kernels[key] = kernel
         return kernel
 
-    def _made(self, signature: Signature, values: dict[str, Any]) -> Kernel:
+    def _made(self, signature: Signature, values: dict[str, Any], device: torch.device) -> Kernel:
         """One with state is made once for each set of values, however they are spelt and whichever thread asks."""
-        if not self.op.has_state:
+
+        def new() -> Kernel:
+            if device.type == self._cuda_type:
+                return CudaKernel(self.package, self.op, signature, values, device)
             return Kernel(self.package, self.op, signature, values)
+
+        if not self.op.has_state:
+            return new()
         key = (
             id(signature),
+            device,
             *((each.shape, each.tobytes()) if hasattr(each, "shape") else repr(each) for each in values.values()),
         )
         with self._preparing:
             if key not in self._with_state:
                 if len(self._with_state) >= _MOST_KERNELS:
                     del self._with_state[next(iter(self._with_state))]
-                self._with_state[key] = Kernel(self.package, self.op, signature, values)
+                self._with_state[key] = new()
             return self._with_state[key]
 
     def _run_unprepared(self, arguments: tuple[Any, ...]) -> list[Any]:
@@ -156,7 +183,7 @@ class TorchOp:
                 "run in torch. Export the model, and run that in ONNX Runtime"
             )
         signature, values = self.signature(inputs, arguments[self._count :]), attribute_values(op, arguments)
-        if (device := self._device(inputs)).type != "cpu":
+        if (device := self.device_of(inputs)).type not in ("cpu", self._cuda_type):
             if op.form != "compute":
                 raise OpError(f"{op.name} has a C++ body, which runs on the CPU only, but its inputs are on {device}")
             torch_memory.check_inputs(op, inputs)
@@ -164,7 +191,7 @@ class TorchOp:
                 return torch_form.compute(op, signature, inputs, values)
         return self.kernel_for(inputs, arguments)(inputs)
 
-    def _device(self, inputs: Sequence[Any]) -> torch.device:
+    def device_of(self, inputs: Sequence[Any]) -> torch.device:
         names = {each.device: self.op.input_at(k).name for k, each in enumerate(inputs) if each is not None}
         if len(names) > 1:
             places = " and ".join(f"'{name}' is on {device}" for device, name in names.items())
@@ -180,7 +207,7 @@ class TorchOp:
         signature, values, device = (
             self.signature(inputs, arguments[self._count :]),
             attribute_values(op, arguments),
-            self._device(inputs),
+            self.device_of(inputs),
         )
         with as_op_error():
             rule = ShapeRule(op, [None if tensor is None else tuple(tensor.shape) for tensor in inputs], values, sizes)

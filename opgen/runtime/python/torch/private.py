@@ -39,26 +39,27 @@ def _keyset(name: str) -> Any:
 
 _UNUSUAL_IN_THREAD = ~_bits("BackendSelect", "ADInplaceOrView")
 _UNUSUAL_IN_TENSOR = ~_bits("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+_UNUSUAL_WITH_CUDA = _UNUSUAL_IN_TENSOR & ~_bits("CUDA", "AutogradCUDA", "AutocastCUDA")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _thread_keys, _tensor_keys = torch._C._dispatch_tls_local_include_set, torch._C._dispatch_keys
 _has_function_mode, _has_autocast = torch._C._is_torch_function_mode_enabled, torch._C._is_any_autocast_enabled
 
 
-def are_plain(inputs: Iterable[Any]) -> bool:
+def are_plain(inputs: Iterable[Any], with_cuda: bool = False) -> bool:
     """Any mode, tracer, transform, subclass or lazy view shows as a dispatch key, on the thread or on a tensor."""
     if _thread_keys().raw_repr() & _UNUSUAL_IN_THREAD:
         return False
+    unusual = _UNUSUAL_WITH_CUDA if with_cuda else _UNUSUAL_IN_TENSOR
     for tensor in inputs:
-        if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES or _tensor_keys(tensor).raw_repr() & _UNUSUAL_IN_TENSOR
-        ):
+        if tensor is not None and (type(tensor) not in _PLAIN_TYPES or _tensor_keys(tensor).raw_repr() & unusual):
             return False
     return forward_ad._current_level < 0
 
 
-def needs_no_dispatch(inputs: Iterable[Any]) -> bool:
-    """Whether the dispatcher would only run autograd and the CPU kernel. The trip costs more than a small kernel."""
-    return not (_has_function_mode() or _has_autocast() or profiler._is_profiler_enabled) and are_plain(inputs)
+def needs_no_dispatch(inputs: Iterable[Any], with_cuda: bool = False) -> bool:
+    """Whether the dispatcher would only run autograd and the kernel. The trip costs more than a small kernel."""
+    is_watched = _has_function_mode() or _has_autocast() or profiler._is_profiler_enabled
+    return not is_watched and are_plain(inputs, with_cuda)
 
 
 def is_recorded(inputs: Sequence[Any]) -> bool:

@@ -73,7 +73,8 @@ def for_kernel(op: Op, position: int, tensor: torch.Tensor) -> torch.Tensor:
     if tensor.data_ptr() % tensor.itemsize:
         tensor = tensor.clone(memory_format=torch.contiguous_format)
     tensor = tensor.contiguous()
-    if tensor.dtype == torch.bool and tensor.numel() and tensor.view(torch.uint8).max().item() > 1:
+    # Looking would wait for a device, whose math kernels take any byte as it is.
+    if tensor.dtype == torch.bool and tensor.is_cpu and tensor.numel() and tensor.view(torch.uint8).max().item() > 1:
         return tensor.view(torch.uint8) != 0
     return tensor
 

@@ -1,4 +1,4 @@
-"""Runs the compiled stages of an op's gradient on CPU tensors."""
+"""Runs the compiled stages of an op's gradient."""
 
 from __future__ import annotations
 
@@ -21,25 +21,25 @@ from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .memory import for_kernel, plain_address
 
-_CPU = torch.device("cpu")
 
-
-def find_stages(package: Package, op: Op, signature: Signature, may_build: bool) -> Stages | None:
+def find_stages(package: Package, op: Op, signature: Signature, on_cuda: bool, may_build: bool) -> Stages | None:
     number = op.signatures.index(signature)
-    found = _stages_in(library.handle(package), op, number)
+    found = _stages_in(library.handle(package), op, number, on_cuda)
     if found or not may_build or not library.late_gradients:
         return found
     try:
-        path = library.late_gradients.build(op, number)
+        path = library.late_gradients.build(op, number, on_cuda)
     except Exception as error:
         warnings.warn(f"{op.name}: its gradient runs as torch ops, since it could not be built: {error}", stacklevel=2)
         return None
-    return _stages_in(library.opened(path), op, number)
+    return _stages_in(library.opened(path), op, number, on_cuda)
 
 
-def _stages_in(handle: ctypes.CDLL, op: Op, number: int) -> Stages | None:
+def _stages_in(handle: ctypes.CDLL, op: Op, number: int, on_cuda: bool) -> Stages | None:
     text, kernels = ctypes.c_char_p(), ctypes.POINTER(ctypes.c_void_p)()
-    if error := handle.opgen_find_gradient(op.name.encode(), number, ctypes.byref(text), ctypes.byref(kernels)):
+    if error := handle.opgen_find_gradient(
+        op.name.encode(), number, on_cuda, ctypes.byref(text), ctypes.byref(kernels)
+    ):
         raise OpError(error.decode())
     if not text.value:
         return None
@@ -102,7 +102,8 @@ class SizedStages:
             return self._kernel(inputs), []
         count, shared = len(self._op.outputs), {} if with_twins else self.stages.twins
         made = [
-            None if at in shared else _empty(*self._tensors[name]) for at, name in enumerate(saving[0].writes, -count)
+            None if at in shared else self._empty(*self._tensors[name])
+            for at, name in enumerate(saving[0].writes, -count)
         ]
         if self._is_empty:
             made[:count] = self._kernel(inputs)
@@ -113,6 +114,9 @@ class SizedStages:
         for position, output in shared.items():
             made[count + position] = made[output]
         return made[:count], made[count:]
+
+    def _empty(self, shape: Any, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(*shape or [()], dtype=dtype, device=self._kernel.device)
 
     def _schedule(self, needed: tuple[bool, ...]) -> _Schedule:
         wanted = [each.name for each, is_needed in zip(self._op.inputs, needed, strict=True) if is_needed]
@@ -132,14 +136,14 @@ class SizedStages:
         if schedule.reads_saved and len(saved) != len(self.stages.saved):
             saved = self.forward(inputs)[1]
         held: list[Any] = []
-        packed, addresses = self._kernel.packed(inputs, held), {}
+        packed, addresses = self._kernel.packed(inputs, held, is_backward=True), {}
         for name, tensor in zip(self._given, (*upstream, *saved), strict=False):
             if name and tensor is not None:
                 # A stage takes only its address.
                 if (
                     tensor.dtype is not self._tensors[name][1]
                     or tensor.nbytes != self._bytes[name]
-                    or not tensor.is_cpu
+                    or tensor.device != self._kernel.device
                 ):
                     return None
                 if not (address := plain_address(tensor)):
@@ -147,7 +151,7 @@ class SizedStages:
                 addresses[name] = address or tensor.data_ptr()
         made = {}
         for name, shape, dtype in schedule.makes:
-            made[name] = tensor = _empty(shape, dtype)
+            made[name] = tensor = self._empty(shape, dtype)
             addresses[name] = tensor.data_ptr()
         for kernel, reads, writes in schedule.stages:
             read, written = [addresses.get(name, 0) for name in reads], [addresses.get(name, 0) for name in writes]
@@ -167,7 +171,3 @@ def _fitted(gradient: torch.Tensor | None, given: torch.Tensor, batch_start: int
     shape = list(given.shape)
     shape[batch_start:batch_start] = [1] * (gradient.dim() - given.dim())
     return gradient.sum_to_size(shape).reshape(given.shape)
-
-
-def _empty(shape: Any, dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty(*shape or [()], dtype=dtype, device=_CPU)

@@ -1,6 +1,6 @@
 """The derived gradient of a `compute` op: by its compiled stages where they serve, and otherwise in torch's own ops.
 
-Those serve for second gradients, `torch.func`, other devices, and a library that was built without gradients.
+Those serve for second gradients, `torch.func`, a device with no kernel, and a library that was built without gradients.
 """
 
 from __future__ import annotations
@@ -32,22 +32,27 @@ _MOST_SHAPES = 256
 class Training:
     def __init__(self, owner: TorchOp, recurrence: Any, traced: TracedStages) -> None:
         self.owner, self._op, self._recurrence, self.traced = owner, owner.op, recurrence, traced
-        self._stages: dict[int, Stages | None] = {}
-        self._unbuilt: set[int] = set()
+        self._stages: dict[tuple[int, bool], Stages | None] = {}
+        self._unbuilt: set[tuple[int, bool]] = set()
         self._sized: dict[Any, SizedStages] = {}
 
-    def stages(self, signature: Signature, may_build: bool = True) -> Stages | None:
-        key = id(signature)
+    def stages(self, signature: Signature, on_cuda: bool = False, may_build: bool = True) -> Stages | None:
+        key = id(signature), on_cuda
         if key not in self._stages and (may_build or key not in self._unbuilt):
-            found = find_stages(self.owner.package, self._op, signature, may_build)
+            found = find_stages(self.owner.package, self._op, signature, on_cuda, may_build)
             self._unbuilt.add(key)
             if found or may_build:
                 self._stages[key] = found
         return self._stages.get(key)
 
+    def stages_for(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> Stages | None:
+        if not self.owner.has_kernel_for(inputs):
+            return None
+        return self.stages(self.owner.signature(inputs, attributes), self.owner.runs_on_cuda(inputs))
+
     def sized(self, kernel: Kernel, inputs: Sequence[Any], may_build: bool = True) -> SizedStages | None:
         key = (kernel, *[None if each is None else each.shape for each in inputs])
-        if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, may_build)):
+        if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, kernel.is_cuda, may_build)):
             return found
         if len(self._sized) >= _MOST_SHAPES:
             self._sized.clear()
@@ -55,7 +60,7 @@ class Training:
         return found
 
     def record(self, inputs: Sequence[Any], arguments: Sequence[Any]) -> Any:
-        """An eager call on plain CPU tensors."""
+        """An eager call on plain tensors, for which the op has a kernel."""
         return _apply(self._forward, self, tuple(arguments), *inputs)
 
     def recorded(self, arguments: Sequence[Any]) -> Any:
@@ -63,10 +68,10 @@ class Training:
         inputs = self.owner.inputs_of(arguments)
         if not torch_private.is_recorded(inputs):
             return None
-        if torch_private.needs_no_dispatch(inputs):
+        if torch_private.needs_no_dispatch(inputs, self.owner.takes_cuda):
             return self.record(inputs, (*inputs, *arguments[len(inputs) :]))
-        if torch_private.is_compiling_for_itself() and _on_cpu(inputs):
-            stages = self.stages(self.owner.signature(inputs, arguments[len(inputs) :]))
+        if torch_private.is_compiling_for_itself():
+            stages = self.stages_for(inputs, arguments[len(inputs) :])
             if stages and stages.saved:
                 return _apply(self._traced_forward, self, tuple(arguments), *inputs)
         return None
@@ -104,13 +109,9 @@ class Training:
         for is_intact in ctx.watched:
             saved = saved if is_intact() else ()
         if not torch.is_grad_enabled():
-            if torch_private.are_plain([*inputs, *upstream]):
+            if torch_private.are_plain([*inputs, *upstream], self.owner.takes_cuda):
                 return self.eager_gradients(inputs, ctx.attributes, saved, upstream, needed)
-            if (
-                torch_private.is_compiling_for_itself()
-                and _on_cpu(inputs)
-                and self.stages(self.owner.signature(inputs, ctx.attributes))
-            ):
+            if torch_private.is_compiling_for_itself() and self.stages_for(inputs, ctx.attributes):
                 name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
                 found = iter(
                     self.traced.backward(name, attributes, list(inputs), list(saved), list(upstream), list(needed))
@@ -147,10 +148,6 @@ class Training:
         return torch_gradients.gradients(form, upstream, needed)
 
 
-def _on_cpu(inputs: Sequence[Any]) -> bool:
-    return all(each is None or each.is_cpu for each in inputs)
-
-
 class _Recorded(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., list[Any]], training: Training, arguments: Any, *inputs: Any) -> Any:
@@ -179,7 +176,7 @@ class TracedStages:
 
     def _stages(self, name: str, attributes: str, inputs: Sequence[Any]) -> Stages:
         training = self.trainings[name]
-        if not (stages := training.stages(training.owner.signature(inputs, json.loads(attributes)))):
+        if not (stages := training.stages_for(inputs, json.loads(attributes))):
             raise OpError(f"{training.owner.op.name}: this graph was compiled with a library that had its gradient")
         return stages
 
@@ -198,7 +195,8 @@ class TracedStages:
             rule = ShapeRule(op, shapes, attribute_values(op, (*inputs, *json.loads(attributes))), TorchSizes())
         tensors = stages.tensors_for(rule)
         layouts = (tensors[each] for each in [*(tensor.name for tensor in op.outputs), *stages.saved])
-        return [torch.empty(shape, dtype=dtype, device="cpu") for shape, dtype in layouts]
+        device = self.trainings[name].owner.device_of(inputs)
+        return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in layouts]
 
     def _backward(
         self, name: str, attributes: str, inputs: list[Any], saved: list[Any], upstream: list[Any], needed: list[bool]

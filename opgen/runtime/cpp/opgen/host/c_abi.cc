@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/cuda.h"
 #include "opgen/host/errors.h"
 #include "opgen/host/invoke.h"
 #include "opgen/host/isa.h"
@@ -23,6 +24,8 @@ using Team = void (*)(void (*work)(void*), void* data, unsigned threads, unsigne
 
 constexpr intptr_t kRefused = -1;
 constexpr int64_t kAbsent = -1;
+// In place of an output's position: so many bytes of scratch memory.
+constexpr int kScratch = -1;
 
 std::atomic<Team> team{nullptr};
 
@@ -68,8 +71,28 @@ class PackedAttributes final : public AttributeSource {
 
 class CallerHost final : public Host {
  public:
-  CallerHost(int64_t threads, Allocate allocate, void* context)
-      : threads_(threads), allocate_(allocate), context_(context) {}
+  // Reads the number of threads or, for CUDA, the fields of a StreamUse.
+  CallerHost(const Node& node, const int64_t*& packed, Allocate allocate, void* context)
+      : is_cuda_(node.is_cuda), allocate_(allocate), context_(context) {
+    if (is_cuda_) {
+      use_ = {reinterpret_cast<void*>(packed[0]), static_cast<int>(packed[1]), static_cast<Reporting>(packed[2])};
+      packed += 3;
+    } else {
+      threads_ = *packed++;
+    }
+  }
+
+  template <class Run>
+  void serve(const Run& run) {
+    is_cuda_ ? on_stream(*this, use_, run) : run();
+  }
+
+  void* device_memory(size_t bytes) override {
+    const int64_t shape[] = {static_cast<int64_t>(bytes)};
+    const intptr_t data = allocate_(context_, kScratch, 1, shape);
+    if (data == kRefused) throw std::bad_alloc();
+    return reinterpret_cast<void*>(data);
+  }
 
   void* allocate(int output, Shape shape) override {
     const intptr_t data = allocate_(context_, output, shape.size(), shape.data());
@@ -101,7 +124,9 @@ class CallerHost final : public Host {
   }
 
  private:
-  int64_t threads_;
+  bool is_cuda_;
+  StreamUse use_{};
+  int64_t threads_ = 1;
   Allocate allocate_;
   void* context_;
 };
@@ -114,6 +139,11 @@ const char* kept_error(const char* subject) {
 
 }  // namespace
 
+// The provider whose memory the op's CUDA kernels take, or null if it has none. With no name, the library's.
+OPGEN_EXPORT const char* opgen_cuda_provider(const char* name) {
+  return (name ? cuda_kernels_of(name) != nullptr : kHasCuda) ? OPGEN_CUDA_PROVIDER : nullptr;
+}
+
 // These return null, or the text of an error.
 
 OPGEN_EXPORT const char* opgen_isa(const char** name) {
@@ -125,7 +155,8 @@ OPGEN_EXPORT const char* opgen_isa(const char** name) {
   }
 }
 
-OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const int64_t* attributes, Node** made) {
+OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, int on_cuda, const int64_t* attributes,
+                                         Node** made) {
   try {
     const auto is_named = [&](const Definition* op) { return std::string_view(op->name) == name; };
     const auto found = std::find_if(registry.ops.begin(), registry.ops.end(), is_named);
@@ -133,7 +164,7 @@ OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const 
       fail("this library has no such kernel");
     auto node = std::make_unique<Node>();
     PackedAttributes source(attributes);
-    node->start(**found, signature, read_attributes(**found, source, node->arena));
+    node->start(**found, signature, read_attributes(**found, source, node->arena), on_cuda);
     *made = node.release();
     return nullptr;
   } catch (...) {
@@ -141,15 +172,15 @@ OPGEN_EXPORT const char* opgen_make_node(const char* name, int signature, const 
   }
 }
 
-// `packed` holds the thread count, the number of inputs, and the inputs. Every output is produced.
+// `packed` holds what CallerHost reads, the number of inputs, and the inputs. Every output is produced.
 OPGEN_EXPORT const char* opgen_run(const Node* node, const int64_t* packed, Allocate allocate, void* context) {
   try {
     LocalArena<2048> arena;
-    CallerHost host(*packed++, allocate, context);
+    CallerHost host(*node, packed, allocate, context);
     const int input_count = static_cast<int>(*packed++);
     Tensor* const inputs = arena.take<Tensor>(input_count);
     for (int index = 0; index < input_count; ++index) inputs[index] = unpack(packed);
-    invoke(*node, host, inputs, input_count, nullptr, 0, arena);
+    host.serve([&] { invoke(*node, host, inputs, input_count, nullptr, 0, arena); });
     return nullptr;
   } catch (...) {
     return kept_error(node->op->name);
@@ -157,13 +188,15 @@ OPGEN_EXPORT const char* opgen_run(const Node* node, const int64_t* packed, Allo
 }
 
 // Leaves `plan` null if this library has no such gradient. Otherwise `stages` is its first kernel.
-OPGEN_EXPORT const char* opgen_find_gradient(const char* name, int signature, const char** plan,
+OPGEN_EXPORT const char* opgen_find_gradient(const char* name, int signature, int on_cuda, const char** plan,
                                              const Kernel** stages) {
   try {
     for (const Gradient& each : gradients) {
       const int* const found = std::find(each.signatures.begin(), each.signatures.end(), signature);
       if (std::string_view(each.op) != name || found == each.signatures.end()) continue;
-      *stages = each.kernels[static_cast<int>(active_isa())] + (found - each.signatures.begin()) * each.stages;
+      const Kernel* const first = on_cuda ? cuda_stages_of(each) : each.kernels[static_cast<int>(active_isa())];
+      if (!first) continue;
+      *stages = first + (found - each.signatures.begin()) * each.stages;
       *plan = each.plan;
     }
     return nullptr;
@@ -173,10 +206,11 @@ OPGEN_EXPORT const char* opgen_find_gradient(const char* name, int signature, co
 }
 
 // `packed` starts as for `opgen_run`. Then come the stage's other inputs and its outputs: each a count, and addresses.
-OPGEN_EXPORT const char* opgen_run_stage(const Node* node, Kernel stage, const int64_t* packed) {
+OPGEN_EXPORT const char* opgen_run_stage(const Node* node, Kernel stage, const int64_t* packed, Allocate allocate,
+                                         void* context) {
   try {
     LocalArena<2048> arena;
-    CallerHost host(*packed++, nullptr, nullptr);
+    CallerHost host(*node, packed, allocate, context);
     const int own = static_cast<int>(*packed++);
     std::vector<Tensor> tensors;
     for (int index = 0; index < own; ++index) tensors.push_back(unpack(packed));
@@ -188,7 +222,8 @@ OPGEN_EXPORT const char* opgen_run_stage(const Node* node, Kernel stage, const i
     };
     const int input_count = add_addressed();
     add_addressed();
-    invoke_stage(*node, stage, host, tensors.data(), input_count, tensors.data() + input_count, arena);
+    Tensor* const outputs = tensors.data() + input_count;
+    host.serve([&] { invoke_stage(*node, stage, host, tensors.data(), input_count, outputs, arena); });
     return nullptr;
   } catch (...) {
     return kept_error(node->op->name);

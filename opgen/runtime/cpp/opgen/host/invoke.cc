@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "opgen/host/cuda.h"
 #include "opgen/host/isa.h"
 #include "opgen/host/outputs.h"
 #include "opgen/host/solution.h"
@@ -10,13 +11,17 @@
 
 namespace opgen {
 
-void Node::start(const Definition& definition, int signature, const Attribute* values) {
+void Node::start(const Definition& definition, int signature, const Attribute* values, bool on_cuda) {
   const int isa = static_cast<int>(active_isa());
+  const CudaKernels own{definition.name, definition.kernels[isa], definition.prepares[isa]};
+  const CudaKernels* const chosen = on_cuda ? cuda_kernels_of(definition.name) : &own;
+  if (!chosen || !chosen->kernels) fail("this library has no such kernel");
   op = &definition;
   dtypes = nth(definition.signatures, signature).begin();
-  kernel = definition.kernels[isa][signature];
+  kernel = chosen->kernels[signature];
+  is_cuda = on_cuda;
   attributes = values;
-  if (definition.prepares[isa]) state = definition.prepares[isa][signature](values);
+  if (chosen->prepares) state = chosen->prepares[signature](values);
 }
 
 Node::~Node() {

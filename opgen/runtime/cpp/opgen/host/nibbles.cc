@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opgen/host/cuda.h"
 #include "opgen/host/shape_rule.h"
 
 namespace opgen {
@@ -52,11 +53,31 @@ const Nibbles* nibbles_at(std::initializer_list<Nibbles> list, int position, int
   return found == list.end() ? nullptr : found;
 }
 
+char* room_for(const Call& call, Shape shape) {
+  if (!call.host.stream) return call.arena.take<char, 64>(volume(shape));
+  return static_cast<char*>(call.host.device_memory(greater<size_t>(volume(shape), 1)));
+}
+
+void unpack_for([[maybe_unused]] const Call& call, const char* pairs, char* bytes, int64_t length, bool is_signed) {
+  if constexpr (kHasCuda) {
+    if (call.host.stream) return cuda::unpack_nibbles(*call.host.stream, pairs, bytes, length, is_signed);
+  }
+  unpack_nibbles(pairs, bytes, length, is_signed);
+}
+
+void pack_for([[maybe_unused]] const Call& call, const char* bytes, char* pairs, int64_t length) {
+  if constexpr (kHasCuda) {
+    if (call.host.stream) return cuda::pack_nibbles(*call.host.stream, bytes, pairs, length);
+  }
+  pack_nibbles(bytes, pairs, length);
+}
+
 // Gives the kernel bytes in place of each packed output, also of one that it allocates itself.
 class UnpackingHost final : public Host {
  public:
   UnpackingHost(const Call& call, const Unpacking& plan)
       : call_(call), plan_(plan), packed_(call.arena.take<void*>(call.output_count)) {
+    stream = call.host.stream;
     for (int index = 0; index < call.output_count; ++index) {
       packed_[index] = nullptr;
       Tensor& output = call.outputs[index];
@@ -69,11 +90,13 @@ class UnpackingHost final : public Host {
   }
   void run(int64_t count, Task task, const void* context) override { call_.host.run(count, task, context); }
   Packings* packings_of(int input) override { return call_.host.packings_of(input); }
+  void* device_memory(size_t bytes) override { return call_.host.device_memory(bytes); }
 
   void pack_outputs() const {
     for (int index = 0; index < call_.output_count; ++index) {
       if (!packed_[index]) continue;
-      pack_nibbles(call_.output<char>(index), static_cast<char*>(packed_[index]), volume(call_.outputs[index].shape));
+      const int64_t length = volume(call_.outputs[index].shape);
+      pack_for(call_, call_.output<char>(index), static_cast<char*>(packed_[index]), length);
     }
   }
 
@@ -81,7 +104,7 @@ class UnpackingHost final : public Host {
   void* stand_in(int output, Shape shape, void* data) {
     if (!nibbles_at(plan_.outputs, output, count(call_.rule.op().outputs))) return data;
     packed_[output] = data;
-    return call_.arena.take<char, 64>(volume(shape));
+    return room_for(call_, shape);
   }
 
   const Call& call_;
@@ -97,8 +120,8 @@ void run_unpacked(const Call& call, Kernel kernel, const Unpacking& plan) {
     Tensor& input = inputs[index] = call.inputs[index];
     const Nibbles* const nibbles = nibbles_at(plan.inputs, index, count(call.rule.op().inputs));
     if (!nibbles || !input.data) continue;
-    char* const bytes = call.arena.take<char, 64>(volume(input.shape));
-    unpack_nibbles(call.input<char>(index), bytes, volume(input.shape), nibbles->is_signed);
+    char* const bytes = room_for(call, input.shape);
+    unpack_for(call, call.input<char>(index), bytes, volume(input.shape), nibbles->is_signed);
     input.data = bytes;
   }
   const int64_t* sizes = call.sizes;

@@ -32,6 +32,7 @@ inline bool succeeded(OrtStatus* status) {
 struct Release {
   void operator()(OrtTensorTypeAndShapeInfo* info) const { api->ReleaseTensorTypeAndShapeInfo(info); }
   void operator()(OrtTypeInfo* info) const { api->ReleaseTypeInfo(info); }
+  void operator()(OrtAllocator* allocator) const { api->ReleaseAllocator(allocator); }
   void operator()(OrtValue* value) const { api->ReleaseValue(value); }
 };
 
@@ -45,7 +46,7 @@ class NodeKernel {
   using Constants = std::vector<std::unique_ptr<Packings>>;
 
   // `signature` has the dtypes of the node's required inputs. Attributes may choose the others.
-  void bind(const Definition& op, int signature, const OrtKernelInfo* info);
+  void bind(const Definition& op, int signature, const OrtKernelInfo* info, bool on_cuda);
   OrtStatus* run(OrtKernelContext* context) const noexcept;
 
  private:
@@ -53,6 +54,7 @@ class NodeKernel {
 
   Node node_;
   Constants constants_;
+  Owned<OrtAllocator> device_allocator_;
   int input_count_ = 0, output_count_ = 0;
   const bool* has_output_ = nullptr;
 };

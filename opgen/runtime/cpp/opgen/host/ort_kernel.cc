@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "opgen/host/attributes.h"
+#include "opgen/host/cuda.h"
 #include "opgen/host/errors.h"
 #include "opgen/host/ort.h"
+#include "opgen/host/ort_memory.h"
 #include "opgen/message.h"
 
 namespace opgen::ort {
@@ -172,6 +174,18 @@ class OrtHost final : public Host {
     return static_cast<size_t>(input) < constants_.size() ? constants_[input].get() : nullptr;
   }
 
+  template <class Run>
+  void serve_on_cuda(OrtAllocator* allocator, const Run& run) {
+    void* handle = nullptr;
+    check(api->KernelContext_GetGPUComputeStream(context_, &handle));
+    ProviderMemory memory(allocator, context_, handle);
+    memory_ = &memory;
+    on_stream(*this, {handle, kNone, Reporting::at_once}, run);
+    memory_ = nullptr;
+  }
+
+  void* device_memory(size_t bytes) override { return memory_->take(bytes); }
+
   void* allocate(int output, Shape shape) override {
     OrtValue* value = nullptr;
     check(api->KernelContext_GetOutput(context_, output, shape.data(), shape.size(), &value));
@@ -208,6 +222,7 @@ class OrtHost final : public Host {
   const Node& node_;
   const NodeKernel::Constants& constants_;
   OrtKernelContext* context_;
+  ProviderMemory* memory_ = nullptr;
   std::list<std::pair<OrtValue*, std::vector<std::string>>> strings_;
 };
 
@@ -281,7 +296,7 @@ void NodeKernel::read_outputs(const Definition& op, const List<DType>& signature
   has_output_ = has_output;
 }
 
-void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* info) {
+void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* info, bool on_cuda) {
   KernelAttributes source(info);
   const Attribute* const attributes = read_attributes(op, source, node_.arena);
   signature = chosen_signature(op, nth(op.signatures, signature), attributes);
@@ -289,14 +304,19 @@ void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* 
   size_t inputs = 0;
   check(api->KernelInfo_GetInputCount(info, &inputs));
   input_count_ = static_cast<int>(inputs);
-  for (size_t index = 0; op.is_math && index < inputs; ++index) {
+  for (size_t index = 0; op.is_math && !on_cuda && index < inputs; ++index) {
     // An initializer that a feed may override is no constant.
     int is_constant = 0;
     const OrtValue* value = nullptr;
     check(api->KernelInfoGetConstantInput_tensor(info, index, &is_constant, &value));
     constants_.push_back(is_constant ? std::make_unique<Packings>() : nullptr);
   }
-  node_.start(op, signature, attributes);
+  if (on_cuda) {
+    OrtAllocator* allocator = nullptr;
+    check(api_18()->KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator));
+    device_allocator_.reset(allocator);
+  }
+  node_.start(op, signature, attributes, on_cuda);
 }
 
 OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
@@ -320,7 +340,8 @@ OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
     Tensor* const outputs = arena.take<Tensor>(output_count_);
     for (int index = 0; index < output_count_; ++index) outputs[index] = {has_output_[index]};
     OrtHost host(node_, constants_, context);
-    invoke(node_, host, inputs, input_count, outputs, output_count_, arena);
+    const auto run = [&] { invoke(node_, host, inputs, input_count, outputs, output_count_, arena); };
+    kHasCuda && node_.is_cuda ? host.serve_on_cuda(device_allocator_.get(), run) : run();
     host.write_strings();
     return nullptr;
   } catch (...) {

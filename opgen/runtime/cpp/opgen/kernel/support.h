@@ -29,6 +29,9 @@ class Broadcast {
   // Where in its own `...` the input is, at an index of the outer axis.
   int64_t locate(int input, int64_t index) const;
 
+  // The sizes that make up the outer axis, last first.
+  Shape outer_sizes() const { return {sizes_.data() + inner_rank_, sizes_.size() - inner_rank_}; }
+
   int64_t outer = 1, inner = 1;
 
  private:

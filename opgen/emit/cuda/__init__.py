@@ -1,0 +1,1 @@
+"""Spells launches as CUDA C++."""

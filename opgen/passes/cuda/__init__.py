@@ -1,0 +1,1 @@
+"""The passes that turn plain loops into launches of teams of threads."""
