@@ -73,9 +73,10 @@ def _run(session, feed, calls):
     return [[_array(next(results)) if wanted else None for wanted in call.wanted] for call in calls]
 
 
-def in_kernel(calls, threads=1):
-    model, feed = _model(calls)
-    return _run(calls[0].ops.session(model, _options(threads)), feed, calls)
+def in_kernel(calls, threads=1, has_arena=True):
+    (model, feed), options = _model(calls), _options(threads)
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = has_arena
+    return _run(calls[0].ops.session(model, options), feed, calls)
 
 
 def in_onnx(calls):

@@ -21,7 +21,7 @@ from opgen.spec.examples import read_example
 from opgen.spec.formulas import FormulaReader, constant_of
 from opgen.spec.headers import read_headers
 from opgen.spec.keys import OP_KEYS, TENSOR_KEYS, TORCH_KEYS
-from opgen.spec.model import Attribute, ELLIPSIS, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
+from opgen.spec.model import ELLIPSIS, Attribute, Axis, Dim, Formula, Group, Header, Op, Reference, Tensor
 from opgen.spec.names import Namespace, check_identifier
 from opgen.spec.shape_plan import plan_shapes
 from opgen.spec.source import Text

@@ -22,12 +22,16 @@ _KERNEL_FUNCTION = re.compile(r"\brun(?!_at\()(?=(_\w+)?[<(])")
 _WORK = re.compile(r"/\* nanoseconds \*/ (.*?)(?=,\s+\[=\])", re.DOTALL)
 
 
-def generate(programs, folder, with_backward=False):
+def analysed(programs, folder):
     specs = folder / "specs"
     specs.mkdir(parents=True, exist_ok=True)
     (specs / "opgen.yaml").write_text(f"name: {NAME}\n")
     (specs / "ops.yaml").write_text("---\n".join(program.spec() for program in programs))
-    library = analyse(specs)
+    return analyse(specs)
+
+
+def generate(programs, folder, with_backward=False):
+    library = analysed(programs, folder)
     files = generated_files(library, with_backward=False)
     checked = {each.op.snake_name: each for each in library.programs}
     for program in programs:
@@ -47,14 +51,14 @@ def _gradients(programs, checked):
     return {"cpp/all_backward.cc": "".join(sources), LIST: render("cpp/gradients.cc", gradients=gradients)}
 
 
-def skipped_passes(seed):
+def skipped_passes(seed, target=CPU):
     """One program in three runs with a few passes off, or with most."""
     rng = random.Random(seed)
     chance = rng.choice([0.1, 0.3, 0.8]) if rng.random() < 1 / 3 else 0
-    return [each.name for each in CPU.passes if not each.is_required and rng.random() < chance]
+    return [each.name for each in target.passes if not each.is_required and rng.random() < chance]
 
 
-def _joined(files, programs):
+def joined(files, programs):
     """The same tree with all kernels in one translation unit. Parsing and instantiating the runtime once for each
     kernel would take most of the time."""
     files = dict(files)
@@ -73,8 +77,12 @@ def _joined(files, programs):
     return files
 
 
+def renamed(kernel, program):
+    return _KERNEL_FUNCTION.sub(f"{program.function}_run", kernel)
+
+
 def _adapted(kernel, program):
-    kernel = _KERNEL_FUNCTION.sub(f"{program.function}_run", kernel)
+    kernel = renamed(kernel, program)
     if program.seed % 2:
         # Overstating the work makes threads share calls that are small enough to interpret whole.
         kernel, count = _WORK.subn(r"1000 * (\1)", kernel)
@@ -83,8 +91,13 @@ def _adapted(kernel, program):
 
 
 def build(programs, folder, isas, flags, with_backward):
+    files = joined(generate(programs, folder, with_backward), programs)
+    return compiled(files, folder, {"OPGEN_LOWEST_ISA": isas[0], "OPGEN_HIGHEST_ISA": isas[-1]}, flags, with_backward)
+
+
+def compiled(files, folder, options, flags, with_backward):
     """The package's folder. What does not change from one library to the next is not compiled again."""
-    files, tree = _joined(generate(programs, folder, with_backward), programs), folder / "tree"
+    tree = folder / "tree"
     for stale in ("cpp/ops", "python"):
         shutil.rmtree(tree / stale, ignore_errors=True)
     for path, text in files.items():
@@ -92,8 +105,9 @@ def build(programs, folder, isas, flags, with_backward):
         if not path.startswith("docs/") and not (file.is_file() and file.read_text() == text):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
-    options = {"OPGEN_LOWEST_ISA": isas[0], "OPGEN_HIGHEST_ISA": isas[-1]}
-    options |= {"CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags} | (BACKWARD if with_backward else {})
+    options = (
+        options | {"CMAKE_BUILD_TYPE": "Fuzz", "CMAKE_CXX_FLAGS_FUZZ": flags} | (BACKWARD if with_backward else {})
+    )
     with locked(folder / "build") as lock:
         compile_library(tree, folder / "build", lock, options, None)
     package = tree / "python" / NAME

@@ -1,5 +1,6 @@
 """Runs the forms of a program in other processes, so that a crash or a hang is one program's failure."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -10,12 +11,14 @@ from forms import FORMS, Call, in_kernel
 
 from opgen.analysis import analyse
 from opgen.loading import import_package
+from opgen.verify.cuda_routes import emulated_route
 
+CUDA = "cuda"
 _SECONDS = 300
 
 
 class Worker:
-    """Runs the kernels under one instruction set, or, given none, the NumPy, torch and ONNX forms."""
+    """Runs the kernels under one instruction set or `cuda`, or, given none, the NumPy, torch and ONNX forms."""
 
     def __init__(self, package, isa, of_gradients):
         self.package, self.isa, self._serve = package, isa, _serve_gradients if of_gradients else _serve
@@ -25,7 +28,8 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=self._serve, args=(theirs, self.package, self.isa), daemon=True)
-        self._process.start()
+        with emulated_route().for_children() if self.isa == CUDA else contextlib.nullcontext():
+            self._process.start()
         theirs.close()
 
     def send(self, program, cases):
@@ -48,12 +52,20 @@ class Worker:
         self._process.join()
 
 
-def _serve(pipe, package, isa):
-    os.environ.update({"OMP_NUM_THREADS": "1", **({"OPGEN_ISA": isa} if isa else {})})
+def _imported(package, isa):
+    os.environ.update({"OPGEN_ISA": isa} if isa not in (None, CUDA) else {})
     ops = import_package(package)
-    assert isa in (None, ops.isa())
+    assert isa in (None, ops.isa(), *ops.devices())
+    return ops
+
+
+def _serve(pipe, package, isa):
+    os.environ["OMP_NUM_THREADS"] = "1"
+    ops = _imported(package, isa)
     kernels = {f"{isa}, {threads} thread(s)": functools.partial(in_kernel, threads=threads) for threads in (1, 2)}
     forms = kernels if isa else {name: form for name, form in FORMS.items() if name != "kernel"}
+    if isa == CUDA:
+        forms = {CUDA: functools.partial(in_kernel, has_arena=False)}
     while True:
         program, cases = pipe.recv()
         shapes = ["sizes", "rank", "nothing"][program.seed % 3]
@@ -64,12 +76,11 @@ def _serve(pipe, package, isa):
 
 
 def _serve_gradients(pipe, package, isa):
-    os.environ["OPGEN_ISA"] = isa
     import torch
 
     from fuzz.gradients import problem_with
 
-    ops = import_package(package)
+    ops = _imported(package, isa)
     while True:
         program, cases = pipe.recv()
         torch.set_num_threads(1 + program.seed % 2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import ZERO, call
+from opgen.loops.algebra import ZERO, call, unchanged
 from opgen.loops.space import Axis
 from opgen.loops.statements import Body, Declare, Loop, Statement, Store, Update, descend
 from opgen.loops.values import Buffer, Carried, Load, Named, Value
@@ -18,6 +18,7 @@ from opgen.targets.target import CudaTarget
 def split_reductions(version: Version, target: CudaTarget) -> Version:
     """An outermost reduction first stores its terms in parallel, or the results of its parts, and then merges those."""
     body: list[Statement] = []
+    results: dict[Value, Value] = {}
     for statement in version.body:
         if not isinstance(statement, Loop) or not statement.carries or statement.is_sequential:
             body.append(statement)
@@ -29,10 +30,13 @@ def split_reductions(version: Version, target: CudaTarget) -> Version:
             if parts not in version.space:
                 count = call("ceiling_divide", statement.end, length)
                 version = replace(version, space=version.space.with_axis(Axis(parts, count), statement.axis))
-            body += _storing_terms(version, _in_parts(statement, version.space[parts], length), NO_AXES)
+            outer = _in_parts(statement, version.space[parts], length)
+            for before, after in zip(statement.carries, outer.carries, strict=True):
+                results[Carried(before, "final")] = Carried(after, "final")
+            body += _storing_terms(version, outer, NO_AXES)
         else:
             body.append(statement)
-    return version.with_body(_beside_outputs(version, tuple(body), NO_AXES))
+    return version.with_body(_beside_outputs(version, tuple(body), NO_AXES)).rewritten(unchanged, results)
 
 
 def _beside_outputs(version: Version, body: Body, bound: frozenset[str]) -> Body:
@@ -54,12 +58,12 @@ def _beside_outputs(version: Version, body: Body, bound: frozenset[str]) -> Body
 
 def _in_parts(loop: Loop, parts: Axis, length: Value) -> Loop:
     own = {carry: replace(carry, axes=carry.axes | {parts.name}) for carry in loop.carries}
-    whole = [Update(carry, (Carried(part, "final"),)) for carry, part in own.items()]
+    whole = [Update(replace(carry, axis=parts.name), (Carried(part, "final"),)) for carry, part in own.items()]
     begin = call("multiply", Index(parts.name), length)
     end = call("minimum", call("add", begin, length), loop.end)
     steps = tuple(replace(each, carry=own[each.carry]) if isinstance(each, Update) else each for each in loop.body)
     inner = Loop(loop.axis, begin, end, steps, tuple(own.values()))
-    return Loop(parts.name, ZERO, parts.extent, (inner, *whole), loop.carries)
+    return Loop(parts.name, ZERO, parts.extent, (inner, *whole), tuple(each.carry for each in whole))
 
 
 def _storing_terms(version: Version, loop: Loop, bound: frozenset[str]) -> list[Statement]:
