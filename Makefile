@@ -8,7 +8,7 @@ FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
 .PHONY: test-catalogue fuzz-fuse fuzz-fuse-slice bench-models sanitize-slice names opcheck torch-floor bench bench-tool
-.PHONY: cross cross-slice bench-compilers
+.PHONY: cross cross-slice bench-compilers cuda cuda-slice gpu
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -68,6 +68,21 @@ cross: .venv/dev
 
 cross-slice: .venv/dev
 	$(CHECK) -m host.cross --slice --only windows-x86_64
+
+cuda: .venv/dev
+	$(BIN)/python -m pip install --quiet -e ".[cuda]"
+	$(CHECK) -m host.cuda
+	$(BIN)/opgen test --cuda specs/
+	$(CHECK) -m fuzz --cuda --count 500
+	$(CHECK) -m fuzz --cuda --count 200 --seed 500 --cramped
+	$(CHECK) -m fuzz --cuda --count 200 --seed 700 --gradients
+
+cuda-slice: .venv/dev
+	$(CHECK) -m fuzz --cuda --count 16 --cramped
+
+# It installs nothing, so that it needs no network: see docs/cuda.md.
+gpu:
+	PYTHONPATH=.:tests $(PYTHON) -m host.gpu
 
 names: .venv/dev
 	$(CHECK) -m host.names

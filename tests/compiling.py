@@ -39,10 +39,10 @@ def small(inputs, output, compute, more=""):
     return checked(head + "compute: |\n  " + compute.replace("; ", "\n  "))
 
 
-def texts_around(name, program):
+def texts_around(name, program, target=CPU):
     """The text of every version, before a pass and after it. Each step's result is verified."""
     before = None
-    for step, versions in stages(program.op, program.typings[0], CPU):
+    for step, versions in stages(program.op, program.typings[0], target):
         for version in versions:
             verify(version)
         after = "".join(

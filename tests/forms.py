@@ -88,12 +88,13 @@ def _in_numpy(call):
     return numpy_form.compute(call.op, call.inputs, call.attributes, call.wanted)
 
 
-def _in_torch(call):
-    """This form computes every output, wanted or not."""
+def _in_torch(call, device=None):
+    """This form computes every output, wanted or not. Given a device, the op's own kernel runs there."""
     import ml_dtypes
     import torch
 
     from opgen.runtime.python.torch import form as torch_form
+    from opgen.runtime.python.torch.arguments import flat_outputs
 
     def tensor(array):
         if array.dtype == ml_dtypes.bfloat16:
@@ -105,13 +106,18 @@ def _in_torch(call):
 
     inputs = [*call.inputs, *[None] * (len(call.op.inputs) - len(call.inputs))]
     values = attribute_checks.resolve(call.op, call.attributes)
-    outputs = torch_form.compute(
-        call.op,
-        call.op.signature_for((None if each is None else each.dtype.name for each in inputs), values),
-        [None if each is None else tensor(each) for each in inputs],
-        values,
-    )
-    return [array(output) if wanted else None for output, wanted in zip(outputs, call.wanted, strict=True)]
+    tensors = [None if each is None else tensor(each).to(device) for each in inputs]
+    if device:
+        keywords = {each.parameter: values[each.name] for each in call.op.attributes}
+        outputs = flat_outputs(call.op, getattr(call.ops.torch, call.op.function_name)(*tensors, **keywords))
+    else:
+        dtypes = (None if each is None else each.dtype.name for each in inputs)
+        outputs = torch_form.compute(call.op, call.op.signature_for(dtypes, values), tensors, values)
+    return [array(output.cpu()) if wanted else None for output, wanted in zip(outputs, call.wanted, strict=True)]
+
+
+def in_torch_kernel(calls, device):
+    return [_in_torch(call, device) for call in calls]
 
 
 FORMS = {

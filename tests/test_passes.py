@@ -10,14 +10,17 @@ import pytest
 from compiling import checked, texts_around
 
 from opgen.targets.cpu import CPU
+from opgen.targets.cuda import CUDA
 
-CASES = Path(__file__).with_name("passes")
+TARGETS = {"passes": CPU, "cuda_passes": CUDA}
+CASES = sorted(path for folder in TARGETS for path in Path(__file__).with_name(folder).glob("*.txt"))
 
 
-@pytest.mark.parametrize("path", sorted(CASES.glob("*.txt")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_a_pass_gives_the_reviewed_text(path):
     spec, *expected = path.read_text().split("---\n")
-    before, after = texts_around(path.stem.partition("-")[0], checked(f"name: Op\ndomain: test\n{spec}"))
+    program = checked(f"name: Op\ndomain: test\n{spec}")
+    before, after = texts_around(path.stem.partition("-")[0], program, TARGETS[path.parent.name])
     assert before != after
     if os.environ.get("OPGEN_ACCEPT"):
         path.write_text("---\n".join([spec, before, after]))
@@ -26,4 +29,5 @@ def test_a_pass_gives_the_reviewed_text(path):
 
 
 def test_every_pass_has_a_case():
-    assert {path.stem.partition("-")[0] for path in CASES.glob("*.txt")} >= {each.name for each in CPU.passes}
+    names = {each.name for target in TARGETS.values() for each in target.passes}
+    assert {path.stem.partition("-")[0] for path in CASES} >= names

@@ -96,7 +96,7 @@ class Run:
                 for form, result in results.items():
                     if problem := mismatch(program, case, expected, form, result, self.tally):
                         problems.setdefault(form, f"{form}: {problem}\n#   with {case}")
-                if worker.isa and len(results) == 2 and differs_by_threads(*results.values()):
+                if worker.isa in ISAS and len(results) == 2 and differs_by_threads(*results.values()):
                     problems.setdefault(worker.isa, f"{worker.isa}: one thread and two differ\n#   with {case}")
         if problems:
             self.fail(program, problems.values())
@@ -117,7 +117,7 @@ def main():
     parser.add_argument("--optimised", action="store_true", help="compile as a release is, which is many times slower")
     parser.add_argument("--isa", choices=ISAS, help="only this instruction set, not all that the CPU has")
     parser.add_argument("--gradients", action="store_true", help="check the compiled gradients, and not the outputs")
-    parser.add_argument("--cuda", action="store_true", help="check the CUDA kernels, on the emulator with sanitizers")
+    parser.add_argument("--cuda", action="store_true", help="check the CUDA kernels, on a GPU or the emulator")
     parser.add_argument("--cramped", action="store_true", help="with --cuda: launch as for a very small device")
     arguments = parser.parse_args()
     seeds = [first + offset for first in arguments.seed for offset in range(arguments.count)]

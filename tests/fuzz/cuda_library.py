@@ -1,6 +1,7 @@
-"""Builds many programs' CUDA kernels into one library, for the emulator and with sanitizers."""
+"""Builds many programs' CUDA kernels into one library, for a GPU if there is one, and else for the emulator."""
 
 import dataclasses
+import os
 import re
 
 from fuzz import library
@@ -10,9 +11,10 @@ from opgen.emit.cuda.sources import CMAKE_FILE, CUDA_CPP, REGISTRY
 from opgen.emit.rendering import render, runtime_files
 from opgen.emit.tree import generated_files
 from opgen.targets.cuda import CUDA
-from opgen.verify.cuda_routes import emulated_route
+from opgen.toolchain.cuda import ONLY_CUDA
+from opgen.verify.cuda_routes import find_route
 
-_UNITS = 2
+_UNITS = os.cpu_count()
 # A device so small that calls which can be interpreted whole fill it, outgrow its grid and overflow its shared memory.
 _CRAMPED = {"kThreadsThatFillADevice": 64, "kMostBlocks": 3, "kSharedBytes": 8448}
 
@@ -51,6 +53,6 @@ def build(programs, folder, with_backward, is_cramped):
         path = "cpp/opgen/cuda/launching.cu"
         files[path], count = re.subn(rf"\b{name} = [^,;]+", f"{name} = {value}", files[path])
         assert count == 1, f"{name} was not found"
-    route = emulated_route()
-    assert route.sanitizer, "the fuzzer needs GCC's sanitizers"
-    return library.compiled(files, folder, route.options, library.QUICK_TO_COMPILE, with_backward)
+    route = find_route()
+    assert route.sanitizer or not route.is_emulated, "the emulator needs GCC's sanitizers here"
+    return library.compiled(files, folder, route.options | ONLY_CUDA, library.QUICK_TO_COMPILE, with_backward)

@@ -20,10 +20,10 @@ def _tensor(array):
     return torch.where(tensor.isfinite(), tensor.clamp(-8, 8), tensor) if tensor.is_floating_point() else tensor
 
 
-def problem_with(ops, program, case):
+def problem_with(ops, program, case, device):
     """What is wrong, or None, and how many elements were compared."""
     owner = ops.torch._registration.ops[program.function]
-    inputs = [None if each is None else _tensor(each) for each in case.inputs]
+    inputs = [None if each is None else _tensor(each).to(device) for each in case.inputs]
     attributes = [case.attributes.get(each.name) for each in owner.op.attributes]
     try:
         kernel = owner.kernel_for(inputs, (*inputs, *attributes))
@@ -35,7 +35,7 @@ def problem_with(ops, program, case):
         return None, 0
 
     def draw(output):
-        steps = torch.randint(-4, 5, output.shape, generator=generator) / 2
+        steps = torch.randint(-4, 5, output.shape, generator=generator).to(device) / 2
         return torch.where(output.isnan(), 0, steps).to(output.dtype) if output.is_floating_point() else None
 
     upstream = list(map(draw, plain))
@@ -81,7 +81,8 @@ def _compare(training, inputs, attributes, upstream, needed, found, generator):
         if tensor is None or not tensor.is_floating_point():
             return tensor
         step = 8 * torch.finfo(tensor.dtype).eps if tensor.itemsize > 2 else torch.finfo(tensor.dtype).eps
-        return (tensor.double() * (1 + step * torch.randint(-1, 2, tensor.shape, generator=generator))).to(tensor.dtype)
+        signs = torch.randint(-1, 2, tensor.shape, generator=generator).to(tensor.device)
+        return (tensor.double() * (1 + step * signs)).to(tensor.dtype)
 
     wanted, count = expected(inputs), 0
     floats = (each.dtype for each in [*inputs, *upstream] if each is not None and each.is_floating_point())

@@ -7,11 +7,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from forms import FORMS, Call, in_kernel
+from forms import FORMS, Call, in_kernel, in_torch_kernel
 
 from opgen.analysis import analyse
 from opgen.loading import import_package
-from opgen.verify.cuda_routes import emulated_route
+from opgen.verify.cuda_routes import find_route
 
 CUDA = "cuda"
 _SECONDS = 300
@@ -28,7 +28,7 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=self._serve, args=(theirs, self.package, self.isa), daemon=True)
-        with emulated_route().for_children() if self.isa == CUDA else contextlib.nullcontext():
+        with find_route().for_children() if self.isa == CUDA else contextlib.nullcontext():
             self._process.start()
         theirs.close()
 
@@ -54,6 +54,8 @@ class Worker:
 
 def _imported(package, isa):
     os.environ.update({"OPGEN_ISA": isa} if isa not in (None, CUDA) else {})
+    # A sanitizer is loaded here by now, and other programs must not get it.
+    os.environ.pop("LD_PRELOAD", None)
     ops = import_package(package)
     assert isa in (None, ops.isa(), *ops.devices())
     return ops
@@ -65,7 +67,9 @@ def _serve(pipe, package, isa):
     kernels = {f"{isa}, {threads} thread(s)": functools.partial(in_kernel, threads=threads) for threads in (1, 2)}
     forms = kernels if isa else {name: form for name, form in FORMS.items() if name != "kernel"}
     if isa == CUDA:
-        forms = {CUDA: functools.partial(in_kernel, has_arena=False)}
+        route = find_route()
+        forms = {"torch": functools.partial(in_torch_kernel, device=route.torch_device)}
+        forms |= {CUDA: functools.partial(in_kernel, has_arena=False)} if route.is_emulated else {}
     while True:
         program, cases = pipe.recv()
         shapes = ["sizes", "rank", "nothing"][program.seed % 3]
@@ -81,10 +85,11 @@ def _serve_gradients(pipe, package, isa):
     from fuzz.gradients import problem_with
 
     ops = _imported(package, isa)
+    device = find_route().torch_device if isa == CUDA else "cpu"
     while True:
         program, cases = pipe.recv()
         torch.set_num_threads(1 + program.seed % 2)
-        pipe.send([problem_with(ops, program, case) for case in cases])
+        pipe.send([problem_with(ops, program, case, device) for case in cases])
 
 
 def _analysed(program):

@@ -107,15 +107,16 @@ OPGEN_DEVICE void multiply(const Tile<Int>& tile, int64_t whole_depth, const Lef
   F sums[kSquare][kSquare] = {}, totals[kSquare][kSquare] = {};
   Fetched<F, LeftLies> of_left;
   Fetched<F, RightLies> of_right;
+  const bool has_sums = tile.row + row < tile.rows && tile.column + column < tile.columns;
   bool is_odd = false;
   for (Int start = 0;; start += kSlab) {
     of_left.fetch(left, tile.row, tile.rows, start, depth);
     of_right.fetch(right, tile.column, tile.columns, start, depth);
-    if (start > 0 && is_odd) {
+    if (start > 0 && has_sums && is_odd) {
       for (int step = 0; step < kSlab; ++step) {
         add_step<Zeros>(sums, room.slabs.left[step] + row, room.slabs.right[step] + column);
       }
-    } else if (start > 0) {
+    } else if (start > 0 && has_sums) {
 #pragma unroll
       for (int step = 0; step < kSlab; ++step) {
         add_step<0>(sums, room.slabs.left[step] + row, room.slabs.right[step] + column);

@@ -1,0 +1,25 @@
+name: Normalise
+types: {T: [float32, float16]}
+inputs: {x: "T[..., D]", weight: "T[D]"}
+outputs: {y: "T[..., D]"}
+compute: y = x * rsqrt(mean(x * x, D) + 0.001) * weight
+reference: oracles.py:normalise
+---
+name: Pick
+inputs:
+  table: float32[V, D]
+  ids: {type: "int64[N]", range: [0, V - 1]}
+outputs: {y: "float32[N, D]"}
+compute: y = take(table, V=ids)
+reference: oracles.py:pick
+---
+name: Total
+inputs: {x: "float32[N]"}
+outputs: {y: "float32[]"}
+compute: y = sum(x, N)
+reference: oracles.py:total
+---
+name: Unpack
+inputs: {codes: "int4[N]"}
+outputs: {halves: "int4[N]"}
+compute: halves = codes // 2

@@ -1,0 +1,3 @@
+name: cuda_ops
+domain: test.cuda
+targets: [cpu, cuda]
