@@ -104,6 +104,8 @@ def _facts(op: Op) -> list[str]:
         )
     facts += [f"Requires {_code(formula_text(requirement))}." for requirement in op.requires]
     facts += [f"The torch op `{overload}` exports as this op." for overload in op.replaces]
+    if op.cuda:
+        facts.append("It has a CUDA body too.")
     if op.prepare:
         facts.append("Each node makes some state from its attributes, once.")
     if any(each.type == "strings" for each in op.attributes) and op.form == "cpp":

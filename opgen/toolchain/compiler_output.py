@@ -12,10 +12,11 @@ from opgen.errors import Fault, Span
 from opgen.spec.source import Source
 
 _DIAGNOSTIC = re.compile(r"(.+?):(\d+):(?:(\d+):)? +(fatal error|error|warning|note|required (?:from|by)):? (.*)")
+_FROM_NVCC = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?(error|warning)(?: #[\w-]+)?:")
 _NEW_CONTEXT = re.compile(r"FAILED: |.*: (In|At) [a-z]+ ")
 _LED_HERE = re.compile(r"in (expansion|instantiation) of |expanded from ")
 _COPIED_HEADER = re.compile(r".*/cpp/(?:ops/\w+/\.\./\.\./)?include/(.+)")
-_OWN_NAMESPACE = re.compile(r"opgen::(baseline|avx2|avx512)::|\{anonymous\}::|\(anonymous namespace\)::")
+_OWN_NAMESPACE = re.compile(r"opgen::(baseline|avx2|avx512|cuda)::|\{anonymous\}::|\(anonymous namespace\)::")
 _MOST_SHOWN = 20
 
 
@@ -45,6 +46,7 @@ def _diagnostics(output: str, specs: Path | None) -> list[_Diagnostic]:
     found: list[_Diagnostic] = []
     cause = None
     for line in output.splitlines():
+        line = _FROM_NVCC.sub(r"\1:\2: \3:", line)
         if not (match := _DIAGNOSTIC.fullmatch(line)):
             cause = None if _NEW_CONTEXT.match(line) else cause
             continue
@@ -80,7 +82,7 @@ def _in_specs(path: str, line: int, column: int, specs: Path | None) -> Span | N
 def _body_start(lines: list[str]) -> int:
     """The column at which the body that includes the last of these lines starts."""
     for number in reversed(range(len(lines))):
-        if key := re.match(r"\s*(cpp|prepare):\s*", lines[number]):
+        if key := re.match(r"\s*(cpp|cuda|prepare):\s*", lines[number]):
             first = next((line for line in lines[number + 1 :] if line), None)
             return key.end() if first is None else len(first) - len(first.lstrip())
     return BODY_INDENT

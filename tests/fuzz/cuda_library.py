@@ -15,8 +15,8 @@ from opgen.toolchain.cuda import ONLY_CUDA
 from opgen.verify.cuda_routes import find_route
 
 _UNITS = os.cpu_count()
-# A device so small that calls which can be interpreted whole fill it, outgrow its grid and overflow its shared memory.
-_CRAMPED = {"kThreadsThatFillADevice": 64, "kMostBlocks": 3, "kSharedBytes": 8448}
+# A device so small that calls which can be interpreted whole fill it, and outgrow its grid, memory and offsets.
+_CRAMPED = {"kThreadsThatFillADevice": 64, "kMostBlocks": 3, "kSharedBytes": 8448, "kMostIn32Bits": 2000}
 
 
 def skipped_passes(seed):

@@ -92,8 +92,7 @@ class Device {
   }
 
  private:
-  // With room for an index to step past its end.
-  static bool is_small(int64_t count) { return count >= 0 && count <= int64_t{1} << 30; }
+  static bool is_small(int64_t count);
 
   template <class Argument>
   static bool suits(const Work& work, const Argument& argument) {

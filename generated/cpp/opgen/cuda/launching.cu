@@ -15,6 +15,8 @@ constexpr int kUsualThreads = 256, kFewestThreads = 64, kCacheLine = 128;
 // What every device gives a block without being asked for more.
 constexpr int64_t kSharedBytes = 48 << 10;
 constexpr int64_t kMostOverflowBytes = 256 << 20;
+// With room for an index to step past its end.
+constexpr int64_t kMostIn32Bits = 1 << 30;
 
 // Of the least power of two that is no less.
 int bits_for(int64_t count) {
@@ -80,6 +82,8 @@ Work& Work::with_buffer(size_t element, std::initializer_list<int64_t> sizes) {
   bytes_per_team_ = Exact{bytes_per_team_} + padded_bytes(bytes_of(element, sizes));
   return *this;
 }
+
+bool Device::is_small(int64_t count) { return count >= 0 && count <= kMostIn32Bits; }
 
 void Device::will_count_to(std::initializer_list<int64_t> counts) {
   for (const int64_t count : counts) is_small_ &= is_small(count);
