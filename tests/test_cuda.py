@@ -124,7 +124,8 @@ def test_torch_launches_on_its_stream_never_waits_and_reports_a_fault_in_the_nex
 
         # Aligned, and then not: packs must not be used where an address rules them out.
         for start in (0, 1):
-            x, weight = torch.randn(start + 5 * 64)[start:].view(5, 64).requires_grad_(), torch.randn(64).requires_grad_()
+            x = torch.randn(start + 5 * 64)[start:].view(5, 64).requires_grad_()
+            weight = torch.randn(64, requires_grad=True)
             y = ops.torch.normalise(x, weight)
             torch.testing.assert_close(y, plain(x, weight))
             before, upstream, kernels.current_stream = log[LAUNCHES], torch.randn(5, 64), lambda device: 0x6000

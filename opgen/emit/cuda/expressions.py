@@ -9,6 +9,7 @@ from opgen.emit.cpp.expressions import ELEMENTS, Block, Speller
 from opgen.emit.cpp.text import Text, call
 from opgen.emit.cuda.frame import HostFrame
 from opgen.lang.labels import Labels
+from opgen.loops import cpu_values as cpu
 from opgen.loops import values as v
 from opgen.runtime.python.math.nodes import Pointwise, Scalar
 
@@ -36,6 +37,7 @@ class KernelSpeller(Speller):
     def __init__(self, frame: HostFrame, labels: Labels, team_scans: Collection[v.Carry]) -> None:
         super().__init__(frame)
         self._labels, self._team_scans = labels, team_scans
+        self._kept: set[cpu.Row] = set()
 
     def text(self, value: v.Value, block: Block) -> Text:
         if value in block.variables:
@@ -54,6 +56,10 @@ class KernelSpeller(Speller):
             case v.ListItem(attribute, position, needed, kind):
                 where = self.frame.device_list(attribute), self.text(position, block), self.text(needed, block)
                 return call(f"checked_item<{ELEMENTS[kind]}>", self.frame.faults(), *where, spelling.string(attribute))
+            case cpu.Reread(place, row):
+                method, start = "recall" if row in self._kept else "keep", self.address(place, block)
+                self._kept.add(row)
+                return call(f"{block.variables[row]}.{method}", block.lanes, start.within(self.pointer(place, block)))
             case v.Carried(carry, moment) if carry in self._team_scans:
                 return Text(f"{block.variables[carry]}.{'result' if moment == 'final' else 'own'}()")
         return super().text(value, block)

@@ -32,7 +32,7 @@ _FIRST_THREAD = "the first thread"
 
 
 class _Touch(NamedTuple):
-    buffer: Buffer
+    buffer: Buffer | str
     writes: bool
     thread: Hashable
     """Two touches with the same one reach each element from the same thread. None if any thread may reach it."""
@@ -70,7 +70,7 @@ def _left_to_one(body: Body) -> Body:
 
 def _clash(earlier: set[_Touch], later: set[_Touch]) -> bool:
     return any(
-        one.buffer is other.buffer
+        one.buffer == other.buffer
         and (one.writes or other.writes)
         and (one.thread is None or one.thread != other.thread)
         for one in earlier
@@ -81,12 +81,14 @@ def _clash(earlier: set[_Touch], later: set[_Touch]) -> bool:
 class _Ordering:
     def __init__(self, launch: Launch) -> None:
         self._twins = {each.filled: each.home for each in descend(launch.body) if isinstance(each, Swap)}
+        # Every other output has each element written once.
+        self._scattered = {each.place.memory for each in descend(launch.body) if isinstance(each, Deposit)}
 
-    def owner(self, buffer: Buffer) -> Buffer:
+    def owner(self, buffer: Buffer | str) -> Buffer | str:
         """A state and its next value change places, or share one, so they count as one buffer."""
-        return self._twins.get(buffer, buffer)
+        return self._twins.get(buffer, buffer) if isinstance(buffer, Buffer) else buffer
 
-    def repeated(self, body: Body, known: set[Value], among: set[Buffer] | None = None) -> tuple[Body, set[_Touch]]:
+    def repeated(self, body: Body, known: set[Value], among: set[Buffer | str] | None = None) -> tuple[Body, set[_Touch]]:
         """A body that runs again and again, and what it has touched since its last barrier."""
         done: list[Statement] = []
         pending: set[_Touch] = set()
@@ -123,7 +125,7 @@ class _Ordering:
             case Sort(result, keys):
                 accesses += [(result, True, True), (keys, False, True)]
         for place, writes, is_anywhere in accesses:
-            if isinstance(place.memory, Buffer):
+            if isinstance(place.memory, Buffer) or place.memory in self._scattered:
                 yield _Touch(self.owner(place.memory), writes, _thread(place, is_anywhere, runner))
         if isinstance(statement, Alone) or isinstance(statement, Loop) and statement.is_spread:
             runner = statement

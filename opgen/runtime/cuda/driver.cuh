@@ -33,7 +33,8 @@ class Stream {
 
   cudaStream_t handle() const { return static_cast<cudaStream_t>(use_.handle); }
   // For a kernel that can fail. Null if nobody is to be told.
-  FaultRecord* faults();
+  // It is virtual so that a library of gradients gets the record of the library that calls it.
+  virtual FaultRecord* faults();
   // Waits only if that is how this call is to learn of its fault.
   void finish() const;
 

@@ -9,8 +9,9 @@ namespace opgen::cuda {
 namespace scalar {
 
 template <class... X>
-using Common = std::conditional_t<(std::is_same_v<X, bool> && ...), bool,
-                                  std::conditional_t<(std::is_integral_v<X> && ...), int64_t, std::common_type_t<X...>>>;
+using Common =
+    std::conditional_t<(std::is_same_v<X, bool> && ...), bool,
+                       std::conditional_t<(std::is_integral_v<X> && ...), int64_t, std::common_type_t<X...>>>;
 
 // Integer overflow wraps, which nvcc promises only for unsigned numbers.
 OPGEN_DEVICE int64_t plus(uint64_t a, uint64_t b) { return a + b; }
@@ -153,9 +154,9 @@ OPGEN_DEVICE T cast(X x) {
 
 }  // namespace scalar
 
-#define OPGEN_LIFT(name, scope)                                                    \
-  template <class... X>                                                            \
-  OPGEN_DEVICE auto name(const X&... x) {                                          \
+#define OPGEN_LIFT(name, scope)                                                   \
+  template <class... X>                                                           \
+  OPGEN_DEVICE auto name(const X&... x) {                                         \
     return lane_by_lane([](auto... each) { return scope::name(each...); }, x...); \
   }
 #define OPGEN_OWN(name) OPGEN_LIFT(name, scalar)
@@ -180,8 +181,8 @@ OPGEN_FROM_CUDA(asinh) OPGEN_FROM_CUDA(acosh) OPGEN_FROM_CUDA(atanh)
 #undef OPGEN_OWN
 #undef OPGEN_LIFT
 
-template <class T, class X>
-OPGEN_DEVICE auto to(const X& x) {
+                                                    template <class T, class X>
+                                                    OPGEN_DEVICE auto to(const X& x) {
   return lane_by_lane([](auto each) { return static_cast<T>(each); }, x);
 }
 

@@ -57,17 +57,20 @@ constexpr int kKeptSteps = 4;
 template <class F, class S, int N>
 class KeptRow {
  public:
+  // In the first loop that reads the row.
   template <class Int>
-  OPGEN_DEVICE Pack<F, N> at(Lanes<Int, N> lanes, const S* data) {
-    if (lanes.slot < 0) return load<F>(lanes, data);
-    if (!is_filled_[lanes.slot]) slots_[lanes.slot] = load_raw<N>(data);
-    is_filled_[lanes.slot] = true;
-    return spread<F, N>(slots_[lanes.slot]);
+  OPGEN_DEVICE Pack<F, N> keep(Lanes<Int, N> lanes, const S* data) {
+    if (lanes.slot >= 0) slots_[lanes.slot] = load_raw<N>(data);
+    return recall(lanes, data);
+  }
+
+  template <class Int>
+  OPGEN_DEVICE Pack<F, N> recall(Lanes<Int, N> lanes, const S* data) const {
+    return lanes.slot >= 0 ? spread<F, N>(slots_[lanes.slot]) : load<F>(lanes, data);
   }
 
  private:
   Pack<S, N> slots_[kKeptSteps] = {};
-  bool is_filled_[kKeptSteps] = {};
 };
 
 // The element `offset` units on from data[base], or `fill` where the offset is negative.

@@ -4,7 +4,7 @@
 #include "opgen/cuda/memory.cuh"
 
 extern "C" {
-extern __shared__ unsigned char opgen_shared_memory[];
+extern __shared__ __align__(16) unsigned char opgen_shared_memory[];
 }
 
 #define OPGEN_KERNEL __global__ void __launch_bounds__(kMostThreads)
@@ -62,6 +62,8 @@ class Team {
       // All threads must reach a block's barriers, so a spare team repeats the last item.
       if (item >= items) item = items - 1;
       work(Digits<Int>{item});
+      // The grid then has a team for every item. With no loop, the compiler hoists nothing and needs fewer registers.
+      if (sizeof(Int) == 4 && !has_buffers_) return;
     }
   }
 
@@ -82,6 +84,7 @@ class Team {
   template <class T, class... Sizes>
   OPGEN_DEVICE T* buffer(Sizes... sizes) {
     const int64_t in_grid = (int64_t{blockIdx.x} << grid_.teams_bits) + in_block_, used = used_;
+    has_buffers_ = true;
     used_ += padded_bytes((int64_t{sizeof(T)} * ... * sizes));
     unsigned char* const own = grid_.overflow
                                    ? grid_.overflow + in_grid * grid_.bytes_per_team
@@ -161,6 +164,7 @@ class Team {
   const Grid grid_;
   const int in_block_;
   int64_t used_ = 0;
+  bool has_buffers_ = false;
 };
 
 }  // namespace opgen::cuda

@@ -13,7 +13,7 @@
 #define __global__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __align__(bytes) alignas(bytes)
+#define __align__(bytes) __attribute__((aligned(bytes)))
 // One block runs at a time, on the thread that launched it.
 #define __shared__ thread_local
 // So that each launch has exactly the bytes that it asked for, and a sanitizer sees an access past them.
@@ -41,7 +41,8 @@ extern thread_local unsigned char opgen_shared_memory[];
 
 namespace emulator {
 
-cudaError_t launch(dim3 blocks, dim3 threads, size_t shared_bytes, cudaStream_t stream, const std::function<void()>& run);
+cudaError_t launch(dim3 blocks, dim3 threads, size_t shared_bytes, cudaStream_t stream,
+                   const std::function<void()>& run);
 
 // Waits for the whole block, which must be at the same `line`. Returns how many gave true.
 int meet_in_block(bool vote, int line);
@@ -143,9 +144,9 @@ T __shfl_up_sync(unsigned mask, T value, int distance) {
   return emulator::from_lane(mask, value, lane >= distance ? lane - distance : lane);
 }
 
-#define OPGEN_ATOMIC(name, expression)                               \
-  template <class T>                                                 \
-  T name(T* address, std::common_type_t<T> value) {                  \
+#define OPGEN_ATOMIC(name, expression)                                    \
+  template <class T>                                                      \
+  T name(T* address, std::common_type_t<T> value) {                       \
     return emulator::changed(address, [&](T old) { return expression; }); \
   }
 

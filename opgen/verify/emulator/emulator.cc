@@ -162,7 +162,7 @@ void run_grid(size_t shared_bytes) {
   }
   constexpr std::align_val_t kAlignment{16};
   void* const shared = ::operator new(shared_bytes, kAlignment);
-  opgen_emulated_shared_memory = static_cast<unsigned char(*)[]>(shared);
+  opgen_emulated_shared_memory = static_cast<unsigned char (*)[]>(shared);
   const uint64_t blocks = uint64_t{gridDim.x} * gridDim.y * gridDim.z;
   const bool is_upwards = chance() >> 8 & 1;
   for (uint64_t step = 0; step < blocks && fault.empty(); ++step) {
@@ -218,7 +218,9 @@ cudaError_t launch(dim3 blocks, dim3 size, size_t shared_bytes, cudaStream_t str
 
 }  // namespace emulator
 
-cudaError_t cudaGetLastError() { return std::exchange(emulator::has_error, false) ? cudaErrorLaunchFailure : cudaSuccess; }
+cudaError_t cudaGetLastError() {
+  return std::exchange(emulator::has_error, false) ? cudaErrorLaunchFailure : cudaSuccess;
+}
 
 const char* cudaGetErrorString(cudaError_t) { return emulator::last_error.c_str(); }
 

@@ -1,4 +1,5 @@
-// Everything that a hand-written `cuda` body has in scope. The body runs on the host, and its tensors are on the device.
+// Everything that a hand-written `cuda` body has in scope. The body runs on the host, and its tensors are on the
+// device.
 #pragma once
 
 #include <algorithm>

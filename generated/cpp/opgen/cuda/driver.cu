@@ -1,8 +1,7 @@
-#include "opgen/cuda/driver.cuh"
-
 #include <atomic>
 #include <mutex>
 
+#include "opgen/cuda/driver.cuh"
 #include "opgen/cuda/launching.cuh"
 #include "opgen/host/errors.h"
 #include "opgen/message.h"

@@ -13,11 +13,13 @@ struct Faults {
   const char* op;
 
   // Only the first one counts.
-  __device__ __attribute__((noinline)) void report(Fault fault, int64_t value, const char* subject = "", int64_t size = 0) const {
+  __device__ __attribute__((noinline)) void report(Fault fault, int64_t value, const char* subject = "",
+                                                   int64_t size = 0) const {
     if (!record || atomicCAS(&record->is_taken, 0, 1)) return;
     record->fault = fault, record->op = op, record->value = value, record->size = size;
     int length = 0;
-    for (; length < FaultRecord::kLongestSubject && subject[length]; ++length) record->subject[length] = subject[length];
+    for (; length < FaultRecord::kLongestSubject && subject[length]; ++length)
+      record->subject[length] = subject[length];
     record->subject[length] = '\0';
     __threadfence_system();
     record->is_written = 1;

@@ -120,12 +120,13 @@ void Device::upload_bytes(void* copy, const void* bytes, size_t count) const {
   }
 }
 
-Launch Device::laid_out(const Work& work, bool in_packs) {
-  const int item_lanes = in_packs ? work.item_lanes_ : 1;
-  const int64_t items = work.items_ / item_lanes, steps = work.longest_ / (in_packs ? work.loop_lanes_ : 1);
+Launch Device::laid_out(const Work& work, bool is_quick) {
+  const int item_lanes = is_quick ? work.item_lanes_ : 1;
+  const int64_t items = work.items_ / item_lanes, steps = work.longest_ / (is_quick ? work.loop_lanes_ : 1);
 
   // Interleaved teams read a cache line together.
-  const int least_teams_bits = work.is_interleaved_ ? bits_for(std::min<int64_t>(items, kCacheLine / 4 / item_lanes)) : 0;
+  const int least_teams_bits =
+      work.is_interleaved_ ? bits_for(std::min<int64_t>(items, kCacheLine / 4 / item_lanes)) : 0;
   const int most_bits = std::min(bits_for(steps), bits_for(kMostThreads) - least_teams_bits);
   // A team of neighbours is a warp at least, and large enough to keep its row in registers.
   int size_bits = work.is_interleaved_ ? 0 : std::max(bits_for(kWarp), bits_for(parts_of(steps, kKeptSteps)));
@@ -136,13 +137,16 @@ Launch Device::laid_out(const Work& work, bool in_packs) {
   // Only interleaved teams can repeat an item, as they must where several share a block's barriers.
   if (!work.is_interleaved_ && 1 << size_bits > kWarp) teams_bits = 0;
   const auto spans_warps = [&] { return size_bits && 1 << (size_bits + work.is_interleaved_ * teams_bits) > kWarp; };
-  const auto exchange_bytes = [&] { return spans_warps() && !work.is_tiled_ ? kExchangedBytes << (size_bits + teams_bits) : 0; };
+  const auto exchange_bytes = [&] {
+    return spans_warps() && !work.is_tiled_ ? kExchangedBytes << (size_bits + teams_bits) : 0;
+  };
   const auto fits = [&] { return work.bytes_per_team_ <= (kSharedBytes - exchange_bytes()) >> teams_bits; };
   while (!fits() && teams_bits > least_teams_bits && 1 << (size_bits + teams_bits) > kFewestThreads) --teams_bits;
 
-  Launch it{{items, size_bits, teams_bits, work.is_interleaved_ ? teams_bits : 0, exchange_bytes(), work.bytes_per_team_,
-             nullptr},
-            static_cast<unsigned>(std::min(parts_of(items, int64_t{1} << teams_bits), kMostBlocks)),
+  const int64_t most_blocks = is_quick && !work.bytes_per_team_ ? kMostIn32Bits : kMostBlocks;
+  Launch it{{items, size_bits, teams_bits, work.is_interleaved_ ? teams_bits : 0, exchange_bytes(),
+             work.bytes_per_team_, nullptr},
+            static_cast<unsigned>(std::min(parts_of(items, int64_t{1} << teams_bits), most_blocks)),
             1u << (size_bits + teams_bits),
             static_cast<size_t>(exchange_bytes())};
   if (fits()) {

@@ -105,7 +105,7 @@ class Device {
     }
   }
 
-  Launch laid_out(const Work& work, bool in_packs);
+  Launch laid_out(const Work& work, bool is_quick);
   void upload_bytes(void* copy, const void* bytes, size_t count) const;
 
   const Call& call_;

@@ -13,7 +13,9 @@ constexpr size_t kWidestAccess = 16;
 
 // The lanes that fill the widest access for these tensors, computed as F.
 template <class F, class... T>
-constexpr int kWide = sizeof(F) == 8 ? 2 : ((sizeof(T) == 2) || ...) ? 8 : 4;
+constexpr int kWide = sizeof(F) == 8              ? 2
+                      : ((sizeof(T) == 2) || ...) ? 8
+                                                  : 4;
 
 template <class T, int N>
 struct alignas(N * sizeof(T) < kWidestAccess ? N * sizeof(T) : kWidestAccess) Pack {

@@ -341,7 +341,7 @@ OrtStatus* NodeKernel::run(OrtKernelContext* context) const noexcept {
     for (int index = 0; index < output_count_; ++index) outputs[index] = {has_output_[index]};
     OrtHost host(node_, constants_, context);
     const auto run = [&] { invoke(node_, host, inputs, input_count, outputs, output_count_, arena); };
-    kHasCuda && node_.is_cuda ? host.serve_on_cuda(device_allocator_.get(), run) : run();
+    kHasCuda&& node_.is_cuda ? host.serve_on_cuda(device_allocator_.get(), run) : run();
     host.write_strings();
     return nullptr;
   } catch (...) {

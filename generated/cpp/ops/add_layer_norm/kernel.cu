@@ -25,8 +25,8 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       // total = x + residual
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.keep(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.keep(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       // centred = total - mean(total, D)
@@ -39,8 +39,8 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     Accumulator<Sum, F> running_sum_centred_squared;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       // total = x + residual
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.recall(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.recall(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       const auto centred = total_d - mean_total;
@@ -53,8 +53,8 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       // total = x + residual
       const auto bias_d = load_or<F>(F(0.0), d, bias, d.first);
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.recall(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.recall(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       // centred = total - mean(total, D)

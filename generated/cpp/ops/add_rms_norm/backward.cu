@@ -21,8 +21,8 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, const
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       // total = x + residual
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.keep(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.keep(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       // y = total * rsqrt(mean(total * total, D) + epsilon) * weight
@@ -37,8 +37,8 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, const
     }
     // total = x + residual
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.recall(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.recall(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       const auto weight_d = load<F>(d, weight + d.first);
@@ -91,8 +91,8 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ grad_y, 
       const auto grad_y_d = load_or<F>(F(0.0), d, grad_y, (outer_i * inner + inner_i) * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       const auto chosen = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.keep(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.keep(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total = x_d + residual_d;
       running_sum.add_lanes(d, where(chosen == F(0.0), F(0.0), chosen * total));
@@ -109,8 +109,8 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ grad_y, 
       const auto grad_y_d = load_or<F>(F(0.0), d, grad_y, (outer_i * inner + inner_i) * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.recall(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.recall(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total = x_d + residual_d;
       const auto grad_total_d2 = grad_total_d + where(chosen2 == F(0.0), F(0.0),

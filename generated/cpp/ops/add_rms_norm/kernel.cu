@@ -23,8 +23,8 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       // total = x + residual
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.keep(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.keep(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       // y = total * rsqrt(mean(total * total, D) + epsilon) * weight
@@ -36,8 +36,8 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     const auto rsqrt_mean_total_squared = rsqrt(running_sum.result() / to<F>(D) + F(epsilon));
     // total = x + residual
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto x_d = x_row.at(d, x + x_start * D + (inner_i * D * x_moves + d.first));
-      const auto residual_d = residual_row.at(d,
+      const auto x_d = x_row.recall(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+      const auto residual_d = residual_row.recall(d,
           residual + residual_start * D + (inner_i * D * residual_moves + d.first));
       const auto total_d = x_d + residual_d;
       const auto weight_d = load<F>(d, weight + d.first);

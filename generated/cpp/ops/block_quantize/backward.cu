@@ -14,14 +14,14 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ x, const
     KeptRow<F, T, kLanes> x_row;
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, block_size, [&](const auto block_size_i) {
-      const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+      const auto x_block_size_i = x_row.keep(block_size_i, x + batch_b * block_size + block_size_i.first);
       running_max.add_lanes(block_size_i, abs(x_block_size_i));
     });
     running_max.join(team);
     const auto max_abs_x = running_max.result();
     Accumulator<Sum, int64_t> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, block_size, [&](const auto block_size_i) {
-      const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+      const auto x_block_size_i = x_row.recall(block_size_i, x + batch_b * block_size + block_size_i.first);
       running_sum.add_lanes(block_size_i, to<int64_t>(abs(x_block_size_i) == max_abs_x));
     });
     running_sum.join(team);
@@ -29,7 +29,7 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ x, const
     const auto chosen = where(grad_scale_value == F(0.0), F(0.0), grad_scale_value * (F(1.0) / F(127.0)));
     const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (F(1.0) / to<F>(running_sum.result())));
     team.each_pack<Int, kLanes, /* kept */ true>(0, block_size, [&](const auto block_size_i) {
-      const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+      const auto x_block_size_i = x_row.recall(block_size_i, x + batch_b * block_size + block_size_i.first);
       const auto product = chosen2 * to<F>(abs(x_block_size_i) == max_abs_x) * where(x_block_size_i > F(0.0), F(1.0),
           where(x_block_size_i < F(0.0), F(-1.0), F(0.0)));
       store(block_size_i, grad_x + batch_b * block_size + block_size_i.first, product);

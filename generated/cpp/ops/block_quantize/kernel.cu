@@ -19,7 +19,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, T* __restric
     // scale = max(abs(x), block_size) / 127
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, block_size, [&](const auto block_size_i) {
-      const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+      const auto x_block_size_i = x_row.keep(block_size_i, x + batch_b * block_size + block_size_i.first);
       running_max.add_lanes(block_size_i, abs(x_block_size_i));
     });
     running_max.join(team);
@@ -30,7 +30,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, T* __restric
     // values = cast(round(clip(x / cast(scale, T), -127, 127)), int8)
     const auto scale_value2 = cast<T, F>(scale_value);
     team.each_pack<Int, kLanes, /* kept */ true>(0, block_size, [&](const auto block_size_i) {
-      const auto x_block_size_i = x_row.at(block_size_i, x + batch_b * block_size + block_size_i.first);
+      const auto x_block_size_i = x_row.recall(block_size_i, x + batch_b * block_size + block_size_i.first);
       store(block_size_i, values + batch_b * block_size + block_size_i.first,
           cast<int8_t, int64_t>(round(clip(x_block_size_i / scale_value2, F(-127.0), F(127.0)))));
     });

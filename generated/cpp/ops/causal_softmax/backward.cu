@@ -17,7 +17,7 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, Kept*
     const auto q_plus_K_minus_Q = plus(q, minus(K, Q));
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.keep(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       running_max.add_lanes(k, scores);
@@ -30,7 +30,7 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, Kept*
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
       // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.recall(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - max_scores);
@@ -45,7 +45,7 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, Kept*
     }
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
       // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.recall(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - max_scores);
@@ -88,8 +88,8 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const Kept* __restrict__ saved
     const auto saved_q = load<F>(saved + i * Q + q);
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
-      const auto grad_y_k = grad_y_row.at(k, grad_y + (i * Q + q) * K + k.first);
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto grad_y_k = grad_y_row.keep(k, grad_y + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.keep(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - saved2_q);
@@ -103,9 +103,9 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const Kept* __restrict__ saved
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
       // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
       const auto k_up_to_q_plus_K_minus_Q = k.index() <= q_plus_K_minus_Q;
-      const auto grad_y_k = grad_y_row.at(k, grad_y + (i * Q + q) * K + k.first);
+      const auto grad_y_k = grad_y_row.recall(k, grad_y + (i * Q + q) * K + k.first);
       const auto grad_weights = where(grad_y_k == F(0.0), F(0.0), grad_y_k * saved_q) + chosen;
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.recall(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k_up_to_q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - saved2_q);

@@ -21,7 +21,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, T* __restric
     const auto q_plus_K_minus_Q = plus(q, minus(K, Q));
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.keep(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       running_max.add_lanes(k, scores);
@@ -31,7 +31,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, T* __restric
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
       // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.recall(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - max_scores);
@@ -43,7 +43,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, T* __restric
     const auto inverse_sum_weights = F(1.0) / running_sum.result();
     team.each_pack<Int, kLanes, /* kept */ true>(0, K, [&](const auto k) {
       // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
-      const auto x_k = x_row.at(k, x + (i * Q + q) * K + k.first);
+      const auto x_k = x_row.recall(k, x + (i * Q + q) * K + k.first);
       const auto scores = where(k.index() <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
       // weights = exp(scores - max(scores, K))
       const auto weights = exp(scores - max_scores);

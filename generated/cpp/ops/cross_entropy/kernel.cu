@@ -21,7 +21,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ logits, const i
     const auto logits_start = locate_logits(Int(outer_i));
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, V, [&](const auto v) {
-      const auto logits_v = logits_row.at(v, logits + logits_start * V + (inner_i * V * logits_moves + v.first));
+      const auto logits_v = logits_row.keep(v, logits + logits_start * V + (inner_i * V * logits_moves + v.first));
       running_max.add_lanes(v, logits_v);
     });
     running_max.join(team);
@@ -29,7 +29,7 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ logits, const i
     const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, V, [&](const auto v) {
-      const auto logits_v = logits_row.at(v, logits + logits_start * V + (inner_i * V * logits_moves + v.first));
+      const auto logits_v = logits_row.recall(v, logits + logits_start * V + (inner_i * V * logits_moves + v.first));
       const auto exp_logits_minus_shift = exp(logits_v - shift);
       running_sum.add_lanes(v, exp_logits_minus_shift);
     });

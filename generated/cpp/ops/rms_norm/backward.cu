@@ -14,7 +14,7 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, Kept*
     KeptRow<F, T, kLanes> x_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.keep(d, x + i * D + d.first);
       running_sum.add_lanes(d, x_d, x_d);
     });
     running_sum.join(team);
@@ -24,7 +24,7 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ x, Kept*
     }
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       const auto bias_d = load_or<F>(F(0.0), d, bias, d.first);
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.recall(d, x + i * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       store(d, y + i * D + d.first, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
     });
@@ -58,10 +58,10 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ grad_y, 
     KeptRow<F, T, kLanes> x_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto grad_y_d = grad_y_row.at(d, grad_y + i * D + d.first);
+      const auto grad_y_d = grad_y_row.keep(d, grad_y + i * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       const auto chosen = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.keep(d, x + i * D + d.first);
       running_sum.add_lanes(d, where(chosen == F(0.0), F(0.0), chosen * x_d));
     });
     running_sum.join(team);
@@ -71,10 +71,10 @@ OPGEN_KERNEL kernel_run_grad_x_1(const Grid grid, const T* __restrict__ grad_y, 
     const auto chosen_over_D_times_2 = chosen / to<F>(D) * F(2.0);
     const auto is_equal = chosen_over_D_times_2 == F(0.0);
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto grad_y_d = grad_y_row.at(d, grad_y + i * D + d.first);
+      const auto grad_y_d = grad_y_row.recall(d, grad_y + i * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.recall(d, x + i * D + d.first);
       const auto chosen_plus_chosen = where(chosen2 == F(0.0), F(0.0), chosen2 * saved_i) + where(is_equal, F(0.0),
           chosen_over_D_times_2 * x_d);
       store(d, grad_x + i * D + d.first, chosen_plus_chosen);

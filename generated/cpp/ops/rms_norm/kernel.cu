@@ -16,14 +16,14 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ x, const T* __r
     KeptRow<F, T, kLanes> x_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.keep(d, x + i * D + d.first);
       running_sum.add_lanes(d, x_d, x_d);
     });
     running_sum.join(team);
     const auto rsqrt_mean_x_squared = rsqrt(running_sum.result() / to<F>(D) + F(epsilon));
     team.each_pack<Int, kLanes, /* kept */ true>(0, D, [&](const auto d) {
       const auto bias_d = load_or<F>(F(0.0), d, bias, d.first);
-      const auto x_d = x_row.at(d, x + i * D + d.first);
+      const auto x_d = x_row.recall(d, x + i * D + d.first);
       const auto weight_d = load<F>(d, weight + d.first);
       store(d, y + i * D + d.first, multiply_add(x_d * rsqrt_mean_x_squared, weight_d, bias_d));
     });

@@ -15,8 +15,8 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ Y, const
     KeptRow<F, T, kLanes> dY_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
-      const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+      const auto Y_b = Y_row.keep(b, Y + a * B + b.first);
+      const auto dY_b = dY_row.keep(b, dY + a * B + b.first);
       running_sum.add_lanes(b, Y_b, dY_b);
     });
     running_sum.join(team);
@@ -25,8 +25,8 @@ OPGEN_KERNEL kernel_run_saving_1(const Grid grid, const T* __restrict__ Y, const
       store(saved + a, sum_Y_times_dY);
     }
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
-      const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+      const auto Y_b = Y_row.recall(b, Y + a * B + b.first);
+      const auto dY_b = dY_row.recall(b, dY + a * B + b.first);
       store(b, dX + a * B + b.first, Y_b * (dY_b - sum_Y_times_dY));
     });
   });
@@ -58,8 +58,8 @@ OPGEN_KERNEL kernel_run_grad_dY_1(const Grid grid, const T* __restrict__ grad_dX
     KeptRow<F, T, kLanes> Y_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto grad_dX_b = grad_dX_row.at(b, grad_dX + a * B + b.first);
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
+      const auto grad_dX_b = grad_dX_row.keep(b, grad_dX + a * B + b.first);
+      const auto Y_b = Y_row.keep(b, Y + a * B + b.first);
       running_sum.add_lanes(b, where(grad_dX_b == F(0.0), F(0.0), grad_dX_b * Y_b));
     });
     running_sum.join(team);
@@ -67,9 +67,9 @@ OPGEN_KERNEL kernel_run_grad_dY_1(const Grid grid, const T* __restrict__ grad_dX
     const auto minus_sum_chosen_is_0 = minus_sum_chosen == F(0.0);
     const auto saved_a = load<F>(saved + a);
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto grad_dX_b = grad_dX_row.at(b, grad_dX + a * B + b.first);
+      const auto grad_dX_b = grad_dX_row.recall(b, grad_dX + a * B + b.first);
       const auto grad_dX_is_0 = grad_dX_b == F(0.0);
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
+      const auto Y_b = Y_row.recall(b, Y + a * B + b.first);
       const auto chosen_plus_chosen = where(grad_dX_is_0, F(0.0), grad_dX_b * Y_b) + where(minus_sum_chosen_is_0,
           F(0.0), minus_sum_chosen * Y_b);
       if (has_grad_dY) store(b, grad_dY + a * B + b.first, chosen_plus_chosen);

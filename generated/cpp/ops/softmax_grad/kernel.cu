@@ -17,15 +17,15 @@ OPGEN_KERNEL kernel_run_1(const Grid grid, const T* __restrict__ Y, const T* __r
     KeptRow<F, T, kLanes> dY_row;
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
-      const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+      const auto Y_b = Y_row.keep(b, Y + a * B + b.first);
+      const auto dY_b = dY_row.keep(b, dY + a * B + b.first);
       running_sum.add_lanes(b, Y_b, dY_b);
     });
     running_sum.join(team);
     const auto sum_Y_times_dY = running_sum.result();
     team.each_pack<Int, kLanes, /* kept */ true>(0, B, [&](const auto b) {
-      const auto Y_b = Y_row.at(b, Y + a * B + b.first);
-      const auto dY_b = dY_row.at(b, dY + a * B + b.first);
+      const auto Y_b = Y_row.recall(b, Y + a * B + b.first);
+      const auto dY_b = dY_row.recall(b, dY + a * B + b.first);
       store(b, dX + a * B + b.first, Y_b * (dY_b - sum_Y_times_dY));
     });
   });

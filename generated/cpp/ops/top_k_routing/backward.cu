@@ -19,7 +19,7 @@ OPGEN_KERNEL kernel_run_saving_renormalise_1(const Grid grid, const T* __restric
     // chosen = take(softmax(logits, E), E=experts)
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       running_max.add_lanes(e, logits_e);
       store(e, minus_logits_buffer + e.first, -logits_e);
     });
@@ -32,7 +32,7 @@ OPGEN_KERNEL kernel_run_saving_renormalise_1(const Grid grid, const T* __restric
     argsort<Int>(team, order_buffer, minus_logits_buffer, E);
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       running_sum.add_lanes(e, powers);
     });
@@ -42,7 +42,7 @@ OPGEN_KERNEL kernel_run_saving_renormalise_1(const Grid grid, const T* __restric
       store(saved3 + i, inverse_sum_powers);
     }
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       store(e, product_buffer + e.first, powers * inverse_sum_powers);
     });
@@ -110,7 +110,7 @@ OPGEN_KERNEL kernel_run_saving_not_renormalise_1(const Grid grid, F* __restrict_
     // chosen = take(softmax(logits, E), E=experts)
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       running_max.add_lanes(e, logits_e);
       store(e, minus_logits_buffer + e.first, -logits_e);
     });
@@ -123,7 +123,7 @@ OPGEN_KERNEL kernel_run_saving_not_renormalise_1(const Grid grid, F* __restrict_
     argsort<Int>(team, order_buffer, minus_logits_buffer, E);
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       running_sum.add_lanes(e, powers);
     });
@@ -133,7 +133,7 @@ OPGEN_KERNEL kernel_run_saving_not_renormalise_1(const Grid grid, F* __restrict_
       store(inverse_sum_powers_buffer + i, inverse_sum_powers);
     }
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       store(e, product_buffer + e.first, powers * inverse_sum_powers);
     });
@@ -297,7 +297,7 @@ OPGEN_KERNEL kernel_run_grad_logits_renormalise_3(const Grid grid, const F* __re
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
       const auto sum_grad_chosen = load<F>(e, sum_grad_chosen_buffer + i * E + e.first);
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - saved2_i);
       running_sum.add_lanes(e, where(sum_grad_chosen == F(0.0), F(0.0), sum_grad_chosen * (powers * saved3_i)));
     });
@@ -307,7 +307,7 @@ OPGEN_KERNEL kernel_run_grad_logits_renormalise_3(const Grid grid, const F* __re
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
       const auto sum_grad_chosen = load<F>(e, sum_grad_chosen_buffer + i * E + e.first);
       const auto grad_powers = where(sum_grad_chosen == F(0.0), F(0.0), sum_grad_chosen * saved3_i) + chosen;
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - saved2_i);
       store(e, grad_logits + i * E + e.first, where(grad_powers == F(0.0), F(0.0), grad_powers * powers));
     });
@@ -384,7 +384,7 @@ OPGEN_KERNEL kernel_run_grad_logits_not_renormalise_3(const Grid grid, const F* 
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
       const auto sum_grad_chosen = load<F>(e, sum_grad_chosen_buffer + i * E + e.first);
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - saved2_i);
       running_sum.add_lanes(e, where(sum_grad_chosen == F(0.0), F(0.0), sum_grad_chosen * (powers * saved3_i)));
     });
@@ -394,7 +394,7 @@ OPGEN_KERNEL kernel_run_grad_logits_not_renormalise_3(const Grid grid, const F* 
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
       const auto sum_grad_chosen = load<F>(e, sum_grad_chosen_buffer + i * E + e.first);
       const auto grad_powers = where(sum_grad_chosen == F(0.0), F(0.0), sum_grad_chosen * saved3_i) + chosen;
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - saved2_i);
       store(e, grad_logits + i * E + e.first, where(grad_powers == F(0.0), F(0.0), grad_powers * powers));
     });

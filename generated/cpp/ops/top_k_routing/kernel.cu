@@ -22,7 +22,7 @@ OPGEN_KERNEL kernel_run_renormalise_1(const Grid grid, const T* __restrict__ log
     // chosen = take(softmax(logits, E), E=experts)
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       running_max.add_lanes(e, logits_e);
       store(e, minus_logits_buffer + e.first, -logits_e);
     });
@@ -32,14 +32,14 @@ OPGEN_KERNEL kernel_run_renormalise_1(const Grid grid, const T* __restrict__ log
     const auto max_logits = running_max.result();
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       running_sum.add_lanes(e, powers);
     });
     running_sum.join(team);
     const auto inverse_sum_powers = F(1.0) / running_sum.result();
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       store(e, product_buffer + e.first, powers * inverse_sum_powers);
     });
@@ -96,7 +96,7 @@ OPGEN_KERNEL kernel_run_not_renormalise_1(const Grid grid, const T* __restrict__
     // chosen = take(softmax(logits, E), E=experts)
     Accumulator<Max, F> running_max;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.keep(e, logits + i * E + e.first);
       running_max.add_lanes(e, logits_e);
       store(e, minus_logits_buffer + e.first, -logits_e);
     });
@@ -106,14 +106,14 @@ OPGEN_KERNEL kernel_run_not_renormalise_1(const Grid grid, const T* __restrict__
     const auto max_logits = running_max.result();
     Accumulator<Sum, F> running_sum;
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       running_sum.add_lanes(e, powers);
     });
     running_sum.join(team);
     const auto inverse_sum_powers = F(1.0) / running_sum.result();
     team.each_pack<Int, kLanes, /* kept */ true>(0, E, [&](const auto e) {
-      const auto logits_e = logits_row.at(e, logits + i * E + e.first);
+      const auto logits_e = logits_row.recall(e, logits + i * E + e.first);
       const auto powers = exp(logits_e - max_logits);
       store(e, product_buffer + e.first, powers * inverse_sum_powers);
     });

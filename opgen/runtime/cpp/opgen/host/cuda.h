@@ -40,8 +40,7 @@ void pack_nibbles(const Stream& stream, const char* bytes, char* packed, int64_t
 template <class Run>
 void on_stream([[maybe_unused]] Host& host, [[maybe_unused]] const StreamUse& use, [[maybe_unused]] const Run& run) {
   if constexpr (kHasCuda) {
-    cuda::with_stream(
-        host, use, [](const void* self) { (*static_cast<const Run*>(self))(); }, &run);
+    cuda::with_stream(host, use, [](const void* self) { (*static_cast<const Run*>(self))(); }, &run);
   }
 }
 
