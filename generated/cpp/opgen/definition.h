@@ -134,17 +134,11 @@ extern const List<CudaKernels> cuda_ops, cuda_gradients;
 
 }  // namespace opgen
 
-#define OPGEN_DECLARE_TABLE(Function, table) \
-  namespace opgen {                          \
-  namespace baseline {                       \
-  extern const Function table[];             \
-  }                                          \
-  namespace avx2 {                           \
-  extern const Function table[];             \
-  }                                          \
-  namespace avx512 {                         \
-  extern const Function table[];             \
-  }                                          \
+#define OPGEN_DECLARE_TABLE(Function, table)            \
+  namespace opgen {                                     \
+  namespace baseline { extern const Function table[]; } \
+  namespace avx2 { extern const Function table[]; }     \
+  namespace avx512 { extern const Function table[]; }   \
   }
 
 #define OPGEN_DECLARE_KERNELS(table) OPGEN_DECLARE_TABLE(Kernel, table)
