@@ -6,12 +6,14 @@ import textwrap
 import pytest
 from support import ROOT, opgen_command, python, write_specs
 
+from opgen.analysis import analyse
 from opgen.cli import main
 from opgen.commands import test as test_command
 from opgen.emit import tree
 from opgen.toolchain.cache import cached_package
 from opgen.toolchain.cmake import BACKWARD
 from opgen.verify.cuda_routes import emulated_route
+from opgen.verify.workers import Job, outcomes
 
 SPECS = ROOT / "tests" / "cuda"
 
@@ -27,6 +29,17 @@ def test_math_and_bodies_pass_and_an_op_without_a_body_is_skipped(capfd):
     assert "CUDA kernels run on the emulator, with sanitizers" in output
     assert "skipped OnHost: it has no `cuda` body, so it stays on the CPU" in output
     assert "6 passed, 0 failed, 1 skipped" in output
+
+
+def _package():
+    return cached_package(SPECS, options=emulated_route().options | BACKWARD | {"OPGEN_HIGHEST_ISA": "baseline"}).folder
+
+
+def test_with_no_provider_the_calls_go_through_torch():
+    job = Job(_package(), "baseline", 0, True, True, emulated_route()._replace(has_provider=False))
+    pick, unpack = outcomes(job, [op for op in analyse(SPECS).project.ops if op.name in ("Pick", "Unpack")])
+    assert pick.comparisons and not pick.failure, pick
+    assert not unpack.failure and "which torch lacks" in " ".join(unpack.notes), unpack
 
 
 _OWN_SHUFFLE = """#include <cuda_runtime.h>
@@ -88,9 +101,8 @@ LAUNCHES, WAITS, STREAM, DEVICE = range(4)
 
 
 def emulated(code):
-    route = emulated_route()
-    folder = cached_package(SPECS, options=route.options | BACKWARD | {"OPGEN_HIGHEST_ISA": "baseline"}).folder
-    with route.for_children():
+    folder = _package()
+    with emulated_route().for_children():
         return python(_PROLOGUE + textwrap.dedent(code), folder)
 
 

@@ -19,7 +19,8 @@ class CudaSubject(Subject):
         self._route, self.torch_device = route, route.torch_device
 
     def can_run(self, combination: Combination) -> bool:
-        return self._route.has_provider or all(dtype.name not in NOT_IN_TORCH for dtype in combination.values())
+        dtypes = (tensor.dtype_in(combination).name for tensor in self.op.tensors)
+        return self._route.has_provider or (self.op.has_torch_form and all(each not in NOT_IN_TORCH for each in dtypes))
 
     def _own_session(self, model: bytes, threads: int) -> Any:
         options = session_options(threads)

@@ -23,7 +23,7 @@ _ENVIRONMENT = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--highest-isa", choices=ISAS, default="avx2")
-    parser.add_argument("--slice", action="store_true", help="only that set, and fewer calls through ONNX Runtime")
+    parser.add_argument("--slice", action="store_true", help="only that set, and not the catalogue")
     arguments = parser.parse_args()
     highest = arguments.highest_isa
     isas = [highest] if arguments.slice else ISAS[: ISAS.index(highest) + 1]
@@ -39,8 +39,8 @@ def main():
         work_folder("sanitize"), [*compiler(), "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     )
     runtime, passed = runtime_library(onnxruntime.__path__[0]), []
-    suites = {SPECS: catalogue_trials(with_hostile=True), BODIES: body_trials(), STRUCTURES: structure_trials()}
-    suites[SIGNATURES] = signature_trials()
+    suites = {} if arguments.slice else {SPECS: catalogue_trials(with_hostile=True)}
+    suites |= {BODIES: body_trials(), STRUCTURES: structure_trials(), SIGNATURES: signature_trials()}
     for specs, trials in suites.items():
         library = import_package(cached_package(specs, options=options).folder).library_path()
         # Only a node can say how many outputs an op without a `count` has.
@@ -50,7 +50,6 @@ def main():
             passed.append(run_trials(f"{specs.name}, C interface", [host, library], counted, env=environment))
         # ONNX Runtime allocates with `new`, which under AddressSanitizer aborts where it would throw.
         modest = [trial for trial in trials if not trial.is_too_large]
-        modest = modest[::7] if arguments.slice and specs is SPECS else modest
         passed.append(run_trials(f"{specs.name}, ONNX Runtime", [host, library, runtime], modest, env=environment))
     return all(passed)
 

@@ -19,6 +19,7 @@ from opgen.loops.buffers import made_by, used_by
 from opgen.loops.cuda_statements import Contract, Launch
 from opgen.loops.lower import size_of
 from opgen.loops.version import Version
+from opgen.passes.cuda.teams import team_lengths
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Scalar
 
@@ -102,17 +103,10 @@ class _HostWriter(Writer):
         def extents(axes: Iterable[str]) -> str:
             return self._braced(map(self._space.extent, axes), block)
 
-        def length(loop: s.Loop) -> v.Value:
-            """One that depends on the item is a part of the axis."""
-            parts = [each for each in walk([loop.end]) if isinstance(each, v.Named)]
-            return parts[0] if loop.end.axes else loop.end
-
         inside = list(s.descend(launch.body))
         spread = [each for each in inside if isinstance(each, s.Loop) and each.is_spread]
         parts = [f"Work({extents(launch.axes)})"]
-        if lengths := dict.fromkeys(
-            [*map(length, spread), *(each.length for each in inside if isinstance(each, s.Sort))]
-        ):
+        if lengths := team_lengths(launch):
             parts.append(f"{'across' if launch.is_interleaved else 'along'}({self._braced(lengths, block)})")
         if packed := dict.fromkeys(each.axis for each in spread if each.vectors):
             parts.append(f"with_loops_in_packs({wide}, {extents(packed)})")

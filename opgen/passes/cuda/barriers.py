@@ -24,6 +24,7 @@ from opgen.loops.statements import (
 )
 from opgen.loops.values import Buffer, Gather, Place, Value, place_of
 from opgen.loops.version import Version
+from opgen.passes.cuda.teams import team_lengths
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Target
@@ -42,7 +43,7 @@ def synchronise(version: Version, target: Target) -> Version:
     """A store for the whole team is left to one thread, and a barrier parts each write from other threads' accesses."""
 
     def ordered(launch: Launch) -> Launch:
-        if not has_team(launch):
+        if not team_lengths(launch):
             return launch
         ordering = _Ordering(launch)
         own = {ordering.owner(each.buffer) for each in descend(launch.body) if isinstance(each, Declare)}
@@ -50,10 +51,6 @@ def synchronise(version: Version, target: Target) -> Version:
         return with_body(launch, ordering.repeated(_left_to_one(launch.body), set(), own)[0])
 
     return version.with_body(ordered(each) if isinstance(each, Launch) else each for each in version.body)
-
-
-def has_team(launch: Launch) -> bool:
-    return any(isinstance(each, Sort) or isinstance(each, Loop) and each.is_spread for each in descend(launch.body))
 
 
 def _left_to_one(body: Body) -> Body:
@@ -88,7 +85,9 @@ class _Ordering:
         """A state and its next value change places, or share one, so they count as one buffer."""
         return self._twins.get(buffer, buffer) if isinstance(buffer, Buffer) else buffer
 
-    def repeated(self, body: Body, known: set[Value], among: set[Buffer | str] | None = None) -> tuple[Body, set[_Touch]]:
+    def repeated(
+        self, body: Body, known: set[Value], among: set[Buffer | str] | None = None
+    ) -> tuple[Body, set[_Touch]]:
         """A body that runs again and again, and what it has touched since its last barrier."""
         done: list[Statement] = []
         pending: set[_Touch] = set()

@@ -9,13 +9,14 @@ from opgen.loops.algebra import unchanged
 from opgen.loops.buffers import made_by
 from opgen.loops.cuda_statements import Contract, Join, Launch, TeamScan
 from opgen.loops.statements import Body, Declare, Deposit, Loop, Sort, Statement, Update, descend, rewrite, roots_of
-from opgen.loops.values import Carried, Carry, Merge, Value, place_of
+from opgen.loops.values import Carried, Carry, Merge, Named, Value, place_of
 from opgen.loops.version import Version
 from opgen.passes.cuda.accesses import accesses_in, adjacency
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Pointwise
+from opgen.runtime.python.math.nodes import Const, Pointwise
 from opgen.targets.target import CudaTarget
 
+_WARP = Const(32)
 _SCANS: dict[str, Merge] = {"add": "sum", "maximum": "max", "minimum": "min"}
 
 
@@ -36,6 +37,28 @@ def share_in_teams(version: Version, target: CudaTarget) -> Version:
         shared(each) if isinstance(each, Launch) and not isinstance(each.body[-1], Contract) else each
         for each in version.body
     )
+
+
+def team_lengths(launch: Launch) -> list[Value]:
+    """Those of the loops that its teams should be sized for. Empty if it needs no team."""
+
+    def within(body: Body) -> list[Value]:
+        found: list[Value] = []
+        for each in descend(body):
+            if isinstance(each, Sort):
+                found.append(each.length)
+            elif isinstance(each, Loop) and each.is_spread:
+                # An end that depends on the item is that of a part.
+                found += (
+                    [value for value in walk([each.end]) if isinstance(value, Named)] if each.end.axes else [each.end]
+                )
+        return list(dict.fromkeys(found))
+
+    # Every thread takes every step, so a long loop before or after the steps must not make the team large.
+    loops = (each for each in descend(launch.body) if isinstance(each, Loop))
+    steps = tuple(each for each in loops if each.is_sequential and not each.is_spread)
+    lengths = within(launch.body)
+    return (within(steps) or [_WARP]) if steps and lengths else lengths
 
 
 def _can_repeat(launch: Launch) -> bool:

@@ -248,7 +248,7 @@ void run_grad_q(const Call& call) {
   F* const every_memory_buffer2 = device.buffer<F>({B, H, V, L, K});
   if (((((has_grad_beta || has_grad_k) || has_grad_log_decay) || has_grad_q) || has_grad_state) || has_grad_v) {
     device.launch(kernel_run_grad_q_1<int32_t, kWide<F, T>, F, T, Kept>, kernel_run_grad_q_1<int64_t, 1, F, T, Kept>,
-        Work({B, H, V}).along({K, L}).with_loops_in_packs(kWide<F, T>, {K, L}).with_buffer(sizeof(F),
+        Work({B, H, V}).along({K}).with_loops_in_packs(kWide<F, T>, {K, L}).with_buffer(sizeof(F),
         {K}).with_buffer(sizeof(F), {L}), every_memory_buffer, every_sum_memory_times_k_buffer, state, log_decay, k, v,
         beta, K, L, V, H);
   }
