@@ -23,3 +23,17 @@ name: Unpack
 inputs: {codes: "int4[N]"}
 outputs: {halves: "int4[N]"}
 compute: halves = codes // 2
+---
+name: Awkward
+doc: Names that generated CUDA uses itself.
+inputs:
+  team: float32[Int, kLanes]
+  kernel_run_1: float32[kLanes]
+attributes:
+  grid: {type: float, default: 2}
+  cudaHostAllocMapped: {type: ints, default: [1, 0], length: 2}
+outputs:
+  device: float32[Int]
+compute: |
+  faults = take(kernel_run_1, kLanes=index(kLanes) + cudaHostAllocMapped[0], fill=0)
+  device = sum(team * faults, kLanes) * grid

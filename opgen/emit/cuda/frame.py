@@ -16,13 +16,14 @@ from opgen.spec.model import Op
 # What generated CUDA uses without qualification, beyond what the CPU's kernels do.
 _RUNTIME_NAMES = frozenset(
     """Accumulator Device DeviceList Digits Faults Grid Int KeptRow Lanes Lies Locator Prefix Team Work checked_item
-    cuda device faults grid kLanes kWide minus plus team tile times""".split()
+    cuda device faults grid kLanes kWide minus parts_of plus team tile times""".split()
 )
+_OF_CUDA_OR_A_KERNEL = re.compile(r"(cuda[A-Z]|kernel_run)(\w*[^_])?")
 _SCALAR_TYPES = {"float": "F", "int": "int64_t", "bool": "bool"}
 
 
 def is_reserved(name: str) -> bool:
-    return name in _RUNTIME_NAMES or bool(re.match(r"cuda[A-Z]|kernel_", name)) or spelling.is_reserved(name)
+    return name in _RUNTIME_NAMES or bool(_OF_CUDA_OR_A_KERNEL.fullmatch(name)) or spelling.is_reserved(name)
 
 
 class HostFrame(Frame):

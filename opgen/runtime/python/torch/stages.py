@@ -96,7 +96,9 @@ class SizedStages:
         self._bytes = {name: math.prod(shape) * dtype.itemsize for name, (shape, dtype) in self._tensors.items()}
         self._schedules: dict[tuple[bool, ...], _Schedule] = {}
 
-    def forward(self, inputs: Sequence[Any], with_twins: bool = False) -> tuple[list[Any], list[Any]]:
+    def forward(
+        self, inputs: Sequence[Any], with_twins: bool = False, is_backward: bool = False
+    ) -> tuple[list[Any], list[Any]]:
         """The outputs, and what is saved. An output serves as its own twin, unless asked otherwise."""
         if not (saving := self.stages.saving):
             return self._kernel(inputs), []
@@ -110,7 +112,8 @@ class SizedStages:
         else:
             held: list[Any] = []
             addresses = [0 if each is None else each.data_ptr() for each in made]
-            self._kernel.run_stage(saving[1], [*self._kernel.packed(inputs, held), 0, len(made), *addresses])
+            packed = self._kernel.packed(inputs, held, is_backward)
+            self._kernel.run_stage(saving[1], [*packed, 0, len(made), *addresses])
         for position, output in shared.items():
             made[count + position] = made[output]
         return made[:count], made[count:]
@@ -134,7 +137,7 @@ class SizedStages:
         if self._is_empty or all(each is None for name, each in zip(self._given, upstream, strict=False) if name):
             return None
         if schedule.reads_saved and len(saved) != len(self.stages.saved):
-            saved = self.forward(inputs)[1]
+            saved = self.forward(inputs, is_backward=True)[1]
         held: list[Any] = []
         packed, addresses = self._kernel.packed(inputs, held, is_backward=True), {}
         for name, tensor in zip(self._given, (*upstream, *saved), strict=False):
