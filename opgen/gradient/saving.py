@@ -5,7 +5,7 @@ from __future__ import annotations
 from opgen.gradient.derive import Derived
 from opgen.gradient.weights import is_costly, is_heavy, is_small, is_statistic
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Argsort, History, Input, Loop, Math, Pointwise, Take
+from opgen.runtime.python.math.nodes import Argsort, History, Input, Loop, Math, Pointwise, Scatter, Take
 
 
 def values_to_save(derived: Derived) -> list[Math]:
@@ -18,8 +18,13 @@ def values_to_save(derived: Derived) -> list[Math]:
     ordered = bodies.walk(outputs.values())
     forward = set(ordered)
     ordered += [History(each, at) for each in ordered if isinstance(each, Loop) for at in range(len(each.records))]
+    # On a GPU a scatter adds in any order, so a saved maximum or total would not fit the one that is made again.
+    unrepeatable: set[Math] = set()
     for node in ordered:
-        if not is_small(op, node) or node in compared:
+        is_scatter = isinstance(node, Scatter) and (node.how, node.kind) == ("sum", "float") and not is_small(op, node)
+        if is_scatter or not unrepeatable.isdisjoint(bodies.operands(node)):
+            unrepeatable.add(node)
+        if not is_small(op, node) or node in compared or node in unrepeatable:
             continue
         # The first few places of an order take much less to find than all of them.
         if is_heavy(node) or (isinstance(node, Take) and isinstance(node.source, Argsort)):

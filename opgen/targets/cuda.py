@@ -12,6 +12,7 @@ from opgen.passes.cuda.packs import keep_rows, pack_accesses
 from opgen.passes.cuda.plain_loops import build_stages
 from opgen.passes.cuda.products import tile_products
 from opgen.passes.cuda.reductions import split_reductions
+from opgen.passes.cuda.storing import store_compared
 from opgen.passes.cuda.teams import share_in_teams
 from opgen.passes.finishing import name_values, quote_spec
 from opgen.passes.multiply_adds import fuse_multiply_adds
@@ -42,6 +43,7 @@ PASSES = (
     Pass(cut_into_stages, skips_steps=True),
     Pass(read_tables_in_place),
     Pass(tile_products),
+    Pass(store_compared),
     Pass(fuse_multiply_adds),
     # Plain loops, which are right for every program.
     Pass(build_stages, is_required=True),

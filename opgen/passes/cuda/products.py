@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from opgen.loops.algebra import TRUE, call, every, rewritten, unchanged
+from opgen.loops.algebra import call, every, rewritten, unchanged
 from opgen.loops.cuda_statements import Contract, Give, Launch, Part
 from opgen.loops.naming import name_for
 from opgen.loops.space import Space
-from opgen.loops.statements import Branch, Declare, Statement, Store, roots_of
-from opgen.loops.values import WHOLE_LOOPS, Buffer, Carried, Carry, Element, Entry, Load, Lookup, Reduction, Value
+from opgen.loops.statements import Statement, Store, roots_of
+from opgen.loops.values import Carried, Carry, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.cuda.accesses import adjacency, read_by
+from opgen.passes.cuda.storing import TAKE_LOOPS, looping, shared_with, stage, stored
 from opgen.passes.sides import Sides, is_float_sum, split
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Const, Scan
+from opgen.runtime.python.math.nodes import Const
 from opgen.targets.target import CudaTarget
-
-_TAKE_LOOPS = (*WHOLE_LOOPS, Scan, Lookup, Entry, Element)
 
 
 class _Product(NamedTuple):
@@ -68,26 +67,13 @@ def _as_product(total: Reduction, space: Space, target: CudaTarget) -> _Product 
     return None
 
 
-def _looping(roots: list[Value]) -> list[Value]:
-    """The values nearest to the roots that an expression cannot compute."""
-    reached = walk(roots, lambda value: () if isinstance(value, _TAKE_LOOPS) else value.args)
-    return [value for value in reached if isinstance(value, _TAKE_LOOPS)]
-
-
-def _stored(version: Version, value: Value) -> tuple[Declare, Store, Load]:
-    buffer = Buffer(name_for(value, version.labels), value.kind, version.space.ordered(value.axes), frozenset())
-    place = version.space.place_in(buffer)
-    version.labels.inherit(value, Load(place, value.kind))
-    return Declare(buffer), Store(place, value), Load(place, value.kind)
-
-
 def _with_tiles(version: Version, product: _Product) -> Version:
-    """The stores that are left come after the product, and read from memory what it and its operands have made.
-
-    What the operands need first is stored in a `Branch` that always runs, which keeps it apart from those.
-    """
+    """The stores that are left come after the product, and read from memory what it and its operands have made."""
     total, labels, space = product.total, version.labels, version.space
-    early = {value: _stored(version, value) for value in _looping([product.sides.left, product.sides.right])}
+    needed = looping([product.sides.left, product.sides.right])
+    # A later launch must not add these up again, since they might then not equal a maximum that is stored here.
+    needed += [each for value in walk(needed) for each in shared_with(version, value)]
+    early = {value: stored(version, value) for value in dict.fromkeys(needed)}
     known: dict[Value, Value] = {value: load for value, (_, _, load) in early.items()}
 
     def reading(value: Value, more: dict[Value, Value]) -> Value:
@@ -101,15 +87,15 @@ def _with_tiles(version: Version, product: _Product) -> Version:
         for store in version.stores
         if store.place.axes == total.axes
         and total in walk([store.value], lambda value: () if value in known else value.args)
-        and not _looping([reading(store.value, in_registers)])
+        and not looping([reading(store.value, in_registers)])
     ]
     later = [store for store in version.stores if store not in direct]
     results = [Store(store.place, reading(store.value, in_registers), store.guard) for store in direct]
     operands = (reading(product.sides.left, {}), product.rows), (reading(product.sides.right, {}), product.columns)
-    declared = [declaration for declaration, _, _ in early.values()]
+    declared: list[Statement] = []
     if total in walk(roots_of(later), lambda value: () if value in known else value.args):
         kept = _worth_keeping(total, later, known)
-        declaration, store, load = _stored(version, kept)
+        declaration, store, load = stored(version, kept)
         declared.append(declaration)
         results.append(Store(store.place, reading(kept, in_registers)))
         known[kept] = load
@@ -122,10 +108,9 @@ def _with_tiles(version: Version, product: _Product) -> Version:
     body = (*parts, Part((product.rows, product.columns), tuple(results)))
     contract = Contract(carry, product.rows, product.columns, depth, product.sides.zeros, (first, second), body)
     launch = Launch(space.ordered(total.axes.difference(product.rows, product.columns)), (contract,))
-    before = [Branch(TRUE, tuple(store for _, store, _ in early.values()))] if early else []
     done: list[Statement] = [each for each in version.body if not isinstance(each, Store)]
     rest = [Store(store.place, reading(store.value, {}), store.guard) for store in later]
-    return version.with_body([*done, *declared, *before, launch, *rest])
+    return version.with_body([*done, *stage(early.values()), *declared, launch, *rest])
 
 
 def _worth_keeping(total: Value, stores: list[Store], known: dict[Value, Value]) -> Value:
@@ -136,7 +121,7 @@ def _worth_keeping(total: Value, stores: list[Store], known: dict[Value, Value])
     kept = total
     while uses[kept] == 1 and (user := users.get(kept)) and user.axes == total.axes and user.kind == "float":
         others = [arg for arg in user.args if arg is not kept]
-        if isinstance(user, _TAKE_LOOPS) or any(each not in known for each in _looping(others)):
+        if isinstance(user, TAKE_LOOPS) or any(each not in known for each in looping(others)):
             break
         kept = user
     return kept

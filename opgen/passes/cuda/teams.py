@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from opgen.loops.algebra import unchanged
+from opgen.loops.algebra import call, unchanged
 from opgen.loops.buffers import made_by
 from opgen.loops.cuda_statements import Contract, Join, Launch, TeamScan
 from opgen.loops.statements import Body, Declare, Deposit, Loop, Sort, Statement, Update, descend, rewrite, roots_of
@@ -58,7 +58,7 @@ def team_lengths(launch: Launch) -> list[Value]:
     loops = (each for each in descend(launch.body) if isinstance(each, Loop))
     steps = tuple(each for each in loops if each.is_sequential and not each.is_spread)
     lengths = within(launch.body)
-    return (within(steps) or [_WARP]) if steps and lengths else lengths
+    return (within(steps) or [call("minimum", each, _WARP) for each in lengths]) if steps else lengths
 
 
 def _can_repeat(launch: Launch) -> bool:
