@@ -18,13 +18,8 @@ def values_to_save(derived: Derived) -> list[Math]:
     ordered = bodies.walk(outputs.values())
     forward = set(ordered)
     ordered += [History(each, at) for each in ordered if isinstance(each, Loop) for at in range(len(each.records))]
-    # On a GPU a scatter adds in any order, so a saved maximum or total would not fit the one that is made again.
-    unrepeatable: set[Math] = set()
     for node in ordered:
-        is_scatter = isinstance(node, Scatter) and (node.how, node.kind) == ("sum", "float") and not is_small(op, node)
-        if is_scatter or not unrepeatable.isdisjoint(bodies.operands(node)):
-            unrepeatable.add(node)
-        if not is_small(op, node) or node in compared or node in unrepeatable:
+        if not is_small(op, node) or node in compared:
             continue
         # The first few places of an order take much less to find than all of them.
         if is_heavy(node) or (isinstance(node, Take) and isinstance(node.source, Argsort)):
@@ -41,7 +36,18 @@ def values_to_save(derived: Derived) -> list[Math]:
     # A loop that must run again for its large states makes its other records then.
     again = set(reached())
     worthy -= {node for node in worthy if isinstance(node, History) and node.loop in again and node not in forward}
+    # On a GPU a scatter adds in any order, so what was saved after one would not fit it when it is made again.
+    unrepeatable = {node for node in reached() if _adds_in_any_order(node) and node not in worthy}
+    for node in ordered:
+        if not unrepeatable.isdisjoint(bodies.operands(node)):
+            unrepeatable.add(node)
+    worthy -= unrepeatable
     return [node for node in reached() if node in worthy]
+
+
+def _adds_in_any_order(node: Math) -> bool:
+    parts = walk(node.results) if isinstance(node, Loop) else [node]
+    return any(isinstance(each, Scatter) and each.how == "sum" and each.kind == "float" for each in parts)
 
 
 def twin_of(derived: Derived, node: Math) -> str | None:

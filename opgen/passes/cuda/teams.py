@@ -24,7 +24,7 @@ def share_in_teams(version: Version, target: CudaTarget) -> Version:
     """Spreads loops over a team, so that neighbouring threads read neighbouring elements, and joins what they carry."""
 
     def shared(launch: Launch) -> Launch:
-        body = tuple(_Sharing(version, target).body(launch.body, frozenset()))
+        body = tuple(_Sharing(version, target, has_one_team=not launch.axes).body(launch.body, frozenset()))
         spread = [each.axis for each in descend(body) if isinstance(each, Loop) and each.is_spread]
         if not spread or not launch.axes:
             return replace(launch, body=body)
@@ -75,8 +75,8 @@ def _can_repeat(launch: Launch) -> bool:
 
 
 class _Sharing:
-    def __init__(self, version: Version, target: CudaTarget) -> None:
-        self._version, self._least = version, target.least_shared
+    def __init__(self, version: Version, target: CudaTarget, has_one_team: bool) -> None:
+        self._version, self._least, self._has_one_team = version, target.least_shared, has_one_team
 
     def body(self, body: Body, running: frozenset[Carry]) -> Iterator[Statement]:
         for statement in body:
@@ -107,6 +107,9 @@ class _Sharing:
         rivals = [each.axis for each in inner if self._is_long(each)]
         if not self._is_long(loop):
             return not rivals and self._version.space.fixed_size(loop.axis) is None
+        if self._has_one_team:
+            # It is a whole block, whose threads would all meet at every step of this loop.
+            return True
         accesses = accesses_in([loop])
         return all(adjacency(accesses, axis) <= adjacency(accesses, loop.axis) for axis in rivals)
 
