@@ -28,7 +28,7 @@ def test_math_and_bodies_pass_and_an_op_without_a_body_is_skipped(capfd):
     assert status == 0, output
     assert "CUDA kernels run on the emulator, with sanitizers" in output
     assert "skipped OnHost: it has no `cuda` body, so it stays on the CPU" in output
-    assert "7 passed, 0 failed, 1 skipped" in output
+    assert "8 passed, 0 failed, 1 skipped" in output
 
 
 def _package():

@@ -37,3 +37,13 @@ outputs:
 compute: |
   faults = take(kernel_run_1, kLanes=index(kLanes) + cudaHostAllocMapped[0], fill=0)
   device = sum(team * faults, kLanes) * grid
+---
+name: Shuffle
+doc: A state that is read across, so that each step fills another buffer.
+inputs: {x: "float32[N, D]"}
+attributes: {rounds: {type: int, default: 3, min: 0, max: 4}}
+outputs: {y: "float32[N, D]"}
+compute: |
+  y = x
+  for t in range(rounds):
+    y = take(y, D=D - 1 - index(D)) + x

@@ -92,6 +92,14 @@ class KernelWriter(Writer):
                         call("argsort<Int>", "team", self._start(result, block), self._start(keys, block), code(length))
                     )
                 ]
+            case s.Swap(_, home, filled, is_in_place=False):
+                # A device cannot call std::swap.
+                one, other, spare = (
+                    block.variables[home],
+                    block.variables[filled],
+                    block.namer.fresh(f"old_{home.name}"),
+                )
+                return [line(f"auto* const {spare} = {one}"), line(f"{one} = {other}"), line(f"{other} = {spare}")]
             case s.Remember(row):
                 element = self._frame.element(self._frame.op.tensor(row.tensor).dtype)
                 return [line(f"KeptRow<F, {element}, kLanes> {block.declare(row, f'{row.tensor}_row')}")]

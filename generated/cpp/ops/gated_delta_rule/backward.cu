@@ -202,7 +202,9 @@ OPGEN_KERNEL kernel_run_grad_q_3(const Grid grid, const F* __restrict__ every_su
       if (team.leads()) {
         if (has_grad_beta) store(grad_beta + (b * L + L_minus_1_minus_l_step_2) * H + h, running_sum_chosen.result());
       }
-      std::swap(grad_memory_buffer, next_grad_memory_buffer);
+      auto* const old_grad_memory = grad_memory_buffer;
+      grad_memory_buffer = next_grad_memory_buffer;
+      next_grad_memory_buffer = old_grad_memory;
     }
     team.sync();
     for (Int k2 = 0; k2 < K; ++k2) {

@@ -121,7 +121,9 @@ OPGEN_KERNEL kernel_run_grad_B_2(const Grid grid, const F* __restrict__ h_buffer
           if (has_part2) store(part2 + (n * L + L_minus_1_minus_l_step) * C + c, running_sum_chosen.result());
         }
       }
-      std::swap(state_buffer, next_state_buffer);
+      auto* const old_state = state_buffer;
+      state_buffer = next_state_buffer;
+      next_state_buffer = old_state;
     }
     team.sync();
     for (Int c = 0; c < C; ++c) {

@@ -199,7 +199,9 @@ OPGEN_KERNEL kernel_run_part_1(const Grid grid, const T* __restrict__ scores, co
         const auto column = load<F>(m, column_buffer + m.first);
         store(m, every_column_buffer + rounds_step_i * M + m.first, column);
       });
-      std::swap(column_buffer, next_column_buffer);
+      auto* const old_column = column_buffer;
+      column_buffer = next_column_buffer;
+      next_column_buffer = old_column;
     }
     // y = exp(scores - row - column)
     for (Int n = 0; n < N; ++n) {
@@ -323,7 +325,9 @@ OPGEN_KERNEL kernel_run_part_1(const Grid grid, const T* __restrict__ scores, co
         const auto grad_column2 = -running_sum.result();
         store(next_grad_column_buffer + m, grad_column2);
       }
-      std::swap(grad_row_buffer, next_grad_row_buffer);
+      auto* const old_grad_row = grad_row_buffer;
+      grad_row_buffer = next_grad_row_buffer;
+      next_grad_row_buffer = old_grad_row;
     }
   });
 }
