@@ -21,15 +21,15 @@ def body_kernel_source(op: Op, libraries: Libraries) -> str:
     # The C++ compiler must not see what is for nvcc alone.
     op = replace(op, headers=tuple(header for header in op.headers if not header.path.endswith(CUDA_HEADER)))
     assert op.body
-    return _source("cpp/body_kernel.cc", op, op.body, libraries, _attributes(op, "_call.attributes"))
+    return _source(op, op.body, libraries, is_cuda=False)
 
 
 def cuda_body_source(op: Op, libraries: Libraries) -> str:
     assert op.cuda
-    return _source("cuda/body_kernel.cu", op, op.cuda, libraries, _attributes(op, "_call.attributes", on_device=True))
+    return _source(op, op.cuda, libraries, is_cuda=True)
 
 
-def _source(template: str, op: Op, body: Text, libraries: Libraries, attributes: list[str]) -> str:
+def _source(op: Op, body: Text, libraries: Libraries, is_cuda: bool) -> str:
     names = [*op.types, *(tensor.name for tensor in op.tensors), *(each.name for each in op.attributes), *op.sizes]
     instances = [_arguments(spelling.element_type(it.name, True) for it in each.values()) for each in op.combinations]
     types = [code_name(name) for name in op.types]
@@ -42,7 +42,8 @@ def _source(template: str, op: Op, body: Text, libraries: Libraries, attributes:
         kernels.append(kernel)
     state = [f"const auto& state = _opgen::state_of<_prepare{_arguments(types)}>(_call)"] if op.prepare else []
     return render(
-        template,
+        "cpp/body_kernel.cc",
+        is_cuda=is_cuda,
         op=op,
         outside_includes=outside_includes(op),
         headers=[header.path for header in op.headers if header.listed],
@@ -54,7 +55,7 @@ def _source(template: str, op: Op, body: Text, libraries: Libraries, attributes:
         unpacking=unpacking,
         attributes=_attributes(op, "_attributes"),
         prepare=op.prepare and _numbered(op.prepare, op.path),
-        declarations=[*attributes, *_declarations(op), *state],
+        declarations=[*_attributes(op, "_call.attributes", on_device=is_cuda), *_declarations(op), *state],
         lines=_numbered(body, op.path),
     )
 
