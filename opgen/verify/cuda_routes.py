@@ -78,7 +78,11 @@ def _has_gpu() -> bool:
 
 
 def _torch_has_gpu() -> bool:
-    return bool(importlib.util.find_spec("torch") and importlib.import_module("torch").cuda.is_available())
+    if not importlib.util.find_spec("torch"):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def _sanitizer() -> tuple[str, ...]:

@@ -8,9 +8,6 @@
 
 namespace opgen::ort {
 
-// Every supported runtime has this table.
-inline const OrtApi* api_18() { return newer_api.runtime->GetApi(18); }
-
 // It is given back when the call returns. The provider's arena hands it on only to later work on the same stream.
 class ProviderMemory {
  public:
@@ -27,7 +24,7 @@ class ProviderMemory {
     void* block = nullptr;
     // Only this call ties the memory to the stream. Before 1.23 it crashes where there is none.
     if (stream_ || is_at_least(newer_api.runtime, 23)) {
-      check(api_18()->KernelContext_GetScratchBuffer(context_, allocator_->Info(allocator_), bytes, &block));
+      check(newer_api.of_1_18()->KernelContext_GetScratchBuffer(context_, allocator_->Info(allocator_), bytes, &block));
     } else {
       block = allocator_->Alloc(allocator_, bytes);
     }

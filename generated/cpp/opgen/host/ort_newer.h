@@ -30,6 +30,9 @@ struct NewerApi {
   // For its version.
   const OrtApiBase* runtime = nullptr;
 
+  // Newer than the pinned table, but the headers and every supported runtime have it.
+  const OrtApi* of_1_18() const { return runtime->GetApi(18); }
+
   void find(const OrtApiBase* base) {
     runtime = base;
 #define OPGEN_FIND(name, since, place, ...) find(base, since, place, name);

@@ -313,7 +313,7 @@ void NodeKernel::bind(const Definition& op, int signature, const OrtKernelInfo* 
   }
   if (on_cuda) {
     OrtAllocator* allocator = nullptr;
-    check(api_18()->KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator));
+    check(newer_api.of_1_18()->KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator));
     device_allocator_.reset(allocator);
   }
   node_.start(op, signature, attributes, on_cuda);
