@@ -8,7 +8,7 @@ FLOOR_VENV ?= .venv/torch-floor
 
 .PHONY: demo test lint generate fuzz fuzz-slice sanitize install-check compat compat-ends platforms sixteen-lanes
 .PHONY: test-catalogue fuzz-fuse fuzz-fuse-slice bench-models sanitize-slice names opcheck torch-floor bench bench-tool
-.PHONY: cross cross-slice bench-compilers cuda cuda-slice gpu
+.PHONY: cross cross-slice bench-compilers cuda cuda-slice gpu test-slow
 
 demo: .venv/core
 	$(BIN)/opgen generate specs/
@@ -16,7 +16,10 @@ demo: .venv/core
 	$(BIN)/python docs/examples/demo.py
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: .venv/dev
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 test-catalogue: .venv/dev
 	$(BIN)/opgen test specs/

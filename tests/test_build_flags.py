@@ -22,6 +22,7 @@ def host(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", flags.IN_CI)
+@pytest.mark.slow
 def test_values_and_globals_are_right_on_every_cpu(name, host, tmp_path):
     if missing := flags.missing_programs(flags.IN_CI[name]):
         pytest.skip(f"{' and '.join(missing)} not installed")

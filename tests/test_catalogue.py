@@ -242,6 +242,7 @@ def test_nan_and_inf_go_where_the_oracles_send_them(isa):
     assert in_process_with(isa, cached_package(SPECS).folder, check_non_finite) > 300
 
 
+@pytest.mark.slow
 def test_opgen_test_passes_every_op_and_dtype():
     # Other tests build the gradients in float32, and `make test-catalogue` does so in every dtype.
     result = opgen_command("test", SPECS, "--no-backward", env={"OPGEN_ISA": ""}, timeout=1500)

@@ -78,6 +78,7 @@ def _try_all(models):
 
 
 @pytest.mark.parametrize(("models", "least"), [(_models_of_the_check_tests, 100), (_models_of_the_catalogue, 286)])
+@pytest.mark.slow
 def test_what_passes_loads(ops, models, least):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         passed, warned = pool.apply_async(_try_all, [models]).get(timeout=600)

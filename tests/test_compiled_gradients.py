@@ -190,6 +190,7 @@ def test_a_gradient_is_built_when_it_is_first_needed(tmp_path):
     python(code, write_specs(tmp_path, "trained", NORMALISE))
 
 
+@pytest.mark.slow
 def test_build_includes_the_gradients_unless_told_not_to(tmp_path):
     write_specs(tmp_path / "specs", "trained", NORMALISE)
     assert opgen_command("generate", cwd=tmp_path).returncode == 0

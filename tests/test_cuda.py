@@ -35,6 +35,7 @@ def _package():
     return cached_package(SPECS, options=emulated_route().options | BACKWARD | {"OPGEN_HIGHEST_ISA": "baseline"}).folder
 
 
+@pytest.mark.slow
 def test_with_no_provider_the_calls_go_through_torch():
     job = Job(_package(), "baseline", 0, True, True, emulated_route()._replace(has_provider=False))
     pick, unpack = outcomes(job, [op for op in analyse(SPECS).project.ops if op.name in ("Pick", "Unpack")])

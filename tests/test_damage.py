@@ -141,6 +141,7 @@ def test_everything_damaged_at_once(project):
     project.check()
 
 
+@pytest.mark.slow
 def test_a_damaged_build_folder_is_mended(tmp_path):
     project = Project(tmp_path)
     assert opgen_command("generate", cwd=tmp_path).returncode == 0

@@ -75,6 +75,7 @@ def test_check_and_diff_need_no_cache(tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_each_command_prints_a_warning_once(tmp_path):
     # The first command builds, and the others find the package in the cache.
     write_specs(tmp_path / "specs", "warned_ops", twofold(extra="domain: com.microsoft\nversion: 2\n"))

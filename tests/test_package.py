@@ -189,6 +189,7 @@ def test_a_library_that_needs_another_is_not_called_manylinux(tmp_path):
     assert "The wheel does not hold liba.so" in str(needs)
 
 
+@pytest.mark.slow
 def test_a_library_that_every_linux_has_is_named_and_keeps_the_tag():
     needs = read_needs(Path(signature_cases.load().library_path()))
     assert needs.platform_tag.startswith("manylinux_")

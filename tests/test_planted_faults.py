@@ -5,6 +5,8 @@ import shutil
 import pytest
 from support import ROOT, opgen_command, write_specs
 
+pytestmark = pytest.mark.slow
+
 SIGNATURE = "inputs: {x: 'T[N, D]'}\noutputs: {y: 'T[N, D]'}\ntypes: {T: [float32]}\n"
 TWO_DTYPES = SIGNATURE.replace("[float32]", "[float32, float64]")
 COPY = "std::copy_n(x.data(), x.size(), y.data());"
