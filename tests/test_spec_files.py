@@ -61,6 +61,7 @@ def test_output_is_the_same_however_a_spec_is_saved(how, tmp_path):
     assert emit(saved) == emit(clean)
 
 
+@pytest.mark.slow
 def test_output_is_the_same_from_any_folder_and_hash_seed(tmp_path):
     files = emit(SPECS)
     for seed, (folder, specs) in enumerate([(SPECS, "."), (SPECS.parent, "specs/"), (tmp_path, SPECS)]):

@@ -216,6 +216,7 @@ def hiding_builtins(folder):
     return write_specs(folder, "hiding", "---\n".join(f"name: {name}\n{rest}" for name in ("Float", "Str", "Type")))
 
 
+@pytest.mark.slow
 def test_generated_python_passes_ruff_and_mypy(tmp_path):
     packages = []
     for specs in (SPECS, AWKWARD, hiding_builtins(tmp_path / "hiding")):

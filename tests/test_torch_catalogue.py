@@ -23,8 +23,8 @@ def float64_gradients_in_torch_ops(ops, monkeypatch):
     training = type(ops.torch._registration.ops["rms_norm"]._training)
     stages = training.stages
 
-    def unless_float64(self, signature, may_build=True):
-        return None if signature.float_type == "float64" else stages(self, signature, may_build)
+    def unless_float64(self, signature, *arguments):
+        return None if signature.float_type == "float64" else stages(self, signature, *arguments)
 
     monkeypatch.setattr(training, "stages", unless_float64)
 
@@ -41,7 +41,7 @@ def opcheck(ops, name, gradients):
 def pretend_on_gpu(ops, name, monkeypatch):
     torch_op = ops.torch._registration.ops[name]
     monkeypatch.setattr(torch_op, "_kernels", {})
-    monkeypatch.setattr(torch_op, "_device", lambda inputs: torch.device("cuda"))
+    monkeypatch.setattr(torch_op, "device_of", lambda inputs: torch.device("cuda"))
 
 
 def test_every_op_has_a_case(ops):

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pytest
 from support import ROOT, SPECS, opgen_command, python
 
 from opgen.analysis import analyse
@@ -12,6 +13,7 @@ def listings(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial_works_from_top_to_bottom(tmp_path):
     """A listing whose first line is a comment with a path is saved there. The others are run."""
     commands = []

@@ -90,7 +90,7 @@ NEW_KINDS = {
         ["lang/printer", "lang/verifier", "loops/lower", "runtime/python/math/form"],
     ),
     "opgen.loops.values": ("Node", "Value", "| Gather", ["loops/printer", "passes/costs", "emit/cpp/expressions"]),
-    "opgen.loops.statements": ("_Statement", "Statement", "| Declare", ["loops/verifier", "emit/cpp/statements"]),
+    "opgen.loops.statements": ("BaseStatement", "Statement", "| Declare", ["loops/verifier", "emit/cpp/statements"]),
 }
 
 

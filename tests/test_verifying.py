@@ -87,6 +87,7 @@ def test_another_value_keeps_within_the_limits(kind, value, limits, wanted):
     assert another_value(Attribute("k", kind, **limits), value) == wanted
 
 
+@pytest.mark.slow
 def test_debug_finds_an_index_outside_a_tensor(tmp_path):
     spec = f"name: Before\n{SIGNATURE}cpp: for (int64_t i = 0; i < N * D; ++i) y[i] = x[i - 1];\n"
     result = opgen_command("test", write_specs(tmp_path, "stray_ops", spec), "--debug")
