@@ -4,10 +4,14 @@ import sys
 import zipfile
 
 import pytest
+from compiling import small
 from host.fatbin import images_in
 from support import ROOT, opgen_command, python, twofold, write_specs
 
+from opgen.emit.cpp.math_kernel import math_kernel_source
+from opgen.emit.cuda.sources import CUDA_CPP
 from opgen.errors import Fault
+from opgen.targets.cuda import CUDA
 from opgen.toolchain import cuda
 
 SPECS = ROOT / "tests" / "cuda"
@@ -53,6 +57,11 @@ def test_only_the_setting_writes_cuda_and_a_tree_without_it_says_so(tmp_path):
     assert opgen_command("generate", cwd=tmp_path).returncode == 0
     assert (tmp_path / "generated/cpp/ops/twofold/kernel.cu").is_file()
     assert not list(tmp_path.rglob("emulator*"))
+
+
+def test_a_tensor_with_a_repeated_size_counts_towards_64_bit_offsets():
+    program = small("a: N, P, Q; b: N, P, D", "N", "y = sum(a, P, Q) + sum(b, P, D)", "dims: {P: 4096, Q: 4096}")
+    assert "will_count_to({N * 4096 * 4096, N * 4096 * D" in math_kernel_source(program, CUDA, CUDA_CPP)
 
 
 def test_a_missing_nvcc_is_named_with_what_mends_it(monkeypatch, tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -61,13 +62,14 @@ class _HostWriter(Writer):
         op, space = self._version.op, self._space
         volumes = [product(size_of(op, axis) for axis in tensor.axes) for tensor in op.tensors]
         looped = {axis for each in s.descend(self._version.body) for axis in s.axes_entered(each)}
-        sets = {each: set(factors_of(each)) for each in [*volumes, *map(space.extent, space.ordered(looped))]}
-        return self._braced((each for each in sets if not any(sets[each] < other for other in sets.values())), block)
+        factors = {each: Counter(factors_of(each)) for each in [*volumes, *map(space.extent, space.ordered(looped))]}
+        largest = (each for each, own in factors.items() if not any(own < other for other in factors.values()))
+        return self._braced(largest, block)
 
     def _launch(self, launch: Launch, block: Block) -> Piece:
         frame, parameters = self._host, dict[str, str]()
-        written = made_by(launch)
-        for buffer in (each for each in block.variables if isinstance(each, v.Buffer) and each in used_by(launch)):
+        written, used = made_by(launch), used_by(launch)
+        for buffer in (each for each in block.variables if isinstance(each, v.Buffer) and each in used):
             parameters[block.variables[buffer]] = (
                 f"{'const ' * (buffer not in written)}{ELEMENTS[buffer.kind]}* __restrict__"
             )
