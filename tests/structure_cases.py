@@ -57,6 +57,8 @@ def product_calls(rng):
         (385, 7, 200),
         (9, 0, 3),
         (49, 40, 1),
+        (19, 600, 10),
+        (13, 4200, 7),
     ]:
         x, w = normal(rng, rows, depth), normal(rng, depth, columns) / 16
         yield Call("product", [x, w], [x.astype(np.float64) @ w])
@@ -78,10 +80,16 @@ def window_calls(rng):
         (90, 65, 5, 1, 2),
         (57, 113, 3, 2, 1),
         (20, 50, 4, 3, 0),
+        (9, 131, 4, 4, 1),
         (30, 31, 2, 9, 40),
         (3, 5000, 1, 1, 0),
     ]:
         x, w = normal(rng, 2, height, width), normal(rng, 2, taps, taps)
+        near = sliding_window_view(np.pad(x, [(0, 0), (pad, pad), (pad, pad)]), (taps, taps), (1, 2))
+        y = np.einsum("cpqij,cij->cpq", near[:, ::stride, ::stride], w.astype(np.float64))
+        yield Call("depthwise", [x, w], [y], {"stride": stride, "pad": pad})
+    for channels, side, taps, stride, pad in [(8, 7, 3, 1, 1), (81, 14, 3, 2, 1), (130, 7, 7, 1, 0), (17, 2, 5, 1, 4)]:
+        x, w = normal(rng, channels, side, side + 1), normal(rng, channels, taps, taps)
         near = sliding_window_view(np.pad(x, [(0, 0), (pad, pad), (pad, pad)]), (taps, taps), (1, 2))
         y = np.einsum("cpqij,cij->cpq", near[:, ::stride, ::stride], w.astype(np.float64))
         yield Call("depthwise", [x, w], [y], {"stride": stride, "pad": pad})
@@ -92,7 +100,54 @@ def window_calls(rng):
         yield Call("dilated", [x], [near[..., ::step, ::step].max((2, 3))], {"step": step})
 
 
+def convolution_calls(rng):
+    for groups, channels, filters, side, outputs, stride, dilation, start in [
+        (1, 3, 32, 40, 20, 2, 1, -1),
+        (2, 30, 70, 7, 7, 1, 1, -1),
+        (1, 5, 4, 9, 11, 1, -2, 3),
+        (3, 2, 17, 12, 5, -3, 2, 11),
+        (1, 4, 3, 8, 8, 1, 1, -1),
+        (1, 2, 9, 4, 6, 1, 50, -50),
+        (1, 0, 8, 3, 3, 1, 1, 0),
+    ]:
+        x, w = normal(rng, 2, groups, channels, side, side + 1), normal(rng, groups, filters, channels, 3, 2) / 8
+        rows, columns = (np.arange(outputs)[:, None] * stride + np.arange(taps) * dilation + start for taps in (3, 2))
+        padded = np.pad(x.astype(np.float64), [(0, 0)] * 3 + [(64, 64)] * 2, constant_values=0.5)
+        near = padded[..., 64 + rows[:, :, None, None], 64 + columns]
+        y = np.einsum("ngcpiqj,gocij->ngopq", near, w).reshape(2, -1, outputs, outputs)
+        inputs = [x.reshape(2, groups * channels, side, side + 1), w.reshape(groups * filters, channels, 3, 2)]
+        attributes = {"G": groups, "stride": stride, "dilation": dilation, "start": start, "P": outputs, "Q": outputs}
+        yield Call("convolution", inputs, [y], attributes)
+
+
+def gather_calls(rng):
+    for width, count, step, start in [
+        (40, 80, 0.5, 0),
+        (5, 70, 0.125, -2),
+        (20, 13, 1.5, 0),
+        (300, 150, 2.0, 1),
+        (300, 99, -1.75, 200),
+        (900, 90, 11.0, -5),
+        (0, 20, 1.0, 0),
+    ]:
+        x, at = normal(rng, 70, width), np.trunc(np.arange(count) * step).astype(int) + start
+        y = np.pad(x, [(0, 0), (0, 1)], constant_values=-1)[:, np.where((at >= 0) & (at < width), at, width)]
+        yield Call("stretched", [x], [y], {"P": count, "step": step, "start": start})
+    for height, width in [(3, 4), (5, 18), (2, 30)]:
+        x = normal(rng, 3, height, width)
+        rows, columns = (each.ravel() for each in np.indices((height + 2, width + 2), np.int64))
+        framed = np.pad(x, [(0, 0), (1, 1), (1, 1)], constant_values=7)
+        yield Call("framed", [x, rows, columns], [framed.reshape(3, -1)])
+
+
 def other_calls(rng):
+    for length in (1, 70, 197):
+        x = normal(rng, 5, length) * 40
+        x[0, -1], x[1, 0], x[2], x[3, 0] = np.inf, np.nan, -np.inf, -np.inf
+        with np.errstate(invalid="ignore"):
+            powers = np.exp(x.astype(np.float64) - x.max(1, keepdims=True))
+            total = np.logaddexp.reduce(x.astype(np.float64), 1)
+        yield Call("normalised", [x], [powers / powers.sum(1, keepdims=True), total])
     for width, count in [(31, 70), (32, 64), (200, 129), (1, 17)]:
         x, rising = normal(rng, 3, width), np.arange(count) * (width + 4) // count - 2
         for at in (rising, rng.permutation(rising)):
@@ -105,4 +160,5 @@ def other_calls(rng):
 
 def structure_calls():
     rng = np.random.default_rng(0)
-    return [call for calls in (attention_calls, product_calls, window_calls, other_calls) for call in calls(rng)]
+    kinds = (attention_calls, product_calls, window_calls, convolution_calls, gather_calls, other_calls)
+    return [call for calls in kinds for call in calls(rng)]

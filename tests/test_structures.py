@@ -11,6 +11,7 @@ from support import ISAS, declared, model_of, python, single_node_model
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
+from opgen.loops.statements import Threads
 from opgen.targets.cpu import CPU
 from opgen.toolchain.cache import cached_package
 from opgen.verify.subject import session_options
@@ -50,10 +51,10 @@ def product_session(ops, weights, may_override):
 
 def test_packed_weights_belong_to_their_session_and_serve_any_number_of_rows(package):
     ops, rng = import_package(package), np.random.default_rng(0)
-    weights = [normal(rng, 300, 700) for _ in range(2)]
+    weights = [normal(rng, 600, 700) / 2 for _ in range(2)]
     sessions = [product_session(ops, each, may_override=False) for each in weights]
-    for rows in (30, 1, 400, 30):
-        x = normal(rng, rows, 300)
+    for rows in (30, 1, 400, 3, 30):
+        x = normal(rng, rows, 600)
         for session, w in zip(sessions, weights, strict=True):
             np.testing.assert_allclose(session.run(None, {"x": x})[0], x.astype(np.float64) @ w, atol=1e-4)
 
@@ -124,3 +125,9 @@ CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s
 )
 def test_blocks_get_valid_loops_whatever_is_around_them(inputs, outputs, math):
     assert versions_of(small(inputs, outputs, math))[-1].is_in_blocks
+
+
+def test_threads_know_what_each_part_of_a_loop_would_repeat():
+    version = versions_of(small("x: N, C, D; angle: N, D", "N, C, D", "y = x * sin(angle)"))[-1]
+    [threads] = (each for each in version.body if isinstance(each, Threads))
+    assert [loop.axis for loop in threads.loops if loop.before] == ["C"]

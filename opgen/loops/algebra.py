@@ -96,6 +96,8 @@ def folded(value: Value) -> Value:
             return last if is_decided and not can_fail(other) else value
         case Pointwise("modulo", (other, Const(1)), "int") if not can_fail(other):
             return ZERO
+        case Pointwise("floor_divide" | "modulo", (Const(0), other), "int") if not can_fail(other):
+            return ZERO
         case Convert(Const(number), kind):
             return Const(float(number) if kind == "float" else int(number))
         case Pointwise("where", (Const(holds), then, otherwise)) if not can_fail(otherwise if holds else then):

@@ -97,6 +97,9 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
         known.update(ready)
 
     sizes: dict[Value, int] = {}
+    slides = (value.slide for values in due for value in values if isinstance(value, Gather))
+    # These are read only if their plan fails.
+    spare = {slide.position for slide in slides if slide and slide.plan}
     outputs = {statement.place.memory for statement in body if isinstance(statement, Store | StorePair | ToTile)}
     bound_body: list[Statement] = []
     # An inner body is given all that this one computes. It has no use for what comes after it, or that would be due.
@@ -106,7 +109,7 @@ def _bind(body: Body, version: Version, bound: frozenset[str], known: set[Value]
             # A store already shows the name of an output.
             is_named = value in labels.names and labels.names[value] not in outputs
             is_large = size > _MOST_INLINED_OPERATIONS or _is_costly(value)
-            if uses[value] > 1 or is_named or is_large or _reads_memory(value):
+            if value not in spare and (uses[value] > 1 or is_named or is_large or _reads_memory(value)):
                 bound_body.append(Let(_variable(value, version), value))
             else:
                 sizes[value] = size

@@ -51,9 +51,9 @@ def used_by(statement: Statement) -> set[Buffer | Carry]:
     """The buffers and carries that it reads or writes."""
     values = walk(roots_of([statement]))
     places = list(filter(None, map(place_of, values)))
-    places += [
-        part.start for each in descend([statement]) if isinstance(each, Multiply) for part in (each.left, each.right)
-    ]
+    for each in descend([statement]):
+        if isinstance(each, Multiply):
+            places += [each.left.start, each.right.start, *each.offsets]
     places += [each.keys for each in descend([statement]) if isinstance(each, Sort)]
     read = {place.memory for place in places if isinstance(place.memory, Buffer)}
     return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}

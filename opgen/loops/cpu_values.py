@@ -64,6 +64,17 @@ class IsApart(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Permutation(Node):
+    """How a register finds its lanes' positions in a row of this size. It depends on all the lanes of that register."""
+
+    position: Value
+    size: Value
+
+    def find_kind(self) -> Kind:
+        return "int32"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Nibble(Node):
     """`code + offset` as a float, for a code from 0 to 15. One register may hold all sixteen results."""
 

@@ -199,6 +199,9 @@ class _Lowering:
                 return call(function, *args)
             case Convert(_, kind):
                 return converted(args[0], kind)
+            case Cast(Input(name), "float32" | "float64") if self._op.tensor(name).dtype in ("int8", "uint8"):
+                # It is exact, and a product can read a converted input where it lies.
+                return converted(args[0], "float")
             case Cast(_, dtype, kind):
                 return Cast(args[0], dtype, kind)
             case Choice():

@@ -98,12 +98,16 @@ def name_for(value: v.Value, labels: Labels, depth: int = _DEEPEST) -> str:
             return fitted(f"every_{operand(fold.records[position])}", "records")
         case v.Scattered(how, term):
             return fitted(f"{how}_{operand(term)}", f"{how}_result")
+        case cpu.Permutation():
+            return "permute"
         case v.Sorted():
             return "order"
         case v.ListItem(attribute):
             return f"{attribute}_item"
         case v.View(matrix):
             return matrix.start.name
+        case v.Patches(source):
+            return name_for(source, labels, depth)
         case v.Product() | v.Fold():
             return "product" if isinstance(value, v.Product) else "fold"
         case v.Lookup(table) | v.Entry(table) | v.Element(table):

@@ -156,7 +156,10 @@ class Printer:
                 over = f"over {', '.join(map(axis_name, axes))}"
                 note += ", zeros stay zero" if any(statement.zeros) else ""
                 sign = "+=" if statement.adds else "="
-                return f"{self._from(result)} {sign} {self._from(left)} @ {self._from(right)}, {over}{note}"
+                first = self._from(left)
+                if statement.offsets:
+                    first = f"patches({first}, {', '.join(self._place(each, '...') for each in statement.offsets)})"
+                return f"{self._from(result)} {sign} {first} @ {self._from(right)}, {over}{note}"
             case s.Deposit(how, place, _, offset, value):
                 return f"{self._place(place, f'@{self.text(offset).at(ATOM)}')}.{how}({self.text(value).code})"
             case s.Sort(result, keys, _, count):
@@ -239,7 +242,8 @@ class Printer:
             parts.append(call("add", call("multiply", *slide.run), slide.position) if slide.run else slide.position)
         element = self._place(gather.place, *(f"@{self.text(part).at(ATOM)}" for part in parts))
         fill = [f"fill={self.text(gather.fill).code}"] if gather.fill else []
-        return called("run" if slide and slide.run else "gather", element, *fill)
+        plan = [f"by={self.text(slide.plan).code}"] if slide and slide.plan else []
+        return called("run" if slide and slide.run else "gather", element, *fill, *plan)
 
     def _text(self, value: v.Value, args: list[Text]) -> Text:
         match value:
@@ -278,6 +282,8 @@ class Printer:
                 return self._gather(value)
             case v.Checked(_, needed, fault):
                 return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
+            case cpu.Permutation():
+                return called("permutation", *args)
             case cpu.Nibble(_, offset):
                 return called("nibble", *args, number(offset))
             case v.ListItem(attribute):
@@ -305,6 +311,8 @@ class Printer:
                 return Text(name)
             case v.View(matrix):
                 return Text(self._from(matrix))
+            case v.Patches():
+                return called("patches", *args)
             case v.Product(over, depth):
                 return called("product", *args, *map(axis_name, (*over, *depth)))
             case v.Fold(axis, states, starts, steps, limit):

@@ -103,8 +103,14 @@ class Space:
     def with_brief(self, *names: str) -> Space:
         return Space(tuple(each._replace(is_brief=True) if each.name in names else each for each in self.axes))
 
+    def with_scalar(self, *names: str) -> Space:
+        return Space(tuple(each._replace(is_scalar=True) if each.name in names else each for each in self.axes))
+
     def moved(self, name: str, before: str) -> Space:
         return Space(tuple(each for each in self.axes if each.name != name)).with_axis(self[name], before)
+
+    def moved_last(self, name: str) -> Space:
+        return Space((*(each for each in self.axes if each.name != name), self[name]))
 
     def with_short(self, *names: str) -> Space:
         return replace(

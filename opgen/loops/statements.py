@@ -103,6 +103,8 @@ class Multiply(BaseStatement):
     """For each operand: whether its zeros give zero, even times what is not finite."""
     adds: bool = False
     """It adds to `result`."""
+    offsets: tuple[Place, ...] = ()
+    """In place of the left operand's strides: where the offsets of its rows start, and those of its steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +188,8 @@ class Shared(NamedTuple):
     vectors: int
     reused: Value | None = None
     """How many elements each index reads that the enclosing loop reads again."""
+    before: tuple[Work, ...] = ()
+    """What comes before it in a step of the enclosing loop, and so is repeated for each part of it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from opgen.loops.cpu_values import FromTile, IsApart, Nibble, Reread, Share
+from opgen.loops.cpu_values import FromTile, IsApart, Nibble, Permutation, Reread, Share
 from opgen.runtime.python.math.graph import NO_AXES, Kind, Node, axes_of
 from opgen.runtime.python.math.nodes import Cast, Choice, Const, Convert, Index, Pointwise, Scalar, Scan, widened
 
@@ -126,6 +126,8 @@ class Slide(NamedTuple):
     size: Value
     run: tuple[Index, Value] | None = None
     """The vector loop's index and a step, whose product is still to be added to the position."""
+    plan: Value | None = None
+    """The `Permutation` of the position."""
 
     @property
     def axes(self) -> frozenset[str]:
@@ -306,12 +308,26 @@ class View(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Patches(Node):
+    """A left operand that is read where it lies in a table, at `start` plus an offset for its row and for its step."""
+
+    source: Table
+    start: Value
+    rows: Table
+    first_row: Value
+    steps: Table
+
+    def find_kind(self) -> Kind:
+        return "float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Product(Node):
     """A matrix product, as a table over its rows and columns. An operand's table has `depth` as a run of its axes."""
 
     over: tuple[str, str]
     depth: tuple[str, ...]
-    left: Table | View
+    left: Table | View | Patches
     right: Table | View
     zeros: tuple[bool, bool] = (False, False)
     """For each operand: whether its zeros give zero, even times what is not finite."""
@@ -464,8 +480,8 @@ Value: TypeAlias = (
     "Const | Scalar | Index | Pointwise[Value] | Convert[Value] | Cast[Value] | Choice[Value] | Present | Broadcast"
     " | Locate | Named | Load | Gather | Checked | ListItem | Pick | Fused | Carried | Limit"
     " | Reduction | Scan[Value] | Last | Table | Lookup | View | Product | State | Fold | Outcome | Entry"
-    " | Recorded | Scattered | Sorted | Element"
-    " | Share | Reread | FromTile | IsApart | Nibble"
+    " | Patches | Recorded | Scattered | Sorted | Element"
+    " | Share | Reread | FromTile | IsApart | Nibble | Permutation"
 )
 WHOLE_LOOPS = (Reduction, Last, Table, Product, Fold, Scattered, Sorted)
 """Their value exists only after a loop over an axis that they lack."""

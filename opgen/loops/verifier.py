@@ -86,8 +86,8 @@ class _Verifier:
             case s.Multiply(result, left, right):
                 self._need(not scope.vector, "a product stands within a vector loop")
                 self._write(result.start, scope)
-                self._place(left.start, scope)
-                self._place(right.start, scope)
+                for place in (left.start, right.start, *statement.offsets):
+                    self._place(place, scope)
             case s.Deposit(_, place, _, offset):
                 self._need(widened(offset.kind) == "int", f"`{place.name}` is merged into at no integer")
                 self._need(
@@ -198,6 +198,8 @@ class _Verifier:
                 return not test.axes and kinds[0] == "bool" and kinds[1] == kinds[2]
             case v.Locate() | v.Checked() | v.ListItem() | cpu.Nibble():
                 return kinds[0] == "int"
+            case cpu.Permutation(position):
+                return kinds == ["int", "int"] and scope.vector in position.axes
             case v.Gather():
                 return widened(value.offset.kind) == "int" and widened((value.fill or value).kind) == value.kind
             case v.Pick():
@@ -208,7 +210,7 @@ class _Verifier:
                 return carry in (scope.ended if moment == "final" else scope.running)
             case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry():
                 return not self._version.has_loops
-            case v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
+            case v.View() | v.Patches() | v.Product() | v.State() | v.Fold() | v.Outcome():
                 return not self._version.has_loops
             case v.Recorded() | v.Scattered() | v.Sorted() | v.Element():
                 return not self._version.has_loops

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from opgen.loops.algebra import ONE, at, call, joined
+from opgen.loops.algebra import ONE, at, call, joined, rewritten, unchanged, zero
 from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Entry, Load, Pick, Place, Reduction, Scattered, Table, Value
+from opgen.loops.values import Entry, Load, Lookup, Pick, Place, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import MERGES, bound_by
 from opgen.runtime.python.math.graph import walk
@@ -37,11 +38,28 @@ def merge_axes(version: Version, target: Target) -> Version:
     return version
 
 
+def merged_but_in(version: Version, read: Lookup, axes: Sequence[str]) -> tuple[Version, dict[str, tuple[str, ...]]]:
+    """Joins those of the axes that only the read's positions tell apart. Each that is left comes with its parts."""
+    runs: dict[str, tuple[str, ...]] = {axis: (axis,) for axis in axes}
+    while pair := _inseparable_pair(version.rewritten(unchanged, {read: zero(read.kind)}), runs):
+        (outer, inner), name = pair, "*".join(pair)
+        parts = {Index(outer): "floor_divide", Index(inner): "modulo"}
+        known: dict[Value, Value] = {
+            index: call(how, Index(name), version.space.extent(inner)) for index, how in parts.items()
+        }
+        done = rewritten(read.indices, unchanged, version.labels, known)
+        moved = replace(read, indices=tuple(done[index] for index in read.indices))
+        version.labels.inherit(read, moved)
+        version, read = _merged(version, outer, inner, {read: moved}), moved
+        runs[name] = (*runs.pop(outer), *runs.pop(inner))
+    return version, runs
+
+
 def _axes_in(place: Place) -> list[str | None]:
     return [index.axis if isinstance(index, Index) else None for index in place.indices]
 
 
-def _inseparable_pair(version: Version) -> tuple[str, str] | None:
+def _inseparable_pair(version: Version, among: Collection[str] | None = None) -> tuple[str, str] | None:
     values = version.values()
     layouts = [_axes_in(each.place) for each in [*values, *version.stores] if isinstance(each, Load | Store)]
     reduced = [value.over for value in values if isinstance(value, Reduction)]
@@ -54,13 +72,15 @@ def _inseparable_pair(version: Version) -> tuple[str, str] | None:
     for outer, inner in (pair for axes in layouts for pair in itertools.pairwise(axes)):
         if outer is None or inner is None or {outer, inner} & singled_out:
             continue
+        if among is not None and (outer not in among or inner not in among):
+            continue
         go_together = all((outer in axes) == (inner in axes) for axes in [*layouts, *reduced])
         if go_together and all(axes.index(inner) == axes.index(outer) + 1 for axes in layouts if outer in axes):
             return outer, inner
     return None
 
 
-def _merged(version: Version, outer: str, inner: str) -> Version:
+def _merged(version: Version, outer: str, inner: str, known: dict[Value, Value] | None = None) -> Version:
     name = f"{outer}*{inner}"
     space = version.space.with_axis(Axis(name, version.space.volume([outer, inner])), before=outer)
 
@@ -76,7 +96,7 @@ def _merged(version: Version, outer: str, inner: str) -> Version:
             return replace(value, over=space.ordered({*value.over, name} - {outer, inner}))
         return Load(merged_place(value.place), value.kind) if isinstance(value, Load) else None
 
-    body = version.rewritten(rule).body
+    body = version.rewritten(rule, known).body
     return replace(version, space=space).with_body(
         replace(each, place=merged_place(each.place)) if isinstance(each, Store) else each for each in body
     )

@@ -19,7 +19,7 @@ def cost(value: v.Value) -> int:
             return 0
         case v.Table() | v.Last() | v.Limit() | v.View() | v.Product() | v.State() | v.Fold() | v.Outcome():
             return 0
-        case v.Recorded() | v.Sorted():
+        case v.Patches() | v.Recorded() | v.Sorted():
             return 0
         case v.Carried():
             return ACCESS if value.home else 0
@@ -33,7 +33,7 @@ def cost(value: v.Value) -> int:
             return 3
         case v.Gather() | v.Lookup() | v.Element():
             return 2 * ACCESS if value.fill else ACCESS
-        case v.Checked() | v.ListItem() | v.Scattered() | v.Pick() | v.Locate():
+        case v.Checked() | v.ListItem() | v.Scattered() | v.Pick() | v.Locate() | cpu.Permutation():
             return 4
         case _:
             assert_never(value)

@@ -93,7 +93,8 @@ def gather_in_place(version: Version, target: Target) -> Version:
         load, fill = lookup.table.source, lookup.fill or zero(lookup.kind)
         assert isinstance(load, Load)
         stored = [index.axis for index in load.place.indices if isinstance(index, Index)]
-        if stored[-1] != lookup.table.over[-1] and load.axes == set(lookup.table.over):
+        is_whole = load.axes == set(lookup.table.over) or version.space[lookup.table.over[-1]].most
+        if stored[-1] != lookup.table.over[-1] and is_whole:
             # Another pass has asked for a copy in this order.
             return None
         tensor = version.op.tensor(load.place.name)

@@ -17,6 +17,7 @@ from opgen.passes.cpu.integers import (
 )
 from opgen.passes.cpu.jamming import jam_columns, jam_rows, prefetch_next_group
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
+from opgen.passes.cpu.permutes import plan_permutes
 from opgen.passes.cpu.products import (
     accumulate_in_products,
     block_crossing_products,
@@ -24,15 +25,17 @@ from opgen.passes.cpu.products import (
     keep_constants_packed,
     multiply_in_steps,
     multiply_into_outputs,
+    multiply_patches,
     multiply_whole,
 )
 from opgen.passes.cpu.rows import convert_rows_once, keep_rows_in_outputs, prefetch_panels, prefetch_rows
+from opgen.passes.cpu.softmaxes import scale_by_reciprocals, shorten_softmaxes
 from opgen.passes.cpu.steps import prefetch_steps
 from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import accumulate_products, widen_steps, write_out_picks
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
-from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, stride_windows
+from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, slide_across_channels, stride_windows
 from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
 from opgen.passes.multiply_adds import fuse_multiply_adds
@@ -59,15 +62,19 @@ PASSES = (
     Pass(read_final_states),
     Pass(select_firsts),
     Pass(record_results),
+    Pass(scale_by_reciprocals),
+    Pass(multiply_patches, skips_steps=True),
     Pass(move_takes_to_loads),
     Pass(block_crossing_products, skips_steps=True),
     Pass(block_products, skips_steps=True),
     Pass(multiply_in_steps),
     Pass(multiply_whole),
     Pass(block_crossing_reductions, skips_steps=True),
+    Pass(slide_across_channels, skips_steps=True),
     Pass(pad_windows, skips_steps=True),
     Pass(gather_channels_last, skips_steps=True),
     Pass(jam_columns, skips_steps=True),
+    Pass(shorten_softmaxes),
     Pass(unroll_short_axes),
     Pass(gather_in_place),
     Pass(cut_into_stages, skips_steps=True),
@@ -94,6 +101,7 @@ PASSES = (
     Pass(pack_strided_loads),
     Pass(keep_for_later),
     Pass(order_buffers),
+    Pass(plan_permutes),
     Pass(write_out_picks),
     Pass(widen_steps),
     Pass(accumulate_products),
@@ -140,6 +148,8 @@ CPU = CpuTarget(
     products=Products(
         tile_rows={16: 6, 32: 8},
         few_rows=4,
+        most_unpacked_rows=48,
+        left_room=96 << 10,
         packed_columns=64,
         packed_depth=256,
         computed_columns=32,

@@ -64,6 +64,10 @@ class Products(NamedTuple):
     """For each number of vector registers. A tile is two vectors wide."""
     few_rows: int
     """Up to this many, packing the right operand does not pay."""
+    most_unpacked_rows: int
+    """Up to this many, it does not pay either if both operands lie along a long depth."""
+    left_room: int
+    """What the left operand may take of the second cache."""
     packed_columns: int
     packed_depth: int
     computed_columns: int

@@ -51,7 +51,8 @@ def _contents(path: Path) -> bytes:
         if not path.is_file():
             return b""
         with path.open("rb") as file:
-            return hashlib.sha256(file.read(1 << 28)).digest()
+            # Windows commits all the memory that is asked for.
+            return hashlib.sha256(file.read(min(path.stat().st_size, 1 << 28))).digest()
     except OSError:
         return b""
 

@@ -32,6 +32,8 @@ class _StructureDrawer(Drawer):
         kinds = [self.product, self.attention, self.window, self.sampling]
         if program.seed % 20 == 7:
             kinds = [self.recurrent_layer, self.recurrent_layer, self.graph_layer]
+        if program.seed % 20 == 11:
+            kinds = [self.convolution, self.convolution, self.resize]
         self.pool.append(self.rng.choice(kinds)())
         for _ in range(self.rng.choice([0, 0, 1, 2])):
             step = self.rng.choice(
@@ -120,7 +122,20 @@ class _StructureDrawer(Drawer):
             return self.call(self.rng.choice(["<", "<="]), self.index("S"), last, kind="bool")
         return self.call(self.rng.choice([">", ">=", "<"]), last, self.index("S"), kind="bool")
 
-    def window(self):
+    def convolution(self):
+        return self.window(is_dense=True)
+
+    def resize(self):
+        source = self.given(*["C"] * self.chance(0.7), "H", "W")
+        self.given("R", "S")
+        row = self.call("//", self.call("*", self.index("R"), self.scalar(3)), self.scalar(2))
+        scaled = self.call("*", self.index("S"), self.scalar(self.rng.choice([1, 2, 5, 7, 30, -2])))
+        column = self.call("+", self.call("//", scaled, self.scalar(3)), self.scalar(self.attribute("count")))
+        columns = [column, self.call("+", column, self.one())]
+        left, right = (taken(source, {"H": row, "W": each}, [self.scalar(0.5, "float")]) for each in columns)
+        return self.call("-", left, right) if self.chance(0.5) else left
+
+    def window(self, is_dense=False):
         rng, program = self.rng, self.program
         axes = rng.choice([["W"], ["H", "W"], ["H", "W"], ["H", "W"], ["D", "H", "W"]])
         channels = ["C"] * self.chance(0.7)
@@ -129,19 +144,22 @@ class _StructureDrawer(Drawer):
             source = self.call("abs", source)
         taps = [f"T{axis}" for axis in axes if axis == axes[0] or self.chance(0.9)]
         program.short_axes.update(taps)
-        weights = self.given(*["O"] * self.chance(0.2), *channels, *taps)
+        weights = self.given(*["O"] * (is_dense or self.chance(0.2)), *channels, *taps)
         stride, dilation = (rng.choice(["1", "1", "2", "3", "K"]) for _ in range(2))
         program.attributes.update({"K"} & {stride, dilation})
         program.short_axes.add("K")
         fill, positions = [self.scalar(rng.choice([0.0, 0.0, 1.5, "-inf"]), "float")] * self.chance(0.85), {}
+        sign = rng.choice("++-") if is_dense else "+"
         for axis in axes:
             program.dims[f"O{axis}"] = f"{axis} // {stride}" + rng.choice(["", "", " + 1"] if fill else ["", " // 2"])
             self.known.append(f"O{axis}")
             position = self.call("*", self.index(f"O{axis}"), self.scalar(stride))
             if f"T{axis}" in taps:
-                position = self.call("+", position, self.call("*", self.index(f"T{axis}"), self.scalar(dilation)))
+                position = self.call(sign, position, self.call("*", self.index(f"T{axis}"), self.scalar(dilation)))
             positions[axis] = self.call("-", position, self.one()) if fill else position
         near = taken(source, positions, fill)
+        if is_dense:
+            return reduced("sum", self.call("*", near, weights), *taps, *channels)
         if self.chance(0.4):
             return reduced(rng.choice(["max", "min", "sum", "mean"]), near, *taps)
         terms = self.call(rng.choice("****+"), near, weights)

@@ -35,8 +35,9 @@ def variables():
         "WINEPREFIX": str(work_folder("wine") / "prefix"),
         "WINEDEBUG": "-all",
         # Wine's own runtimes lack functions that NumPy calls, and crash when ONNX Runtime logs an error.
-        # The rest would have it look for downloads, or wait in a debugger.
-        "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;mscoree,mshtml,winedbg.exe=",
+        # The rest would have it look for downloads, wait in a debugger, or start a desktop that holds a pipe open.
+        "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;"
+        "mscoree,mshtml,winedbg.exe,explorer.exe=",
         "WINEPATH": path_of(python_folder()),
         "LC_ALL": "C.UTF-8",
     }

@@ -58,3 +58,33 @@ outputs: {to_b: "float32[N]", to_a: "float32[M]"}
 compute: |
   d = sum((a - b) ** 2, D)
   to_b, to_a = min(d, M), min(d, N)
+---
+name: Convolution
+inputs: {x: "float32[N, G*C, H, W]", w: "float32[G*O, C, I, J]"}
+attributes: {G: int, stride: int, dilation: int, start: int, P: int, Q: int}
+outputs: {y: "float32[N, G*O, P, Q]"}
+compute: |
+  row = index(P) * stride + index(I) * dilation + start
+  column = index(Q) * stride + index(J) * dilation + start
+  y = sum(take(x, H=row, W=column, fill=0.5) * w, C, I, J)
+---
+name: Stretched
+inputs: {x: "float32[N, W]"}
+attributes: {P: int, step: float, start: int}
+outputs: {y: "float32[N, P]"}
+compute: y = take(x, W=cast(index(P) * step, int64) + start, fill=-1)
+---
+name: Framed
+inputs: {x: "float32[C, H, W]", rows: "int64[P]", columns: "int64[P]"}
+dims: {A: H + 2, B: W + 2}
+outputs: {y: "float32[C, P]"}
+compute: |
+  framed = take(x, H=index(A) - 1, W=index(B) - 1, fill=7)
+  y = take(framed, A=rows, B=columns)
+---
+name: Normalised
+inputs: {x: "float32[N, D]"}
+outputs: {shares: "float32[N, D]", total: "float32[N]"}
+compute: |
+  e = exp(x - max(x, D))
+  shares, total = e / sum(e, D), logsumexp(x, D)

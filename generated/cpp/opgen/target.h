@@ -26,6 +26,9 @@ constexpr int64_t kLargestCachedNest = 1048576;
 constexpr int kTileRowsWith16 = 6, kTileRowsWith32 = 8;
 // Up to this many rows, packing the right operand does not pay.
 constexpr int kFewRows = 4;
+// Up to this many, it does not pay either if both operands lie along a long depth.
+constexpr int64_t kMostUnpackedRows = 48;
+constexpr int64_t kLeftInSecondCache = 98304;
 constexpr int64_t kPackedColumns = 64, kPackedDepth = 256;
 
 }  // namespace opgen

@@ -92,6 +92,8 @@ class Speller:
                 return call(f"cast<{self.frame.element(dtype)}, {ELEMENTS[kind]}>", self.text(source, block))
             case cpu.Nibble(source, offset):
                 return call("from_nibble<F>", self.text(source, block), str(offset))
+            case cpu.Permutation(position, size):
+                return call("permutation", block.lanes, self.text(position, block), self.text(size, block))
             case v.Fused(form, operands):
                 return call(form, *(self.text(operand, block) for operand in operands))
             case v.Checked():
@@ -126,8 +128,9 @@ class Speller:
             case v.Reduction() | Scan() | v.Last() | v.Table() | v.Lookup() | v.Entry() | v.Element():
                 raise InvalidGraph(f"a `{type(value).__name__}` has no loops")
             case (
-                v.View() | v.Product() | v.State() | v.Fold() | v.Outcome() | v.Recorded() | v.Scattered() | v.Sorted()
-            ):
+                v.View() | v.Patches() | v.Product() | v.State() | v.Fold() | v.Outcome()
+                | v.Recorded() | v.Scattered() | v.Sorted()
+            ):  # fmt: skip
                 raise InvalidGraph(f"a `{type(value).__name__}` has no statement")
             case _:
                 assert_never(value)
@@ -186,10 +189,13 @@ class Speller:
         """The arguments that say where it is."""
         offset, memory, slide = self.text(gather.offset, block), gather.place.memory, gather.slide
         if slide:
-            form = "run" if slide.run else "window"
+            form = "run" if slide.run else "planned" if slide.plan else "window"
             step = [self._stride(slide.run[1], block)] if slide.run else []
             size = self.code(slide.size, block) if gather.fill else "Unbounded{}"
-            offset = call(f"{form}_at", offset, self.text(slide.position, block), *step, size)
+            position, plan = self.code(slide.position, block), []
+            if slide.plan:
+                position, plan = f"[&]() OPGEN_LAMBDA {{ return {position}; }}", [self.text(slide.plan, block)]
+            offset = call(f"{form}_at", offset, position, *step, size, *plan)
         unit = self._stride(gather.unit, block)
         if isinstance(memory, v.Buffer) and memory.lanes:
             whole = self.step(*memory.lanes)

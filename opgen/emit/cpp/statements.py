@@ -195,7 +195,10 @@ class Writer:
         if any(product.zeros):
             sides = [f"kZerosOf{side}" for side, is_so in zip(("Left", "Right"), product.zeros, strict=True) if is_so]
             function += f"_keeping<{' | '.join(sides)}>"
-        return call(function, matrix(product.result), matrix(product.left), matrix(product.right), sizes, *keeper)
+        left = matrix(product.left)
+        if product.offsets:
+            left = call("patches", *(self._start(place, block) for place in (product.left.start, *product.offsets)))
+        return call(function, matrix(product.result), left, matrix(product.right), sizes, *keeper)
 
     def _prefetch(self, function: str, place: v.Place, ahead: v.Value, block: Block, *more: str) -> Piece:
         offset = self._speller.address(place, block).offset or Text("0")
@@ -283,10 +286,12 @@ class Writer:
 
     def _extent(self, loop: s.Shared, block: Block) -> str:
         parts = [self._speller.code(loop.extent, block)]
-        if loop.vectors or loop.reused:
+        if loop.vectors or loop.reused or loop.before:
             parts.append(self._speller.step(loop.axis, loop.vectors) if loop.vectors else "1")
-        if loop.reused:
-            parts.append(f"/* reused */ {self._speller.code(loop.reused, block)}")
+        if loop.reused or loop.before:
+            parts.append(f"/* reused */ {self._speller.code(loop.reused or ZERO, block)}")
+        if loop.before:
+            parts.append(f"/* before */ {' + '.join(self._work(work, block) for work in loop.before)}")
         return f"{{{', '.join(parts)}}}"
 
     def _work(self, work: s.Work, block: Block) -> str:

@@ -17,6 +17,7 @@ def gather_channels_last(version: Version, target: CpuTarget) -> Version | list[
     if version.is_for_few or version.is_rare:
         return version
     moved: dict[Value, Value] = {}
+    innermost = version.space
     tests = []
     for lookup in version.values():
         if isinstance(lookup, Lookup) and (channels := _channels(version, lookup)):
@@ -29,15 +30,20 @@ def gather_channels_last(version: Version, target: CpuTarget) -> Version | list[
             version.labels.names.setdefault(table, f"{load.place.name}_by_{channels}")
             moved[lookup] = Lookup(table, tuple(lookup.positions.get(axis, Index(axis)) for axis in over), lookup.fill)
             version.labels.inherit(lookup, moved[lookup])
+            innermost = innermost.with_scalar(channels).moved_last(channels)
             count, least = version.space.extent(channels), Named("least channels", target.lanes)
             tests.append(call("greater_equal", count, Const(least.value) if isinstance(count, Const) else least))
             reads = version.space.room(version.space.ordered(lookup.axes))
             tests.append(call("greater_equal", reads, version.space.volume(axes)))
     test = every(dict.fromkeys(tests))
-    if not moved or test is FALSE:
+    if not moved:
         return version
+    # Otherwise the positions stay in registers for all the channels.
+    few = replace(version, space=innermost) if not version.is_in_blocks else version
+    if test is FALSE:
+        return few
     transposed = version.rewritten(unchanged, moved)
-    return transposed if test is TRUE else [transposed.when(test, "many_channels"), replace(version, is_rare=True)]
+    return transposed if test is TRUE else [transposed.when(test, "many_channels"), replace(few, is_rare=True)]
 
 
 def _channels(version: Version, lookup: Lookup) -> str | None:

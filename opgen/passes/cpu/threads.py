@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from opgen.loops.algebra import call
@@ -36,11 +37,18 @@ _NANOSECONDS_PER_KEY = 1.0
 def share_between_threads(version: Version, target: CpuTarget) -> Version:
     """Cuts the outer loops of each nest into tasks, if its steps are independent or their results can be merged."""
 
+    def before(outer: Nest) -> tuple[Work, ...]:
+        earlier = outer[-1].inner_loops[:-1] if outer else []
+        return _added_up(_work((*outer, loop), version.space, target) for loop in earlier)
+
     def shared(root: Loop) -> Statement:
         if root.is_sequential:
             return root
         chain = _independent_loops(root)[: target.threading.most_shared_loops] or (root,)
-        loops = [Shared(loop.axis, loop.end, loop.vectors, _reused(chain, level)) for level, loop in enumerate(chain)]
+        loops = [
+            Shared(loop.axis, loop.end, loop.vectors, _reused(chain, level), before(chain[:level]))
+            for level, loop in enumerate(chain)
+        ]
         inner: Loop | None = None
         for level, loop in reversed(list(enumerate(chain))):
             body = (*loop.body[:-1], inner) if inner else loop.body
@@ -93,12 +101,17 @@ def _work(nest: Nest, space: Space, target: CpuTarget) -> Work:
     loop = nest[-1]
     writes = sum(isinstance(each, Store | Update | Deposit) for each in loop.body)
     instructions = (total_cost(own_values(nest)) + ACCESS * writes) / (target.lanes if vector_loop_in(nest) else 1)
-    # Passes along one axis are added up, to keep the formula short.
-    inner: dict[Value, Work] = {}
     per_product = 1 / (target.lanes * target.instructions_per_nanosecond)
     works = [Work(space.room(each.axes), per_product, ()) for each in loop.body if isinstance(each, Multiply)]
     works += [Work(each.length, _NANOSECONDS_PER_KEY, ()) for each in loop.body if isinstance(each, Sort)]
-    for work in [*works, *(_work((*nest, each), space, target) for each in loop.inner_loops)]:
-        earlier = inner.get(work.steps, Work(work.steps, 0, ()))
-        inner[work.steps] = Work(work.steps, earlier.each + work.each, earlier.inner + work.inner)
-    return Work(space.capacity(loop.axis), instructions / target.instructions_per_nanosecond, tuple(inner.values()))
+    inner = _added_up([*works, *(_work((*nest, each), space, target) for each in loop.inner_loops)])
+    return Work(space.capacity(loop.axis), instructions / target.instructions_per_nanosecond, inner)
+
+
+def _added_up(works: Iterable[Work]) -> tuple[Work, ...]:
+    """Passes along one axis become one, to keep the formula short."""
+    sums: dict[Value, Work] = {}
+    for work in works:
+        earlier = sums.get(work.steps, Work(work.steps, 0, ()))
+        sums[work.steps] = Work(work.steps, earlier.each + work.each, earlier.inner + work.inner)
+    return tuple(sums.values())

@@ -1,10 +1,11 @@
-"""Rearranges lanes in registers, where they lie apart in a tensor."""
+"""Rearranges lanes in registers, where they lie apart in memory."""
 
 from __future__ import annotations
 
 import itertools
 
 from opgen.loops.algebra import ONE, ZERO, unchanged
+from opgen.loops.binding import made_within
 from opgen.loops.cpu_values import FromTile
 from opgen.loops.statements import (
     InTiles,
@@ -14,11 +15,12 @@ from opgen.loops.statements import (
     StorePair,
     ToTile,
     map_loops,
+    own_values,
     rewrite,
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Load, Value
+from opgen.loops.values import Buffer, Load, Value
 from opgen.loops.version import Version
 from opgen.passes.strides import is_alternate, is_scattered, own_accesses
 from opgen.runtime.python.math.nodes import Index
@@ -51,13 +53,17 @@ def tiled_accesses(version: Version, nest: Nest) -> list[Load | Store]:
 
     def suits(access: Load | Store) -> bool:
         place, kind = access.place, access.value.kind if isinstance(access, Store) else access.kind
-        if kind != "float" or version.op.tensor(place.name).default is not None:
+        if kind != "float" or (isinstance(place.memory, str) and version.op.tensor(place.name).default is not None):
             return False
         steps = nest[-1].axis
         walks_along = Index(steps) in place.indices and place.stride_along(steps) is ONE
         return walks_along and is_scattered(access, vector.axis) and not is_alternate(access, vector.axis)
 
-    return list(filter(suits, own_accesses(nest)))[:_MOST_TILES]
+    # A tile is filled before its steps run, so they may not change what it is filled from.
+    made = made_within(vector)
+    loads = (each for each in own_values(nest) if isinstance(each, Load) and isinstance(each.place.memory, Buffer))
+    ready = [each for each in loads if each.place.memory not in made]
+    return list(filter(suits, [*own_accesses(nest), *ready]))[:_MOST_TILES]
 
 
 def pair_stores(version: Version, target: CpuTarget) -> Version:

@@ -30,7 +30,7 @@ from opgen.loops.values import Gather, Load, Named, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
-from opgen.passes.strides import is_alternate, is_contiguous, is_scattered, lane_stride
+from opgen.passes.strides import is_alternate, is_contiguous, is_scattered
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const
 from opgen.targets.target import CpuTarget
@@ -185,10 +185,15 @@ def _inside_vector_loop(vector: str, nest: Nest, movable: frozenset[str]) -> set
         if not load.axes <= bound_in(nest):
             # A contraction: one step's panel of this input stays in cache for all of them.
             inside |= movable - load.axes
+    for gather in walk(roots_of(nest[-1].body)):
+        if isinstance(gather, Gather) and vector in gather.offset.axes and not isinstance(gather.offset, Load):
+            # Its offsets are then computed once for all of them.
+            inside |= movable - gather.offset.axes
     stores = [each for each in descend(nest[-1].body) if isinstance(each, Store)]
     accesses: list[Load | Store] = [*(load for load in loads if movable <= load.axes), *stores]
     for access in accesses:
         if is_scattered(access, vector):
             # A transposition: each lane then walks along its own cache line.
-            inside |= {axis for axis in movable if (stride := lane_stride(access, axis)) and is_contiguous(stride)}
+            strides = {axis: access.place.stride_along(axis) for axis in movable}
+            inside |= {axis for axis, stride in strides.items() if stride and is_contiguous(stride)}
     return inside

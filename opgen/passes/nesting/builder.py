@@ -27,6 +27,7 @@ from opgen.loops.values import (
     Lookup,
     Matrix,
     Outcome,
+    Patches,
     Place,
     Product,
     Recorded,
@@ -236,10 +237,21 @@ class _Builder:
         scope.hold([product], [self._declare(scope, product, product.axes, product.over)])
         place = space.place_in(scope.tables[product])
         self._labels.inherit(product, Load(place, "float"))
-        left, right = self._matrix(scope, product.left, rows, depth), self._matrix(scope, product.right, columns, depth)
+        if isinstance(product.left, Patches):
+            start, *offsets = self._places_of(scope, product.left)
+            left = Matrix(start, ONE, ONE)
+        else:
+            left, offsets = self._matrix(scope, product.left, rows, depth), []
+        right = self._matrix(scope, product.right, columns, depth)
         sizes = space.extent(rows), space.extent(columns), space.volume(depth)
         result = _matrix_at(place, rows, (columns,))
-        scope.body.append(Multiply(result, left, right, sizes, (rows, columns, *depth), zeros=product.zeros))
+        axes = (rows, columns, *depth)
+        scope.body.append(Multiply(result, left, right, sizes, axes, zeros=product.zeros, offsets=tuple(offsets)))
+
+    def _places_of(self, scope: Scope, patches: Patches) -> list[Place]:
+        starts = self._resolved(scope, [patches.start, patches.first_row, ZERO])
+        tables = zip((patches.source, patches.rows, patches.steps), starts, strict=True)
+        return [Place(scope.tables[table], (start,), (ONE,)) for table, start in tables]
 
     def _sort(self, scope: Scope, order: Sorted, count: Value) -> None:
         [axis] = order.over

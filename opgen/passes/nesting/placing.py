@@ -9,6 +9,7 @@ from opgen.loops.values import (
     WHOLE_LOOPS,
     Fold,
     Limit,
+    Patches,
     State,
     Table,
     Value,
@@ -25,7 +26,7 @@ from opgen.passes.nesting.tasks import (
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Scan
 
-TABLES = (Table, View, State, Fold, *MADE_WHOLE)
+TABLES = (Table, View, Patches, State, Fold, *MADE_WHOLE)
 
 
 def due_values(scope: Scope, needs: list[Value], steps: list[Value]) -> list[Value]:

@@ -46,6 +46,24 @@ struct SharedNest {
   }
 };
 
+// Few enough that what each repeats is a small part of the work. Loops that are better left whole become one step.
+int64_t tasks_for(Extent* extents, int64_t depth, double nanoseconds) {
+  constexpr double kWorkPerRepeat = 8;
+  int64_t tasks = task_count(nanoseconds, std::numeric_limits<int64_t>::max()), steps = 1;
+  for (int64_t level = 0; level < depth; steps *= extents[level++].steps()) {
+    const double repeated = extents[level].before * kWorkPerRepeat;
+    if (repeated * static_cast<double>(tasks) <= nanoseconds) continue;
+    int64_t fewer = tasks;
+    while (fewer > 2 && repeated * static_cast<double>(fewer) > nanoseconds) fewer /= 2;
+    if (steps < fewer) {
+      tasks = fewer;
+      continue;
+    }
+    for (int64_t inner = level; inner < depth; ++inner) extents[inner].step = extents[inner].size;
+  }
+  return std::min(tasks, steps);
+}
+
 }  // namespace
 
 int64_t task_count(double nanoseconds, int64_t steps) {
@@ -59,8 +77,12 @@ int64_t task_start(int64_t task, int64_t tasks, int64_t steps) {
   return steps / tasks * task + std::min(task, steps % tasks);
 }
 
-void share_nest(const Call& call, Span<Extent> extents, double nanoseconds, NestRunner run, const void* nest) {
+void share_nest(const Call& call, Span<Extent> given, double nanoseconds, NestRunner run, const void* nest) {
+  Extent own[kMostSharedLoops];
+  std::copy(given.begin(), given.end(), own);
+  const Span<Extent> extents(own, given.size());
   SharedNest shared{extents, run, nest};
+  shared.tasks = tasks_for(own, given.size(), nanoseconds);
   int64_t elements = 1;
   for (const Extent& extent : extents) elements *= extent.size;
   const int64_t room = elements <= kLargestCachedNest ? kReusedInFirstCache : kReusedInSecondCache;
@@ -71,7 +93,6 @@ void share_nest(const Call& call, Span<Extent> extents, double nanoseconds, Nest
     shared.weights[level] = shared.steps;
     shared.steps *= extents[level].steps();
   }
-  shared.tasks = task_count(nanoseconds, shared.steps);
   const Task task = [](const void* context, int64_t index) {
     const SharedNest& self = *static_cast<const SharedNest*>(context);
     const int64_t end = task_start(index + 1, self.tasks, self.steps);

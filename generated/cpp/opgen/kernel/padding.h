@@ -1,6 +1,7 @@
 // The copy that a window slides over: padded, and with the positions that are a stride apart side by side.
 #pragma once
 
+#include "opgen/kernel/tiles.h"
 #include "opgen/kernel/windows.h"
 
 namespace opgen::OPGEN_ISA {
@@ -43,24 +44,18 @@ class Strip {
   Vec<F, W> fill_;
 };
 
-// Every row is inside. Masks are found once for each strip of columns.
-template <int Step, class F, class S>
+// Every row is inside. Masks are found once for each strip of columns. The stride is the number of phases.
+template <int... Phase, class F, class S>
 OPGEN_INLINE void by_strips(F* to, int64_t pitch, const S* from, int64_t rows, int64_t row_stride, Stretch columns,
                             F fill) {
-  constexpr int W = kWidth<F>;
+  constexpr int W = kWidth<F>, Step = sizeof...(Phase);
   for (int64_t column = 0; column < columns.count; column += W) {
     const int64_t first = columns.first + column * Step;
-    const Strip<F, S> left(first, columns.size, fill), right(first + W, columns.size, fill);
+    const Strip<F, S> strips[] = {{first + Phase * W, columns.size, fill}...};
     F* place = to + column;
     for (int64_t row = 0; row < rows; ++row, place += Step * pitch) {
-      const Vec<F, W> low = left.of(from + row * row_stride);
-      if constexpr (Step == 1) {
-        write(place, low);
-      } else {
-        const Vec<F, W> high = right.of(from + row * row_stride);
-        write(place, shuffled(low, high, [](int lane) { return 2 * lane; }));
-        write(place + pitch, shuffled(low, high, [](int lane) { return 2 * lane + 1; }));
-      }
+      const Vec<F, W> parts[] = {strips[Phase].of(from + row * row_stride)...};
+      (write(place + Phase * pitch, transposed_part<Step, Phase, Step - 1>(parts)), ...);
     }
   }
 }
@@ -100,8 +95,12 @@ __attribute__((noinline, flatten)) void copy_padded(F* to, int64_t pitch, const 
   fill_rows(end, rows.count);
   if (begin == end) return;
   to += begin * stride * pitch, from += (rows.first + begin) * row_stride;
-  if (stride == 1) return padding::by_strips<1>(to, pitch, from, end - begin, row_stride, columns, fill);
-  if (stride == 2) return padding::by_strips<2>(to, pitch, from, end - begin, row_stride, columns, fill);
+  if (stride == 1) return padding::by_strips<0>(to, pitch, from, end - begin, row_stride, columns, fill);
+  if (stride == 2) return padding::by_strips<0, 1>(to, pitch, from, end - begin, row_stride, columns, fill);
+  if constexpr (kHasShuffles<F, S, Stride<1>>) {
+    if (stride == 3) return padding::by_strips<0, 1, 2>(to, pitch, from, end - begin, row_stride, columns, fill);
+    if (stride == 4) return padding::by_strips<0, 1, 2, 3>(to, pitch, from, end - begin, row_stride, columns, fill);
+  }
   padding::one_by_one(to, pitch, from, end - begin, row_stride, columns, stride, fill);
 }
 

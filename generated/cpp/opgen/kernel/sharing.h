@@ -12,6 +12,8 @@ struct Extent {
   int64_t step = 1;
   // How many elements each index reads that the enclosing loop will read again.
   int64_t reused = 0;
+  // The nanoseconds before it in a step of the enclosing loop, which each part of it takes again.
+  double before = 0;
 
   OPGEN_INLINE int64_t steps() const { return (size + step - 1) / step; }
 };

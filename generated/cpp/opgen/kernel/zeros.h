@@ -36,9 +36,19 @@ __attribute__((noinline, flatten)) bool is_finite(Matrix<S> of, int64_t count, i
   return join_register(add, add(add(sums[0], sums[1]), add(sums[2], sums[3]))) + rest == 0;
 }
 
+template <class S>
+OPGEN_INLINE auto element_of(Matrix<S> left, int64_t row, int64_t k) {
+  return *left.from(row, k).data;
+}
+
+template <class F>
+OPGEN_INLINE F element_of(Patches<F> left, int64_t row, int64_t k) {
+  return left.data[left.rows[row] + left.steps[k]];
+}
+
 // Without `adds`, only the results that are NaN are made again.
 template <class F, class Left, class Right>
-__attribute__((noinline, cold)) void term_by_term(int zeros, Matrix<F> result, Matrix<Left> left, Matrix<Right> right,
+__attribute__((noinline, cold)) void term_by_term(int zeros, Matrix<F> result, Left left, Matrix<Right> right,
                                                   Sizes sizes, bool adds) {
   for (int64_t row = 0; row < sizes.rows; ++row) {
     for (int64_t column = 0; column < sizes.columns; ++column) {
@@ -46,7 +56,7 @@ __attribute__((noinline, cold)) void term_by_term(int zeros, Matrix<F> result, M
       if (adds ? to != to : to == to) continue;
       double sum = 0;
       for (int64_t k = 0; k < sizes.depth && sum == sum; ++k) {
-        const F a = *left.from(row, k).data, b = load<F>(right.from(column, k).data);
+        const F a = element_of(left, row, k), b = load<F>(right.from(column, k).data);
         if (!((zeros & kZerosOfLeft) && a == 0) && !((zeros & kZerosOfRight) && b == 0)) sum += a * b;
       }
       to = static_cast<F>(adds ? to + sum : sum);
@@ -57,8 +67,7 @@ __attribute__((noinline, cold)) void term_by_term(int zeros, Matrix<F> result, M
 }  // namespace products
 
 template <int Zeros, class F, class Left, class Right>
-OPGEN_INLINE void multiply_keeping(Matrix<F> result, Matrix<Left> a, Matrix<Right> b, Sizes sizes,
-                                   Packings* kept = nullptr) {
+OPGEN_INLINE void multiply_keeping(Matrix<F> result, Left a, Matrix<Right> b, Sizes sizes, Packings* kept = nullptr) {
   multiply(result, a, b, sizes, kept);
   if (products::is_finite<F>(result, sizes.rows, sizes.columns)) return;
   products::term_by_term(Zeros, result, a, b, sizes, false);

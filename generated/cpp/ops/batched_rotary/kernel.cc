@@ -27,7 +27,8 @@ void run_interleaved_short_D(const Call& call) {
   const bool sin_moves = broadcast->moves(2);
   const bool cos_moves = broadcast->moves(1);
   const bool x_moves = broadcast->moves(0);
-  in_parallel<5>(call, {{outer}, {inner}, {N}, {S, kStep<F, kVectorsOfS>}, {D}},
+  in_parallel<5>(call,
+      {{outer}, {inner}, {N, 1, /* reused */ 0, /* before */ S * D * 0.17}, {S, kStep<F, kVectorsOfS>}, {D}},
       /* nanoseconds */ outer * (2.00 + inner * (S * D * 0.17 + N * S * D * 0.50)), [=](const Range* share) {
     Scratch scratch;
     F* const sin_buffer = scratch.buffer<F>(D, S);
@@ -151,7 +152,8 @@ void run_not_interleaved_short_D(const Call& call) {
   const bool x_moves = broadcast->moves(0);
   // is_first = index(D) % 2 == 0 if interleaved else index(D) < D // 2
   const auto apart = shift_right(D, 1);
-  in_parallel<5>(call, {{outer}, {inner}, {N}, {S, kStep<F, kVectorsOfS>}, {D}},
+  in_parallel<5>(call,
+      {{outer}, {inner}, {N, 1, /* reused */ 0, /* before */ S * D * 0.17}, {S, kStep<F, kVectorsOfS>}, {D}},
       /* nanoseconds */ outer * (2.00 + inner * (S * D * 0.17 + N * S * D * 0.48)), [=](const Range* share) {
     Scratch scratch;
     F* const sin_buffer = scratch.buffer<F>(D, S);

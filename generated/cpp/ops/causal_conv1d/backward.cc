@@ -200,7 +200,8 @@ void run_grad_x_activation_is_silu_short_L(const Call& call) {
   constexpr int64_t kVectorsOfC = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<3>(call, {{C, kStep<F, kVectorsOfC>}, {N}, {L}},
+  in_parallel<3>(call, {{C, kStep<F, kVectorsOfC>}, {N, 1, /* reused */ 0, /* before */ K * 0.08},
+      {L, 1, /* reused */ 0, /* before */ L * 0.83}},
       /* nanoseconds */ C * (0.04 + K * 0.08 + N * L * (0.88 + K * 0.27)), [=](const Range* share) {
     Scratch scratch;
     F* const weight_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfC>);
@@ -273,7 +274,7 @@ void run_grad_x_activation_is_silu(const Call& call) {
   constexpr int64_t kVectorsOfL2 = 2;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>}},
+  in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>, /* reused */ 0, /* before */ L * 0.83}},
       /* nanoseconds */ N * C * (0.33 + L * (0.88 + K * 0.27)), [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_buffer = scratch.buffer<F>(L);
@@ -429,7 +430,7 @@ void run_grad_weight_activation_is_silu_short_L(const Call& call) {
   constexpr int64_t kVectorsOfC = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K}},
+  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K, 1, /* reused */ 0, /* before */ N * L * 0.90}},
       /* nanoseconds */ C * (0.04 + N * L * 0.90 + K * (0.04 + N * (0.04 + L * 0.29))), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L, kStep<F, kVectorsOfC>);
@@ -498,7 +499,7 @@ void run_grad_weight_activation_is_silu(const Call& call) {
   constexpr int64_t kVectorsOfL2 = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C}, {K}},
+  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L * 0.90}},
       /* nanoseconds */ C * (0.33 + N * L * 0.90 + K * (0.50 + N * (0.33 + L * 0.25))), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L);
@@ -552,7 +553,7 @@ void run_grad_weight_activation_is_not_silu_short_L(const Call& call) {
   constexpr int64_t kVectorsOfC = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K}},
+  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K, 1, /* reused */ 0, /* before */ N * L * 0.15}},
       /* nanoseconds */ C * (N * L * 0.15 + K * (0.04 + N * (0.04 + L * 0.29))), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L, kStep<F, kVectorsOfC>);

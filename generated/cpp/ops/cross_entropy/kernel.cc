@@ -48,8 +48,8 @@ void run_short_V(const Call& call) {
         Along<Sum, F, decltype(inner_i)::kLanes> running_sum;
         for (int64_t v = 0; v < V; ++v) {
           const auto logits_v = load<F>(inner_i, logits_buffer + v * kStep<F, kVectorsOfInner>);
-          const auto exp_logits_minus_shift = exp(logits_v - shift);
-          running_sum.add(exp_logits_minus_shift);
+          const auto exp_of_negative_result = exp_of_negative(logits_v - shift);
+          running_sum.add(exp_of_negative_result);
           carry_at(v, running_sum);
         }
         // is_ignored = target == ignore_index
@@ -100,8 +100,8 @@ void run_general(const Call& call) {
         Across<Sum, F, F, kVectorsOfV> running_sum;
         each_vector<F, kVectorsOfV>(0, V, [&](auto v) {
           const auto logits_v = logits_row.at(v, logits + logits_start * V + (inner_i * V * logits_moves + v.first));
-          const auto exp_logits_minus_shift = exp(logits_v - shift);
-          running_sum.add(v, exp_logits_minus_shift);
+          const auto exp_of_negative_result = exp_of_negative(logits_v - shift);
+          running_sum.add(v, exp_of_negative_result);
           prefetch_row(v, logits, logits_start * V + (inner_i * V * logits_moves + v.first) + V * logits_moves, V);
         }, running_sum);
         // is_ignored = target == ignore_index

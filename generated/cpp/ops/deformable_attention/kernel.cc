@@ -34,7 +34,7 @@ void run(const Call& call) {
   const int64_t P = call.sizes[6];
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfP = 1;
-  in_parallel<4>(call, {{B}, {Q}, {M}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<4>(call, {{B}, {Q}, {M}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ L * (1.33 + P * 2.12)}},
       /* nanoseconds */ B * Q * M * (L * (1.33 + P * 2.12) + D * (0.04 + L * (0.04 + P * 0.81))),
           [=](const Range* share) {
     Scratch scratch;

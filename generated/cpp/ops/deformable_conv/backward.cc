@@ -41,7 +41,8 @@ void run_grad_offsets(const Call& call) {
       ceiling_divide(OW, ceiling_divide(kLeastBlocks, maximum(G_KH_KW_blocks, 1))));
   const auto OW_per_block = block_length(OW, least, kPackedColumns);
   const auto OW_blocks = ceiling_divide(OW, OW_per_block);
-  in_parallel<4>(call, {{G_KH_KW_blocks}, {N}, {OH}, {OW_blocks}},
+  in_parallel<4>(call, {{G_KH_KW_blocks},
+      {N, 1, /* reused */ 0, /* before */ O * G_KH_KW_per_block * (40.17 + C * 0.08)}, {OH}, {OW_blocks}},
       /* nanoseconds */ G_KH_KW_blocks * (0.67 + O * G_KH_KW_per_block * (40.17 + C * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
           G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (40.83 + OW_per_block * 0.31) +
@@ -286,7 +287,8 @@ void run_grad_mask(const Call& call) {
       ceiling_divide(OW, ceiling_divide(kLeastBlocks, maximum(G_KH_KW_blocks, 1))));
   const auto OW_per_block = block_length(OW, least, kPackedColumns);
   const auto OW_blocks = ceiling_divide(OW, OW_per_block);
-  in_parallel<4>(call, {{G_KH_KW_blocks}, {N}, {OH}, {OW_blocks}},
+  in_parallel<4>(call, {{G_KH_KW_blocks},
+      {N, 1, /* reused */ 0, /* before */ O * G_KH_KW_per_block * (40.17 + C * 0.08)}, {OH}, {OW_blocks}},
       /* nanoseconds */ G_KH_KW_blocks * (0.67 + O * G_KH_KW_per_block * (40.17 + C * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
           G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (40.83 + OW_per_block * 0.31) +
@@ -641,7 +643,8 @@ void run_grad_weight_few_O(const Call& call) {
   F* const sample_buffer3 = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
   F* const sample_buffer4 = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
   const auto KW_minus_1 = KW - 1;
-  in_parallel<7>(call, {{N}, {G}, {C}, {KH}, {KW_groups}, {OH}, {OW, kStep<F, kVectorsOfOW>}},
+  in_parallel<7>(call, {{N}, {G}, {C, 1, /* reused */ 0, /* before */ KH *
+      (0.17 + KW_groups * (2.33 + OH * (0.67 + OW * 7.60)))}, {KH}, {KW_groups}, {OH}, {OW, kStep<F, kVectorsOfOW>}},
       /* nanoseconds */ N * G * (KH * (0.17 + KW_groups * (2.33 + OH * (0.67 + OW * 7.60))) +
           C * KH * KW_groups * OH * OW * 3.25), [=](const Range* share) {
     Scratch scratch;
@@ -1005,7 +1008,7 @@ void run_grad_weight_few_O(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{O}, {G}, {C}, {KH}, {KW_groups}},
+  in_parallel<5>(call, {{O}, {G, 1, /* reused */ 0, /* before */ N * OH * OW * 0.15}, {C}, {KH}, {KW_groups}},
       /* nanoseconds */ O * (N * OH * OW * 0.15 +
           G * C * KH * KW_groups * (3.00 + N * (1.33 + OH * (0.17 + OW * 0.58)))), [=](const Range* share) {
     Scratch scratch;
@@ -1144,7 +1147,8 @@ void run_grad_weight_many_channels(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{N}, {G}, {KH}, {KW_blocks}, {C, kStep<F, kVectorsOfC>}},
+  in_parallel<5>(call, {{N}, {G}, {KH, 1, /* reused */ 0, /* before */ KH * (0.17 +
+      KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))))}, {KW_blocks}, {C, kStep<F, kVectorsOfC>}},
       /* nanoseconds */ N * G * KH * (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))) +
           KW_blocks * (0.67 + C * KW_per_block * OH * OW * 0.81)), [=](const Range* share) {
     Scratch scratch;
@@ -1269,7 +1273,8 @@ void run_grad_weight_many_channels(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{O_blocks}, {G}, {C}, {KH}, {KW_blocks}},
+  in_parallel<5>(call,
+      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C}, {KH}, {KW_blocks}},
       /* nanoseconds */ O_blocks * (0.67 + N * O_per_block * OH * OW * 0.08 +
           G * C * KH * KW_blocks * (0.67 + O_per_block * KW_per_block * N * OH * OW * 0.02)), [=](const Range* share) {
     Scratch scratch;
@@ -1340,7 +1345,8 @@ void run_grad_weight_general(const Call& call) {
   const auto KW_blocks = ceiling_divide(KW, KW_per_block);
   Scratch scratch;
   F* const sample_buffer = scratch.buffer<F>(G, C, KH, KW_blocks, KW_per_block, N, OH, OW);
-  in_parallel<5>(call, {{N}, {G}, {C}, {KH}, {KW_blocks}},
+  in_parallel<5>(call, {{N}, {G}, {C, 1, /* reused */ 0, /* before */ KH *
+      (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))))}, {KH}, {KW_blocks}},
       /* nanoseconds */ N * G * (KH * (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92)))) +
           C * KH * KW_blocks * (0.67 + KW_per_block * OH * OW * 0.81)), [=](const Range* share) {
     Scratch scratch;
@@ -1465,7 +1471,8 @@ void run_grad_weight_general(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{O_blocks}, {G}, {C}, {KH}, {KW_blocks}},
+  in_parallel<5>(call,
+      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C}, {KH}, {KW_blocks}},
       /* nanoseconds */ O_blocks * (0.67 + N * O_per_block * OH * OW * 0.08 +
           G * C * KH * KW_blocks * (0.67 + O_per_block * KW_per_block * N * OH * OW * 0.02)), [=](const Range* share) {
     Scratch scratch;

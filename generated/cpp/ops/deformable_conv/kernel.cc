@@ -45,7 +45,7 @@ void run_many_channels(const Call& call) {
   constexpr int64_t kPackedColumns = 64;
   constexpr int64_t kVectorsOfC = 4;
   constexpr int64_t kVectorsOfOWWithin = 2;
-  constexpr int64_t kVectorsOfOWWithin2 = 1;
+  constexpr int64_t kVectorsOfOWWithin2 = 4;
   Scratch scratch;
   F* const x_by_C_buffer = scratch.buffer<F>(N, G, H, W, C);
   const auto OW_per_block = block_length(OW, kMostRows, kRowMultiple);
@@ -101,11 +101,12 @@ void run_many_channels(const Call& call) {
       }
     }
   });
-  in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks}},
+  in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks, 1, /* reused */ 0,
+      /* before */ G * KH * (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48))}},
       /* nanoseconds */ N * OH * (0.17 + OW_blocks * (0.67 + G * KH *
           (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48)) +
-          O_blocks * (0.67 + OW_per_block * O_per_block * G * KH * KW * C * 0.02 +
-          O_per_block * (0.33 + OW_per_block * 0.10)))), [=](const Range* share) {
+          O_blocks * (0.67 + OW_per_block * O_per_block * G * KH * KW * C * 0.02 + OW_per_block * O_per_block * 0.15))),
+          [=](const Range* share) {
     Scratch scratch;
     F* const sample_buffer = scratch.buffer<F>(OW_per_block, G, KH, KW, C);
     int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW, OW_per_block);
@@ -221,15 +222,20 @@ void run_many_channels(const Call& call) {
             multiply(matrix(product_buffer, O_per_block, 1), matrix(sample_buffer, G * KH * KW * C, 1),
                 matrix(weight_buffer + o_block * O_per_block * G * KH * KW * C, G * KH * KW * C, 1),
                 {OW_here, O_here, G * KH * KW * C});
-            for (int64_t o_within = 0; o_within < O_here; ++o_within) {
-              const auto bias_value = load_or<F>(F(0.0), bias, first_o + o_within);
-              each_vector<F, kVectorsOfOWWithin2>(0, OW_here, [&](auto ow_within) {
-                const auto product = load<F>(ow_within, product_buffer + ow_within.first * O_per_block + o_within,
+            each_vector<F, kVectorsOfOWWithin2>(0, OW_here, [&](auto ow_within) {
+              for (int64_t first_o_within = 0; first_o_within < O_here; first_o_within += kWidth<F>) {
+                const int64_t steps = lesser<int64_t>(O_here - first_o_within, kWidth<F>);
+                Tile<F, decltype(ow_within)::kLanes> product_tile;
+                product_tile.fill(ow_within, product_buffer + ow_within.first * O_per_block + first_o_within, steps,
                     O_per_block);
-                store(ow_within, y + ((n * O + first_o + o_within) * OH + oh) * OW + first_ow + ow_within.first,
-                    product + bias_value);
-              });
-            }
+                for (int64_t o_within = first_o_within; o_within < first_o_within + steps; ++o_within) {
+                  const auto bias_value = load_or<F>(F(0.0), bias, first_o + o_within);
+                  const auto product = product_tile.get(o_within - first_o_within);
+                  store(ow_within, y + ((n * O + first_o + o_within) * OH + oh) * OW + first_ow + ow_within.first,
+                      product + bias_value);
+                }
+              }
+            });
           }
         }
       }
@@ -300,11 +306,12 @@ void run_general(const Call& call) {
       }
     }
   });
-  in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks}},
+  in_parallel<4>(call, {{N}, {OH}, {OW_blocks}, {O_blocks, 1, /* reused */ 0,
+      /* before */ G * KH * (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48))}},
       /* nanoseconds */ N * OH * (0.17 + OW_blocks * (0.67 + G * KH *
           (0.67 + KW * (0.17 + OW_per_block * 1.94) + KW * OW_per_block * (2.67 + C * 0.48)) +
-          O_blocks * (0.67 + OW_per_block * O_per_block * G * KH * KW * C * 0.02 +
-          O_per_block * (0.33 + OW_per_block * 0.10)))), [=](const Range* share) {
+          O_blocks * (0.67 + OW_per_block * O_per_block * G * KH * KW * C * 0.02 + OW_per_block * O_per_block * 0.15))),
+          [=](const Range* share) {
     Scratch scratch;
     F* const sample_buffer = scratch.buffer<F>(OW_per_block, G, KH, KW, C);
     int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW, OW_per_block);
@@ -420,15 +427,20 @@ void run_general(const Call& call) {
             multiply(matrix(product_buffer, O_per_block, 1), matrix(sample_buffer, G * KH * KW * C, 1),
                 matrix(weight_buffer + o_block * O_per_block * G * KH * KW * C, G * KH * KW * C, 1),
                 {OW_here, O_here, G * KH * KW * C});
-            for (int64_t o_within = 0; o_within < O_here; ++o_within) {
-              const auto bias_value = load_or<F>(F(0.0), bias, first_o + o_within);
-              each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
-                const auto product = load<F>(ow_within, product_buffer + ow_within.first * O_per_block + o_within,
+            each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
+              for (int64_t first_o_within = 0; first_o_within < O_here; first_o_within += kWidth<F>) {
+                const int64_t steps = lesser<int64_t>(O_here - first_o_within, kWidth<F>);
+                Tile<F, decltype(ow_within)::kLanes> product_tile;
+                product_tile.fill(ow_within, product_buffer + ow_within.first * O_per_block + first_o_within, steps,
                     O_per_block);
-                store(ow_within, y + ((n * O + first_o + o_within) * OH + oh) * OW + first_ow + ow_within.first,
-                    product + bias_value);
-              });
-            }
+                for (int64_t o_within = first_o_within; o_within < first_o_within + steps; ++o_within) {
+                  const auto bias_value = load_or<F>(F(0.0), bias, first_o + o_within);
+                  const auto product = product_tile.get(o_within - first_o_within);
+                  store(ow_within, y + ((n * O + first_o + o_within) * OH + oh) * OW + first_ow + ow_within.first,
+                      product + bias_value);
+                }
+              }
+            });
           }
         }
       }

@@ -19,13 +19,13 @@ void run_grad_table_mode_is_mean_short_D(const Call& call) {
   constexpr int64_t kVectorsOfV = 1;
   Scratch scratch;
   F* const sum_chosen_buffer = scratch.buffer<F>(V, D);
-  in_parallel<2>(call, {{D}, {V, kStep<F, kVectorsOfV>}},
-      /* nanoseconds */ D * V * 0.04, [=](const Range* share) {
-    for (int64_t d = share[0].begin; d < share[0].end; ++d) {
-      each_vector<F, kVectorsOfV>(share[1].begin, share[1].end, [&](auto v) {
+  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
+      /* nanoseconds */ V * D * 0.04, [=](const Range* share) {
+    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         store(v, sum_chosen_buffer + v.first * D + d, F(0.0), D);
-      });
-    }
+      }
+    });
   });
   const auto inverse_K_at_least_1 = F(1.0) / to<F>(maximum(K, 1));
   for (int64_t b = 0; b < B; ++b) {
@@ -46,9 +46,11 @@ void run_grad_table_mode_is_mean_short_D(const Call& call) {
     each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
       for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
         const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(v)::kLanes> sum_chosen_tile;
+        sum_chosen_tile.fill(v, sum_chosen_buffer + v.first * D + first_d, steps, D);
         Tile<F, decltype(v)::kLanes> grad_table_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
-          const auto sum_chosen = load<F>(v, sum_chosen_buffer + v.first * D + d, D);
+          const auto sum_chosen = sum_chosen_tile.get(d - first_d);
           grad_table_tile.set(d - first_d, sum_chosen);
         }
         grad_table_tile.flush(v, grad_table + v.first * D + first_d, steps, D);
@@ -118,13 +120,13 @@ void run_grad_table_mode_is_not_mean_short_D(const Call& call) {
   constexpr int64_t kVectorsOfV = 1;
   Scratch scratch;
   F* const sum_chosen_buffer = scratch.buffer<F>(V, D);
-  in_parallel<2>(call, {{D}, {V, kStep<F, kVectorsOfV>}},
-      /* nanoseconds */ D * V * 0.04, [=](const Range* share) {
-    for (int64_t d = share[0].begin; d < share[0].end; ++d) {
-      each_vector<F, kVectorsOfV>(share[1].begin, share[1].end, [&](auto v) {
+  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
+      /* nanoseconds */ V * D * 0.04, [=](const Range* share) {
+    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
+      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         store(v, sum_chosen_buffer + v.first * D + d, F(0.0), D);
-      });
-    }
+      }
+    });
   });
   for (int64_t b = 0; b < B; ++b) {
     for (int64_t d = 0; d < D; ++d) {
@@ -143,9 +145,11 @@ void run_grad_table_mode_is_not_mean_short_D(const Call& call) {
     each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
       for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
         const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(v)::kLanes> sum_chosen_tile;
+        sum_chosen_tile.fill(v, sum_chosen_buffer + v.first * D + first_d, steps, D);
         Tile<F, decltype(v)::kLanes> grad_table_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
-          const auto sum_chosen = load<F>(v, sum_chosen_buffer + v.first * D + d, D);
+          const auto sum_chosen = sum_chosen_tile.get(d - first_d);
           grad_table_tile.set(d - first_d, sum_chosen);
         }
         grad_table_tile.flush(v, grad_table + v.first * D + first_d, steps, D);

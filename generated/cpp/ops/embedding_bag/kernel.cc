@@ -25,7 +25,7 @@ void run_mode_is_mean(const Call& call) {
   const auto K_above_0 = K > 0;
   const auto K_at_least_1 = to<F>(maximum(K, 1));
   // total = sum(take(table, V=ids) * weights, K)
-  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ K * 0.27}},
       /* nanoseconds */ B * (K * 0.27 + D * (0.17 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);
@@ -66,7 +66,7 @@ void run_mode_is_not_mean(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfK = 4;
   const auto K_above_0 = K > 0;
-  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{B}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ K * 0.27}},
       /* nanoseconds */ B * (K * 0.27 + D * (0.04 + K * 0.21)), [=](const Range* share) {
     Scratch scratch;
     int64_t* const chosen_buffer = scratch.buffer<int64_t>(K);

@@ -46,15 +46,14 @@ void run(const Call& call) {
   const auto G_Q_blocks = ceiling_divide(G * Q, G_Q_per_block);
   const auto K_per_block = block_length(K, kChainedColumns, kPackedColumns);
   const auto minus_size = -kLargestSafe;
-  const auto q_value = floor_divide(0, G);
   const auto chosen = where(causal, Q, 0);
   // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask, -inf)
-  const auto q_value2 = floor_divide(G * Q - 1, G);
+  const auto q_value = floor_divide(G * Q - 1, G);
   const auto rsqrt_D_at_least_1 = rsqrt(to<F>(maximum(D, 1)));
   const auto chosen2 = where(F(scale) == F(0.0), rsqrt_D_at_least_1, F(scale));
   const auto K_above_0 = K > 0;
-  in_parallel<3>(call, {{B}, {H}, {G_Q_blocks}},
-      /* nanoseconds */ B * (5.83 + H * (K * (0.33 + E * 0.12) + G_Q_blocks *
+  in_parallel<3>(call, {{B}, {H}, {G_Q_blocks, 1, /* reused */ 0, /* before */ K * (0.33 + E * 0.12)}},
+      /* nanoseconds */ B * (5.67 + H * (K * (0.33 + E * 0.12) + G_Q_blocks *
           (27.33 + G_Q_per_block * (46.17 + D * 0.08 + E * 0.04 + E * 0.15) +
           ceiling_divide(K, K_per_block) * (1.00 + G_Q_per_block * K_per_block * D * 0.02 +
           G_Q_per_block * E * K_per_block * 0.02 + G_Q_per_block *
@@ -84,10 +83,10 @@ void run(const Call& call) {
       const auto all_hold_and_all_hold = all_hold && all_hold;
       const auto valid_minus_chosen = valid - chosen;
       const auto total = q_value + valid_minus_chosen;
-      const auto total2 = q_value2 + valid_minus_chosen;
-      const auto all_hold_and_all_hold2 = all_hold_and_all_hold && total < kLargestSafe && total > minus_size &&
-          total2 < kLargestSafe && total2 > minus_size;
-      const auto first_hidden = where(all_hold_and_all_hold2, clip(minimum(valid, total + 1), 0, clip_valid), 0);
+      const auto all_hold_and_all_hold2 = all_hold_and_all_hold && valid_minus_chosen < kLargestSafe &&
+          valid_minus_chosen > minus_size && total < kLargestSafe && total > minus_size;
+      const auto first_hidden = where(all_hold_and_all_hold2,
+          clip(minimum(valid, valid_minus_chosen + 1), 0, clip_valid), 0);
       const auto difference = clip_valid - first_hidden;
       const auto chosen3 = where(all_hold_and_all_hold, valid, clip_valid);
       for (int64_t h = share[1].begin; h < share[1].end; ++h) {
@@ -103,11 +102,11 @@ void run(const Call& call) {
           const auto first_g_q = g_q_block * G_Q_per_block;
           const auto G_Q_here = minimum(G_Q_per_block, G * Q - first_g_q);
           for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
-            const auto total3 = first_g_q + g_q_within;
-            const auto g = modulo(total3, G);
-            const auto q_value3 = floor_divide(total3, G);
+            const auto total2 = first_g_q + g_q_within;
+            const auto g = modulo(total2, G);
+            const auto q_value2 = floor_divide(total2, G);
             each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
-              const auto q_d = load<F>(d, q + (((b * H + h) * G + g) * Q + q_value3) * D + d.first);
+              const auto q_d = load<F>(d, q + (((b * H + h) * G + g) * Q + q_value2) * D + d.first);
               store(d, q_buffer + g_q_within * D + d.first, q_d);
             });
           }
@@ -122,14 +121,14 @@ void run(const Call& call) {
           for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
             store(total_buffer + g_q_within, F(0.0));
           }
-          const auto q_value3 = floor_divide(first_g_q, G);
+          const auto q_value2 = floor_divide(first_g_q, G);
+          const auto total2 = q_value2 + valid_minus_chosen;
+          const auto q_value3 = floor_divide(first_g_q + (G_Q_here - 1), G);
           const auto total3 = q_value3 + valid_minus_chosen;
-          const auto q_value4 = floor_divide(first_g_q + (G_Q_here - 1), G);
-          const auto total4 = q_value4 + valid_minus_chosen;
-          const auto all_hold_and_all_hold3 = total3 < kLargestSafe && total3 > minus_size && total4 < kLargestSafe &&
-              total4 > minus_size;
+          const auto all_hold_and_all_hold3 = total2 < kLargestSafe && total2 > minus_size && total3 < kLargestSafe &&
+              total3 > minus_size;
           const auto chosen4 = where(hidden_are_finite,
-              clip(minimum(chosen3, where(all_hold_and_all_hold3, total4 + 1, clip_valid)), 0, clip_valid), clip_valid);
+              clip(minimum(chosen3, where(all_hold_and_all_hold3, total3 + 1, clip_valid)), 0, clip_valid), clip_valid);
           const int64_t K_visible = chosen4;
           const auto K_blocks = ceiling_divide(K_visible, K_per_block);
           for (int64_t k_block = 0; k_block < K_blocks; ++k_block) {
@@ -140,14 +139,14 @@ void run(const Call& call) {
                 matrix(k + ((b * H + h) * K + first_k) * D, D, 1), {G_Q_here, K_here, D});
             for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
               // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
-              const auto q_value5 = floor_divide(first_g_q + g_q_within, G);
-              const auto total5 = q_value5 + valid_minus_chosen;
+              const auto q_value4 = floor_divide(first_g_q + g_q_within, G);
+              const auto total4 = q_value4 + valid_minus_chosen;
               Across<Max, F, F, kVectorsOfKWithin> running_max;
               each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
                 const auto mask_b = load_or<F>(F(0.0), k_within, mask,
-                    (b * Q + q_value5) * K + first_k + k_within.first);
+                    (b * Q + q_value4) * K + first_k + k_within.first);
                 const auto k_h = first_k + k_within.index();
-                const auto is_seen = both(k_h < valid, k_h <= total5);
+                const auto is_seen = both(k_h < valid, k_h <= total4);
                 // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask, -inf)
                 const auto product = load<F>(k_within, product_buffer + g_q_within * K_per_block + k_within.first);
                 const auto scores = where(is_seen, multiply_add(product, chosen2, mask_b), F(-kInfinity));
@@ -174,16 +173,16 @@ void run(const Call& call) {
               Across<Sum, F, F, kVectorsOfKWithin> running_sum;
               each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
                 const auto scores = load<F>(k_within, scores_buffer + g_q_within * K_per_block + k_within.first);
-                const auto powers = exp(scores - shift);
+                const auto powers = exp_of_negative(scores - shift);
                 store(k_within, powers_buffer + g_q_within * K_per_block + k_within.first, powers);
                 // total = sum(powers, K)
                 running_sum.add(k_within, powers);
               }, running_sum);
               // total = sum(powers, K)
-              const auto total5 = load<F>(total_buffer + g_q_within);
+              const auto total4 = load<F>(total_buffer + g_q_within);
               const auto rescale = load<F>(rescale_buffer + g_q_within);
               const auto block_total = running_sum.result();
-              const auto next_total = multiply_add(total5, rescale, block_total);
+              const auto next_total = multiply_add(total4, rescale, block_total);
               store(next_total_buffer + g_q_within, next_total);
             }
             // y = sum(powers * where(index(K) < valid, v, 0), K) * (1 / where(total == 0, 1, total))
@@ -204,17 +203,17 @@ void run(const Call& call) {
           }
           // y = sum(powers * where(index(K) < valid, v, 0), K) * (1 / where(total == 0, 1, total))
           for (int64_t g_q_within = 0; g_q_within < G_Q_here; ++g_q_within) {
-            const auto total5 = first_g_q + g_q_within;
-            const auto g = modulo(total5, G);
-            const auto q_value5 = floor_divide(total5, G);
+            const auto total4 = first_g_q + g_q_within;
+            const auto g = modulo(total4, G);
+            const auto q_value4 = floor_divide(total4, G);
             const auto highest = load<F>(highest_buffer + g_q_within);
             const auto exp_highest_minus_chosen = exp(highest - where(highest == F(-kInfinity), F(0.0), highest));
-            const auto total6 = load<F>(total_buffer + g_q_within);
-            const auto chosen5 = where(K_above_0, total6 * exp_highest_minus_chosen, F(0.0));
+            const auto total5 = load<F>(total_buffer + g_q_within);
+            const auto chosen5 = where(K_above_0, total5 * exp_highest_minus_chosen, F(0.0));
             const auto inverse_chosen = F(1.0) / where(chosen5 == F(0.0), F(1.0), chosen5);
             each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
               const auto weighted = load<F>(e, weighted_buffer + g_q_within * E + e.first);
-              store(e, y + (((b * H + h) * G + g) * Q + q_value5) * E + e.first,
+              store(e, y + (((b * H + h) * G + g) * Q + q_value4) * E + e.first,
                   where(K_above_0, weighted * exp_highest_minus_chosen, F(0.0)) * inverse_chosen);
             });
           }

@@ -128,7 +128,7 @@ void run(const Call& call) {
             Across<Sum, F, F, kVectorsOfVWithin> running_sum;
             each_vector<F, kVectorsOfVWithin>(0, V_here, [&](auto v_within) {
               const auto logits = load<F>(v_within, logits_buffer + inner_within_i * V_per_block + v_within.first);
-              const auto powers = exp(logits - shift);
+              const auto powers = exp_of_negative(logits - shift);
               running_sum.add(v_within, powers);
             }, running_sum);
             const auto total = load<F>(total_buffer + inner_within_i);

@@ -103,7 +103,7 @@ void run_saving_p_is_1(const Call& call) {
   constexpr int64_t kVectorsOfM2 = 4;
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups, 1, /* reused */ 0, /* before */ D * 0.08}},
       /* nanoseconds */ M * (D * 0.08 + N_groups * (0.38 + D * 0.54)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
@@ -214,7 +214,7 @@ void run_saving_p_is_not_1(const Call& call) {
   constexpr int64_t kVectorsOfM = 2;
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups, 1, /* reused */ 0, /* before */ D * 0.08}},
       /* nanoseconds */ M * (D * 0.08 + N_groups * (1.38 + D * 0.46)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
@@ -433,7 +433,7 @@ void run_grad_a_p_is_not_1_few_N(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfM = 4;
   // difference = a - b
-  in_parallel<2>(call, {{N}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{N}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 0.60}},
       /* nanoseconds */ N * (M * 0.60 + D * (0.08 + M * 0.23)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
@@ -491,7 +491,7 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
     }
   });
   // difference = a - b
-  in_parallel<2>(call, {{N}, {D}},
+  in_parallel<2>(call, {{N}, {D, 1, /* reused */ 0, /* before */ M * 0.60}},
       /* nanoseconds */ N * (M * 0.60 + D * (0.67 + M * 0.23)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
@@ -540,7 +540,7 @@ void run_grad_a_p_is_not_1(const Call& call) {
   // difference = a - b
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{N_groups}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{N_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 2.42}},
       /* nanoseconds */ N_groups * (1.67 + M * 2.42 + D * (0.33 + M * 0.79)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
@@ -786,7 +786,7 @@ void run_grad_b_p_is_not_1_few_M(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfN = 1;
   // difference = a - b
-  in_parallel<2>(call, {{M}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{M}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 0.60}},
       /* nanoseconds */ M * (N * 0.60 + D * (0.10 + N * 0.23)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N);
@@ -832,7 +832,7 @@ void run_grad_b_p_is_not_1_few_D(const Call& call) {
   const int64_t M = call.sizes[2];
   constexpr int64_t kVectorsOfM = 4;
   // difference = a - b
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D}},
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D, 1, /* reused */ 0, /* before */ N * 0.60}},
       /* nanoseconds */ M * (N * 0.60 + D * (0.10 + N * 0.23)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N, kStep<F, kVectorsOfM>);
@@ -889,7 +889,7 @@ void run_grad_b_p_is_not_1(const Call& call) {
   // difference = a - b
   const auto M_groups = ceiling_divide(M, kRowsTogether);
   const auto M_minus_1 = M - 1;
-  in_parallel<2>(call, {{M_groups}, {D, kStep<F, kVectorsOfD>}},
+  in_parallel<2>(call, {{M_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 2.42}},
       /* nanoseconds */ M_groups * (1.67 + N * 2.42 + D * (0.42 + N * 0.79)), [=](const Range* share) {
     Scratch scratch;
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N);

@@ -52,7 +52,7 @@ void run_p_is_1(const Call& call) {
   constexpr int64_t kVectorsOfM = 2;
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups, 1, /* reused */ 0, /* before */ D * 0.08}},
       /* nanoseconds */ M * (D * 0.08 + N_groups * (0.38 + D * 0.54)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
@@ -145,7 +145,7 @@ void run_p_is_not_1(const Call& call) {
   constexpr int64_t kVectorsOfM = 2;
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups}},
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {N_groups, 1, /* reused */ 0, /* before */ D * 0.08}},
       /* nanoseconds */ M * (D * 0.08 + N_groups * (1.21 + D * 0.46)), [=](const Range* share) {
     Scratch scratch;
     F* const b_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);

@@ -955,7 +955,7 @@ void run_grad_boxes_general(const Call& call) {
   const auto W_minus_12 = to<F>(W_minus_1);
   in_parallel<1>(call, {{R}},
       /* nanoseconds */ R * (13.67 + SH * (1.00 + SW * PH * (0.83 + PW * 0.40) +
-          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + C * PH * PW * 0.21 +
+          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + PH * PW * C * 0.21 +
           SW * (1.67 + PW * (5.83 + SH * (0.67 + PH * (3.35 + C * 1.25))))), [=](const Range* share) {
     Scratch scratch;
     bool* const one_holds_buffer = scratch.buffer<bool>(SH, SW, PH, PW);
@@ -999,15 +999,15 @@ void run_grad_boxes_general(const Call& call) {
           }
         }
       }
-      for (int64_t c = 0; c < C; ++c) {
-        for (int64_t ph = 0; ph < PH; ++ph) {
-          each_vector<F, kVectorsOfPW>(0, PW, [&](auto pw) {
+      for (int64_t ph = 0; ph < PH; ++ph) {
+        each_vector<F, kVectorsOfPW>(0, PW, [&](auto pw) {
+          for (int64_t c = 0; c < C; ++c) {
             const auto grad_y_pw = load<F>(pw, grad_y + ((r * C + c) * PH + ph) * PW + pw.first);
             const auto chosen = where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW);
             store(pw, chosen_is_0_buffer + (c * PW + pw.first) * PH + ph, chosen == F(0.0), PH);
             store(pw, chosen_buffer3 + (c * PW + pw.first) * PH + ph, chosen, PH);
-          });
-        }
+          }
+        });
       }
       const auto images_r = load_or<int64_t>(0, images, r);
       const auto images_r2 = checked_index(NoLanes{}, images_r, all_hold_and_SW_above_0, "N", N);

@@ -92,7 +92,8 @@ void run_many_channels(const Call& call) {
   const auto W_minus_12 = to<F>(W_minus_1);
   // y = sum(take(x, N=images, H=row, W=column) * (row_share * column_share), SH, SW, Down, Across) / (SH * SW)
   const auto SH_times_SW = to<F>(SH * SW);
-  in_parallel<4>(call, {{R}, {PH}, {C, kStep<F, kVectorsOfC>}, {PW}},
+  in_parallel<4>(call,
+      {{R}, {PH, 1, /* reused */ 0, /* before */ SH * SW * PH * (0.83 + PW * 2.90)}, {C, kStep<F, kVectorsOfC>}, {PW}},
       /* nanoseconds */ R * (9.33 + SH * SW * PH * (0.83 + PW * 2.90) + PH * C * PW * (0.17 + SH * (0.04 + SW * 0.81))),
           [=](const Range* share) {
     Scratch scratch;
@@ -240,9 +241,8 @@ void run_general(const Call& call) {
   const int64_t SW = call.sizes[8];
   constexpr int64_t kVectorsOfSW = 1;
   constexpr int64_t kVectorsOfSH = 1;
-  constexpr int64_t kVectorsOfPW = 1;
   Scratch scratch;
-  F* const ratio_minus_0_5_buffer = scratch.buffer<F>(SW, PW);
+  F* const ratio_minus_0_5_buffer = scratch.buffer<F>(PW, SW);
   F* const ratio_minus_0_5_buffer2 = scratch.buffer<F>(PH, SH);
   // u = ((index(PW) + (index(SW) + 0.5) / SW) / PW - 0.5) * box_width
   in_parallel<2>(call, {{PW}, {SW, kStep<F, kVectorsOfSW>}},
@@ -251,7 +251,7 @@ void run_general(const Call& call) {
       const auto pw2 = to<F>(pw);
       each_vector<F, kVectorsOfSW>(share[1].begin, share[1].end, [&](auto sw) {
         const auto total_over_PW = (pw2 + (to<F>(sw.index()) + F(0.5)) / to<F>(SW)) / to<F>(PW);
-        store(sw, ratio_minus_0_5_buffer + sw.first * PW + pw, total_over_PW - F(0.5), PW);
+        store(sw, ratio_minus_0_5_buffer + pw * SW + sw.first, total_over_PW - F(0.5));
       });
     }
   });
@@ -275,18 +275,18 @@ void run_general(const Call& call) {
   const auto W_minus_12 = to<F>(W_minus_1);
   // y = sum(take(x, N=images, H=row, W=column) * (row_share * column_share), SH, SW, Down, Across) / (SH * SW)
   const auto SH_times_SW = to<F>(SH * SW);
-  in_parallel<4>(call, {{R}, {C}, {PH}, {PW}},
-      /* nanoseconds */ R * (9.33 + SH * SW * PH * (0.83 + PW * 2.90) + C * PH * PW * (1.33 + SH * (0.33 + SW * 0.81))),
+  in_parallel<4>(call, {{R}, {PH}, {PW}, {C, 1, /* reused */ 0, /* before */ SH * (0.83 + SW * 2.90)}},
+      /* nanoseconds */ R * (9.33 + PH * PW * (SH * (0.83 + SW * 2.90) + C * (1.33 + SH * (0.33 + SW * 0.81)))),
           [=](const Range* share) {
     Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(SH, PH, PW, SW);
-    F* const product_buffer = scratch.buffer<F>(SH, PH, PW, SW);
-    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(SH, PH, PW, SW);
-    F* const product_buffer2 = scratch.buffer<F>(SH, PH, PW, SW);
-    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(SH, PH, PW, SW);
-    F* const product_buffer3 = scratch.buffer<F>(SH, PH, PW, SW);
-    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(SH, PH, PW, SW);
-    F* const product_buffer4 = scratch.buffer<F>(SH, PH, PW, SW);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(SH, SW);
+    F* const product_buffer = scratch.buffer<F>(SH, SW);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(SH, SW);
+    F* const product_buffer2 = scratch.buffer<F>(SH, SW);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(SH, SW);
+    F* const product_buffer3 = scratch.buffer<F>(SH, SW);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(SH, SW);
+    F* const product_buffer4 = scratch.buffer<F>(SH, SW);
     for (int64_t r = share[0].begin; r < share[0].end; ++r) {
       // column, column_share = corners((centre_x + u * cos(angle) - v * sin(angle)) * spatial_scale - 0.5, W, Across)
       const auto images_r = load_or<int64_t>(0, images, r);
@@ -300,18 +300,18 @@ void run_general(const Call& call) {
       const auto cos_angle = cos(angle);
       const auto centre_x = load<F>(boxes + r * 5);
       const auto product = images_r2 * (C * (H * W));
-      for (int64_t sh = 0; sh < SH; ++sh) {
-        for (int64_t sw = 0; sw < SW; ++sw) {
-          for (int64_t ph = 0; ph < PH; ++ph) {
+      for (int64_t ph = share[1].begin; ph < share[1].end; ++ph) {
+        for (int64_t pw = share[2].begin; pw < share[2].end; ++pw) {
+          for (int64_t sh = 0; sh < SH; ++sh) {
             // v = ((index(PH) + (index(SH) + 0.5) / SH) / PH - 0.5) * box_height
             const auto ratio_minus_0_5 = load<F>(ratio_minus_0_5_buffer2 + ph * SH + sh);
             const auto v = ratio_minus_0_5 * box_height;
             // row, row_share = corners((centre_y + u * sin(angle) + v * cos(angle)) * spatial_scale - 0.5, H, Down)
             const auto v_times_cos_angle = v * cos_angle;
             const auto v_times_sin_angle = v * sin_angle;
-            each_vector<F, kVectorsOfPW>(0, PW, [&](auto pw) {
+            each_vector<F, kVectorsOfSW>(0, SW, [&](auto sw) {
               // u = ((index(PW) + (index(SW) + 0.5) / SW) / PW - 0.5) * box_width
-              const auto ratio_minus_0_52 = load<F>(pw, ratio_minus_0_5_buffer + sw * PW + pw.first);
+              const auto ratio_minus_0_52 = load<F>(sw, ratio_minus_0_5_buffer + pw * SW + sw.first);
               const auto u = ratio_minus_0_52 * box_width;
               const auto difference = multiply_subtract(multiply_add(u, sin_angle, centre_y) + v_times_cos_angle,
                   F(spatial_scale), F(0.5));
@@ -321,7 +321,7 @@ void run_general(const Call& call) {
               const auto row = minimum(cast<int32_t, int32_t>(pixel), H_minus_1);
               // column, column_share = corners((centre_x + u * cos(angle) - v * sin(angle)) * spatial_scale - 0.5, W,
               //     Across)
-              const auto row2 = checked_index(pw, row, all_hold, "H", H);
+              const auto row2 = checked_index(sw, row, all_hold, "H", H);
               const auto all_hold_and_all_hold = both(all_hold2, both(row2 >= 0, row2 < H));
               const auto difference2 = multiply_subtract(multiply_add(u, cos_angle, centre_x) - v_times_sin_angle,
                   F(spatial_scale), F(0.5));
@@ -329,61 +329,57 @@ void run_general(const Call& call) {
               const auto floor_inside2 = floor(inside2);
               const auto pixel2 = floor_inside2 + F(0.0);
               const auto column = minimum(cast<int32_t, int32_t>(pixel2), W_minus_1);
-              const auto column2 = checked_index(pw, column, all_hold, "W", W);
+              const auto column2 = checked_index(sw, column, all_hold, "W", W);
               const auto all_hold3 = both(column2 >= 0, column2 < W);
               const auto product_plus_row_times_W = product + row2 * W;
-              store(pw, chosen_buffer + ((sh * PH + ph) * PW + pw.first) * SW + sw,
-                  where(both(all_hold_and_all_hold, all_hold3), product_plus_row_times_W + column2, -1), SW);
+              store(sw, chosen_buffer + sh * SW + sw.first,
+                  where(both(all_hold_and_all_hold, all_hold3), product_plus_row_times_W + column2, -1));
               const auto one_holds = either(difference < F(-1.0), difference > to<F>(H));
               const auto clip_difference = clip(difference, F(0.0), H_minus_12);
               const auto row_share = where(one_holds, F(0.0), F(1.0) - abs(clip_difference - pixel));
               const auto one_holds2 = either(difference2 < F(-1.0), difference2 > to<F>(W));
               const auto clip_difference2 = clip(difference2, F(0.0), W_minus_12);
               const auto column_share = where(one_holds2, F(0.0), F(1.0) - abs(clip_difference2 - pixel2));
-              store(pw, product_buffer + ((sh * PH + ph) * PW + pw.first) * SW + sw, row_share * column_share, SW);
+              store(sw, product_buffer + sh * SW + sw.first, row_share * column_share);
               const auto pixel3 = floor_inside + F(0.0);
               const auto row3 = minimum(cast<int32_t, int32_t>(pixel3), H_minus_1);
-              const auto row4 = checked_index(pw, row3, all_hold, "H", H);
+              const auto row4 = checked_index(sw, row3, all_hold, "H", H);
               const auto all_hold_and_all_hold2 = both(all_hold2, both(row4 >= 0, row4 < H));
               const auto product_plus_row_times_W2 = product + row4 * W;
-              store(pw, chosen_buffer2 + ((sh * PH + ph) * PW + pw.first) * SW + sw,
-                  where(both(all_hold_and_all_hold2, all_hold3), product_plus_row_times_W2 + column2, -1), SW);
+              store(sw, chosen_buffer2 + sh * SW + sw.first,
+                  where(both(all_hold_and_all_hold2, all_hold3), product_plus_row_times_W2 + column2, -1));
               const auto row_share2 = where(one_holds, F(0.0), F(1.0) - abs(clip_difference - pixel3));
-              store(pw, product_buffer2 + ((sh * PH + ph) * PW + pw.first) * SW + sw, row_share2 * column_share, SW);
+              store(sw, product_buffer2 + sh * SW + sw.first, row_share2 * column_share);
               const auto pixel4 = floor_inside2 + F(1.0);
               const auto column3 = minimum(cast<int32_t, int32_t>(pixel4), W_minus_1);
-              const auto column4 = checked_index(pw, column3, all_hold, "W", W);
+              const auto column4 = checked_index(sw, column3, all_hold, "W", W);
               const auto all_hold4 = both(column4 >= 0, column4 < W);
-              store(pw, chosen_buffer3 + ((sh * PH + ph) * PW + pw.first) * SW + sw,
-                  where(both(all_hold_and_all_hold, all_hold4), product_plus_row_times_W + column4, -1), SW);
+              store(sw, chosen_buffer3 + sh * SW + sw.first,
+                  where(both(all_hold_and_all_hold, all_hold4), product_plus_row_times_W + column4, -1));
               const auto column_share2 = where(one_holds2, F(0.0), F(1.0) - abs(clip_difference2 - pixel4));
-              store(pw, product_buffer3 + ((sh * PH + ph) * PW + pw.first) * SW + sw, row_share * column_share2, SW);
-              store(pw, chosen_buffer4 + ((sh * PH + ph) * PW + pw.first) * SW + sw,
-                  where(both(all_hold_and_all_hold2, all_hold4), product_plus_row_times_W2 + column4, -1), SW);
-              store(pw, product_buffer4 + ((sh * PH + ph) * PW + pw.first) * SW + sw, row_share2 * column_share2, SW);
+              store(sw, product_buffer3 + sh * SW + sw.first, row_share * column_share2);
+              store(sw, chosen_buffer4 + sh * SW + sw.first,
+                  where(both(all_hold_and_all_hold2, all_hold4), product_plus_row_times_W2 + column4, -1));
+              store(sw, product_buffer4 + sh * SW + sw.first, row_share2 * column_share2);
             });
           }
-        }
-      }
-      // y = sum(take(x, N=images, H=row, W=column) * (row_share * column_share), SH, SW, Down, Across) / (SH * SW)
-      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        for (int64_t ph = share[2].begin; ph < share[2].end; ++ph) {
-          for (int64_t pw = share[3].begin; pw < share[3].end; ++pw) {
+          // y = sum(take(x, N=images, H=row, W=column) * (row_share * column_share), SH, SW, Down, Across) / (SH * SW)
+          for (int64_t c = share[3].begin; c < share[3].end; ++c) {
             Across<Sum, F, F, kVectorsOfSW> running_sum;
             for (int64_t sh = 0; sh < SH; ++sh) {
               each_vector<F, kVectorsOfSW>(0, SW, [&](auto sw) {
-                const auto chosen = load<int64_t>(sw, chosen_buffer + ((sh * PH + ph) * PW + pw) * SW + sw.first);
+                const auto chosen = load<int64_t>(sw, chosen_buffer + sh * SW + sw.first);
                 const auto x_value = gather<F>(sw, x, c * H * W, Stride<0>{}, Stride<1>{}, chosen, F(0.0));
-                const auto product2 = load<F>(sw, product_buffer + ((sh * PH + ph) * PW + pw) * SW + sw.first);
-                const auto chosen2 = load<int64_t>(sw, chosen_buffer2 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
+                const auto product2 = load<F>(sw, product_buffer + sh * SW + sw.first);
+                const auto chosen2 = load<int64_t>(sw, chosen_buffer2 + sh * SW + sw.first);
                 const auto x_value2 = gather<F>(sw, x, c * H * W, Stride<0>{}, Stride<1>{}, chosen2, F(0.0));
-                const auto product3 = load<F>(sw, product_buffer2 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
-                const auto chosen3 = load<int64_t>(sw, chosen_buffer3 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
+                const auto product3 = load<F>(sw, product_buffer2 + sh * SW + sw.first);
+                const auto chosen3 = load<int64_t>(sw, chosen_buffer3 + sh * SW + sw.first);
                 const auto x_value3 = gather<F>(sw, x, c * H * W, Stride<0>{}, Stride<1>{}, chosen3, F(0.0));
-                const auto product4 = load<F>(sw, product_buffer3 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
-                const auto chosen4 = load<int64_t>(sw, chosen_buffer4 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
+                const auto product4 = load<F>(sw, product_buffer3 + sh * SW + sw.first);
+                const auto chosen4 = load<int64_t>(sw, chosen_buffer4 + sh * SW + sw.first);
                 const auto x_value4 = gather<F>(sw, x, c * H * W, Stride<0>{}, Stride<1>{}, chosen4, F(0.0));
-                const auto product5 = load<F>(sw, product_buffer4 + ((sh * PH + ph) * PW + pw) * SW + sw.first);
+                const auto product5 = load<F>(sw, product_buffer4 + sh * SW + sw.first);
                 const auto total_plus_total = multiply_add(x_value, product2,
                     x_value2 * product3) + multiply_add(x_value3, product4, x_value4 * product5);
                 running_sum.add(sw, total_plus_total);

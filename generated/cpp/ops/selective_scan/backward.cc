@@ -157,24 +157,29 @@ void run_grad_B(const Call& call) {
             const auto delta_c = load<F>(c, delta + (n * L + L_minus_1_minus_l_step) * C + c.first);
             Along<Sum, F, decltype(c)::kLanes> running_sum;
             Along<Sum, F, decltype(c)::kLanes> running_sum_chosen;
-            for (int64_t s = 0; s < S; ++s) {
-              const auto state_s = load<F>(c, state_buffer + c.first * S + s, S);
-              const auto grad_final_state_s = load<F>(c, grad_final_state_buffer + s * C + c.first);
-              const auto C_out_s = load<F>(C_out + (n * L + L_minus_1_minus_l_step) * S + s);
-              const auto grad_h = where(is_equal, grad_final_state_s, F(0.0)) + where(grad_y_is_0, F(0.0),
-                  grad_y_c * C_out_s);
-              const auto state_plus_grad_h = state_s + grad_h;
-              const auto state_plus_grad_h_is_0 = state_plus_grad_h == F(0.0);
-              const auto B_s = load<F>(B + (n * L + L_minus_1_minus_l_step) * S + s);
-              running_sum.add(where(state_plus_grad_h_is_0, F(0.0), state_plus_grad_h * B_s));
-              const auto state_s2 = load<F>(c, state_buffer2 + s * C + c.first);
-              const auto h = gather<F>(c, h_buffer, c.first * S + s, S, C * S, window_at(0, difference, L), state_s2);
-              const auto chosen = where(state_plus_grad_h_is_0, F(0.0), state_plus_grad_h * h);
-              const auto A_s = load<F>(c, A_buffer + s * C + c.first);
-              const auto exp_delta_times_A = exp(delta_c * A_s);
-              const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * exp_delta_times_A);
-              running_sum_chosen.add(where(chosen2 == F(0.0), F(0.0), chosen2 * A_s));
-              carry_at(s, running_sum, running_sum_chosen);
+            for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
+              const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
+              Tile<F, decltype(c)::kLanes> state_tile;
+              state_tile.fill(c, state_buffer + c.first * S + first_s, steps, S);
+              for (int64_t s = first_s; s < first_s + steps; ++s) {
+                const auto state_s = state_tile.get(s - first_s);
+                const auto grad_final_state_s = load<F>(c, grad_final_state_buffer + s * C + c.first);
+                const auto C_out_s = load<F>(C_out + (n * L + L_minus_1_minus_l_step) * S + s);
+                const auto grad_h = where(is_equal, grad_final_state_s, F(0.0)) + where(grad_y_is_0, F(0.0),
+                    grad_y_c * C_out_s);
+                const auto state_plus_grad_h = state_s + grad_h;
+                const auto state_plus_grad_h_is_0 = state_plus_grad_h == F(0.0);
+                const auto B_s = load<F>(B + (n * L + L_minus_1_minus_l_step) * S + s);
+                running_sum.add(where(state_plus_grad_h_is_0, F(0.0), state_plus_grad_h * B_s));
+                const auto state_s2 = load<F>(c, state_buffer2 + s * C + c.first);
+                const auto h = gather<F>(c, h_buffer, c.first * S + s, S, C * S, window_at(0, difference, L), state_s2);
+                const auto chosen = where(state_plus_grad_h_is_0, F(0.0), state_plus_grad_h * h);
+                const auto A_s = load<F>(c, A_buffer + s * C + c.first);
+                const auto exp_delta_times_A = exp(delta_c * A_s);
+                const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * exp_delta_times_A);
+                running_sum_chosen.add(where(chosen2 == F(0.0), F(0.0), chosen2 * A_s));
+                carry_at(s, running_sum, running_sum_chosen);
+              }
             }
             if (has_part) store(c, part + (n * L + L_minus_1_minus_l_step) * C + c.first, running_sum.result());
             if (has_part2) store(c, part2 + (n * L + L_minus_1_minus_l_step) * C + c.first,

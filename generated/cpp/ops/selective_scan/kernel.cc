@@ -86,7 +86,7 @@ void run_general(const Call& call) {
   const int64_t S = call.sizes[3];
   constexpr int64_t kVectorsOfC = 4;
   const bool has_final_state = call.outputs[1].present;
-  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {N}},
+  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {N, 1, /* reused */ 0, /* before */ S * 0.08}},
       /* nanoseconds */ C * (0.04 + S * 0.08 + N * (S * 0.17 + L * (0.17 + S * 0.60))), [=](const Range* share) {
     Scratch scratch;
     F* const A_buffer = scratch.buffer<F>(S, kStep<F, kVectorsOfC>);

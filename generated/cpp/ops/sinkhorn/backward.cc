@@ -55,12 +55,12 @@ void run_saving(const Call& call) {
           for (int64_t m = 0; m < M; ++m) {
             const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
             const auto column = load<F>(column_buffer + m);
-            const auto exp_difference = exp(scores_m - column - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - column - shift);
+            running_sum.add(exp_of_negative_result);
             carry_at(m, running_sum);
           }
-          const auto log_sum_exp_result = log(running_sum.result());
-          const auto row = log_sum_exp_result + shift;
+          const auto log_sum_result = log(running_sum.result());
+          const auto row = log_sum_result + shift;
           store(n, row_buffer2 + n.first, row);
           store(n, next_row_buffer + n.first, row);
         });
@@ -78,13 +78,13 @@ void run_saving(const Call& call) {
           for (int64_t n = 0; n < N; ++n) {
             const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto row = load<F>(row_buffer2 + n);
-            const auto exp_difference = exp(scores_m - row - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(exp_of_negative_result);
             prefetch_panel(m, scores, (i * N + n) * M + m.first);
             carry_at(n, running_sum);
           }
-          const auto log_sum_exp_result = log(running_sum.result());
-          const auto column = log_sum_exp_result + shift;
+          const auto log_sum_result = log(running_sum.result());
+          const auto column = log_sum_result + shift;
           store(m, next_column_buffer + m.first, column);
         });
       }
@@ -134,10 +134,10 @@ void run_part(const Call& call) {
     Scratch scratch;
     F* const row_buffer = scratch.buffer<F>(N);
     F* column_buffer = scratch.buffer<F>(M);
-    F* const every_sum_exp_result_buffer = scratch.buffer<F>(rounds, M);
+    F* const every_sum_result_buffer = scratch.buffer<F>(rounds, M);
     F* const every_log_sum_result_buffer = scratch.buffer<F>(rounds, N);
     F* const every_column_buffer = scratch.buffer<F>(rounds, M);
-    F* const every_sum_exp_result_buffer2 = scratch.buffer<F>(rounds, N);
+    F* const every_sum_result_buffer2 = scratch.buffer<F>(rounds, N);
     F* grad_row_buffer = scratch.buffer<F>(N);
     F* const grad_column_buffer = scratch.buffer<F>(M);
     F* const scores_buffer = scratch.buffer<F>(M, N);
@@ -186,17 +186,17 @@ void run_part(const Call& call) {
           for (int64_t m = 0; m < M; ++m) {
             const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
             const auto column = load<F>(column_buffer + m);
-            const auto exp_difference = exp(scores_m - column - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - column - shift);
+            running_sum.add(exp_of_negative_result);
             carry_at(m, running_sum);
           }
-          const auto sum_exp_result = running_sum.result();
-          const auto log_sum_exp_result = log(sum_exp_result);
-          const auto row = log_sum_exp_result + shift;
+          const auto sum_result = running_sum.result();
+          const auto log_sum_result = log(sum_result);
+          const auto row = log_sum_result + shift;
           store(n, row_buffer2 + n.first, row);
           store(n, next_row_buffer + n.first, row);
-          store(n, every_log_sum_result_buffer + rounds_step_i * N + n.first, log_sum_exp_result);
-          store(n, every_sum_exp_result_buffer2 + rounds_step_i * N + n.first, sum_exp_result);
+          store(n, every_log_sum_result_buffer + rounds_step_i * N + n.first, log_sum_result);
+          store(n, every_sum_result_buffer2 + rounds_step_i * N + n.first, sum_result);
         });
         // column = logsumexp(scores - row, N)
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
@@ -212,16 +212,16 @@ void run_part(const Call& call) {
           for (int64_t n = 0; n < N; ++n) {
             const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto row = load<F>(row_buffer2 + n);
-            const auto exp_difference = exp(scores_m - row - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(exp_of_negative_result);
             prefetch_panel(m, scores, (i * N + n) * M + m.first);
             carry_at(n, running_sum);
           }
-          const auto sum_exp_result = running_sum.result();
-          const auto log_sum_exp_result = log(sum_exp_result);
-          const auto column = log_sum_exp_result + shift;
+          const auto sum_result = running_sum.result();
+          const auto log_sum_result = log(sum_result);
+          const auto column = log_sum_result + shift;
           store(m, next_column_buffer + m.first, column);
-          store(m, every_sum_exp_result_buffer + rounds_step_i * M + m.first, sum_exp_result);
+          store(m, every_sum_result_buffer + rounds_step_i * M + m.first, sum_result);
         });
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto column = load<F>(m, column_buffer + m.first);
@@ -296,9 +296,8 @@ void run_part(const Call& call) {
         });
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto grad_column = load<F>(m, grad_column_buffer + m.first);
-          const auto every_sum_exp_result = gather<F>(m, every_sum_exp_result_buffer, m.first, Stride<1>{}, M, chosen,
-              F(0.0));
-          const auto chosen2 = where(grad_column == F(0.0), F(0.0), grad_column * (F(1.0) / every_sum_exp_result));
+          const auto every_sum_result = gather<F>(m, every_sum_result_buffer, m.first, Stride<1>{}, M, chosen, F(0.0));
+          const auto chosen2 = where(grad_column == F(0.0), F(0.0), grad_column * (F(1.0) / every_sum_result));
           store(m, chosen_buffer4 + m.first, chosen2);
           const auto chosen_is_0 = chosen2 == F(0.0);
           store(m, chosen_is_0_buffer3 + m.first, chosen_is_0);
@@ -315,8 +314,8 @@ void run_part(const Call& call) {
             const auto chosen2 = load<F>(chosen_buffer3 + m);
             const auto scores_m = load<F>(n, scores_buffer2 + m * N + n.first);
             const auto shift = load<F>(shift_buffer2 + m);
-            const auto exp_difference = exp(scores_m - row - shift);
-            running_sum.add(where(chosen_is_0, F(0.0), chosen2 * exp_difference));
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(where(chosen_is_0, F(0.0), chosen2 * exp_of_negative_result));
             // row = logsumexp(scores - column, M)
             const auto every_column = gather<F>(every_column_buffer, m, M, chosen, F(0.0));
             running_max.add(scores_m - every_column);
@@ -324,9 +323,8 @@ void run_part(const Call& call) {
           }
           const auto grad_row = load<F>(n, grad_row_buffer + n.first);
           const auto grad_row2 = grad_row - running_sum.result();
-          const auto every_sum_exp_result = gather<F>(n, every_sum_exp_result_buffer2, n.first, Stride<1>{}, N, chosen,
-              F(0.0));
-          const auto chosen2 = where(grad_row2 == F(0.0), F(0.0), grad_row2 * (F(1.0) / every_sum_exp_result));
+          const auto every_sum_result = gather<F>(n, every_sum_result_buffer2, n.first, Stride<1>{}, N, chosen, F(0.0));
+          const auto chosen2 = where(grad_row2 == F(0.0), F(0.0), grad_row2 * (F(1.0) / every_sum_result));
           store(n, chosen_is_0_buffer + n.first, chosen2 == F(0.0));
           store(n, chosen_buffer2 + n.first, chosen2);
           // row = logsumexp(scores - column, M)
@@ -346,14 +344,14 @@ void run_part(const Call& call) {
             const auto chosen3 = load<F>(chosen_buffer2 + n);
             const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto shift2 = load<F>(shift_buffer + n);
-            const auto exp_result = exp(scores_m - every_column - shift2);
-            const auto chosen4 = where(chosen_is_02, F(0.0), chosen3 * exp_result);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - every_column - shift2);
+            const auto chosen4 = where(chosen_is_02, F(0.0), chosen3 * exp_of_negative_result);
             running_sum.add(chosen4);
             // column = logsumexp(scores - row, N)
             const auto row = load<F>(row_buffer3 + n);
-            const auto exp_difference = exp(scores_m - row - shift);
+            const auto exp_of_negative_result2 = exp_of_negative(scores_m - row - shift);
             if (has_part) store(m, part + ((difference * batch + i) * N + n) * M + m.first,
-                where(chosen_is_0, F(0.0), chosen2 * exp_difference));
+                where(chosen_is_0, F(0.0), chosen2 * exp_of_negative_result2));
             if (has_part2) store(m, part2 + ((difference * batch + i) * N + n) * M + m.first, chosen4);
             carry_at(n, running_sum);
           }

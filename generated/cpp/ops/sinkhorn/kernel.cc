@@ -59,12 +59,12 @@ void run(const Call& call) {
           for (int64_t m = 0; m < M; ++m) {
             const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
             const auto column = load<F>(column_buffer + m);
-            const auto exp_difference = exp(scores_m - column - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - column - shift);
+            running_sum.add(exp_of_negative_result);
             carry_at(m, running_sum);
           }
-          const auto log_sum_exp_result = log(running_sum.result());
-          const auto row = log_sum_exp_result + shift;
+          const auto log_sum_result = log(running_sum.result());
+          const auto row = log_sum_result + shift;
           store(n, row_buffer2 + n.first, row);
           store(n, next_row_buffer + n.first, row);
         });
@@ -82,13 +82,13 @@ void run(const Call& call) {
           for (int64_t n = 0; n < N; ++n) {
             const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
             const auto row = load<F>(row_buffer2 + n);
-            const auto exp_difference = exp(scores_m - row - shift);
-            running_sum.add(exp_difference);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(exp_of_negative_result);
             prefetch_panel(m, scores, (i * N + n) * M + m.first);
             carry_at(n, running_sum);
           }
-          const auto log_sum_exp_result = log(running_sum.result());
-          const auto column = log_sum_exp_result + shift;
+          const auto log_sum_result = log(running_sum.result());
+          const auto column = log_sum_result + shift;
           store(m, next_column_buffer + m.first, column);
         });
       }

@@ -43,7 +43,7 @@ void run_saving_renormalise_short_K(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -115,7 +115,7 @@ void run_saving_renormalise(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -192,7 +192,7 @@ void run_saving_not_renormalise_short(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -282,7 +282,7 @@ void run_saving_not_renormalise(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);

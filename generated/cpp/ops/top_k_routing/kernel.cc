@@ -41,7 +41,7 @@ void run_renormalise_short_K(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -104,7 +104,7 @@ void run_renormalise(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -166,7 +166,7 @@ void run_not_renormalise_short_K(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);
@@ -220,7 +220,7 @@ void run_not_renormalise(const Call& call) {
       Across<Sum, F, F, kVectorsOfE> running_sum;
       each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
         const auto logits_e = load<F>(e, logits + i * E + e.first);
-        const auto powers = exp(logits_e - max_logits);
+        const auto powers = exp_of_negative(logits_e - max_logits);
         store(e, powers_buffer + e.first, powers);
         running_sum.add(e, powers);
       }, running_sum);

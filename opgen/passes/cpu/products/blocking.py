@@ -12,6 +12,7 @@ from opgen.loops.statements import Loop, Multiply, Statement, body_of, with_body
 from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Load, Named, Product, Reduction, Value, View
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
+    Blocks,
     bound_by,
     in_blocks,
     merged_in_table,
@@ -22,9 +23,9 @@ from opgen.passes.blocks import (
 )
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, view_of
-from opgen.passes.sides import split
+from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import NO_AXES, walk
-from opgen.runtime.python.math.nodes import Index
+from opgen.runtime.python.math.nodes import Convert, Index
 from opgen.targets.target import CpuTarget, Products
 
 # Enough for threads to share.
@@ -35,15 +36,16 @@ def block_products(version: Version, target: CpuTarget) -> Version | list[Versio
     """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
     if version.is_in_blocks or not (rows := _choose_rows(version)):
         return version
-    products = _products(version, rows)
-    blocked = _blocked(version, rows, products, target.products)
+    products = products_with(version, rows)
+    cut, _ = blocked(version, rows, products, target.products)
     is_given = all(_is_right_an_input(version, each, rows, columns) for each, columns in products.items())
-    if is_given or all(isinstance(each.right, View) for each in blocked.values() if isinstance(each, Product)):
-        return blocked
-    # Storing a computed operand would cost more than a few rows take to use it.
+    is_given = is_given or all(isinstance(each.right, View) for each in cut.values() if isinstance(each, Product))
+    if is_given and not any(_is_of_integer_blocks(version, each) for each in products):
+        return cut
+    # Storing a computed operand would cost more than a few rows take to use it, and so would many short products.
     few = replace(version, space=version.space.with_short(*rows))
     test = call("less", version.space.volume(rows), Named("least rows to pack", target.products.few_rows))
-    return [few.when(test, f"few_{rows[-1]}"), blocked]
+    return [few.when(test, f"few_{rows[-1]}"), cut]
 
 
 def keep_constants_packed(version: Version, target: CpuTarget) -> Version:
@@ -68,6 +70,11 @@ def _is_right_an_input(version: Version, product: Reduction, rows: tuple[str, ..
     return bool(sides and view_of(version, sides.right, columns, product.over))
 
 
+def _is_of_integer_blocks(version: Version, product: Reduction) -> bool:
+    is_widened = any(isinstance(each, Convert) for each in product.terms[0].args)
+    return is_widened and any(map(is_float_sum, users_of(version, {product})))
+
+
 def _computes_only_right(version: Version, product: Reduction, columns: str, rows: str) -> bool:
     sides = split(product.terms[0], [rows], columns)
     assert sides
@@ -75,7 +82,7 @@ def _computes_only_right(version: Version, product: Reduction, columns: str, row
     return bool(left and not right)
 
 
-def _products(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
+def products_with(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
     """Each with the axis of its columns."""
     reductions = (value for value in version.values() if isinstance(value, Reduction))
     return {each: columns for each in reductions if (columns := columns_for(each, rows, version.space))}
@@ -106,12 +113,15 @@ def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
     if not (last := max((axis for axis in found if axis not in whole), key=preference, default=None)):
         return ()
     # Other axes of the same operand add to its rows, unless lanes along the last one are needed to compute it.
-    products, bound = _products(version, (last,)), bound_by(version.values())
-    joint = tuple(axis for axis in found if axis not in bound and _products(version, (axis, last)) == products)
-    return joint if last in joint and not is_sampled(last) and _products(version, joint) == products else (last,)
+    products, bound = products_with(version, (last,)), bound_by(version.values())
+    joint = tuple(axis for axis in found if axis not in bound and products_with(version, (axis, last)) == products)
+    return joint if last in joint and not is_sampled(last) and products_with(version, joint) == products else (last,)
 
 
-def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, str], sizes: Products) -> Version:
+def blocked(
+    version: Version, rows: tuple[str, ...], products: dict[Reduction, str], sizes: Products
+) -> tuple[Version, Blocks]:
+    """With how its rows are cut."""
     columns = list(dict.fromkeys(products.values()))
     is_free = len(columns) == 1 and bound_by(users_of(version, products)).isdisjoint([*rows, *columns])
     chained = next((axis for axis in columns if chain_along(version, axis, rows)), None)
@@ -135,13 +145,15 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
         least = call("ceiling_divide", _LEAST_BLOCKS, call("maximum", version.space.extent(down.outer), ONE))
         most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, least))
         panel = Named("packed columns", sizes.packed_columns)
-        if all(_computes_only_right(version, *each, down.inner) for each in _products(version, (down.inner,)).items()):
+        if all(
+            _computes_only_right(version, *each, down.inner) for each in products_with(version, (down.inner,)).items()
+        ):
             # Each panel is then computed once, and used by all the rows while it is in cache.
             version, across = in_blocks(version, (columns[0],), Named("computed columns", sizes.computed_columns))
             version = replace(version, space=version.space.moved(across.outer, before=down.outer))
         else:
             version, across = in_blocks(version, (columns[0],), call("block_length", total, most, panel))
-        version = stores_in_blocks(version, across, _products(version, (down.inner,)))
+        version = stores_in_blocks(version, across, products_with(version, (down.inner,)))
     elif chained and (chain := chain_along(version, chained, (down.inner,))):
         version = with_running_maximum(version, chain, down, sizes)
 
@@ -152,7 +164,7 @@ def _blocked(version: Version, rows: tuple[str, ...], products: dict[Reduction, 
         version.labels.inherit(value, product)
         return Entry(product)
 
-    return _with_products_merged(version.rewritten(to_product))
+    return _with_products_merged(version.rewritten(to_product)), down
 
 
 def _with_products_merged(version: Version) -> Version:

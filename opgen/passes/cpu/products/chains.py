@@ -136,7 +136,7 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     is_infinite = call("equal", call("abs", highest), Const(math.inf))
     shift = named("shift", call("where", is_infinite, Const(0.0), highest), chain.maximum)
     rescale = named("rescale", call("exp", call("subtract", Entry(states[0]), shift)), chain.maximum)
-    powers = named("powers", call("exp", call("subtract", scores, for_all_rows(shift))), chain.maximum)
+    powers = named("powers", call("exp_of_negative", call("subtract", scores, for_all_rows(shift))), chain.maximum)
     steps = [Table(highest, states[0].over)]
     for each in chain.sums:
         states.append(state := state_for("weighted" if each.weights else "total", each.reduction.axes))

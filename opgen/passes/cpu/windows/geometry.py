@@ -8,12 +8,16 @@ from opgen.loops.algebra import ONE, ZERO, call, every, joined
 from opgen.loops.linear import linear
 from opgen.loops.space import Space
 from opgen.loops.values import Checked, Load, Lookup, Named, Place, Value
+from opgen.loops.version import Version
+from opgen.passes.blocks import bound_by, users_of
 from opgen.runtime.python.math.nodes import Const, Index
 
 # Within these, a padded copy is never much larger than the work that reads it, and no position overflows.
 _LARGEST_STRIDE, _LARGEST_DILATION = Named("largest stride", 8), Named("largest dilation", 64)
 _LARGEST_OFFSET = Named("largest offset", 2**31)
 _MOST_TAPS = Named("most taps", 64)
+LINE = Named("line", 16)
+"""Each row of a padded copy is a multiple of it."""
 
 
 class Window(NamedTuple):
@@ -44,7 +48,18 @@ class Window(NamedTuple):
         return call("add", call("add", moved, self.span(space)), ONE)
 
 
-def windows_of(lookup: Lookup, stored: Place) -> list[Window]:
+def first_window(version: Version) -> tuple[Lookup, list[Window]] | None:
+    if len(version.stores) != 1:
+        return None
+    for value in version.values():
+        if isinstance(value, Lookup) and (windows := _windows_of(value, version.stores[0].place)):
+            is_free = bound_by(users_of(version, [value])).isdisjoint(window.output for window in windows)
+            is_wide = not any(version.space[window.output].is_often_short for window in windows)
+            return (value, windows) if is_free and is_wide else None
+    return None
+
+
+def _windows_of(lookup: Lookup, stored: Place) -> list[Window]:
     """Empty unless the last one slides along the last axis of both the input and the output."""
     load = lookup.table.source
     if not isinstance(load, Load) or not lookup.fill or lookup.fill.axes or not stored.indices:

@@ -13,23 +13,22 @@ from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Lookup, Named, Reduction, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import store_at
-from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
+from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, value_in_blocks
 from opgen.passes.cpu.jamming import in_groups
-from opgen.passes.cpu.windows.geometry import Window, are_small, windows_of
+from opgen.passes.cpu.windows.geometry import LINE, Window, are_small, first_window
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
 from opgen.targets.target import CpuTarget
 
-_LINE = Named("line", 16)
 # Below this many, a pass along each axis saves less than it costs.
 _TAPS_WORTH_SEPARATING = 16
 
 
 def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
-    if version.is_in_blocks or version.is_for_few or not (found := _first_window(version)):
+    if version.is_in_blocks or version.is_for_few or not (found := first_window(version)):
         return version
     version = _with_rising_taps(version, found[1])
-    _, windows = _first_window(version) or found
+    _, windows = first_window(version) or found
     if (test := are_small(windows, version.space)) is FALSE:
         return version
     small = version if test is TRUE else version.when(test, "small_window")
@@ -37,19 +36,8 @@ def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     stride = windows[max(len(windows) - 2, 0)].stride
     if len(windows) > 1 and isinstance(stride, Scalar) and not _is_size_of_window(version, stride, windows[-2]):
         cases.insert(0, small.assuming(stride, ONE).when(call("equal", stride, ONE), "stride_1"))
-    padded = [_padded(case, *own, target) if (own := _first_window(case)) else case for case in cases]
+    padded = [_padded(case, *own, target) if (own := first_window(case)) else case for case in cases]
     return padded if test is TRUE else [*padded, replace(version, is_rare=True)]
-
-
-def _first_window(version: Version) -> tuple[Lookup, list[Window]] | None:
-    if len(version.stores) != 1:
-        return None
-    for value in version.values():
-        if isinstance(value, Lookup) and (windows := windows_of(value, version.stores[0].place)):
-            is_free = bound_by(users_of(version, [value])).isdisjoint(window.output for window in windows)
-            is_wide = not any(version.space[window.output].is_often_short for window in windows)
-            return (value, windows) if is_free and is_wide else None
-    return None
 
 
 def _with_rising_taps(version: Version, windows: list[Window]) -> Version:
@@ -97,7 +85,7 @@ def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Cpu
     together = Named("rows together", target.window_rows)
     if others:
         room = call("floor_divide", room, product([cut.stride, last.stride, version.space.extent(last.output)]))
-    size = call("block_length", version.space.extent(cut.output), room, together if others else _LINE)
+    size = call("block_length", version.space.extent(cut.output), room, together if others else LINE)
     version, blocks = in_blocks(version, (cut.output,), size)
     first, count = blocks.positions[cut.output].args[0], version.space.extent(blocks.inner)
 
@@ -110,7 +98,7 @@ def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Cpu
         sides.append(_columns(version, last, first, Index(blocks.inner), count, size))
     # A tap's last vector may run on into one more of the outermost axis.
     outermost, *inner = sides[0].axes
-    spare = call("add", outermost.most or outermost.extent, ONE if inner or others else _LINE)
+    spare = call("add", outermost.most or outermost.extent, ONE if inner or others else LINE)
     sides[0] = sides[0]._replace(axes=(outermost._replace(most=spare), *inner))
     space = version.space
     for window, side in zip(windows, sides, strict=True):
@@ -151,7 +139,7 @@ def _columns(version: Version, window: Window, first: Value, index: Value, count
     """As `_rows`, but each row starts a cache line, and positions that are a stride apart become neighbours."""
     name, phase, stride = f"{window.source} padded", f"{window.source} phase", window.stride
     more = call("floor_divide", window.span(version.space), stride)
-    extent, capacity = (_rounded_up(call("add", each, more), _LINE) for each in (count, most))
+    extent, capacity = (_rounded_up(call("add", each, more), LINE) for each in (count, most))
     axis = Axis(name, extent, capacity)
     start = call("add", call("multiply", first, stride), window.start)
     if stride is ONE:

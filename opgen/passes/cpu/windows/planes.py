@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from opgen.loops.algebra import ONE, ZERO, call, is_call
+from opgen.loops.algebra import ONE, ZERO, call, factors_of, is_call
 from opgen.loops.linear import linear
 from opgen.loops.statements import Body, Loop, Pad, Statement, Store, Stretch, body_of, with_body
 from opgen.loops.values import Buffer, Gather, Place, Slide, Value
 from opgen.loops.version import Version
+from opgen.passes.cpu.windows.geometry import LINE
 from opgen.runtime.python.math.nodes import Pointwise
 from opgen.targets.target import CpuTarget
 
@@ -41,6 +42,9 @@ def _as_pad(loops: list[Loop]) -> Pad | None:
             return None
     axes = tuple(loop.axis for loop in loops)
     if buffer.block[-len(axes) :] != axes or buffer.axes[-len(axes) :] != axes or not source.axes.isdisjoint(axes):
+        return None
+    if LINE not in factors_of(along.end):
+        # The call writes whole registers.
         return None
     if stride is not ONE:
         phases = outer.pop()

@@ -107,7 +107,7 @@ def _bits(name: str, symbol: str, apply: Spelling, onnx: Spelling) -> Primitive:
 
 
 def _for_loops(name: str, cost: int, arity: int) -> Primitive:
-    """A function of integers that only passes use, so that C++ alone spells it."""
+    """A function that only passes use, so that C++ alone spells it."""
 
     def never(*_: Any) -> Any:
         raise AssertionError(f"math has no `{name}`")
@@ -385,6 +385,7 @@ _FOR_LOOPS = [
     _for_loops("block_length", 60, 3),
     _for_loops("shift_right", 1, 2),
     _for_loops("low_bits", 1, 2),
+    _for_loops("exp_of_negative", 14, 1),
 ]
 
 PRIMITIVES = {row.name: row for row in _ROWS + _BITS + _FOR_LOOPS}

@@ -5,6 +5,39 @@
 
 namespace opgen::OPGEN_ISA {
 
+// Whether a register of S can be loaded under a mask, gathered, and permuted by a vector of positions.
+template <class T, class S, class Unit>
+constexpr bool kHasShuffles =
+#ifdef OPGEN_SANITIZE
+    false &&
+#endif
+    OPGEN_X86_BITS >= 256 && std::is_same_v<T, float> && std::is_same_v<S, float> && std::is_same_v<Unit, Stride<1>>;
+
+#if OPGEN_X86_BITS >= 256
+// By the processor's own gather. A lane whose offset is negative is `fill`.
+template <int N>
+OPGEN_INLINE Vec<float, N> read_scattered(const float* data, Vec<int64_t, N> offsets, Vec<float, N> fill) {
+  if constexpr (N != kWidth<float>) {
+    return {read_scattered(data, offsets.low, fill.low), read_scattered(data, offsets.high, fill.high)};
+  } else {
+    if (OPGEN_UNLIKELY(any(offsets > int64_t{INT32_MAX}))) {
+      const Spilled<int64_t, N> each(offsets);
+      Spilled<float, N> values(fill);
+      for (int lane = 0; lane < N; ++lane) {
+        if (each.lane[lane] >= 0) values.lane[lane] = data[each.lane[lane]];
+      }
+      return read<float, N>(values.lane);
+    }
+    const Mask<float, N> is_inside = as<Mask<float, N>>(offsets >= 0);
+#if OPGEN_X86_BITS == 512
+    return {_mm512_mask_i32gather_ps(fill.batch, is_inside.batch, narrow(offsets).batch, data, sizeof(float))};
+#else
+    return {_mm256_mask_i32gather_ps(fill.batch, data, narrow(offsets).batch, is_inside.batch, sizeof(float))};
+#endif
+  }
+}
+#endif
+
 // The element at data[base + offset * unit], or `fill` where the offset is negative.
 template <class T, class S, class Unit>
 OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, int64_t offset, T fill) {
@@ -26,6 +59,10 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Ste
       if (lanes.has_next) prefetch(lanes, row, N);
     }
     return load<T>(lanes, row, stride);
+  } else if constexpr (kHasShuffles<T, S, Unit> && std::is_same_v<Step, Stride<0>>) {
+    Vec<int64_t, N> offsets = as<Vec<int64_t, N>>(offset);
+    if (lanes.is_short()) offsets = where(lanes.active(), offsets, -1);
+    return read_scattered(data + base, offsets, as<V>(fill));
   } else {
     auto is_inside = offset >= 0;
     if (lanes.is_short()) is_inside = as<decltype(is_inside)>(both(is_inside, lanes.active()));

@@ -104,6 +104,12 @@ OPGEN_INLINE Floats<N> exp(Floats<N> x) {
   return exp_in_range(x);
 }
 
+// The same bits as `exp` up to 88, with no branch and no call.
+template <int N>
+OPGEN_INLINE Floats<N> exp_of_negative(Floats<N> x) {
+  return exp_in_range(at_most(at_least(x, -88.0f), 89.0f));
+}
+
 template <int N>
 OPGEN_INLINE Floats<N> expm1(Floats<N> x) {
   return redone_where(x > 88.0f, expm1_in_range(at_least(x, -30.0f)), ::expm1f, x);
@@ -315,6 +321,11 @@ OPGEN_FROM_XSIMD(sin, abs(x) < 60.0, 1e-9)
 OPGEN_FROM_XSIMD(cos, abs(x) < 60.0, 1e-9)
 OPGEN_FROM_XSIMD(tanh, abs(x) < 300.0, 0.0)
 
+template <int N>
+OPGEN_INLINE Vec<double, N> exp_of_negative(Vec<double, N> x) {
+  return exp(x);
+}
+
 // xsimd's is off by up to 24 ULP.
 template <int N>
 OPGEN_INLINE Vec<double, N> erf(Vec<double, N> x) {
@@ -351,6 +362,7 @@ OPGEN_INLINE T first_lane(Vec<T, N> x) {
   }
 
 OPGEN_TRANSCENDENTAL(exp)
+OPGEN_TRANSCENDENTAL(exp_of_negative)
 OPGEN_TRANSCENDENTAL(expm1)
 OPGEN_TRANSCENDENTAL(log)
 OPGEN_TRANSCENDENTAL(log1p)

@@ -48,14 +48,6 @@ OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Pos
   return gather<T>(data, base, unit, at.joined(), fill);
 }
 
-// Whether a register of S can be loaded under a mask, and permuted by a vector of positions.
-template <class T, class S, class Unit>
-constexpr bool kHasShuffles =
-#ifdef OPGEN_SANITIZE
-    false &&
-#endif
-    OPGEN_X86_BITS >= 256 && std::is_same_v<T, float> && std::is_same_v<S, float> && std::is_same_v<Unit, Stride<1>>;
-
 #if OPGEN_X86_BITS >= 256
 // The elements from `row[first]` on in the lanes of the mask. No other is touched.
 template <int W = kWidth<float>>
@@ -76,14 +68,23 @@ OPGEN_INLINE Vec<float, kWidth<float>> read_within(const float* row, int64_t fir
   return read_where(both(positions >= 0, positions < static_cast<int32_t>(size)), row, first, splat<float, W>(fill));
 }
 
-// Lane k is from[positions[k]], which are below two registers' width.
-OPGEN_INLINE Vec<float, kWidth<float>> read_near(const float* from, Vec<int32_t, kWidth<float>> positions) {
+// Lane k is the one that the low bits of positions[k] name.
+template <int W>
+OPGEN_INLINE Vec<float, W> permuted(Vec<float, W> from, Vec<int32_t, W> positions) {
 #if OPGEN_X86_BITS == 512
-  return {_mm512_permutex2var_ps(_mm512_loadu_ps(from), positions.batch, _mm512_loadu_ps(from + 16))};
+  return {_mm512_permutexvar_ps(positions.batch, from.batch)};
 #else
-  const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from), positions.batch);
-  const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(from + 8), positions.batch);
-  return {_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(positions.batch, 28)))};
+  return {_mm256_permutevar8x32_ps(from.batch, positions.batch)};
+#endif
+}
+
+template <int W>
+OPGEN_INLINE Vec<float, W> permuted(Vec<float, W> low, Vec<float, W> high, Vec<int32_t, W> positions) {
+#if OPGEN_X86_BITS == 512
+  return {_mm512_permutex2var_ps(low.batch, positions.batch, high.batch)};
+#else
+  const __m256 is_high = _mm256_castsi256_ps(_mm256_slli_epi32(positions.batch, 28));
+  return {_mm256_blendv_ps(permuted(low, positions).batch, permuted(high, positions).batch, is_high)};
 #endif
 }
 #endif
@@ -160,7 +161,15 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
   }
 }
 
-// One register of lanes from a row: by a permute if they lie within two registers of the first, and else one by one.
+// One register of lanes from a row, wherever they lie.
+template <int W, class S>
+OPGEN_INLINE Vec<float, W> read_apart(const S* row, int64_t size, Vec<int64_t, W> positions, Vec<float, W> fill,
+                                      int count) {
+  const auto is_inside = both(both(positions >= 0, positions < size), lanes_below<float, W>(count));
+  return read_scattered(row, where(is_inside, positions, -1), fill);
+}
+
+// One register of lanes from a row: by a permute if they lie within two registers of the first, and else by a gather.
 template <int N, class S>
 OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill,
                                     int count) {
@@ -175,15 +184,9 @@ OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> 
     if (first >= 0 && !any(beyond != 0)) {
       // Rows are mostly read in order, one or two at a time.
       prefetch(Lanes<float, 2 * W, false>{}, row, first + 2 * size);
-      return read_near(row + first, narrow(from_first));
+      return permuted(read<float, W>(row + first), read<float, W>(row + first + W), narrow(from_first));
     }
-    const Spilled<int64_t, W> each(positions);
-    Spilled<float, W> values(fill);
-    const auto element = [&](int lane) OPGEN_LAMBDA {
-      const bool is_inside = static_cast<uint64_t>(each.lane[lane]) < static_cast<uint64_t>(size) && lane < count;
-      return *(is_inside ? row + each.lane[lane] : values.lane + lane);
-    };
-    return generate<float, W>(element);
+    return read_apart(row, size, positions, fill, count);
   }
 }
 

@@ -1,0 +1,93 @@
+// Gathers from one row, at positions that are known beforehand. Those that lie close together take one permute.
+#pragma once
+
+#include "opgen/kernel/reduce.h"
+#include "opgen/kernel/windows.h"
+
+namespace opgen::OPGEN_ISA {
+
+// A lane of a plan has its distance from where the register reads in its low bits, and that place above them.
+// It is negative if the positions lie far apart, or outside the row.
+constexpr int32_t kReadsTwoRegisters = 32, kBitsBelowStart = 6;
+
+template <int N>
+OPGEN_INLINE Vec<int32_t, N> plan_of(Vec<int64_t, N> positions, int count, int64_t size) {
+  constexpr int W = kWidth<float>;
+  if constexpr (N != W) {
+    return {plan_of(positions.low, count, size), plan_of(positions.high, count - N / 2, size)};
+  } else {
+    const Vec<int64_t, W> own = where(lanes_below<float, W>(count), positions, to_raw(positions.low)[0]);
+    const int64_t lowest = join_lanes<Min>(own, own), highest = join_lanes<Max>(own, own);
+    const bool is_inside = lowest >= 0 && highest < lesser<int64_t>(size, INT32_MAX >> kBitsBelowStart);
+    if (!is_inside || highest - lowest >= 2 * W) return splat<int32_t, W>(-1);
+    const int registers = highest - lowest < W && size >= W ? 1 : 2;
+    const int64_t start = clip(size - registers * W, 0, lowest);
+    return narrow(own - start + ((start << kBitsBelowStart) + (registers - 1) * kReadsTwoRegisters));
+  }
+}
+
+template <class L, class X>
+OPGEN_INLINE Like<int32_t, L::kLanes> permutation(L lanes, X positions, int64_t size) {
+  if constexpr (OPGEN_X86_BITS >= 256 && L::kLanes >= kWidth<float>) {
+    return plan_of(as<Vec<int64_t, L::kLanes>>(positions), lanes.count, size);
+  } else {
+    return as<Like<int32_t, L::kLanes>>(int32_t{-1});
+  }
+}
+
+// `positions` is called only if the plan fails.
+template <class Positions, class Plan>
+struct Planned {
+  int64_t offset;
+  Positions positions;
+  int64_t size;
+  Plan plan;
+};
+
+template <class Positions, class Plan>
+OPGEN_INLINE Planned<Positions, Plan> planned_at(int64_t offset, Positions positions, int64_t size, Plan plan) {
+  return {offset, positions, size, plan};
+}
+
+#if OPGEN_X86_BITS >= 256
+template <int N, class Positions>
+OPGEN_INLINE Vec<float, N> read_planned(const float* row, int64_t size, Vec<int32_t, N> plan,
+                                        const Positions& positions, Vec<float, N> fill, int count) {
+  constexpr int W = kWidth<float>;
+  if constexpr (N != W) {
+    const auto low = [&]() OPGEN_LAMBDA { return positions().low; };
+    const auto high = [&]() OPGEN_LAMBDA { return positions().high; };
+    return {read_planned(row, size, plan.low, low, fill.low, count),
+            read_planned(row, size, plan.high, high, fill.high, count - N / 2)};
+  } else {
+    const int32_t first = to_raw(plan)[0];
+    const int64_t start = first >> kBitsBelowStart;
+    if (__builtin_expect(!(first & (kReadsTwoRegisters | INT32_MIN)), 1)) {
+      return permuted(read<float, W>(row + start), plan);
+    }
+    if (first < 0) return read_apart(row, size, positions(), fill, count);
+    if (OPGEN_UNLIKELY(size < 2 * W)) {
+      const auto low = read_where(lanes_below<float, W>(size), row, 0, fill);
+      return permuted(low, read_where(lanes_below<float, W>(size - W), row, W, fill), plan);
+    }
+    // Rows are mostly read in order, one or two at a time.
+    prefetch(Lanes<float, 2 * W, false>{}, row, start + 2 * size);
+    return permuted(read<float, W>(row + start), read<float, W>(row + start + W), plan);
+  }
+}
+#endif
+
+template <class T, class L, class S, class Step, class Unit, class Positions, class Plan, class Fill>
+OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Step stride, Unit unit,
+                                       Planned<Positions, Plan> at, Fill fill) {
+  using V = Like<T, L::kLanes>;
+  if constexpr (kHasShuffles<T, S, Unit>) {
+    if (OPGEN_UNLIKELY(at.offset < 0)) return as<V>(fill);
+    const auto positions = [&]() OPGEN_LAMBDA { return to<int64_t>(at.positions()); };
+    return read_planned(data + (base + at.offset), at.size, at.plan, positions, as<V>(fill), lanes.count);
+  } else {
+    return gather<T>(lanes, data, base, stride, unit, window_at(at.offset, at.positions(), at.size), fill);
+  }
+}
+
+}  // namespace opgen::OPGEN_ISA
