@@ -93,6 +93,10 @@ def window_calls(rng):
         near = sliding_window_view(np.pad(x, [(0, 0), (pad, pad), (pad, pad)]), (taps, taps), (1, 2))
         y = np.einsum("cpqij,cij->cpq", near[:, ::stride, ::stride], w.astype(np.float64))
         yield Call("depthwise", [x, w], [y], {"stride": stride, "pad": pad})
+    for height, width, channels in [(16, 9, 70), (1, 1, 8), (7, 20, 3)]:
+        x, w = normal(rng, height, width, channels), normal(rng, 3, 4, channels)
+        near = sliding_window_view(np.pad(x, [(1, 1), (2, 1), (0, 0)], "edge"), (3, 4), (0, 1))
+        yield Call("replicated", [x, w], [np.einsum("hwcij,ijc->hwc", near, w.astype(np.float64))])
     for height, width, step in [(20, 20, 2), (1, 1, 1), (150, 33, 3), (9, 17, 65)]:
         x = normal(rng, height, width)
         x[height // 2, -1] = np.nan

@@ -11,7 +11,8 @@ from support import ISAS, declared, model_of, python, single_node_model
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
-from opgen.loops.statements import Threads
+from opgen.loops.statements import Multiply, Threads, descend
+from opgen.passes.pipeline import schedule
 from opgen.targets.cpu import CPU
 from opgen.toolchain.cache import cached_package
 from opgen.verify.subject import session_options
@@ -131,3 +132,10 @@ def test_threads_know_what_each_part_of_a_loop_would_repeat():
     version = versions_of(small("x: N, C, D; angle: N, D", "N, C, D", "y = x * sin(angle)"))[-1]
     [threads] = (each for each in version.body if isinstance(each, Threads))
     assert [loop.axis for loop in threads.loops if loop.before] == ["C"]
+
+
+def test_both_sides_of_a_branch_may_need_the_same_product():
+    flags = "attributes: {first: bool}"
+    program = small("a: H, R, D; b: H, S, D", "H, R, S", "p = sum(a * b, D); y = exp(p) if first else tanh(p)", flags)
+    [version] = schedule(program.op, program.typings[0], CPU.without(["split_cases"]))
+    assert sum(isinstance(each, Multiply) for each in descend(version.body)) == 2

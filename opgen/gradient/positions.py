@@ -11,7 +11,7 @@ from opgen.gradient.terms import Sums, call, factors_of, only_where, size, times
 from opgen.lang import rules
 from opgen.lang.simplify import drop_neutral_operand
 from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk, with_args
-from opgen.runtime.python.math.nodes import Choice, Const, Index, Math, Pointwise, Scalar
+from opgen.runtime.python.math.nodes import Choice, Const, Index, Math, Pointwise, Reduce, Scalar, Take
 from opgen.spec.model import Formula, Op
 
 Positions = Mapping[str, Math]
@@ -38,14 +38,15 @@ def sent_back(gradient: Math, positions: Positions, over: frozenset[str], sums: 
         gradient, over = sums.of_product(gradient, [], alike), over - alike
     if (found := _collected(gradient, positions, over, sums, op)) is not None:
         return found
-    scattered = rules.scatter("sum", gradient, over, positions, None, drops=True)
-    if not (strides := _strides_in(positions, op)):
-        return scattered
-    units = {each: Const(1) for each in strides}
-    plain = {axis: _with(position, units) for axis, position in positions.items()}
-    tests = (Formula("==", "bool", (each.formula, Formula("literal", "int", value=1))) for each in strides)
-    test = Scalar(functools.reduce(lambda a, b: Formula("and", "bool", (a, b)), tests))
-    return Choice(test, found, scattered) if (found := _collected(gradient, plain, over, sums, op)) else scattered
+    result = rules.scatter("sum", gradient, over, positions, None, drops=True)
+    strides = _strides_in(positions, op)
+    for number in (2, 1) if strides else ():
+        known = {each: Const(number) for each in strides}
+        fixed = {axis: _with(position, known) for axis, position in positions.items()}
+        tests = (Formula("==", "bool", (each.formula, Formula("literal", "int", value=number))) for each in strides)
+        test = Scalar(functools.reduce(lambda a, b: Formula("and", "bool", (a, b)), tests))
+        result = Choice(test, found, result) if (found := _collected(gradient, fixed, over, sums, op)) else result
+    return result
 
 
 def _collected(gradient: Math, positions: Positions, over: frozenset[str], sums: Sums, op: Op) -> Math | None:
@@ -63,8 +64,12 @@ def _collected(gradient: Math, positions: Positions, over: frozenset[str], sums:
     rest = over - readers.keys()
     if not rest.isdisjoint(positions):
         return None
-    gradient = _moved(gradient, readers, _DEEPEST_PUSH) if readers else gradient
-    gradient = sums.of_product(gradient, [], rest)
+    if isinstance(gradient, Reduce) and _is_filtered(gradient, readers):
+        rest, gradient = rest.union(gradient.over), gradient.value
+    moved = _moved(gradient, readers, _DEEPEST_PUSH) if readers else gradient
+    if any(map(_has_gaps, readers.values())) and not _reads_one_plane(moved, readers, over - readers.keys()):
+        return None
+    gradient = sums.of_product(moved, [], rest)
     return only_where(functools.reduce(functools.partial(call, "both"), tests), gradient) if tests else gradient
 
 
@@ -94,7 +99,24 @@ def _readers(position: Math, free: frozenset[str], place: Math, op: Op) -> dict[
             case (1, Pointwise("multiply", (Index(axis), step) | (step, Index(axis)))) if axis in free - {tap}:
                 if _is_size_of(tap, step, op) and (index := solved(term, (1, Index(tap)))):
                     return {axis: call("floor_divide", index, step), tap: call("modulo", index, step)}
+    for term in terms:
+        match term:
+            case (1, Pointwise("multiply", (Index(axis), Const(2)) | (Const(2), Index(axis)))) if axis in wide:
+                if taps_in(position, op) and (index := solved(term)):
+                    is_even = call("equal", call("modulo", index, 2), 0)
+                    return {axis: call("where", is_even, call("floor_divide", index, 2), -1)}
     return {}
+
+
+def _has_gaps(reader: Math) -> bool:
+    """With a stride of 2, every second place has no reader."""
+    return isinstance(reader, Pointwise) and reader.function == "where"
+
+
+def _reads_one_plane(gradient: Math, readers: Positions, taps: frozenset[str]) -> bool:
+    """Rather than one for each tap, of which gaps would leave most unread."""
+    takes = (each for each in walk([gradient]) if isinstance(each, Take) and set(each.indices) & {*readers.values()})
+    return all(taps.isdisjoint(each.source.axes) for each in takes)
 
 
 def _terms(value: Math, sign: int, depth: int = _DEEPEST_SUM) -> list[tuple[int, Math]]:
@@ -144,3 +166,11 @@ def _moved(gradient: Math, positions: Positions, depth: int) -> Math:
     if depth and factors and factors[1].axes.isdisjoint(positions):
         return times(_moved(factors[0], positions, depth - 1), factors[1])
     return read_at(gradient, positions)
+
+
+def _is_filtered(total: Reduce, positions: Positions) -> bool:
+    """Whether it is a product with weights that the positions pick from, so that each of its elements is read once."""
+    factors, moving = factors_of(total.value), axes_of(positions.values())
+    if total.how != "sum" or not factors or not moving.isdisjoint(total.over):
+        return False
+    return factors[1].axes.isdisjoint(positions) and not moving.isdisjoint(factors[1].axes)

@@ -76,11 +76,14 @@ def allocate_buffers(version: Version, target: Target) -> Version:
             if isinstance(statement, Declare) and vector and vector.axis in statement.buffer.within:
                 widened[statement.buffer] = replace(statement.buffer, lanes=(vector.axis, vector.vectors))
 
-    def without_declarations(body: Body, found: list[Statement]) -> list[Statement]:
+    def without_declarations(body: Body, found: dict[Buffer, Declare]) -> list[Statement]:
         rest: list[Statement] = []
         for statement in body:
             if isinstance(statement, Declare):
-                found.append(replace(statement, sizes=tuple(map(version.space.capacity, statement.buffer.axes))))
+                # Both sides of a branch may have it, and it shares memory only if they agree.
+                buffer, other = statement.buffer, statement.in_place_of
+                other = other if found.get(buffer, statement).in_place_of is other else None
+                found[buffer] = Declare(buffer, tuple(map(version.space.capacity, buffer.axes)), other)
             elif isinstance(statement, Threads):
                 rest.append(with_body(statement, declarations_first(statement.body)))
             else:
@@ -88,11 +91,11 @@ def allocate_buffers(version: Version, target: Target) -> Version:
         return rest
 
     def declarations_first(body: Body) -> list[Statement]:
-        found: list[Statement] = []
+        found: dict[Buffer, Declare] = {}
         rest = without_declarations(body, found)
         # A call that is refused should not fail for want of memory first.
         refusals = [statement for statement in rest if isinstance(statement, Refuse)]
-        return [*refusals, *found, *rest[len(refusals) :]]
+        return [*refusals, *found.values(), *rest[len(refusals) :]]
 
     return version.with_body(declarations_first(with_buffers(version, widened).body))
 

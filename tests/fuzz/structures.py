@@ -33,7 +33,7 @@ class _StructureDrawer(Drawer):
         if program.seed % 20 == 7:
             kinds = [self.recurrent_layer, self.recurrent_layer, self.graph_layer]
         if program.seed % 20 == 11:
-            kinds = [self.convolution, self.convolution, self.resize]
+            kinds = [self.convolution, self.convolution, self.unusual_window, self.unusual_window, self.resize]
         self.pool.append(self.rng.choice(kinds)())
         for _ in range(self.rng.choice([0, 0, 1, 2])):
             step = self.rng.choice(
@@ -123,7 +123,15 @@ class _StructureDrawer(Drawer):
         return self.call(self.rng.choice([">", ">=", "<"]), last, self.index("S"), kind="bool")
 
     def convolution(self):
-        return self.window(is_dense=True)
+        return self.window(is_dense=True, has_edge_rule=self.chance(0.3))
+
+    def unusual_window(self):
+        return self.window(has_edge_rule=self.chance(0.5), channels_last=0.6)
+
+    def with_edge_rule(self, position, axis):
+        if self.chance(0.3):
+            return self.call("//", position, self.scalar(2))
+        return self.call("clip", position, self.scalar(0), self.call("-", self.scalar(axis), self.scalar(1)))
 
     def resize(self):
         source = self.given(*["C"] * self.chance(0.7), "H", "W")
@@ -135,11 +143,12 @@ class _StructureDrawer(Drawer):
         left, right = (taken(source, {"H": row, "W": each}, [self.scalar(0.5, "float")]) for each in columns)
         return self.call("-", left, right) if self.chance(0.5) else left
 
-    def window(self, is_dense=False):
+    def window(self, is_dense=False, has_edge_rule=False, channels_last=0.15):
         rng, program = self.rng, self.program
         axes = rng.choice([["W"], ["H", "W"], ["H", "W"], ["H", "W"], ["D", "H", "W"]])
         channels = ["C"] * self.chance(0.7)
-        source = self.given(*axes, *channels) if self.chance(0.15) else self.given(*channels, *axes)
+        is_last = self.chance(channels_last)
+        source = self.given(*axes, *channels) if is_last else self.given(*channels, *axes)
         if self.chance(0.1):
             source = self.call("abs", source)
         taps = [f"T{axis}" for axis in axes if axis == axes[0] or self.chance(0.9)]
@@ -157,6 +166,10 @@ class _StructureDrawer(Drawer):
             if f"T{axis}" in taps:
                 position = self.call(sign, position, self.call("*", self.index(f"T{axis}"), self.scalar(dilation)))
             positions[axis] = self.call("-", position, self.one()) if fill else position
+            if has_edge_rule:
+                positions[axis] = self.with_edge_rule(positions[axis], axis)
+        if is_last:
+            self.known.sort(key="C".__eq__)
         near = taken(source, positions, fill)
         if is_dense:
             return reduced("sum", self.call("*", near, weights), *taps, *channels)

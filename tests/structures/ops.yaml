@@ -88,3 +88,10 @@ outputs: {shares: "float32[N, D]", total: "float32[N]"}
 compute: |
   e = exp(x - max(x, D))
   shares, total = e / sum(e, D), logsumexp(x, D)
+---
+name: Replicated
+inputs: {x: "float32[H, W, C]", w: "float32[I, J, C]"}
+outputs: {y: "float32[H, W, C]"}
+compute: |
+  near = take(x, H=clip(index(H) + index(I) - 1, 0, H - 1), W=clip(index(W) + index(J) - 2, 0, W - 1))
+  y = sum(near * w, I, J)

@@ -185,9 +185,10 @@ void run_saving(const Call& call) {
   return run_saving_activation_is_not_silu<F, T, Kept>(call);
 }
 
-// For calls with activation == "silu" and L < 8 and L < C.
+// For calls with activation == "silu" and -(K - 1) + (K - 1) >= -2147483648 and -(K - 1) + (K - 1) <= 2147483648 and K
+//     >= 1.
 template <class F, class T, class Kept>
-void run_grad_x_activation_is_silu_short_L(const Call& call) {
+void run_grad_x_activation_is_silu_small_window(const Call& call) {
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
   const T* const grad_y = call.input<T>(3);
@@ -197,64 +198,63 @@ void run_grad_x_activation_is_silu_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfC = 4;
+  constexpr int64_t kPaddedRoom = 4096;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfL = 2;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfLWithin = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto L_per_block = block_length(L, kPaddedRoom, kLine);
+  const auto L_blocks = ceiling_divide(L, L_per_block);
   const auto K_minus_1 = K - 1;
-  in_parallel<3>(call, {{C, kStep<F, kVectorsOfC>}, {N, 1, /* reused */ 0, /* before */ K * 0.08},
-      {L, 1, /* reused */ 0, /* before */ L * 0.83}},
-      /* nanoseconds */ C * (0.04 + K * 0.08 + N * L * (0.88 + K * 0.27)), [=](const Range* share) {
+  const auto ceiling_divide_total = ceiling_divide(L_per_block + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_total * kLine + kLine;
+  const auto total = -K_minus_1 + K_minus_1;
+  in_parallel<3>(call, {{N}, {C}, {L_blocks, 1, /* reused */ 0, /* before */ L * 0.83}},
+      /* nanoseconds */ N * C * (0.33 + L * 0.83 +
+          L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.04 + K * 0.21))), [=](const Range* share) {
     Scratch scratch;
-    F* const weight_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfC>);
-    F* const grad_total_buffer = scratch.buffer<F>(L, kStep<F, kVectorsOfC>);
-    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
-      for (int64_t first_k = 0; first_k < K; first_k += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(K - first_k, kWidth<F>);
-        Tile<F, decltype(c)::kLanes> weight_tile;
-        weight_tile.fill(c, weight + c.first * K + first_k, steps, K);
-        for (int64_t k = first_k; k < first_k + steps; ++k) {
-          const auto weight_k = weight_tile.get(k - first_k);
-          store(c, weight_buffer + k * kStep<F, kVectorsOfC>, weight_k);
-        }
-      }
-      const auto bias_c = load_or<F>(F(0.0), c, bias, c.first);
-      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
-        for (int64_t first_l = 0; first_l < L; first_l += kWidth<F>) {
-          const int64_t steps = lesser<int64_t>(L - first_l, kWidth<F>);
-          Tile<F, decltype(c)::kLanes> grad_y_tile;
-          grad_y_tile.fill(c, grad_y + (n * C + c.first) * L + first_l, steps, L);
-          Tile<F, decltype(c)::kLanes> saved_tile;
-          saved_tile.fill(c, saved + (n * C + c.first) * L + first_l, steps, L);
-          for (int64_t l = first_l; l < first_l + steps; ++l) {
-            const auto grad_y_l = grad_y_tile.get(l - first_l);
-            const auto grad_y_is_0 = grad_y_l == F(0.0);
-            const auto saved_l = saved_tile.get(l - first_l);
-            const auto total = saved_l + bias_c;
-            // y = silu(total) if activation == "silu" else total
-            const auto sigmoid_total = sigmoid(total);
-            const auto chosen = where(grad_y_is_0, F(0.0), grad_y_l * total);
-            const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
-            const auto grad_total = where(grad_y_is_0, F(0.0), grad_y_l * sigmoid_total) + chosen2;
-            store(c, grad_total_buffer + l * kStep<F, kVectorsOfC>, grad_total);
-          }
-        }
-        for (int64_t first_l = share[2].begin; first_l < share[2].end; first_l += kWidth<F>) {
-          const int64_t steps = lesser<int64_t>(share[2].end - first_l, kWidth<F>);
-          Tile<F, decltype(c)::kLanes> grad_x_tile;
-          for (int64_t l = first_l; l < first_l + steps; ++l) {
-            Along<Sum, F, decltype(c)::kLanes> running_sum;
+    F* const grad_total_buffer = scratch.buffer<F>(L);
+    F* const grad_total_padded_buffer = scratch.buffer<F>(L_padded_room);
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
+        const auto bias_c = load_or<F>(F(0.0), bias, c);
+        each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
+          const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
+          const auto grad_total_is_0 = grad_total == F(0.0);
+          const auto saved_l = load<F>(l, saved + (n * C + c) * L + l.first);
+          const auto total2 = saved_l + bias_c;
+          // y = silu(total) if activation == "silu" else total
+          const auto sigmoid_total = sigmoid(total2);
+          const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total2);
+          const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
+          const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
+          store(l, grad_total_buffer + l.first, grad_total2);
+        });
+        for (int64_t l_block = share[2].begin; l_block < share[2].end; ++l_block) {
+          const auto first_l = l_block * L_per_block;
+          const auto L_here = minimum(L_per_block, L - first_l);
+          const auto L_padded = ceiling_divide(L_here + K_minus_1, kLine) * kLine;
+          const auto first_l_plus_total = first_l + total;
+          each_vector<F, kVectorsOfLPadded>(0, L_padded, [&](auto l_padded) {
+            const auto grad_total = gather<F>(l_padded, grad_total_buffer, 0, Stride<0>{}, Stride<1>{},
+                run_at(0, first_l_plus_total, Stride<1>{}, L), F(0.0));
+            store(l_padded, grad_total_padded_buffer + l_padded.first, grad_total);
+          });
+          each_vector<F, kVectorsOfLWithin>(0, L_here, [&](auto l_within) {
+            Along<Sum, F, decltype(l_within)::kLanes> running_sum;
             for (int64_t k = 0; k < K; ++k) {
-              const auto grad_total = gather<F>(c, grad_total_buffer, 0, Stride<1>{}, kStep<F, kVectorsOfC>,
-                  window_at(0, l - k + K_minus_1, L), F(0.0));
-              const auto weight_k = load<F>(c, weight_buffer + k * kStep<F, kVectorsOfC>);
-              running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * weight_k));
+              const auto grad_total_padded = gather<F>(l_within, grad_total_padded_buffer, 0, Stride<0>{}, Stride<1>{},
+                  run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
+              const auto weight_k = load<F>(weight + c * K + (K_minus_1 - k));
+              running_sum.add(where(grad_total_padded == F(0.0), F(0.0), grad_total_padded * weight_k));
               carry_at(k, running_sum);
             }
-            grad_x_tile.set(l - first_l, running_sum.result());
-          }
-          grad_x_tile.flush(c, grad_x + (n * C + c.first) * L + first_l, steps, L);
+            store(l_within, grad_x + (n * C + c) * L + first_l + l_within.first, running_sum.result());
+          });
         }
       }
-    });
+    }
   });
 }
 
@@ -270,18 +270,17 @@ void run_grad_x_activation_is_silu(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfL = 4;
-  constexpr int64_t kVectorsOfL2 = 2;
+  constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>, /* reused */ 0, /* before */ L * 0.83}},
-      /* nanoseconds */ N * C * (0.33 + L * (0.88 + K * 0.27)), [=](const Range* share) {
+      /* nanoseconds */ N * C * (0.33 + L * (0.88 + K * 0.29)), [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_buffer = scratch.buffer<F>(L);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         const auto bias_c = load_or<F>(F(0.0), bias, c);
-        each_vector<F, kVectorsOfL2>(0, L, [&](auto l) {
+        each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
           const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
           const auto grad_total_is_0 = grad_total == F(0.0);
           const auto saved_l = load<F>(l, saved + (n * C + c) * L + l.first);
@@ -296,9 +295,10 @@ void run_grad_x_activation_is_silu(const Call& call) {
         each_vector<F, kVectorsOfL>(share[2].begin, share[2].end, [&](auto l) {
           Along<Sum, F, decltype(l)::kLanes> running_sum;
           for (int64_t k = 0; k < K; ++k) {
+            const auto K_minus_1_minus_k = K_minus_1 - k;
             const auto grad_total = gather<F>(l, grad_total_buffer, 0, Stride<0>{}, Stride<1>{},
-                run_at(0, -k + K_minus_1, Stride<1>{}, L), F(0.0));
-            const auto weight_k = load<F>(weight + c * K + k);
+                run_at(0, -K_minus_1_minus_k + K_minus_1, Stride<1>{}, L), F(0.0));
+            const auto weight_k = load<F>(weight + c * K + K_minus_1_minus_k);
             running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * weight_k));
             carry_at(k, running_sum);
           }
@@ -402,22 +402,20 @@ void run_grad_x_activation_is_not_silu(const Call& call) {
 template <class F, class T, class Kept>
 void run_grad_x(const Call& call) {
   const std::string_view activation = call.attributes[0].text;
-  const int64_t C = call.sizes[1];
-  const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kShortRow = 8;
   constexpr int64_t kLargestOffset = 2147483648;
-  if ((activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
-      return run_grad_x_activation_is_silu_short_L<F, T, Kept>(call);
+  if ((activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} && -(K - 1) + (K - 1) <=
+      kLargestOffset && K >= 1) return run_grad_x_activation_is_silu_small_window<F, T, Kept>(call);
   if (activation == std::string_view("silu", 4)) return run_grad_x_activation_is_silu<F, T, Kept>(call);
   if (!(activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} && -(K - 1) +
       (K - 1) <= kLargestOffset && K >= 1) return run_grad_x_activation_is_not_silu_small_window<F, T, Kept>(call);
   return run_grad_x_activation_is_not_silu<F, T, Kept>(call);
 }
 
-// For calls with activation == "silu" and L < 8 and L < C.
+// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0 and L
+//     < 32 and L < K.
 template <class F, class T, class Kept>
-void run_grad_weight_activation_is_silu_short_L(const Call& call) {
+void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(2);
   const T* const grad_y = call.input<T>(3);
@@ -427,23 +425,39 @@ void run_grad_weight_activation_is_silu_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfC = 1;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfN = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K, 1, /* reused */ 0, /* before */ N * L * 0.90}},
-      /* nanoseconds */ C * (0.04 + N * L * 0.90 + K * (0.04 + N * (0.04 + L * 0.29))), [=](const Range* share) {
+  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<2>(call,
+      {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.90)}},
+      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.90) + K * (0.04 + N * (0.04 + L * 0.21))),
+          [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L, kStep<F, kVectorsOfC>);
-    F* const grad_total_buffer = scratch.buffer<F>(N, L, kStep<F, kVectorsOfC>);
-    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
-      const auto bias_c = load_or<F>(F(0.0), c, bias, c.first);
+    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
+    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(L, N);
+    F* const grad_total_buffer = scratch.buffer<F>(L, N);
+    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
       for (int64_t n = 0; n < N; ++n) {
+        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
+          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
+          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
+        });
+      }
+      const auto bias_c = load_or<F>(F(0.0), bias, c);
+      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
         for (int64_t first_l = 0; first_l < L; first_l += kWidth<F>) {
           const int64_t steps = lesser<int64_t>(L - first_l, kWidth<F>);
-          Tile<F, decltype(c)::kLanes> grad_y_tile;
-          grad_y_tile.fill(c, grad_y + (n * C + c.first) * L + first_l, steps, L);
-          Tile<F, decltype(c)::kLanes> saved_tile;
-          saved_tile.fill(c, saved + (n * C + c.first) * L + first_l, steps, L);
+          Tile<F, decltype(n)::kLanes> grad_y_tile;
+          grad_y_tile.fill(n, grad_y + (n.first * C + c) * L + first_l, steps, C * L);
+          Tile<F, decltype(n)::kLanes> saved_tile;
+          saved_tile.fill(n, saved + (n.first * C + c) * L + first_l, steps, C * L);
           for (int64_t l = first_l; l < first_l + steps; ++l) {
             const auto grad_y_l = grad_y_tile.get(l - first_l);
             const auto grad_y_is_0 = grad_y_l == F(0.0);
@@ -454,32 +468,97 @@ void run_grad_weight_activation_is_silu_short_L(const Call& call) {
             const auto chosen = where(grad_y_is_0, F(0.0), grad_y_l * total);
             const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
             const auto grad_total = where(grad_y_is_0, F(0.0), grad_y_l * sigmoid_total) + chosen2;
-            store(c, grad_total_is_0_buffer + (n * L + l) * kStep<F, kVectorsOfC>, grad_total == F(0.0));
-            store(c, grad_total_buffer + (n * L + l) * kStep<F, kVectorsOfC>, grad_total);
+            store(n, grad_total_is_0_buffer + l * N + n.first, grad_total == F(0.0));
+            store(n, grad_total_buffer + l * N + n.first, grad_total);
           }
         }
-      }
-      for (int64_t first_k = share[1].begin; first_k < share[1].end; first_k += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_k, kWidth<F>);
-        Tile<F, decltype(c)::kLanes> grad_weight_tile;
-        for (int64_t k = first_k; k < first_k + steps; ++k) {
-          Along<Sum, F, decltype(c)::kLanes> running_sum;
-          for (int64_t n = 0; n < N; ++n) {
-            for (int64_t l = 0; l < L; ++l) {
-              const auto grad_total_is_0 = load<bool>(c, grad_total_is_0_buffer + (n * L + l) * kStep<F, kVectorsOfC>);
-              const auto grad_total = load<F>(c, grad_total_buffer + (n * L + l) * kStep<F, kVectorsOfC>);
-              const auto x_value = gather<F>(c, x, (n * C + c.first) * L, L, Stride<1>{},
-                  window_at(0, l + k - K_minus_1, L), F(0.0));
-              running_sum.add(where(grad_total_is_0, F(0.0), grad_total * x_value));
-              carry_at(l, running_sum);
-            }
-            carry_after(n, L, running_sum);
+      });
+      each_vector<F, kVectorsOfK>(share[1].begin, share[1].end, [&](auto k) {
+        Along<Sum, F, decltype(k)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          for (int64_t l = 0; l < L; ++l) {
+            const auto grad_total_is_0 = load<bool>(grad_total_is_0_buffer + l * N + n);
+            const auto grad_total = load<F>(grad_total_buffer + l * N + n);
+            const auto x_padded = gather<F>(k, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, l, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(where(grad_total_is_0, F(0.0), grad_total * x_padded));
+            carry_at(l, running_sum);
           }
-          grad_weight_tile.set(k - first_k, running_sum.result());
+          carry_after(n, L, running_sum);
         }
-        grad_weight_tile.flush(c, grad_weight + c.first * K + first_k, steps, K);
+        store(k, grad_weight + c * K + k.first, running_sum.result());
+      });
+    }
+  });
+}
+
+// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0.
+template <class F, class T, class Kept>
+void run_grad_weight_activation_is_silu_small_window(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const bias = call.input<T>(2);
+  const T* const grad_y = call.input<T>(3);
+  const Kept* const saved = call.input<Kept>(4);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t L = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfL = 2;
+  constexpr int64_t kVectorsOfL2 = 4;
+  // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto K_minus_1 = K - 1;
+  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.90)}},
+      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.90) + K * (0.33 + N * (0.33 + L * 0.21))),
+          [=](const Range* share) {
+    Scratch scratch;
+    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
+    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L);
+    F* const grad_total_buffer = scratch.buffer<F>(N, L);
+    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
+      for (int64_t n = 0; n < N; ++n) {
+        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
+          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
+          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
+        });
       }
-    });
+      const auto bias_c = load_or<F>(F(0.0), bias, c);
+      for (int64_t n = 0; n < N; ++n) {
+        each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
+          const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
+          const auto grad_total_is_0 = grad_total == F(0.0);
+          const auto saved_l = load<F>(l, saved + (n * C + c) * L + l.first);
+          const auto total = saved_l + bias_c;
+          // y = silu(total) if activation == "silu" else total
+          const auto sigmoid_total = sigmoid(total);
+          const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total);
+          const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
+          const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
+          store(l, grad_total_is_0_buffer + n * L + l.first, grad_total2 == F(0.0));
+          store(l, grad_total_buffer + n * L + l.first, grad_total2);
+        });
+      }
+      for (int64_t k = share[1].begin; k < share[1].end; ++k) {
+        Across<Sum, F, F, kVectorsOfL2> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          each_vector<F, kVectorsOfL2>(0, L, [&](auto l) {
+            const auto grad_total_is_0 = load<bool>(l, grad_total_is_0_buffer + n * L + l.first);
+            const auto grad_total = load<F>(l, grad_total_buffer + n * L + l.first);
+            const auto x_padded = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(l, where(grad_total_is_0, F(0.0), grad_total * x_padded));
+          }, running_sum);
+          carry_after(n, L / kWidth<F>, running_sum);
+        }
+        store(grad_weight + c * K + k, running_sum.result());
+      }
+    }
   });
 }
 
@@ -495,8 +574,7 @@ void run_grad_weight_activation_is_silu(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfL = 2;
-  constexpr int64_t kVectorsOfL2 = 4;
+  constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L * 0.90}},
@@ -523,9 +601,9 @@ void run_grad_weight_activation_is_silu(const Call& call) {
       }
       for (int64_t k = share[1].begin; k < share[1].end; ++k) {
         const auto k_minus_K_minus_1 = k - K_minus_1;
-        Across<Sum, F, F, kVectorsOfL2> running_sum;
+        Across<Sum, F, F, kVectorsOfL> running_sum;
         for (int64_t n = 0; n < N; ++n) {
-          each_vector<F, kVectorsOfL2>(0, L, [&](auto l) {
+          each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
             const auto grad_total_is_0 = load<bool>(l, grad_total_is_0_buffer + n * L + l.first);
             const auto grad_total = load<F>(l, grad_total_buffer + n * L + l.first);
             const auto x_value = gather<F>(l, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
@@ -540,9 +618,10 @@ void run_grad_weight_activation_is_silu(const Call& call) {
   });
 }
 
-// For calls with ~(activation == "silu") and L < 8 and L < C.
+// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0
+//     and L < 32 and L < K.
 template <class F, class T, class Kept>
-void run_grad_weight_activation_is_not_silu_short_L(const Call& call) {
+void run_grad_weight_activation_is_not_silu_small_window_short_L(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const grad_y = call.input<T>(3);
   T* const grad_weight = call.output<T>(0);
@@ -550,48 +629,88 @@ void run_grad_weight_activation_is_not_silu_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfC = 1;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kVectorsOfLPadded = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {K, 1, /* reused */ 0, /* before */ N * L * 0.15}},
-      /* nanoseconds */ C * (N * L * 0.15 + K * (0.04 + N * (0.04 + L * 0.29))), [=](const Range* share) {
+  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<2>(call, {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * L_padded_room * 0.12}},
+      /* nanoseconds */ C * (N * L_padded_room * 0.12 + K * (0.04 + N * (0.04 + L * 0.19))), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L, kStep<F, kVectorsOfC>);
-    F* const grad_total_buffer = scratch.buffer<F>(N, L, kStep<F, kVectorsOfC>);
-    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
+    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
       for (int64_t n = 0; n < N; ++n) {
-        for (int64_t first_l = 0; first_l < L; first_l += kWidth<F>) {
-          const int64_t steps = lesser<int64_t>(L - first_l, kWidth<F>);
-          Tile<F, decltype(c)::kLanes> grad_y_tile;
-          grad_y_tile.fill(c, grad_y + (n * C + c.first) * L + first_l, steps, L);
-          for (int64_t l = first_l; l < first_l + steps; ++l) {
-            const auto grad_y_l = grad_y_tile.get(l - first_l);
-            store(c, grad_total_is_0_buffer + (n * L + l) * kStep<F, kVectorsOfC>, grad_y_l == F(0.0));
-            store(c, grad_total_buffer + (n * L + l) * kStep<F, kVectorsOfC>, grad_y_l);
-          }
-        }
+        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
+          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
+          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
+        });
       }
-      for (int64_t first_k = share[1].begin; first_k < share[1].end; first_k += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_k, kWidth<F>);
-        Tile<F, decltype(c)::kLanes> grad_weight_tile;
-        for (int64_t k = first_k; k < first_k + steps; ++k) {
-          Along<Sum, F, decltype(c)::kLanes> running_sum;
-          for (int64_t n = 0; n < N; ++n) {
-            for (int64_t l = 0; l < L; ++l) {
-              const auto grad_total_is_0 = load<bool>(c, grad_total_is_0_buffer + (n * L + l) * kStep<F, kVectorsOfC>);
-              const auto grad_total = load<F>(c, grad_total_buffer + (n * L + l) * kStep<F, kVectorsOfC>);
-              const auto x_value = gather<F>(c, x, (n * C + c.first) * L, L, Stride<1>{},
-                  window_at(0, l + k - K_minus_1, L), F(0.0));
-              running_sum.add(where(grad_total_is_0, F(0.0), grad_total * x_value));
-              carry_at(l, running_sum);
-            }
-            carry_after(n, L, running_sum);
+      each_vector<F, kVectorsOfK>(share[1].begin, share[1].end, [&](auto k) {
+        Along<Sum, F, decltype(k)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          for (int64_t l = 0; l < L; ++l) {
+            const auto grad_total = load<F>(grad_y + (n * C + c) * L + l);
+            const auto x_padded = gather<F>(k, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, l, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
+            carry_at(l, running_sum);
           }
-          grad_weight_tile.set(k - first_k, running_sum.result());
+          carry_after(n, L, running_sum);
         }
-        grad_weight_tile.flush(c, grad_weight + c.first * K + first_k, steps, K);
+        store(k, grad_weight + c * K + k.first, running_sum.result());
+      });
+    }
+  });
+}
+
+// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0.
+template <class F, class T, class Kept>
+void run_grad_weight_activation_is_not_silu_small_window(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t L = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfL = 4;
+  // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto K_minus_1 = K - 1;
+  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L_padded_room * 0.12}},
+      /* nanoseconds */ C * (N * L_padded_room * 0.12 + K * (0.33 + N * (0.33 + L * 0.19))), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
+    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
+      for (int64_t n = 0; n < N; ++n) {
+        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
+          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
+          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
+        });
       }
-    });
+      for (int64_t k = share[1].begin; k < share[1].end; ++k) {
+        Across<Sum, F, F, kVectorsOfL> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
+            const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
+            const auto x_padded = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(l, where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
+          }, running_sum);
+          carry_after(n, L / kWidth<F>, running_sum);
+        }
+        store(grad_weight + c * K + k, running_sum.result());
+      }
+    }
   });
 }
 
@@ -605,7 +724,7 @@ void run_grad_weight_activation_is_not_silu(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfL = 4;
+  constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<2>(call, {{C}, {K}},
@@ -632,14 +751,21 @@ void run_grad_weight_activation_is_not_silu(const Call& call) {
 template <class F, class T, class Kept>
 void run_grad_weight(const Call& call) {
   const std::string_view activation = call.attributes[0].text;
-  const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
-  constexpr int64_t kShortRow = 8;
-  if ((activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
-      return run_grad_weight_activation_is_silu_short_L<F, T, Kept>(call);
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kLargestOffset = 2147483648;
+  constexpr int64_t kShortRow = 32;
+  if ((activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1 && L > 0 && L < kShortRow && L < K)
+      return run_grad_weight_activation_is_silu_small_window_short_L<F, T, Kept>(call);
+  if ((activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1 && L > 0) return run_grad_weight_activation_is_silu_small_window<F, T, Kept>(call);
   if (activation == std::string_view("silu", 4)) return run_grad_weight_activation_is_silu<F, T, Kept>(call);
-  if (!(activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
-      return run_grad_weight_activation_is_not_silu_short_L<F, T, Kept>(call);
+  if (!(activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1 && L > 0 && L < kShortRow && L < K)
+      return run_grad_weight_activation_is_not_silu_small_window_short_L<F, T, Kept>(call);
+  if (!(activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1 && L > 0) return run_grad_weight_activation_is_not_silu_small_window<F, T, Kept>(call);
   return run_grad_weight_activation_is_not_silu<F, T, Kept>(call);
 }
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, can_fail, every, joined, rewritten, unchanged
-from opgen.loops.linear import Linear, linear
+from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, every, joined, rewritten, unchanged
+from opgen.loops.linear import Linear
 from opgen.loops.naming import name_for
+from opgen.loops.slides import Sliding, as_sliding
 from opgen.loops.space import OUTER, Axis
-from opgen.loops.values import WHOLE_LOOPS, Checked, Lookup, Named, Patches, Product, Reduction, Table, Value
+from opgen.loops.values import Lookup, Named, Patches, Product, Reduction, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import merged_but_in
 from opgen.passes.blocks import bound_by, users_of
 from opgen.passes.cpu.products.blocking import blocked, products_with
 from opgen.passes.cpu.products.factors import columns_for
 from opgen.passes.sides import split
-from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Const, Index, Scalar, Scan
+from opgen.runtime.python.math.nodes import Const, Index, Scalar
 from opgen.targets.target import CpuTarget
 
 # Within these no position overflows, and the copy is not much larger than its source.
@@ -29,8 +29,8 @@ class _Convolution(NamedTuple):
     sums: tuple[Reduction, ...]
     """All that read the take."""
     take: Lookup
-    forms: dict[str, Linear]
-    """Of its position along each axis of its source."""
+    slides: dict[str, Sliding]
+    """Its position along each axis of its source."""
     pixels: tuple[str, ...]
     columns: str
 
@@ -49,13 +49,11 @@ def multiply_patches(version: Version, target: CpuTarget) -> Version | list[Vers
 def _convolution(version: Version, take: Lookup) -> _Convolution | None:
     if take.kind != "float" or not take.fill or take.fill.axes or OUTER in take.axes:
         return None
-    bare = {axis: each.value if isinstance(each, Checked) else each for axis, each in take.positions.items()}
-    if any(map(can_fail, bare.values())) or any(isinstance(each, (*WHOLE_LOOPS, Scan)) for each in walk(bare.values())):
+    found = {axis: as_sliding(position, version.space.extent(axis)) for axis, position in take.positions.items()}
+    slides = {axis: each for axis, each in found.items() if each}
+    if len(slides) < len(found):
         return None
-    forms = {axis: form for axis, position in bare.items() if (form := linear(position, position.axes))}
-    if len(forms) < len(bare):
-        return None
-    moving = {axis for form in forms.values() for axis in form.slopes}
+    moving = {axis for each in slides.values() for axis in each.form.slopes}
     sums = [each for each in users_of(version, [take]) if isinstance(each, Reduction)]
     for total in sums:
         for rows in reversed(version.space.ordered(moving.intersection(total.axes))):
@@ -65,7 +63,7 @@ def _convolution(version: Version, take: Lookup) -> _Convolution | None:
                 free = version.space.ordered(total.axes - bound_by(users_of(version, own)))
                 pixels = [axis for axis in free if all(_has_as_left(each, take, axis, columns) for each in own)]
                 pixels = [axis for axis in pixels if axis in take.axes]
-                return _Convolution(own, take, forms, tuple(pixels), columns) if rows in pixels else None
+                return _Convolution(own, take, slides, tuple(pixels), columns) if rows in pixels else None
     return None
 
 
@@ -99,13 +97,16 @@ def _serves(version: Version, found: _Convolution, target: CpuTarget) -> Value:
     space = version.space
     columns, least = space.extent(found.columns), Named("least columns", target.products.few_rows)
     tests = [call("greater_equal", columns, Const(least.value) if isinstance(columns, Const) else least)]
-    for source, form in found.forms.items():
+    for source, sliding in found.slides.items():
+        form = sliding.form
         tests += at_most(form.rest, _LARGEST_START)
         for axis, slope in form.slopes.items():
             tests += [*at_most(slope, _LARGEST_SLOPE), call("greater", space.extent(axis), ZERO)]
         (first, count), size = _extremes(version, form), space.extent(source)
         tests.append(call("less_equal", count, call("add", call("multiply", size, Const(3)), _MOST_PADDING)))
-        if isinstance(found.take.positions[source], Checked):
+        if sliding.core is not sliding.position:
+            tests.append(call("greater", size, ZERO))
+        if sliding.is_checked:
             # The other version reports a position that is outside.
             tests += [call("greater_equal", first, ZERO), call("less_equal", call("add", first, count), size)]
     return every(dict.fromkeys(tests))
@@ -116,12 +117,13 @@ def _padded_copy(version: Version, found: _Convolution) -> tuple[Version, Table,
     space, take, names = version.space, found.take, version.labels.names
     forms = {axis: Linear({axis: ONE}, ZERO) for axis in take.table.axes}
     sources = []
-    for source, form in found.forms.items():
+    for source, sliding in found.slides.items():
+        form = sliding.form
         (first, count), name = _extremes(version, form), f"{source} padded"
         space = space.with_axis(Axis(name, count), before=source)
         if count.args:
             names.setdefault(count, name.replace(" ", "_"))
-        sources.append(call("add", Index(name), first))
+        sources.append(sliding.position_at(call("add", Index(name), first), version.labels))
         forms[name] = Linear(form.slopes, ZERO if first is form.rest else call("subtract", form.rest, first))
     copy = Table(Lookup(take.table, tuple(sources), take.fill), space.ordered(forms))
     names.setdefault(copy, f"{name_for(take.table, version.labels)}_padded")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from opgen.loops.algebra import ONE, ZERO, call, every, joined
-from opgen.loops.linear import linear
-from opgen.loops.space import Space
-from opgen.loops.values import Checked, Load, Lookup, Named, Place, Value
+from opgen.loops.slides import Sliding, as_sliding
+from opgen.loops.space import INNER, OUTER, Space
+from opgen.loops.values import Load, Lookup, Named, Place, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, users_of
+from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index
 
 # Within these, a padded copy is never much larger than the work that reads it, and no position overflows.
@@ -18,6 +19,7 @@ _LARGEST_OFFSET = Named("largest offset", 2**31)
 _MOST_TAPS = Named("most taps", 64)
 LINE = Named("line", 16)
 """Each row of a padded copy is a multiple of it."""
+CHANNELS = Named("channels together", 64)
 
 
 class Window(NamedTuple):
@@ -29,7 +31,7 @@ class Window(NamedTuple):
     slopes: dict[str, Value]
     """Along each axis of taps."""
     start: Value
-    is_checked: bool
+    sliding: Sliding
 
     @property
     def tap(self) -> Value:
@@ -48,35 +50,66 @@ class Window(NamedTuple):
         return call("add", call("add", moved, self.span(space)), ONE)
 
 
-def first_window(version: Version) -> tuple[Lookup, list[Window]] | None:
+class Windows(NamedTuple):
+    take: Lookup
+    along: list[Window]
+    channels: str | None
+    """The last axis of both the source and the output, if the window does not slide along it."""
+    is_summed: bool = False
+    """The taps are stored and the places are summed, as in the gradient of a filter."""
+
+
+def first_window(version: Version) -> Windows | None:
     if len(version.stores) != 1:
         return None
     for value in version.values():
-        if isinstance(value, Lookup) and (windows := _windows_of(value, version.stores[0].place)):
-            is_free = bound_by(users_of(version, [value])).isdisjoint(window.output for window in windows)
-            is_wide = not any(version.space[window.output].is_often_short for window in windows)
-            return (value, windows) if is_free and is_wide else None
+        if isinstance(value, Lookup) and (found := _windows_of(value, version.stores[0].place, version.space)):
+            kept = [*(window.output for window in found.along), found.channels]
+            if not bound_by(users_of(version, [value])).isdisjoint(kept):
+                return None
+            has_short_outputs = any(version.space[window.output].is_often_short for window in found.along)
+            return _as_summed(found) if has_short_outputs else found
     return None
 
 
-def _windows_of(lookup: Lookup, stored: Place) -> list[Window]:
-    """Empty unless the last one slides along the last axis of both the input and the output."""
-    load = lookup.table.source
-    if not isinstance(load, Load) or not lookup.fill or lookup.fill.axes or not stored.indices:
-        return []
+def _as_summed(found: Windows) -> Windows | None:
+    if found.channels or any(len(window.slopes) != 1 for window in found.along):
+        return None
+    swapped = [
+        window._replace(output=axis, stride=slope, slopes={window.output: window.stride})
+        for window in found.along
+        for axis, slope in window.slopes.items()
+    ]
+    return Windows(found.take, swapped, None, is_summed=True)
+
+
+def _windows_of(lookup: Lookup, stored: Place, space: Space) -> Windows | None:
+    """Only if the source and the output end with the axes of the last window, or with the same channels."""
+    source = lookup.table.source
+    if not lookup.fill or lookup.fill.axes or not stored.indices or not source.axes:
+        return None
     windows = []
-    for source, position in lookup.positions.items():
-        bare = position.value if isinstance(position, Checked) else position
-        form, outputs = linear(bare, bare.axes), sorted(bare.axes & stored.axes)
-        if not form or len(outputs) != 1 or outputs[0] in lookup.table.axes:
-            return []
-        slopes = {axis: slope for axis, slope in form.slopes.items() if axis != outputs[0]}
-        windows.append(Window(source, outputs[0], form.slopes[outputs[0]], slopes, form.rest, bare is not position))
+    for axis, position in lookup.positions.items():
+        sliding, outputs = as_sliding(position, space.extent(axis)), sorted(position.axes & stored.axes)
+        if not sliding or len(outputs) != 1 or outputs[0] in lookup.table.axes:
+            return None
+        form = sliding.form
+        slopes = {tap: slope for tap, slope in form.slopes.items() if tap != outputs[0]}
+        windows.append(Window(axis, outputs[0], form.slopes[outputs[0]], slopes, form.rest, sliding))
     axes = [axis for window in windows for axis in [window.output, *window.slopes]]
-    last = windows[-1]
-    is_last = load.place.indices[-1] is Index(last.source) and stored.indices[-1] is Index(last.output)
-    is_apart = len(set(axes)) == len(axes) and lookup.table.axes.isdisjoint(axes)
-    return windows if is_last and is_apart and len(axes) > len(windows) else []
+    if len(set(axes)) < len(axes) or not lookup.table.axes.isdisjoint(axes) or len(axes) == len(windows):
+        return None
+    loads = [each for each in walk([source]) if isinstance(each, Load) and each.axes >= source.axes]
+    if not loads or not isinstance(read := loads[0].place.indices[-1], Index):
+        return None
+    if read.axis == windows[-1].source and stored.indices[-1] is Index(windows[-1].output):
+        return Windows(lookup, windows, None)
+    are_channels_last = stored.indices[-1] is read and read.axis in lookup.table.axes - {OUTER, INNER}
+    return Windows(lookup, windows, read.axis) if are_channels_last and len(windows) > 1 else None
+
+
+def bounded(comparison: str, size: Value, bound: Named) -> Value:
+    return call(comparison, size, Const(bound.value) if isinstance(size, Const) else bound)
 
 
 def are_small(windows: list[Window], space: Space) -> Value:
@@ -90,7 +123,9 @@ def are_small(windows: list[Window], space: Space) -> Value:
             has_taps, has_few = _between(1, space.extent(axis), _MOST_TAPS)
             # A filter along one axis may be as long as it likes.
             tests += [has_taps, has_few] if len(windows) > 1 else [has_taps]
-        if window.is_checked:
+        if window.sliding.core is not window.sliding.position:
+            tests.append(call("greater", space.extent(window.source), ZERO))
+        if window.sliding.is_checked:
             # The other version reports a position that is outside.
             end = call("add", window.start, window.reach(space, space.extent(window.output)))
             tests += [call("greater_equal", window.start, ZERO), call("less_equal", end, space.extent(window.source))]
@@ -98,5 +133,4 @@ def are_small(windows: list[Window], space: Space) -> Value:
 
 
 def _between(low: int, value: Value, high: Named) -> list[Value]:
-    bound = Const(high.value) if isinstance(value, Const) else high
-    return [call("greater_equal", value, Const(low)), call("less_equal", value, bound)]
+    return [call("greater_equal", value, Const(low)), bounded("less_equal", value, high)]

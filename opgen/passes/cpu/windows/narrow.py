@@ -10,27 +10,26 @@ from opgen.loops.values import Entry, Load, Lookup, Named, Place, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import merged_but_in
 from opgen.passes.blocks import bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
-from opgen.passes.cpu.windows.geometry import Window, first_window
+from opgen.passes.cpu.windows.geometry import CHANNELS, Window, bounded, first_window
 from opgen.runtime.python.math.nodes import Const, Index
 from opgen.targets.target import CpuTarget
 
-_CHANNELS = Named("channels together", 64)
 # A block of channels should stay in the second cache.
-_LARGEST_PLANE = 1024
+_LARGEST_PLANE = Named("largest plane", 1024)
 
 
 def slide_across_channels(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Where a window's rows are short, its lanes run along channels, from a transposed copy of a block of them."""
     if version.is_in_blocks or version.is_for_few or not (found := first_window(version)):
         return version
-    (take, windows), space = found, version.space
-    if len(windows) < 2 or not (channels := _channels(version, take)):
+    take, windows, space = found.take, found.along, version.space
+    if found.channels or len(windows) < 2 or not (channels := _channels(version, take)):
         return version
     test = every(
         [
-            _holds("less_equal", space.extent(windows[-1].output), "narrow row", target.lanes),
-            _holds("greater_equal", space.extent(channels), "least channels", target.lanes),
-            _holds("less_equal", space.volume(take.table.over), "largest plane", _LARGEST_PLANE),
+            bounded("less_equal", space.extent(windows[-1].output), Named("narrow row", target.lanes)),
+            bounded("greater_equal", space.extent(channels), Named("least channels", target.lanes)),
+            bounded("less_equal", space.volume(take.table.over), _LARGEST_PLANE),
         ]
     )
     if test is FALSE:
@@ -39,15 +38,12 @@ def slide_across_channels(version: Version, target: CpuTarget) -> Version | list
     return across if test is TRUE else [across.when(test, "small_planes"), version]
 
 
-def _holds(comparison: str, size: Value, name: str, bound: int) -> Value:
-    return call(comparison, size, Const(bound) if isinstance(size, Const) else Named(name, bound))
-
-
 def _channels(version: Version, take: Lookup) -> str | None:
     """The axis that the planes follow each other along, in the input and in the output."""
     load, stored = take.table.source, version.stores[0].place
-    assert isinstance(load, Load)
     count = len(take.table.over)
+    if not isinstance(load, Load):
+        return None
     if {*load.place.indices[-count:]} != {*map(Index, take.table.over)} or len(load.place.indices) == count:
         return None
     index = load.place.indices[-count - 1]
@@ -61,7 +57,7 @@ def _across(version: Version, take: Lookup, windows: list[Window], channels: str
     assert isinstance(load, Load)
     plane = " by ".join(take.table.over)
     space = space.with_axis(Axis(plane, space.volume(take.table.over), is_scalar=True), before=take.table.over[0])
-    version, blocks = in_blocks(replace(version, space=space), (channels,), _CHANNELS)
+    version, blocks = in_blocks(replace(version, space=space), (channels,), CHANNELS)
 
     memory, indices, strides = load.place
     flat = Load(Place(memory, (*indices[:-count], Index(plane)), (*strides[:-count], strides[-1])), load.kind)

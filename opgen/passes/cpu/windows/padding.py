@@ -5,7 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.loops.algebra import FALSE, ONE, TRUE, ZERO, at, call, can_fail, is_call, product, rewritten, unchanged
+from opgen.loops.algebra import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    at,
+    call,
+    can_fail,
+    every,
+    is_call,
+    product,
+    rewritten,
+    unchanged,
+)
 from opgen.loops.linear import linear
 from opgen.loops.naming import name_for
 from opgen.loops.space import Axis
@@ -15,7 +28,7 @@ from opgen.loops.version import Version
 from opgen.passes.axes import store_at
 from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, value_in_blocks
 from opgen.passes.cpu.jamming import in_groups
-from opgen.passes.cpu.windows.geometry import LINE, Window, are_small, first_window
+from opgen.passes.cpu.windows.geometry import CHANNELS, LINE, Window, Windows, are_small, bounded, first_window
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
 from opgen.targets.target import CpuTarget
 
@@ -27,17 +40,32 @@ def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
     if version.is_in_blocks or version.is_for_few or not (found := first_window(version)):
         return version
-    version = _with_rising_taps(version, found[1])
-    _, windows = first_window(version) or found
-    if (test := are_small(windows, version.space)) is FALSE:
+    version = _with_rising_taps(version, found.along)
+    _, windows, channels, is_summed = first_window(version) or found
+    test = are_small(windows, version.space)
+    if is_summed:
+        test = every([test, *(call("greater", version.space.extent(each.output), ZERO) for each in windows)])
+    if channels:
+        least = Named("least channels", target.lanes)
+        test = call("both", test, bounded("greater_equal", version.space.extent(channels), least))
+    if test is FALSE:
         return version
     small = version if test is TRUE else version.when(test, "small_window")
     cases = [small]
     stride = windows[max(len(windows) - 2, 0)].stride
-    if len(windows) > 1 and isinstance(stride, Scalar) and not _is_size_of_window(version, stride, windows[-2]):
+    has_row_groups = len(windows) > 1 and not is_summed
+    if has_row_groups and isinstance(stride, Scalar) and not _is_size_of_window(version, stride, windows[-2]):
         cases.insert(0, small.assuming(stride, ONE).when(call("equal", stride, ONE), "stride_1"))
-    padded = [_padded(case, *own, target) if (own := first_window(case)) else case for case in cases]
+    padded = [_padded(_in_channel_blocks(case, channels), target) for case in cases]
     return padded if test is TRUE else [*padded, replace(version, is_rare=True)]
+
+
+def _in_channel_blocks(version: Version, channels: str | None) -> Version:
+    if not channels:
+        return version
+    takes = [value for value in version.values() if isinstance(value, Lookup)]
+    version, blocks = in_blocks(version, (channels,), CHANNELS)
+    return stores_in_blocks(version, blocks, takes)
 
 
 def _with_rising_taps(version: Version, windows: list[Window]) -> Version:
@@ -78,13 +106,20 @@ class _Side(NamedTuple):
     """Where a tap is, along each of them."""
 
 
-def _padded(version: Version, lookup: Lookup, windows: list[Window], target: CpuTarget) -> Version:
+def _padded(version: Version, target: CpuTarget) -> Version:
+    if not (found := first_window(version)):
+        return version
+    lookup, windows, channels, is_summed = found
+    if is_summed:
+        return _whole_planes(version, found)
     *others, last = windows
     cut = others[-1] if others else last
     room: Value = Named("padded room", target.memory.padded_room)
     together = Named("rows together", target.window_rows)
     if others:
         room = call("floor_divide", room, product([cut.stride, last.stride, version.space.extent(last.output)]))
+    if channels:
+        room = together
     size = call("block_length", version.space.extent(cut.output), room, together if others else LINE)
     version, blocks = in_blocks(version, (cut.output,), size)
     first, count = blocks.positions[cut.output].args[0], version.space.extent(blocks.inner)
@@ -93,31 +128,53 @@ def _padded(version: Version, lookup: Lookup, windows: list[Window], target: Cpu
     if others:
         width = version.space.extent(last.output)
         sides.append(_rows(version, cut, first, Index(blocks.inner), _rounded_up(count, together), size))
-        sides.append(_columns(version, last, ZERO, Index(last.output), width, width))
+        sides.append((_rows if channels else _columns)(version, last, ZERO, Index(last.output), width, width))
     else:
         sides.append(_columns(version, last, first, Index(blocks.inner), count, size))
+    version, tap = _copied(version, found, sides)
+    if others:
+        version = replace(version, space=version.space.with_brief(*(axis for each in windows for axis in each.slopes)))
+    version = stores_in_blocks(version, blocks, [lookup])
+    version = version.rewritten(unchanged, {value_in_blocks(version, lookup, blocks): tap})
+    if not others:
+        return version
+    if channels:
+        version = replace(version, space=version.space.with_scalar(last.output))
+    else:
+        version, tap = _separated(version, tap, windows, blocks)
+    return _in_row_groups(_with_rows_innermost(version, cut), tap, blocks, together)
+
+
+def _whole_planes(version: Version, found: Windows) -> Version:
+    sides = []
+    for window in found.along:
+        side, size = _columns if window is found.along[-1] else _rows, version.space.extent(window.output)
+        sides.append(side(version, window, ZERO, Index(window.output), size, size))
+    version, tap = _copied(version, found, sides)
+    return version.rewritten(unchanged, {found.take: tap})
+
+
+def _copied(version: Version, found: Windows, sides: list[_Side]) -> tuple[Version, Lookup]:
+    """With what reads a tap from the copy."""
+    lookup, windows, channels, _ = found
     # A tap's last vector may run on into one more of the outermost axis.
     outermost, *inner = sides[0].axes
-    spare = call("add", outermost.most or outermost.extent, ONE if inner or others else LINE)
+    spare = call("add", outermost.most or outermost.extent, ONE if inner or len(sides) > 1 else LINE)
     sides[0] = sides[0]._replace(axes=(outermost._replace(most=spare), *inner))
     space = version.space
     for window, side in zip(windows, sides, strict=True):
         for axis in side.axes:
             space = space.with_axis(axis, before=window.source)
             _name_sizes(version, axis)
-        space = space.with_brief(*window.slopes) if others else space
-    over = tuple(axis.name for side in sides for axis in side.axes)
-    copy = Table(Lookup(lookup.table, tuple(side.source for side in sides), lookup.fill), over)
+    lanes = [channels] if channels else []
+    over = (*(axis.name for side in sides for axis in side.axes), *lanes)
+    pairs = zip(windows, sides, strict=True)
+    sources = tuple(window.sliding.position_at(side.source, version.labels) for window, side in pairs)
+    copy = Table(Lookup(lookup.table, sources, lookup.fill), over)
     version.labels.names.setdefault(copy, f"{name_for(lookup.table, version.labels)}_padded")
-
-    version = stores_in_blocks(replace(version, space=space), blocks, [lookup])
-    tap = Lookup(copy, tuple(read for side in sides for read in side.reads), None)
+    tap = Lookup(copy, (*(read for side in sides for read in side.reads), *map(Index, lanes)), None)
     version.labels.inherit(lookup, tap)
-    version = version.rewritten(unchanged, {value_in_blocks(version, lookup, blocks): tap})
-    if not others:
-        return version
-    version, tap = _separated(version, tap, windows, blocks)
-    return _in_row_groups(_with_rows_innermost(version, cut), tap, blocks, together)
+    return replace(version, space=space), tap
 
 
 def _rounded_up(size: Value, multiple: Value) -> Value:
