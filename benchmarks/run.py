@@ -122,7 +122,8 @@ def main():
     shared = [case for case in MAIN if results[case.title]["opgen"] > sections.SHORTEST_SHARED]
     small = [case for case in cases.AWKWARD if ", 1 x" in case.title]
     for name, section in {
-        "training": lambda: f"{training.training_table(packages, training.CASES)}\n\nOn: {parts['machine']}",
+        "training": lambda: training.training_table(packages, training.CASES),
+        "other training": lambda: training.training_table(packages, training.OTHER_KINDS),
         "threads": lambda: sections.two_threads(packages, shared + small[:1]),
         "avx2": lambda: under_avx2(ops.isa()),
         "larger": lambda: sections.ten_times_larger(packages, [*cases.CATALOGUE, *recurrences.GROWING]),

@@ -43,6 +43,44 @@ def depthwise_case(channels, side, taps):
     )
 
 
+def convolution_case(channels, filters, side, stride):
+    scale = (9 * channels) ** -0.5
+    return Case(
+        f"Convolution and Relu, stride {stride}, {channels} x {side} x {side} to {filters}",
+        "conv_relu",
+        lambda _: [
+            randn(1, channels, side, side),
+            randn(filters, channels, 3, 3) * scale,
+            randn(filters),
+        ],
+        lambda x, w, bias: F.conv2d(x, w, bias, stride, 1).relu(),
+        {"stride": stride, "pad": 1},
+        kind="Windows",
+        constants=(1, 2),
+    )
+
+
+def blocks_case(rows):
+    return Case(
+        f"{rows} rows times blocks of 64 bytes, 1024 x 1024",
+        "linear_of_blocks",
+        lambda _: [randn(rows, 1024), integers(1024, 1024), rand(1024, 16) / 4096],
+        lambda x, w, scales: F.linear(x, (w.view(1024, 16, 64) * scales[..., None]).flatten(1)),
+        kind="Products",
+        constants=(1, 2),
+    )
+
+
+def sampling_case(channels, side):
+    def inputs(_):
+        steps = torch.linspace(-1, 1, side)
+        grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)
+        return [rand(1, channels, side, side), grid + randn(1, side, side, 2) * 4 / side]
+
+    title = f"Sampling by a grid, {channels} x {side} x {side}"
+    return Case(title, "sampled_image", inputs, lambda x, at: F.grid_sample(x, at, align_corners=True), kind="Gathers")
+
+
 SPELLINGS = [
     Case(
         "Interleaved heads and an added mask, 384 x 12 x 64",
@@ -57,6 +95,13 @@ SPELLINGS = [
         "capped_attention",
         lambda _: heads(8, 512, 64),
         capped_attention,
+        kind="Attention",
+    ),
+    Case(
+        "Attention to 77 keys, 8 x 1024 x 40",
+        "plain_grouped_attention",
+        lambda _: [randn(1, 8, 1024, 40), *heads(8, 77, 40)[:2]],
+        F.scaled_dot_product_attention,
         kind="Attention",
     ),
     Case(
@@ -105,14 +150,8 @@ SPELLINGS = [
         kind="Products",
         constants=(1, 2),
     ),
-    Case(
-        "32 rows times blocks of 64 bytes, 1024 x 1024",
-        "linear_of_blocks",
-        lambda _: [randn(32, 1024), integers(1024, 1024), rand(1024, 16) / 4096],
-        lambda x, w, scales: F.linear(x, (w.view(1024, 16, 64) * scales[..., None]).flatten(1)),
-        kind="Products",
-        constants=(1, 2),
-    ),
+    blocks_case(8),
+    blocks_case(32),
     Case(
         "A row times columns of bytes, 2048 x 2048",
         "dense_of_bytes",
@@ -125,6 +164,7 @@ SPELLINGS = [
     depthwise_case(96, 56, 7),
     depthwise_case(384, 14, 5),
     depthwise_case(960, 7, 3),
+    depthwise_case(768, 7, 7),
     Case(
         "Depthwise with channels last, 56 x 56 x 96",
         "channels_last_conv",
@@ -163,6 +203,27 @@ SPELLINGS = [
         lambda x, w: F.conv2d(x, w, padding=1),
         kind="Windows",
         constants=(1,),
+    ),
+    convolution_case(3, 32, 224, 2),
+    convolution_case(64, 128, 56, 2),
+    convolution_case(512, 512, 7, 1),
+    Case(
+        "Blur with repeated edges, 3 x 256 x 256",
+        "replicated_blur",
+        lambda _: [randn(1, 3, 256, 256), rand(5, 5) / 12],
+        lambda x, w: F.conv2d(F.pad(x, (2, 2, 2, 2), "replicate"), w.expand(3, 1, 5, 5), groups=3),
+        kind="Windows",
+        constants=(1,),
+    ),
+    sampling_case(3, 256),
+    sampling_case(64, 64),
+    Case(
+        "Bilinear resize, 3 x 1080 x 1920 to 224 x 224",
+        "bilinear_resize",
+        lambda _: [rand(1, 3, 1080, 1920) / 10],
+        lambda x: F.interpolate(x, (224, 224), mode="bilinear"),
+        {"OH": 224, "OW": 224},
+        kind="Gathers",
     ),
     Case(
         "Nearest resize, 64 x 40 x 40 to 80 x 80",

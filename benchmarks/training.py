@@ -15,6 +15,7 @@ import kinds
 import language_models
 import recurrences
 import sections
+import spellings
 import torch
 import torch.nn.functional as F
 from cases import Case
@@ -45,7 +46,23 @@ CASES = [
     *titled(cases.CATALOGUE, "RmsNorm", "Gelu, erf", "GroupNormSilu", "PairwiseDistance", "SelectiveScan"),
     *titled(recurrences.CASES, "GraphConv"),
 ]
-OTHERS = [case for case in [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES] if case not in CASES]
+OTHERS = [
+    case for case in [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES, *spellings.SPELLINGS] if case not in CASES
+]
+OTHER_KINDS = titled(
+    OTHERS,
+    "AddLayerNorm",
+    "Padded attention",
+    "Matrix product",
+    "Dense and Gelu",
+    "Depthwise 3 x 3, stride 1",
+    "Depthwise 3 x 3, stride 2",
+    "Depthwise with channels last",
+    "Convolution and Relu, stride 1",
+    "Convolution and Relu, stride 2, 64",
+    "Window partition",
+    "GatedDeltaRule",
+)
 
 
 class Steps:

@@ -135,7 +135,7 @@ def test_threads_know_what_each_part_of_a_loop_would_repeat():
 
 
 def test_both_sides_of_a_branch_may_need_the_same_product():
-    flags = "attributes: {first: bool}"
-    program = small("a: H, R, D; b: H, S, D", "H, R, S", "p = sum(a * b, D); y = exp(p) if first else tanh(p)", flags)
+    math = "y = sum(a * b, D) if first else c - max(c, H)"
+    program = small("a: H, R, D; b: H, S, D; c: H, R, S", "H, R, S", math, "attributes: {first: bool}")
     [version] = schedule(program.op, program.typings[0], CPU.without(["split_cases"]))
     assert sum(isinstance(each, Multiply) for each in descend(version.body)) == 2

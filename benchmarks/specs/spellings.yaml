@@ -164,3 +164,45 @@ outputs:
   y: float32[N, C, H, W]
 compute: |
   y = x / 255 - middle
+---
+name: ConvRelu
+inputs:
+  x: float32[N, C, H, W]
+  w: float32[O, C, KH, KW]
+  bias: float32[O]
+attributes:
+  stride: {type: int, min: 1}
+  pad: {type: int, min: 0}
+dims:
+  OH: (H + 2 * pad - KH) // stride + 1
+  OW: (W + 2 * pad - KW) // stride + 1
+outputs:
+  y: float32[N, O, OH, OW]
+compute: |
+  near = take(x, H=index(OH) * stride + index(KH) - pad, W=index(OW) * stride + index(KW) - pad, fill=0)
+  y = relu(sum(near * w, C, KH, KW) + bias)
+---
+name: ReplicatedBlur
+inputs:
+  x: float32[N, C, H, W]
+  w: float32[KH, KW]
+outputs:
+  y: float32[N, C, H, W]
+compute: |
+  row, column = clip(index(H) + index(KH) - KH // 2, 0, H - 1), clip(index(W) + index(KW) - KW // 2, 0, W - 1)
+  y = sum(take(x, H=row, W=column) * w, KH, KW)
+---
+name: SampledImage
+inputs:
+  x: float32[N, C, H, W]
+  grid: float32[N, OH, OW, 2]
+outputs:
+  y: float32[N, C, OH, OW]
+compute: |
+  u, v = unstack(grid, 2)
+  column, row = (u + 1) * 0.5 * (W - 1), (v + 1) * 0.5 * (H - 1)
+  left, top = cast(floor(column), int64), cast(floor(row), int64)
+  across, down = column - floor(column), row - floor(row)
+  upper = take(x, H=top, W=left, fill=0) * (1 - across) + take(x, H=top, W=left + 1, fill=0) * across
+  lower = take(x, H=top + 1, W=left, fill=0) * (1 - across) + take(x, H=top + 1, W=left + 1, fill=0) * across
+  y = upper * (1 - down) + lower * down
