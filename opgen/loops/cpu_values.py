@@ -80,6 +80,8 @@ class Nibble(Node):
 
     code: Value
     offset: int
+    has_more_bits: bool = False
+    """The code is then its low four, which a permute finds by itself."""
 
     def find_kind(self) -> Kind:
         return "float"

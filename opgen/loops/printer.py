@@ -284,8 +284,8 @@ class Printer:
                 return called(f"checked_{fault}", args[0], *([] if needed is TRUE else [f"when={args[1].code}"]))
             case cpu.Permutation():
                 return called("permutation", *args)
-            case cpu.Nibble(_, offset):
-                return called("nibble", *args, number(offset))
+            case cpu.Nibble(_, offset, has_more_bits):
+                return called("low_nibble" if has_more_bits else "nibble", *args, number(offset))
             case v.ListItem(attribute):
                 return Text(f"{attribute}[{args[0].code}]")
             case v.Pick():

@@ -90,8 +90,8 @@ class Speller:
                 return call(f"to<{ELEMENTS[kind]}>", self.text(source, block))
             case Cast(source, dtype, kind):
                 return call(f"cast<{self.frame.element(dtype)}, {ELEMENTS[kind]}>", self.text(source, block))
-            case cpu.Nibble(source, offset):
-                return call("from_nibble<F>", self.text(source, block), str(offset))
+            case cpu.Nibble(source, offset, has_more_bits):
+                return call(f"from_nibble<F, {str(has_more_bits).lower()}>", self.text(source, block), str(offset))
             case cpu.Permutation(position, size):
                 return call("permutation", block.lanes, self.text(position, block), self.text(size, block))
             case v.Fused(form, operands):

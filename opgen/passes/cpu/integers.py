@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import call, converted
+from opgen.loops.algebra import call, converted, is_call
 from opgen.loops.cpu_values import Nibble
 from opgen.loops.values import Load, Pick, Value
 from opgen.loops.version import Version
@@ -112,7 +112,8 @@ def look_up_nibbles(version: Version, target: CpuTarget) -> Version:
     def rule(value: Value) -> Value | None:
         match value:
             case Convert(Pointwise("subtract", (code, Const(int(zero_point))), "int32"), "float") if is_nibble(code):
-                return Nibble(code, -zero_point)
+                is_low_half = is_call(code, "low_bits") and code.args[1] is Const(4) and code.args[0].kind == "int32"
+                return Nibble(code.args[0] if is_low_half else code, -zero_point, is_low_half)
         return None
 
     return version.rewritten(rule)

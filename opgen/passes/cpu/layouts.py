@@ -22,31 +22,52 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Buffer, Gather, Load, Value, place_of
+from opgen.loops.values import Buffer, Gather, Load, Place, Value, place_of
 from opgen.loops.version import Version
 from opgen.passes.cpu.vectors import vectorised
 from opgen.passes.reuse import hoisted
-from opgen.passes.strides import is_scattered
+from opgen.passes.strides import is_alternate, is_scattered
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import CpuTarget
 
 
 def pack_strided_loads(version: Version, target: CpuTarget) -> Version:
     """A load whose lanes lie apart, and that an enclosing loop repeats, is copied to a buffer once."""
-    repeated = set()
+    repeated: dict[Value, str] = {}
     for nest in nests(version.body):
         if vector := vector_loop_in(nest):
             long_axes = {axis for axis in bound_in(nest) if not version.space[axis].is_short}
             loads = (value for value in own_values(nest) if isinstance(value, Load))
-            repeated |= {load for load in loads if is_scattered(load, vector.axis) and long_axes - load.axes}
+            repeated |= {
+                load: vector.axis for load in loads if is_scattered(load, vector.axis) and long_axes - load.axes
+            }
     if not repeated:
         return version
-    packed = hoisted(
-        version, lambda parts, _: not repeated.isdisjoint(parts), lambda loop: vectorised(loop, version.space, target)
-    )
+
+    def prepared(loop: Loop) -> Loop:
+        return _transposing(loop, repeated) or vectorised(loop, version.space, target)
+
+    packed = hoisted(version, lambda parts, _: not repeated.keys().isdisjoint(parts), prepared)
     older = {each.buffer for each in descend(version.body) if isinstance(each, Declare)}
     stores = (each for each in descend(packed.body) if isinstance(each, Store) and each.value in repeated)
     copies = [each for each in stores if isinstance(each.place.memory, Buffer) and each.place.memory not in older]
     return _with_originals_where_adjacent(packed, copies)
+
+
+def _transposing(outermost: Loop, lanes_of: dict[Value, str]) -> Loop | None:
+    """A copy with its readers' lanes, and its steps along the rows of its source, so that tiles serve it."""
+    loops = {loop.axis: loop for loop in list(nests([outermost]))[-1]}
+    match [each for each in descend([outermost]) if isinstance(each, Store)]:
+        case [Store(value=Load(Place(str(), (*_, Index(steps))), "float") as load) as store] if load in lanes_of:
+            lanes = lanes_of[load]
+        case _:
+            return None
+    if not loops.keys() >= {lanes, steps} or lanes == steps or is_alternate(load, lanes):
+        return None
+    nest = with_body(replace(loops.pop(lanes), vectors=1), [with_body(loops.pop(steps), [store])])
+    for loop in reversed(loops.values()):
+        nest = with_body(loop, [nest])
+    return nest
 
 
 def _with_originals_where_adjacent(version: Version, copies: list[Store]) -> Version:

@@ -183,18 +183,24 @@ OPGEN_INLINE Raw<S, N> encode(Vec<T, N> x) {
   }
 }
 
-// `code + offset` as a float, for a code from 0 to 15.
-template <class F, class X>
+// `code + offset` as a float, for a code from 0 to 15. With HasMoreBits, the code is the low four.
+template <class F, bool HasMoreBits, class X>
 OPGEN_INLINE Like<F, kLanesOf<X>> from_nibble(X code, int32_t offset) {
 #if OPGEN_X86_BITS == 512
   if constexpr (std::is_same_v<F, float> && std::is_same_v<X, Vec<int32_t, 16>>) {
     const auto table = generate<F, 16>([=](int lane) OPGEN_LAMBDA { return lane + offset; });
     return {_mm512_permutexvar_ps(code.batch, table.batch)};
   } else if constexpr (std::is_same_v<F, float> && kLanesOf<X> > 16) {
-    return {from_nibble<F>(code.low, offset), from_nibble<F>(code.high, offset)};
+    return {from_nibble<F, HasMoreBits>(code.low, offset), from_nibble<F, HasMoreBits>(code.high, offset)};
   }
 #endif
-  return to<F>(code + offset);
+  if constexpr (!HasMoreBits) {
+    return to<F>(code + offset);
+  } else if constexpr (kLanesOf<X> == 0) {
+    return to<F>((code & 15) + offset);
+  } else {
+    return to<F>(same::bit_and(code, as<X>(15)) + offset);
+  }
 }
 
 template <class S, class X>

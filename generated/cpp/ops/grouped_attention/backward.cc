@@ -501,8 +501,8 @@ void run_grad_mask_few_Q(const Call& call) {
   constexpr int64_t kRowsTogether = 4;
   constexpr int64_t kVectorsOfG = 1;
   constexpr int64_t kVectorsOfE = 4;
-  constexpr int64_t kVectorsOfD = 4;
-  constexpr int64_t kVectorsOfG2 = 2;
+  constexpr int64_t kVectorsOfG2 = 4;
+  constexpr int64_t kVectorsOfG3 = 2;
   // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
   const auto K_groups = ceiling_divide(K, kRowsTogether);
   const auto K_minus_1 = K - 1;
@@ -549,12 +549,17 @@ void run_grad_mask_few_Q(const Call& call) {
           }
         }
         for (int64_t h = 0; h < H; ++h) {
-          for (int64_t g = 0; g < G; ++g) {
-            each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
-              const auto q_d = load<F>(d, q + (((b * H + h) * G + g) * Q + q2) * D + d.first);
-              store(d, q_buffer + (h * D + d.first) * G + g, q_d, G);
-            });
-          }
+          each_vector<F, kVectorsOfG2>(0, G, [&](auto g) {
+            for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+              const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
+              Tile<F, decltype(g)::kLanes> q_tile;
+              q_tile.fill(g, q + (((b * H + h) * G + g.first) * Q + q2) * D + first_d, steps, Q * D);
+              for (int64_t d = first_d; d < first_d + steps; ++d) {
+                const auto q_d = q_tile.get(d - first_d);
+                store(g, q_buffer + (h * D + d) * G + g.first, q_d);
+              }
+            }
+          });
         }
         for (int64_t h = 0; h < H; ++h) {
           each_vector<F, kVectorsOfG>(0, G, [&](auto g) {
@@ -585,11 +590,11 @@ void run_grad_mask_few_Q(const Call& call) {
           Along<Sum, F> running_sum_chosen2;
           Along<Sum, F> running_sum_chosen3;
           for (int64_t h = 0; h < H; ++h) {
-            Across<Sum, F, F, kVectorsOfG2> running_sum_chosen4;
-            Across<Sum, F, F, kVectorsOfG2> running_sum_chosen5;
-            Across<Sum, F, F, kVectorsOfG2> running_sum_chosen6;
-            Across<Sum, F, F, kVectorsOfG2> running_sum_chosen7;
-            each_vector<F, kVectorsOfG2>(0, G, [&](auto g) {
+            Across<Sum, F, F, kVectorsOfG3> running_sum_chosen4;
+            Across<Sum, F, F, kVectorsOfG3> running_sum_chosen5;
+            Across<Sum, F, F, kVectorsOfG3> running_sum_chosen6;
+            Across<Sum, F, F, kVectorsOfG3> running_sum_chosen7;
+            each_vector<F, kVectorsOfG3>(0, G, [&](auto g) {
               Along<Sum, F, decltype(g)::kLanes> running_sum_chosen8;
               Along<Sum, F, decltype(g)::kLanes> running_sum_chosen9;
               Along<Sum, F, decltype(g)::kLanes> running_sum_chosen10;

@@ -327,18 +327,22 @@ void run_grad_a_p_is_1_few_D(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
-  constexpr int64_t kVectorsOfM = 1;
-  constexpr int64_t kVectorsOfM2 = 4;
+  constexpr int64_t kVectorsOfM = 4;
   Scratch scratch;
   F* const b_buffer = scratch.buffer<F>(D, M);
-  in_parallel<2>(call, {{D}, {M, kStep<F, kVectorsOfM>}},
-      /* nanoseconds */ D * M * 0.08, [=](const Range* share) {
-    for (int64_t d = share[0].begin; d < share[0].end; ++d) {
-      each_vector<F, kVectorsOfM>(share[1].begin, share[1].end, [&](auto m) {
-        const auto b_d = load<F>(m, b + m.first * D + d, D);
-        store(m, b_buffer + d * M + m.first, b_d);
-      });
-    }
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D}},
+      /* nanoseconds */ M * D * 0.08, [=](const Range* share) {
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(m)::kLanes> b_tile;
+        b_tile.fill(m, b + m.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto b_d = b_tile.get(d - first_d);
+          store(m, b_buffer + d * M + m.first, b_d);
+        }
+      }
+    });
   });
   // difference = a - b
   in_parallel<2>(call, {{N}, {D}},
@@ -346,8 +350,8 @@ void run_grad_a_p_is_1_few_D(const Call& call) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         const auto a_d = load<F>(a + n * D + d);
-        Across<Sum, F, F, kVectorsOfM2> running_sum;
-        each_vector<F, kVectorsOfM2>(0, M, [&](auto m) {
+        Across<Sum, F, F, kVectorsOfM> running_sum;
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto grad_y_m = load<F>(m, grad_y + n * M + m.first);
           const auto b_d = load<F>(m, b_buffer + d * M + m.first);
           const auto difference = a_d - b_d;
@@ -477,18 +481,22 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
   const int64_t M = call.sizes[2];
-  constexpr int64_t kVectorsOfM = 1;
-  constexpr int64_t kVectorsOfM2 = 4;
+  constexpr int64_t kVectorsOfM = 4;
   Scratch scratch;
   F* const b_buffer = scratch.buffer<F>(D, M);
-  in_parallel<2>(call, {{D}, {M, kStep<F, kVectorsOfM>}},
-      /* nanoseconds */ D * M * 0.08, [=](const Range* share) {
-    for (int64_t d = share[0].begin; d < share[0].end; ++d) {
-      each_vector<F, kVectorsOfM>(share[1].begin, share[1].end, [&](auto m) {
-        const auto b_d = load<F>(m, b + m.first * D + d, D);
-        store(m, b_buffer + d * M + m.first, b_d);
-      });
-    }
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D}},
+      /* nanoseconds */ M * D * 0.08, [=](const Range* share) {
+    each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(m)::kLanes> b_tile;
+        b_tile.fill(m, b + m.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto b_d = b_tile.get(d - first_d);
+          store(m, b_buffer + d * M + m.first, b_d);
+        }
+      }
+    });
   });
   // difference = a - b
   in_parallel<2>(call, {{N}, {D, 1, /* reused */ 0, /* before */ M * 0.60}},
@@ -497,7 +505,7 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
     bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(M);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      each_vector<F, kVectorsOfM2>(0, M, [&](auto m) {
+      each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
         const auto saved_squared_m = load<F>(m, saved_squared + n * M + m.first);
         const auto grad_y_m = load<F>(m, grad_y + n * M + m.first);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
@@ -508,8 +516,8 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
       });
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         const auto a_d = load<F>(a + n * D + d);
-        Across<Sum, F, F, kVectorsOfM2> running_sum;
-        each_vector<F, kVectorsOfM2>(0, M, [&](auto m) {
+        Across<Sum, F, F, kVectorsOfM> running_sum;
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto grad_squared_is_0 = load<bool>(m, grad_squared_is_0_buffer + m.first);
           const auto grad_squared_times_2 = load<F>(m, grad_squared_times_2_buffer + m.first);
           const auto b_d = load<F>(m, b_buffer + d * M + m.first);

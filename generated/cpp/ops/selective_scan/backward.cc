@@ -25,24 +25,29 @@ void run_grad_B(const Call& call) {
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
   const bool has_part2 = call.outputs[2].present;
-  constexpr int64_t kVectorsOfS = 4;
+  constexpr int64_t kVectorsOfC = 4;
   const bool has_part3 = call.outputs[3].present;
   const bool has_part = call.outputs[1].present;
   constexpr int64_t kVectorsOfL = 1;
+  constexpr int64_t kVectorsOfS = 4;
   const bool has_grad_B = call.outputs[0].present;
-  constexpr int64_t kVectorsOfC = 4;
   const bool has_part4 = call.outputs[4].present;
   Scratch scratch;
   F* const A_buffer = scratch.buffer<F>(S, C);
   if (has_part2) {
-    in_parallel<2>(call, {{C}, {S, kStep<F, kVectorsOfS>}},
+    in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {S}},
         /* nanoseconds */ C * S * 0.08, [=](const Range* share) {
-      for (int64_t c = share[0].begin; c < share[0].end; ++c) {
-        each_vector<F, kVectorsOfS>(share[1].begin, share[1].end, [&](auto s) {
-          const auto A_s = load<F>(s, A + c * S + s.first);
-          store(s, A_buffer + s.first * C + c, A_s, C);
-        });
-      }
+      each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+        for (int64_t first_s = share[1].begin; first_s < share[1].end; first_s += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(share[1].end - first_s, kWidth<F>);
+          Tile<F, decltype(c)::kLanes> A_tile;
+          A_tile.fill(c, A + c.first * S + first_s, steps, S);
+          for (int64_t s = first_s; s < first_s + steps; ++s) {
+            const auto A_s = A_tile.get(s - first_s);
+            store(c, A_buffer + s * C + c.first, A_s);
+          }
+        }
+      });
     });
   }
   // final_state = take(h, L=L - 1, fill=state)
@@ -321,18 +326,23 @@ void run_grad_C_out_short_S(const Call& call) {
   const int64_t L = call.sizes[1];
   const int64_t C = call.sizes[2];
   const int64_t S = call.sizes[3];
-  constexpr int64_t kVectorsOfC = 1;
-  constexpr int64_t kVectorsOfC2 = 4;
+  constexpr int64_t kVectorsOfC = 4;
+  constexpr int64_t kVectorsOfC2 = 1;
   Scratch scratch;
   F* const A_buffer = scratch.buffer<F>(S, C);
-  in_parallel<2>(call, {{S}, {C, kStep<F, kVectorsOfC>}},
-      /* nanoseconds */ S * C * 0.08, [=](const Range* share) {
-    for (int64_t s = share[0].begin; s < share[0].end; ++s) {
-      each_vector<F, kVectorsOfC>(share[1].begin, share[1].end, [&](auto c) {
-        const auto A_s = load<F>(c, A + c.first * S + s, S);
-        store(c, A_buffer + s * C + c.first, A_s);
-      });
-    }
+  in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {S}},
+      /* nanoseconds */ C * S * 0.08, [=](const Range* share) {
+    each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+      for (int64_t first_s = share[1].begin; first_s < share[1].end; first_s += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_s, kWidth<F>);
+        Tile<F, decltype(c)::kLanes> A_tile;
+        A_tile.fill(c, A + c.first * S + first_s, steps, S);
+        for (int64_t s = first_s; s < first_s + steps; ++s) {
+          const auto A_s = A_tile.get(s - first_s);
+          store(c, A_buffer + s * C + c.first, A_s);
+        }
+      }
+    });
   });
   // h = scan(exp(delta * A), delta * u * B, L, initial=state)
   in_parallel<2>(call, {{N}, {S}},
@@ -341,14 +351,14 @@ void run_grad_C_out_short_S(const Call& call) {
     F* const h_buffer = scratch.buffer<F>(C);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t s = share[1].begin; s < share[1].end; ++s) {
-        each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+        each_vector<F, kVectorsOfC2>(0, C, [&](auto c) {
           const auto state_s = load_or<F>(F(0.0), c, state, (n * C + c.first) * S + s, S);
           store(c, h_buffer + c.first, state_s);
         });
         for (int64_t l = 0; l < L; ++l) {
           const auto B_s = load<F>(B + (n * L + l) * S + s);
-          Across<Sum, F, F, kVectorsOfC2> running_sum;
-          each_vector<F, kVectorsOfC2>(0, C, [&](auto c) {
+          Across<Sum, F, F, kVectorsOfC> running_sum;
+          each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
             const auto delta_c = load<F>(c, delta + (n * L + l) * C + c.first);
             const auto A_s = load<F>(c, A_buffer + s * C + c.first);
             const auto exp_delta_times_A = exp(delta_c * A_s);

@@ -38,12 +38,17 @@ void run(const Call& call) {
       each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
         store(m, column_buffer + m.first, F(0.0));
       });
-      for (int64_t n = 0; n < N; ++n) {
-        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
-          const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
-          store(m, scores_buffer + m.first * N + n, scores_m, N);
-        });
-      }
+      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+        for (int64_t first_m = 0; first_m < M; first_m += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(M - first_m, kWidth<F>);
+          Tile<F, decltype(n)::kLanes> scores_tile;
+          scores_tile.fill(n, scores + (i * N + n.first) * M + first_m, steps, M);
+          for (int64_t m = first_m; m < first_m + steps; ++m) {
+            const auto scores_m = scores_tile.get(m - first_m);
+            store(n, scores_buffer + m * N + n.first, scores_m);
+          }
+        }
+      });
       for (int64_t rounds_step_i = 0; rounds_step_i < rounds; ++rounds_step_i) {
         // row = logsumexp(scores - column, M)
         each_vector<F, kVectorsOfN>(0, N, [&](auto n) {

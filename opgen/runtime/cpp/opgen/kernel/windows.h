@@ -161,15 +161,37 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
   }
 }
 
-// One register of lanes from a row, wherever they lie.
+// One register of lanes from a row, wherever they lie. A gather waits for each miss of the cache, so a short stretch
+// is read whole, and permuted a part at a time.
+template <int W, class S>
+__attribute__((noinline, flatten)) void read_apart_into(Vec<float, W>& values, const S* row, int64_t size,
+                                                        const Vec<int64_t, W>& positions, int count) {
+  constexpr int64_t kLongestStretch = 16 * W;
+  const int64_t first = to_raw(positions.low)[0], last = to_raw(positions.high)[W / 2 - 1];
+  const bool is_short = first >= 0 && last <= size - 2 * W && last >= first && last - first < kLongestStretch;
+  if (!is_short || any(either(positions < first, positions > last))) {
+    const auto is_inside = both(both(positions >= 0, positions < size), lanes_below<float, W>(count));
+    values = read_scattered(row, where(is_inside, positions, -1), values);
+    return;
+  }
+  Vec<int32_t, W> distances = narrow(positions - first);
+  Vec<float, W> found = values;
+  for (const float* part = row + first; part <= row + last; part += 2 * W, distances = distances - 2 * W) {
+    found = where(distances >= 0, permuted(read<float, W>(part), read<float, W>(part + W), distances), found);
+    prefetch(Lanes<float, 2 * W, false>{}, part, kLongestStretch);
+  }
+  values = found;
+}
+
+// Out of line, which leaves the registers to positions that lie close together.
 template <int W, class S>
 OPGEN_INLINE Vec<float, W> read_apart(const S* row, int64_t size, Vec<int64_t, W> positions, Vec<float, W> fill,
                                       int count) {
-  const auto is_inside = both(both(positions >= 0, positions < size), lanes_below<float, W>(count));
-  return read_scattered(row, where(is_inside, positions, -1), fill);
+  read_apart_into(fill, row, size, positions, count);
+  return fill;
 }
 
-// One register of lanes from a row: by a permute if they lie within two registers of the first, and else by a gather.
+// One register of lanes from a row: by one permute, if they lie within two registers of the first.
 template <int N, class S>
 OPGEN_INLINE Vec<float, N> read_row(const S* row, int64_t size, Vec<int64_t, N> positions, Vec<float, N> fill,
                                     int count) {
