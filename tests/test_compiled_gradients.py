@@ -1,5 +1,8 @@
 """Training through compiled gradients, against plain torch."""
 
+import functools
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -197,3 +200,31 @@ def test_build_includes_the_gradients_unless_told_not_to(tmp_path):
     for flags, is_compiled in ((["--no-backward"], False), ([], True), (["--no-backward"], False)):
         assert opgen_command("build", "--isa", "native", *flags, cwd=tmp_path).returncode == 0
         assert python(TRAIN, tmp_path / "build" / "python").strip() == str(is_compiled)
+
+
+WINDOW = """
+name: {name}
+inputs: {{x: "float32[N, C, H, W]", w: "float32[{filters}, I, J]"}}
+attributes: {{stride: {{type: int, min: 1}}, pad: int}}
+dims: {{P: (H + 2 * pad - I) // stride + 1, Q: (W + 2 * pad - J) // stride + 1}}
+outputs: {{y: "float32[N, {made}, P, Q]"}}
+compute: |
+  near = take(x, H=index(P) * stride + index(I) - pad, W=index(Q) * stride + index(J) - pad, fill=0)
+  y = sum(near * w, {summed})
+"""
+
+
+@pytest.mark.slow
+def test_convolutions_have_torchs_gradients_at_every_stride(tmp_path, monkeypatch):
+    dense = WINDOW.format(name="Dense", filters="O, C", made="O", summed="C, I, J")
+    depthwise = WINDOW.format(name="Depthwise", filters="C, 1", made="C", summed="I, J")
+    ops = opgen.load(write_specs(tmp_path, "convolving", f"{dense}---{depthwise}"), isa="native")
+    torch.manual_seed(0)
+    for name, groups in [("dense", 1), ("depthwise", 20)]:
+        forbid_torch_ops(ops, name, monkeypatch)
+        for side, stride, pad in itertools.product([7, 37], [1, 2, 3], [0, 2]):
+            x, w = torch.randn(2, 20, side, side + 1), torch.randn(20, 20 // groups, 3, 4) / 16
+            ours = gradients(functools.partial(getattr(ops.torch, name), stride=stride, pad=pad), x, w)
+            plain = functools.partial(F.conv2d, stride=stride, padding=pad, groups=groups)
+            for got, wanted in zip(ours, gradients(plain, x.double(), w.double()), strict=True):
+                torch.testing.assert_close(got, wanted.float(), rtol=1e-4, atol=1e-5 * float(wanted.abs().max()))

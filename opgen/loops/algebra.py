@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opgen.lang.labels import Labels
 from opgen.lang.simplify import exact_constant
-from opgen.loops.values import Checked, Entry, ListItem, Lookup, Pick, Scattered, Sorted, Table, Value
+from opgen.loops.values import Checked, Entry, ListItem, Lookup, Named, Pick, Scattered, Sorted, Table, Value
 from opgen.runtime.python.math.graph import Kind, walk, with_args
 from opgen.runtime.python.math.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
 from opgen.runtime.python.math.primitives import PRIMITIVES
@@ -34,6 +34,11 @@ def product(factors: Iterable[Value]) -> Value:
 
 def every(tests: Iterable[Value]) -> Value:
     return joined("both", tests, TRUE)
+
+
+def bounded(comparison: str, size: Value, bound: Named) -> Value:
+    """A test of a size, which is decided here if the size is a literal."""
+    return call(comparison, size, Const(bound.value) if isinstance(size, Const) else bound)
 
 
 def where(test: Value, then: Value, otherwise: Value) -> Value:

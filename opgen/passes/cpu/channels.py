@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import FALSE, TRUE, call, every, unchanged
+from opgen.loops.algebra import FALSE, TRUE, bounded, call, every, unchanged
 from opgen.loops.values import Load, Lookup, Named, Table, Value
 from opgen.loops.version import Version
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Const, Index
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import CpuTarget
 
 
@@ -31,8 +31,8 @@ def gather_channels_last(version: Version, target: CpuTarget) -> Version | list[
             moved[lookup] = Lookup(table, tuple(lookup.positions.get(axis, Index(axis)) for axis in over), lookup.fill)
             version.labels.inherit(lookup, moved[lookup])
             innermost = innermost.with_scalar(channels).moved_last(channels)
-            count, least = version.space.extent(channels), Named("least channels", target.lanes)
-            tests.append(call("greater_equal", count, Const(least.value) if isinstance(count, Const) else least))
+            least = Named("least channels", target.lanes)
+            tests.append(bounded("greater_equal", version.space.extent(channels), least))
             reads = version.space.room(version.space.ordered(lookup.axes))
             tests.append(call("greater_equal", reads, version.space.volume(axes)))
     test = every(dict.fromkeys(tests))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opgen.loops.algebra import ONE, ZERO, call, every, joined
+from opgen.loops.algebra import ONE, ZERO, bounded, call, every, joined
 from opgen.loops.slides import Sliding, as_sliding
 from opgen.loops.space import INNER, OUTER, Space
 from opgen.loops.values import Load, Lookup, Named, Place, Value
@@ -106,10 +106,6 @@ def _windows_of(lookup: Lookup, stored: Place, space: Space) -> Windows | None:
         return Windows(lookup, windows, None)
     are_channels_last = stored.indices[-1] is read and read.axis in lookup.table.axes - {OUTER, INNER}
     return Windows(lookup, windows, read.axis) if are_channels_last and len(windows) > 1 else None
-
-
-def bounded(comparison: str, size: Value, bound: Named) -> Value:
-    return call(comparison, size, Const(bound.value) if isinstance(size, Const) else bound)
 
 
 def are_small(windows: list[Window], space: Space) -> Value:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import FALSE, TRUE, ZERO, call, every, is_call, joined, unchanged, where
+from opgen.loops.algebra import FALSE, TRUE, ZERO, bounded, call, every, is_call, joined, unchanged, where
 from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.values import Entry, Load, Lookup, Named, Place, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import merged_but_in
 from opgen.passes.blocks import bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
-from opgen.passes.cpu.windows.geometry import CHANNELS, Window, bounded, first_window
+from opgen.passes.cpu.windows.geometry import CHANNELS, Window, first_window
 from opgen.runtime.python.math.nodes import Const, Index
 from opgen.targets.target import CpuTarget
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 from opgen.loops.algebra import (
     FALSE,
@@ -11,6 +10,7 @@ from opgen.loops.algebra import (
     TRUE,
     ZERO,
     at,
+    bounded,
     call,
     can_fail,
     every,
@@ -20,7 +20,6 @@ from opgen.loops.algebra import (
     unchanged,
 )
 from opgen.loops.linear import linear
-from opgen.loops.naming import name_for
 from opgen.loops.space import Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Lookup, Named, Reduction, Table, Value
@@ -28,7 +27,8 @@ from opgen.loops.version import Version
 from opgen.passes.axes import store_at
 from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, value_in_blocks
 from opgen.passes.cpu.jamming import in_groups
-from opgen.passes.cpu.windows.geometry import CHANNELS, LINE, Window, Windows, are_small, bounded, first_window
+from opgen.passes.cpu.windows.copies import columns_of, copied, rounded_up, rows_of
+from opgen.passes.cpu.windows.geometry import CHANNELS, LINE, Window, Windows, are_small, first_window
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
 from opgen.targets.target import CpuTarget
 
@@ -96,16 +96,6 @@ def _is_size_of_window(version: Version, stride: Scalar, window: Window) -> bool
     return any(dim.name in window.slopes and dim.formula == stride.formula for dim in version.op.dims)
 
 
-class _Side(NamedTuple):
-    """What the copy has for one axis of its source."""
-
-    axes: tuple[Axis, ...]
-    source: Value
-    """The position that is copied, in terms of those axes."""
-    reads: tuple[Value, ...]
-    """Where a tap is, along each of them."""
-
-
 def _padded(version: Version, target: CpuTarget) -> Version:
     if not (found := first_window(version)):
         return version
@@ -124,14 +114,14 @@ def _padded(version: Version, target: CpuTarget) -> Version:
     version, blocks = in_blocks(version, (cut.output,), size)
     first, count = blocks.positions[cut.output].args[0], version.space.extent(blocks.inner)
 
-    sides = [_rows(version, window, Index(window.output), ZERO, ONE, ONE) for window in others[:-1]]
+    sides = [rows_of(version, window, Index(window.output), ZERO, ONE, ONE) for window in others[:-1]]
     if others:
         width = version.space.extent(last.output)
-        sides.append(_rows(version, cut, first, Index(blocks.inner), _rounded_up(count, together), size))
-        sides.append((_rows if channels else _columns)(version, last, ZERO, Index(last.output), width, width))
+        sides.append(rows_of(version, cut, first, Index(blocks.inner), rounded_up(count, together), size))
+        sides.append((rows_of if channels else columns_of)(version, last, ZERO, Index(last.output), width, width))
     else:
-        sides.append(_columns(version, last, first, Index(blocks.inner), count, size))
-    version, tap = _copied(version, found, sides)
+        sides.append(columns_of(version, last, first, Index(blocks.inner), count, size))
+    version, tap = copied(version, found, sides)
     if others:
         version = replace(version, space=version.space.with_brief(*(axis for each in windows for axis in each.slopes)))
     version = stores_in_blocks(version, blocks, [lookup])
@@ -148,68 +138,10 @@ def _padded(version: Version, target: CpuTarget) -> Version:
 def _whole_planes(version: Version, found: Windows) -> Version:
     sides = []
     for window in found.along:
-        side, size = _columns if window is found.along[-1] else _rows, version.space.extent(window.output)
+        side, size = columns_of if window is found.along[-1] else rows_of, version.space.extent(window.output)
         sides.append(side(version, window, ZERO, Index(window.output), size, size))
-    version, tap = _copied(version, found, sides)
+    version, tap = copied(version, found, sides)
     return version.rewritten(unchanged, {found.take: tap})
-
-
-def _copied(version: Version, found: Windows, sides: list[_Side]) -> tuple[Version, Lookup]:
-    """With what reads a tap from the copy."""
-    lookup, windows, channels, _ = found
-    # A tap's last vector may run on into one more of the outermost axis.
-    outermost, *inner = sides[0].axes
-    spare = call("add", outermost.most or outermost.extent, ONE if inner or len(sides) > 1 else LINE)
-    sides[0] = sides[0]._replace(axes=(outermost._replace(most=spare), *inner))
-    space = version.space
-    for window, side in zip(windows, sides, strict=True):
-        for axis in side.axes:
-            space = space.with_axis(axis, before=window.source)
-            _name_sizes(version, axis)
-    lanes = [channels] if channels else []
-    over = (*(axis.name for side in sides for axis in side.axes), *lanes)
-    pairs = zip(windows, sides, strict=True)
-    sources = tuple(window.sliding.position_at(side.source, version.labels) for window, side in pairs)
-    copy = Table(Lookup(lookup.table, sources, lookup.fill), over)
-    version.labels.names.setdefault(copy, f"{name_for(lookup.table, version.labels)}_padded")
-    tap = Lookup(copy, (*(read for side in sides for read in side.reads), *map(Index, lanes)), None)
-    version.labels.inherit(lookup, tap)
-    return replace(version, space=space), tap
-
-
-def _rounded_up(size: Value, multiple: Value) -> Value:
-    return call("multiply", call("ceiling_divide", size, multiple), multiple)
-
-
-def _rows(version: Version, window: Window, first: Value, index: Value, count: Value, most: Value) -> _Side:
-    """The copy serves `count` outputs from `first` on, and `index` runs over those."""
-    name, space = f"{window.source} padded", version.space
-    axis = Axis(name, window.reach(space, count), window.reach(space, most), is_scalar=True)
-    start = call("add", call("multiply", first, window.stride), window.start)
-    version.labels.names.setdefault(start, f"first_of_{window.source}")
-    return _Side(
-        (axis,), call("add", Index(name), start), (call("add", call("multiply", index, window.stride), window.tap),)
-    )
-
-
-def _columns(version: Version, window: Window, first: Value, index: Value, count: Value, most: Value) -> _Side:
-    """As `_rows`, but each row starts a cache line, and positions that are a stride apart become neighbours."""
-    name, phase, stride = f"{window.source} padded", f"{window.source} phase", window.stride
-    more = call("floor_divide", window.span(version.space), stride)
-    extent, capacity = (_rounded_up(call("add", each, more), LINE) for each in (count, most))
-    axis = Axis(name, extent, capacity)
-    start = call("add", call("multiply", first, stride), window.start)
-    if stride is ONE:
-        return _Side((axis,), call("add", Index(name), start), (call("add", index, window.tap),))
-    source = call("add", call("multiply", Index(name), stride), call("add", start, Index(phase)))
-    reads = call("modulo", window.tap, stride), call("add", index, call("floor_divide", window.tap, stride))
-    return _Side((Axis(phase, stride, is_scalar=True), axis), source, reads)
-
-
-def _name_sizes(version: Version, axis: Axis) -> None:
-    for size, ending in [(axis.extent, ""), (axis.most, "_room")]:
-        if size and size.args:
-            version.labels.names.setdefault(size, axis.name.replace(" ", "_") + ending)
 
 
 def _separated(version: Version, tap: Lookup, windows: list[Window], blocks: Blocks) -> tuple[Version, Lookup]:
