@@ -8,6 +8,7 @@ from onnx import numpy_helper
 from structure_cases import STRUCTURES, normal, structure_calls
 from support import ISAS, declared, model_of, python, single_node_model
 
+from opgen.emit.cpp.backward import backward_kernels
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
@@ -104,6 +105,11 @@ def test_a_long_program_grows_linearly_in_code_and_not_in_memory(program):
     short, long = program(20), program(60)
     assert len(math_kernel_source(long, CPU)) < 3.3 * len(math_kernel_source(short, CPU))
     assert list(map(scratch, versions_of(long))) == list(map(scratch, versions_of(short)))
+
+
+def test_the_gradient_of_a_long_program_grows_linearly_in_code():
+    short, long = (backward_kernels(rounds(count), CPU)[0] for count in (10, 30))
+    assert len(long) < 3.3 * len(short)
 
 
 def test_many_reductions_keep_a_version_for_each_axis_that_may_be_the_long_one():

@@ -28,8 +28,7 @@ def cut_into_stages(version: Version, target: Target) -> Version:
     is_long = max(passes.values(), default=0) > _MOST_PASSES
     if version.is_in_blocks or not (is_long or any(isinstance(value, Choice) for value in values)):
         return version
-    later = {arg for user in values for arg in user.args if passes[arg] < passes[user] and user.axes >= arg.axes}
-    uses = Counter(arg for value in values for arg in set(value.args))
+    read_again = _read_again(values, passes) if is_long else set()
     inner, results = bound_by(values), {store.value for store in version.stores}
 
     done: dict[Value, Value] = {}
@@ -45,7 +44,7 @@ def cut_into_stages(version: Version, target: Target) -> Version:
         own = sum(effort[arg] for arg in set(value.args) if arg.axes == value.axes)
         effort[value] = 0 if is_whole else min(cost(value) + own, _WORTH_STORING)
         over = version.space.ordered(value.axes & inner)
-        is_wanted = isinstance(value, Choice) or (is_long and value in later and uses[value] > 1)
+        is_wanted = isinstance(value, Choice) or value in read_again
         if is_wanted and over and effort[value] == _WORTH_STORING and value not in results and value not in has_scan:
             table = Table(done[value], over)
             done[value], effort[value] = Entry(table), cost(Entry(table))
@@ -53,3 +52,21 @@ def cut_into_stages(version: Version, target: Target) -> Version:
                 version.labels.inherit(value, each)
     staged = version.rewritten(unchanged, done)
     return replace(staged, is_long=is_long)
+
+
+def _read_again(values: list[Value], passes: dict[Value, int]) -> set[Value]:
+    """Those with several users, of which one is computed only by a later pass than their own."""
+    uses = Counter(arg for value in values for arg in set(value.args))
+    late_uses: Counter[Value] = Counter()
+    found: set[Value] = set()
+    for user in reversed(values):
+        is_late = 0 < late_uses[user] == uses[user]
+        # The late use may lie some steps on. It matters once the value follows a pass, since then a chain grows.
+        if 0 < late_uses[user] < uses[user] and passes[user] and user.kind != "bool":
+            found.add(user)
+        for arg in set(user.args):
+            waits = passes[arg] < passes[user] and user.axes >= arg.axes
+            late_uses[arg] += waits or (is_late and user.axes == arg.axes)
+            if waits and uses[arg] > 1:
+                found.add(arg)
+    return found

@@ -40,7 +40,7 @@ from opgen.loops.values import (
 )
 from opgen.loops.version import Version
 from opgen.passes.nesting.order import next_loop
-from opgen.passes.nesting.placing import TABLES, can_follow, due_values, needed_again, outermost
+from opgen.passes.nesting.placing import TABLES, can_follow, due_values, needed_again, outermost, waiting_for
 from opgen.passes.nesting.tasks import (
     MADE_WHOLE,
     Accumulate,
@@ -97,16 +97,18 @@ class _Builder:
             under_way = {task.value for task in pending if not isinstance(task, Output) and not _only_copies(task)}
             due = due_values(scope, needs_of(pending), steps)
             pending += [self._task_for(value, scope) for value in due if value not in under_way]
-            work = {task: scope.unknown(task.needs, steps) for task in pending}
-            unblocked = [task for task in pending if set(due).isdisjoint(work[task])]
-            ready = [task for task in unblocked if set(steps).isdisjoint(work[task])]
+            blocked = waiting_for(due, scope, needs_of(pending), steps)
+            work = {task: scope.unknown(task.needs, steps) for task in pending if blocked.isdisjoint(task.needs)}
+            ready = [task for task in work if set(steps).isdisjoint(work[task])]
             if finished := [task for task in ready if not scope.free(task)]:
                 for task in finished:
                     self._finish(scope, task)
             else:
                 finished, axis = next_loop(scope, {task: work[task] for task in ready}, self._space)
                 finished += [
-                    task for task in unblocked if task not in ready and can_follow(task, finished, axis, scope, work)
+                    task
+                    for task in work
+                    if task not in ready and can_follow(task, work[task], finished, axis, scope, steps)
                 ]
                 self._open_loop(scope, axis, finished, [task for task in pending if task not in finished])
             # A scan's final state can come as a by-product of another task's loop.

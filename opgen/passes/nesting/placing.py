@@ -36,13 +36,22 @@ def due_values(scope: Scope, needs: list[Value], steps: list[Value]) -> list[Val
     ]
 
 
-def can_follow(task: Task, group: list[Task], axis: str, scope: Scope, work: dict[Task, list[Value]]) -> bool:
+def waiting_for(due: list[Value], scope: Scope, needs: list[Value], steps: list[Value]) -> set[Value]:
+    """The due values, and whatever cannot be computed before them."""
+    waiting = set(due)
+    for value in scope.unknown(needs, steps):
+        if value not in steps and not waiting.isdisjoint(value.args):
+            waiting.add(value)
+    return waiting
+
+
+def can_follow(task: Task, work: list[Value], group: list[Task], axis: str, scope: Scope, steps: list[Value]) -> bool:
     """Whether a task that waits for scan steps reads them only at the same index, and so can share their loop."""
-    stepping = set(scans_stepped_by(work))
-    waiting = stepping.intersection(work[task])
+    stepping = set(steps)
+    waiting = stepping.intersection(work)
     if axis not in scope.free(task) or not waiting.issubset(scans_stepped_by(group)):
         return False
-    for value in work[task]:
+    for value in work:
         if value not in stepping and not waiting.isdisjoint(value.args):
             waiting.add(value)
     return all(axis in value.axes and not (isinstance(value, Scan) and value.axis == axis) for value in waiting)
