@@ -124,6 +124,24 @@ def convolution_calls(rng):
         yield Call("convolution", inputs, [y], attributes)
 
 
+def transposed_calls(rng):
+    for channels, filters, height, width, taps, stride in [
+        (9, 25, 37, 30, 3, 2),
+        (3, 2, 2, 600, 11, 1),
+        (5, 7, 4, 3, 2, 0),
+        (0, 3, 2, 2, 1, 3),
+        (4, 3, 2, 0, 0, 1),
+    ]:
+        x, w = normal(rng, 2, channels, height, width), normal(rng, channels, filters, taps, taps) / 8
+        sizes = {"P": height * stride + 1, "Q": max(width * stride - 1, 2)}
+        y = np.zeros((2, filters, sizes["P"] + 32, sizes["Q"] + 32))
+        for i, j in np.ndindex(taps, taps):
+            rows, columns = np.arange(height) * stride + i - 1, np.arange(width) * stride - j
+            sent = np.einsum("nchw,co->nohw", x.astype(np.float64), w[..., i, j])
+            np.add.at(y, (..., 16 + rows[:, None], 16 + columns), sent)
+        yield Call("transposed", [x, w], [y[..., 16:-16, 16:-16]], {"stride": stride, **sizes})
+
+
 def gather_calls(rng):
     for width, count, step, start in [
         (40, 80, 0.5, 0),
@@ -164,5 +182,13 @@ def other_calls(rng):
 
 def structure_calls():
     rng = np.random.default_rng(0)
-    kinds = (attention_calls, product_calls, window_calls, convolution_calls, gather_calls, other_calls)
+    kinds = (
+        attention_calls,
+        product_calls,
+        window_calls,
+        convolution_calls,
+        transposed_calls,
+        gather_calls,
+        other_calls,
+    )
     return [call for calls in kinds for call in calls(rng)]

@@ -29,6 +29,12 @@ inputs: {x: "float32[N, D]"}
 outputs: {y: "float32[N]"}
 compute: y = logsumexp(x, D)
 """
+LAYERED = """
+name: Layered
+inputs: {x: "float32[N, D]", up: "float32[F, D]", down: "float32[E, F]", base: "float32[N, E]"}
+outputs: {y: "float32[N, E]"}
+compute: y = base + sum(relu(sum(x * up, D)) * down, F)
+"""
 TRAIN = """
 import sys, torch
 sys.path.insert(0, sys.argv[1])
@@ -62,9 +68,8 @@ def plain_norm(x, w):
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    return opgen.load(
-        write_specs(tmp_path_factory.mktemp("small"), "small_gradients", f"{NORMALISE}---{SOFT}"), isa="native"
-    )
+    specs = "---".join([NORMALISE, SOFT, LAYERED])
+    return opgen.load(write_specs(tmp_path_factory.mktemp("small"), "small_gradients", specs), isa="native")
 
 
 @pytest.fixture
@@ -115,13 +120,44 @@ def test_explain_prints_the_gradient_and_its_stages():
     assert "names SegmentSumGrad" in opgen_command("explain", SPECS, "-k", "SegmentSum", "--backward").stdout
 
 
-def test_only_small_values_are_saved(ops):
-    q, k, v = (torch.randn(1, 2, 300, 8, requires_grad=True) for _ in range(3))
+def saved_sizes(function, *inputs, **attributes):
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(lambda each: sizes.append(each.numel()) or each, lambda each: each):
-        ops.torch.grouped_attention(q, k, v, causal=True)
+        function(*with_gradients([each.clone() for each in inputs]), **attributes)
+    return sizes
+
+
+def test_only_small_values_are_saved(ops):
+    q, k, v = (torch.randn(1, 2, 300, 8) for _ in range(3))
+    sizes = saved_sizes(ops.torch.grouped_attention, q, k, v, causal=True)
     assert len(sizes) > 3
     assert max(sizes) == q.numel()
+
+
+def plain_layers(x, up, down, base):
+    return base + F.linear(F.linear(x, up).relu(), down)
+
+
+@pytest.mark.parametrize(("width", "is_kept"), [(40, True), (5, False)])
+def test_a_hidden_layer_is_kept_only_where_it_is_small(small, width, is_kept, monkeypatch):
+    forbid_torch_ops(small, "layered", monkeypatch)
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape) / 4 for shape in [(110, width), (130, width), (width, 130), (110, width)]]
+    assert (110 * 130 in saved_sizes(small.torch.layered, *inputs)) == is_kept
+    traced = (
+        torch.compile(lambda *each: small.torch.layered(*each), fullgraph=True, dynamic=is_dynamic, backend="aot_eager")
+        for is_dynamic in (False, True)
+    )
+    for function in (small.torch.layered, *traced):
+        torch.compiler.reset()
+        torch.testing.assert_close(gradients(function, *inputs), gradients(plain_layers, *inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_a_residuals_gradient_is_not_copied(small):
+    inputs = with_gradients([torch.randn(6, 6) for _ in range(4)])
+    upstream = torch.randn(6, 6)
+    for wanted in (inputs, inputs[-1:]):
+        assert torch.autograd.grad(small.torch.layered(*inputs), wanted, upstream)[-1].data_ptr() == upstream.data_ptr()
 
 
 def test_an_input_that_needs_no_gradient_gets_no_tensor(ops):

@@ -96,7 +96,7 @@ def test_a_call_means_its_body_written_out(what, tmp_path):
 def test_the_projects_functions_serve_every_op_and_may_be_hidden(tmp_path):
     shared = "def twice(v):\n    return 2 * v\ndef more(v):\n    return twice(relu(v))"
     hidden = "def twice(v):\n    return -v\ny = twice(more(x))"
-    assert graph(tmp_path, hidden, shared) == graph(tmp_path, "y = -(2 * maximum(x, 0))")
+    assert graph(tmp_path, hidden, shared) == graph(tmp_path, "y = -(2 * where(x <= 0, 0, x))")
 
 
 def test_an_ops_page_shows_the_shared_functions_that_it_calls(tmp_path):
@@ -200,3 +200,10 @@ def test_the_library_agrees_with_torch(library, position, math):
     function = getattr(library.torch, f"op{position}")
     assert torch.autograd.gradcheck(function, plain[:, :4].clone().requires_grad_())
     assert torch.autograd.gradgradcheck(function, plain[:, :4].clone().requires_grad_())
+
+
+def test_relu_has_no_gradient_at_zero(library):
+    x = torch.tensor([[-1.0, -0.0, 0.0, 2.0]], requires_grad=True)
+    for in_torch_ops in (False, True):
+        [gradient] = torch.autograd.grad(library.torch.op0(x).sum(), x, create_graph=in_torch_ops)
+        assert gradient.tolist() == [[0, 0, 0, 1]]

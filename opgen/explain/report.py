@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opgen.explain import findings
@@ -17,6 +17,7 @@ from opgen.loops.printer import condition_text, version_text
 from opgen.loops.version import Version
 from opgen.passes.pipeline import schedule, simplified, stages
 from opgen.runtime.python.model.dtypes import PACKED
+from opgen.runtime.python.model.gradient_plan import Plan
 from opgen.spec.model import Op
 from opgen.targets.target import CpuTarget, Target
 
@@ -80,11 +81,19 @@ def _backward_parts(program: Program, typing: Typing, target: Target, with_passe
     aliases = [f"# dims: {{{name}: {size}}}\n" for name, size in derived.context.same_sizes.items()]
     yield _section("Gradient", "".join(aliases) + math_text(whole.op, whole.typings[0]))
     for backward in backwards_of(replace(program, typings=(typing,))):
-        for number, stage in enumerate(backward.programs, 1):
-            is_forward = number == 1 and backward.plan.has_saving
-            title = f"Stage {number}{', which is the forward pass in training' if is_forward else ''}"
-            yield _section(title, math_text(stage.op, stage.typings[0]))
-            yield from _kernel(stage, stage.typings[0], target, with_passes)
+        plan, count = backward.plan, len(backward.plan.stages)
+        yield from _stages(plan, backward.programs[:count], target, with_passes)
+        if plan.roomy:
+            yield "Where the results of its products are small, these stages keep them and run instead."
+            yield from _stages(plan.roomy, backward.programs[count:], target, with_passes)
+
+
+def _stages(plan: Plan, programs: Sequence[Program], target: Target, with_passes: bool) -> Iterator[str]:
+    for number, stage in enumerate(programs, 1):
+        is_forward = number == 1 and plan.has_saving
+        title = f"Stage {number}{', which is the forward pass in training' if is_forward else ''}"
+        yield _section(title, math_text(stage.op, stage.typings[0]))
+        yield from _kernel(stage, stage.typings[0], target, with_passes)
 
 
 def _kernel(program: Program, typing: Typing, target: Target, with_passes: bool) -> Iterator[str]:

@@ -113,7 +113,7 @@ def _times_rsqrt(node: Math) -> Math | None:
 def _as_written(node: Math) -> Called | None:
     """Those that only a rule, or their plain spelling, gives."""
     match node:
-        case Pointwise("maximum", (x, Const(0))):
+        case Pointwise("where", (Pointwise("less_equal"), Const(0), x)):
             found = Called("relu", x)
         case Pointwise("equal", (Pointwise("abs", (x,)), Const())):
             found = Called("isinf", x)

@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from opgen.gradient.weights import is_heavy, is_small, operands_of_product
+from opgen.gradient.weights import Room, is_heavy, operands_of_product
 from opgen.loops.independence import reversed_record
 from opgen.runtime.python.math.bodies import Bodies
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Final, History, Input, Loop, Math, Reduce, Scan
-from opgen.spec.model import Op, Tensor
+from opgen.spec.model import Tensor
 
 
 class Cut(NamedTuple):
@@ -26,8 +26,10 @@ class Cut(NamedTuple):
 
 
 class Cuts:
-    def __init__(self, op: Op, roots: Mapping[Tensor, Math], ties: Sequence[tuple[Math, Math]], bodies: Bodies) -> None:
-        self._op, self._bodies, self._ordered = op, bodies, bodies.walk(roots.values())
+    def __init__(
+        self, room: Room, roots: Mapping[Tensor, Math], ties: Sequence[tuple[Math, Math]], bodies: Bodies
+    ) -> None:
+        self._room, self._bodies, self._ordered = room, bodies, bodies.walk(roots.values())
         self._roots, self._users = set(roots.values()), dict[Math, list[Math]]()
         for node in self._ordered:
             for operand in bodies.operands(node):
@@ -65,7 +67,7 @@ class Cuts:
         return {
             loop: own
             for loop, own in results.items()
-            if not all(map(stays, own)) or all(is_small(self._op, each) for each in own)
+            if not all(map(stays, own)) or all(self._room.holds(each) for each in own)
         }
 
     def _reach(self, roots: Sequence[Math], ends: Collection[Math]) -> list[Math]:
@@ -73,10 +75,10 @@ class Cuts:
 
     def _is_cell(self, node: Math) -> bool:
         """Too large to keep, and costly to compute again."""
-        return (is_heavy(node) or isinstance(node, Scan)) and not is_small(self._op, node)
+        return (is_heavy(node) or isinstance(node, Scan)) and not self._room.holds(node)
 
     def _is_small_sum(self, node: Math) -> bool:
-        return isinstance(node, Reduce) and is_heavy(node) and is_small(self._op, node) and node not in self._compared
+        return isinstance(node, Reduce) and is_heavy(node) and self._room.holds(node) and node not in self._compared
 
     def _is_rounded(self, value: Math) -> bool:
         """Whether two loops might give it different bits, by summing in different orders."""
@@ -86,7 +88,7 @@ class Cuts:
     def _operands_of_products(self) -> set[Math]:
         """Those that several products read, and the products that another one waits for."""
         products = {node: operands for node in self._ordered if (operands := operands_of_product(node))}
-        small = [node for node in products if all(is_small(self._op, each) for each in [node, *products[node]])]
+        small = [node for node in products if all(self._room.holds(each) for each in [node, *products[node]])]
         uses = Counter(operand for node in small for operand in products[node] if operand.args)
         found = {operand for operand, count in uses.items() if count > 1}
         below = self._reach([operand for each in products.values() for operand in each], found | self._alone)
@@ -96,7 +98,7 @@ class Cuts:
         """Small sums of a cell that another pass over cells waits for."""
         found: set[Math] = set()
         over_cells: set[Math] = set()
-        large = [node for node in self._ordered if not is_small(self._op, node)]
+        large = [node for node in self._ordered if not self._room.holds(node)]
         awaited = set(self._reach(large, self._alone))
         for node in self._ordered:
             if node in self._alone or not (self._is_cell(node) or over_cells.intersection(self._bodies.operands(node))):

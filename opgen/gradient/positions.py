@@ -64,10 +64,14 @@ def _collected(gradient: Math, positions: Positions, over: frozenset[str], sums:
     rest = over - readers.keys()
     if not rest.isdisjoint(positions):
         return None
+    has_gaps = any(map(_has_gaps, readers.values()))
     if isinstance(gradient, Reduce) and _is_filtered(gradient, readers):
+        if has_gaps:
+            # Most of the product would be of the gaps. A scatter of it is quicker.
+            return None
         rest, gradient = rest.union(gradient.over), gradient.value
     moved = _moved(gradient, readers, _DEEPEST_PUSH) if readers else gradient
-    if any(map(_has_gaps, readers.values())) and not _reads_one_plane(moved, readers, over - readers.keys()):
+    if has_gaps and not _reads_one_plane(moved, readers, over - readers.keys()):
         return None
     gradient = sums.of_product(moved, [], rest)
     return only_where(functools.reduce(functools.partial(call, "both"), tests), gradient) if tests else gradient

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from opgen.gradient.derive import Derived
-from opgen.gradient.weights import is_costly, is_heavy, is_small, is_statistic
+from opgen.gradient.weights import Room, is_costly, is_heavy, is_statistic
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Argsort, History, Input, Loop, Math, Pointwise, Scatter, Take
 
 
-def values_to_save(derived: Derived) -> list[Math]:
+def values_to_save(derived: Derived, room: Room) -> list[Math]:
     """Small values that took a loop. What is large, or quick to compute, is computed again."""
     op, bodies, outputs = derived.op, derived.context.rewriter.bodies, derived.forward.outputs
     # Two kernels may round a value differently, and then it would not equal its own maximum.
@@ -19,7 +19,7 @@ def values_to_save(derived: Derived) -> list[Math]:
     forward = set(ordered)
     ordered += [History(each, at) for each in ordered if isinstance(each, Loop) for at in range(len(each.records))]
     for node in ordered:
-        if not is_small(op, node) or node in compared:
+        if not room.holds(node) or node in compared:
             continue
         # The first few places of an order take much less to find than all of them.
         if is_heavy(node) or (isinstance(node, Take) and isinstance(node.source, Argsort)):

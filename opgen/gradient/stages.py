@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -13,7 +12,7 @@ from opgen.gradient.derive import Derived, beside, derive, memory_order
 from opgen.gradient.positions import taps_in
 from opgen.gradient.saving import twin_of, values_to_save
 from opgen.gradient.sinking import sunk
-from opgen.gradient.weights import is_small
+from opgen.gradient.weights import Room, hidden_layers
 from opgen.lang.program import Program, Typing
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import History, Input, Math, Take
@@ -31,7 +30,7 @@ class Backward:
     typing: Typing
     plan: Plan
     programs: tuple[Program, ...]
-    """One for each stage of the plan."""
+    """One for each stage of the plan, and then of its roomy one."""
 
 
 def why_not_compiled(program: Program) -> str | None:
@@ -51,7 +50,18 @@ def why_not_compiled(program: Program) -> str | None:
 def backwards_of(program: Program) -> list[Backward]:
     """One for each typing in which some output depends on a float input."""
     derived = (derive(program.op, typing) for typing in program.typings if not why_not_compiled(program))
-    return [_Stages(each).backward() for each in derived if each.gradients]
+    return [_with_roomy_plan(_Stages(each).backward(Room(each.op))) for each in derived if each.gradients]
+
+
+def _with_roomy_plan(lean: Backward) -> Backward:
+    """A second plan keeps the hidden layers, for the calls in which they are small."""
+    op = lean.op
+    if not (hidden := hidden_layers(op, walk(lean.typing.outputs.values()))):
+        return lean
+    roomy = _Stages(derive(op, lean.typing)).backward(Room(op, hidden))
+    if roomy.plan.kept == lean.plan.kept:
+        return lean
+    return replace(lean, plan=lean.plan._replace(roomy=roomy.plan), programs=lean.programs + roomy.programs)
 
 
 def whole_program(derived: Derived) -> Program:
@@ -68,9 +78,9 @@ class _Stages:
         self._tensors = {tensor.name: tensor for tensor in derived.upstream.values()}
         self._kept: dict[str, Kept] = {}
 
-    def backward(self) -> Backward:
+    def backward(self, room: Room) -> Backward:
         derived, programs = self._derived, []
-        saved = {node: self._keep(node, "saved", twin_of(derived, node)) for node in values_to_save(derived)}
+        saved = {node: self._keep(node, "saved", twin_of(derived, node)) for node in values_to_save(derived, room)}
         if saved:
             when = choices.needs(derived.forward.outputs.values(), self._rewriter.bodies)
             outputs = {replace(each, optional=False): derived.forward.outputs[each.name] for each in self._op.outputs}
@@ -79,7 +89,7 @@ class _Stages:
 
         known = {node: _read(tensor, node) for node, tensor in saved.items()}
         values: Sequence[Math] = self._rewriter.substituted(derived.gradients.values(), known)
-        values = sunk(values, self._rewriter, functools.partial(is_small, self._op))
+        values = sunk(values, self._rewriter, room.holds)
         ties = [self._rewriter.substituted(each, known) for each in self._context.ties]
         # Inputs of one type with the same gradient, as in `x + residual`, share a tensor.
         firsts: dict[tuple[Math, str], Tensor] = {}
@@ -88,8 +98,10 @@ class _Stages:
             for tensor, value in zip(derived.gradients, values, strict=True)
         }
         roots = {tensor: value for (value, _), tensor in firsts.items()}
-        results = {tensor: self.gradient(tensor) for tensor in roots}
-        cuts = Cuts(self._op, roots, [(value, best) for value, best in ties], self._rewriter.bodies)
+        passed = self._passed_through(roots)
+        roots = {tensor: value for tensor, value in roots.items() if tensor not in passed}
+        results = {tensor: self.gradient(tensor) for tensor in roots} | passed
+        cuts = Cuts(room, roots, [(value, best) for value, best in ties], self._rewriter.bodies)
         programs += self._later_stages(cuts.stages, roots, results)
 
         plan = Plan(
@@ -100,6 +112,17 @@ class _Stages:
             gradients={tensor.name: results[owner].name for tensor, owner in owners.items()},
         )
         return Backward(self._op, derived.forward, plan, tuple(programs))
+
+    def _passed_through(self, roots: dict[Tensor, Math]) -> dict[Tensor, Tensor]:
+        """The inputs whose gradient is an output's, as a residual's is, so that no kernel need copy it."""
+        found = {
+            tensor: given
+            for tensor, value in roots.items()
+            for given in self._derived.upstream.values()
+            if value is _read(given, value) and beside(tensor, "").type_text == given.type_text
+        }
+        # A plan has at least one stage.
+        return found if len(found) < len(roots) else {}
 
     def _later_stages(self, cuts: list[Cut], roots: dict[Tensor, Math], results: dict[Tensor, Tensor]) -> list[Program]:
         when = choices.needs(roots.values(), self._rewriter.bodies)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from opgen.lang import rules
 from opgen.lang.guards import guarded_product
-from opgen.runtime.python.math.graph import axes_of
-from opgen.runtime.python.math.nodes import Const, Convert, Math, Pointwise, Scalar
+from opgen.runtime.python.math.graph import axes_of, walk
+from opgen.runtime.python.math.nodes import Const, Convert, Input, Math, Pointwise, Reduce, Scalar
 from opgen.runtime.python.math.primitives import PRIMITIVES
 from opgen.spec.model import Formula
 
@@ -123,7 +123,7 @@ class Sums:
         """What is the same along the axes is taken out of the sum, which then need not wait for it."""
         if depth < _DEEPEST_PUSH:
             match value:
-                case Pointwise("add", operands) if any(_has_steady_factor(each, axes) for each in operands):
+                case Pointwise("add", operands) if any(_waits_for_factor(each, axes) for each in operands):
                     return total([self.of_product(each, [], axes, depth + 1) for each in operands])
                 case Pointwise("negate", (operand,)):
                     return call("negate", self._of(operand, axes, depth + 1))
@@ -143,6 +143,12 @@ class Sums:
 
 def _has_steady_factor(value: Math, axes: frozenset[str]) -> bool:
     return any(not axes <= factor.axes for factor in factors_of(value) or ())
+
+
+def _waits_for_factor(value: Math, axes: frozenset[str]) -> bool:
+    """A constant is not worth taking a sum apart for, since other gradients may share the whole."""
+    steady = (factor for factor in factors_of(value) or () if not axes <= factor.axes)
+    return any(isinstance(each, Input | Reduce) or each.axes for each in walk(steady))
 
 
 def _best_next(gradient: Math, factors: Sequence[Math], summed: frozenset[str]) -> int:

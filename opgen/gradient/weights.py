@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from opgen.gradient.products import as_fraction
 from opgen.gradient.terms import factors_of
@@ -14,10 +15,34 @@ from opgen.spec.model import Op
 _TINY, _COSTLY = 4, 6
 
 
-def is_small(op: Op, node: Math) -> bool:
-    """Whether it is no larger than one of the op's tensors, or than a few, as the gates of a recurrent layer are."""
-    extras = (node.axes.difference(tensor.axes) for tensor in op.tensors)
-    return any(map(_is_tiny, extras))
+class Room(NamedTuple):
+    """What a gradient may keep in memory."""
+
+    op: Op
+    hidden: tuple[frozenset[str], ...] = ()
+    """The axes of values that no tensor has, but which a call has room for."""
+
+    def holds(self, node: Math) -> bool:
+        """Whether it is no larger than one tensor, or than a few, as the gates of a recurrent layer are."""
+        shapes = [*(tensor.axes for tensor in self.op.tensors), *self.hidden]
+        return any(_is_tiny(node.axes.difference(axes)) for axes in shapes)
+
+
+def hidden_layers(op: Op, ordered: Sequence[Math]) -> tuple[frozenset[str], ...]:
+    """The axes of the products that may be large or small, as the sizes of a call decide."""
+    products = {node: operands for node in ordered if (operands := operands_of_product(node))}
+    # Attention's scores are quicker to compute again in cache, a head at a time, than to store.
+    powers = {node.axes for node in ordered if isinstance(node, Pointwise) and node.function == "exp"}
+    found = [
+        node.axes
+        for node, operands in products.items()
+        if not Room(op).holds(node) and not (node.axes in powers and _is_batched(node, operands))
+    ]
+    return tuple(dict.fromkeys(found))
+
+
+def _is_batched(product: Math, operands: Sequence[Math]) -> bool:
+    return bool(product.axes.intersection(*(each.axes for each in operands if not each.axes <= product.axes)))
 
 
 def _is_tiny(axes: Collection[str]) -> bool:

@@ -31,7 +31,9 @@ def problem_with(ops, program, case, device):
     except RuntimeError:
         return None, 0
     training, generator = owner._training, torch.Generator().manual_seed(program.seed)
-    if not (sized := training.sized(kernel, inputs, may_build=False)):
+    # Sizes this small would nearly always choose the plan that keeps more.
+    is_lean = sum(each.numel() for each in plain) % 2 == 1
+    if not (sized := training.sized(kernel, inputs, may_build=False, is_lean=is_lean)):
         return None, 0
 
     def draw(output):

@@ -34,6 +34,8 @@ class _StructureDrawer(Drawer):
             kinds = [self.recurrent_layer, self.recurrent_layer, self.graph_layer]
         if program.seed % 20 == 11:
             kinds = [self.convolution, self.convolution, self.unusual_window, self.unusual_window, self.resize]
+        if program.seed % 20 == 14:
+            kinds = [self.chain_of_products, self.transposed_convolution]
         self.pool.append(self.rng.choice(kinds)())
         for _ in range(self.rng.choice([0, 0, 1, 2])):
             step = self.rng.choice(
@@ -193,6 +195,44 @@ class _StructureDrawer(Drawer):
 
     def layer(self, value, depth, columns):
         return reduced("sum", self.call("*", value, self.given(columns, depth, is_shuffled=True)), depth)
+
+    def chain_of_products(self):
+        lead = self.lead()
+        rows, others = self.given(*lead, "R", "D"), self.given(*lead[: self.rng.randint(0, 1)], "S", "B")
+        keys = self.layer(others, "B", "D") if self.chance(0.6) else self.given(*lead, "S", "D")
+        values = self.layer(others, "B", "E") if self.chance(0.5) else others
+        if self.chance(0.4):
+            memory = reduced("sum", self.call("*", self.call("abs", keys), values), "S")
+            return reduced("sum", self.call("*", rows, memory), "D")
+        hidden = reduced("sum", self.call("*", rows, keys), "D")
+        if self.chance(0.4):
+            hidden = self.call("exp", self.call("-", hidden, reduced("max", hidden, "S")))
+        return reduced("sum", self.call("*", self.call("abs", hidden), values), "S")
+
+    def transposed_convolution(self):
+        rng, program, lead = self.rng, self.program, self.lead()
+        axes, is_last = rng.choice([["W"], ["H", "W"], ["H", "W"]]), self.chance(0.3)
+        taps = [f"T{axis}" for axis in axes if axis == axes[0] or self.chance(0.8)]
+        source = self.given(*lead, *axes, "C") if is_last else self.given(*lead, "C", *axes)
+        weights = self.given("C", "O", *taps, is_shuffled=self.chance(0.3))
+        stride, dilation = (rng.choice(["1", "2", "2", "3", "K"]) for _ in range(2))
+        program.attributes.update({"K"} & {stride, dilation})
+        program.short_axes.update([*taps, "K"])
+        positions = {}
+        for axis in axes:
+            program.dims[f"O{axis}"] = f"{axis} * {stride}" + rng.choice(["", " + 1", " // 2"])
+            self.known.append(f"O{axis}")
+            position = self.call("*", self.index(axis), self.scalar(stride))
+            if f"T{axis}" in taps:
+                tap = self.call("*", self.index(f"T{axis}"), self.scalar(dilation))
+                position = self.call(rng.choice("+++-"), position, tap)
+            positions[f"O{axis}"] = self.call("-", position, self.one())
+        if is_last:
+            self.known.sort(key="O".__eq__)
+        sent = reduced("sum", self.call("*", self.call("abs", source) if self.chance(0.2) else source, weights), "C")
+        over = sorted([*axes, *taps])
+        made = sent.axes.difference(over).union(positions)
+        return Value("scatter_sum", (sent, *positions.values()), "float", made, (over, list(positions), True))
 
     def recurrent_layer(self):
         rng, lead = self.rng, self.rng.choice([[], ["A"], ["A"], ["A"], ["A", "B"], [BATCH]])

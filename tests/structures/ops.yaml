@@ -95,3 +95,11 @@ outputs: {y: "float32[H, W, C]"}
 compute: |
   near = take(x, H=clip(index(H) + index(I) - 1, 0, H - 1), W=clip(index(W) + index(J) - 2, 0, W - 1))
   y = sum(near * w, I, J)
+---
+name: Transposed
+inputs: {x: "float32[N, C, H, W]", w: "float32[C, O, I, J]"}
+attributes: {stride: int, P: int, Q: int}
+outputs: {y: "float32[N, O, P, Q]"}
+compute: |
+  row, column = index(H) * stride + index(I) - 1, index(W) * stride - index(J)
+  y = scatter_sum(sum(x * w, C), H, W, I, J, P=row, Q=column, drop=True)

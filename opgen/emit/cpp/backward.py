@@ -73,6 +73,6 @@ def _entry(backward: Backward, table: str) -> dict[str, Any]:
 
 def _plan_text(plan: Plan) -> str:
     """A line or a few for each field. It holds only names, which have no spaces or quotes."""
-    fields = (f'"{name}": {json.dumps(value)}' for name, value in plan._asdict().items())
+    fields = (f'"{name}": {json.dumps(value)}' for name, value in plan._asdict().items() if value is not None)
     lines = (textwrap.fill(each, 106, subsequent_indent="  ", break_long_words=False) for each in fields)
     return "{" + ",\n ".join(each.replace("\n", "\n ") for each in lines) + "}"

@@ -104,12 +104,14 @@ class Forms:
         self._numbers: dict[Math, Number | None] = {}
 
     def plain(self, node: Math) -> Math:
-        """Without what changes no value, or only rounds it."""
+        """Without what changes no value, or only rounds it. `relu` is the maximum that it equals."""
         match node:
             case Pointwise("stop_gradient", (inner,)) | Convert(inner):
                 return self.plain(inner)
             case Cast(inner, _, "float"):
                 return self.plain(inner)
+            case Pointwise("where", (Pointwise("less_equal", (tested, Const(0))), Const(0), kept)) if tested is kept:
+                return math("maximum(x, 0)", x=kept)
         return self.plain(bare) if self._drops_guards and (bare := unguarded(node)) is not node else node
 
     def number(self, node: Math) -> Number | None:

@@ -378,18 +378,386 @@ void run_grad_x(const Call& call) {
   }
 }
 
+template <class F, class T, class Kept>
+void run_saving2(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const int64_t* const target = call.input<int64_t>(2);
+  T* const loss = call.output<T>(0);
+  Kept* const saved = call.output<Kept>(1);
+  Kept* const saved_logits = call.output<Kept>(2);
+  Kept* const saved2 = call.output<Kept>(3);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t inner = broadcast->inner;
+  constexpr int64_t kLeastRowBlocks = 4;
+  constexpr int64_t kLeastRows = 48;
+  constexpr int64_t kResultRoom = 49152;
+  constexpr int64_t kMostRows = 384;
+  constexpr int64_t kRowMultiple = 24;
+  const int64_t outer = broadcast->outer;
+  constexpr int64_t kVectorsOfD = 4;
+  const bool x_moves = broadcast->moves(0);
+  Packings* const weight_packings = call.packings_of(1);
+  const bool target_moves = broadcast->moves(2);
+  constexpr int64_t kVectorsOfV = 4;
+  const auto clip_ceiling_divide_size = clip(ceiling_divide(inner, kLeastRowBlocks), kLeastRows,
+      clip(floor_divide(kResultRoom, maximum(V, 1)), kLeastRows, kMostRows));
+  const auto inner_per_block = block_length(inner, clip_ceiling_divide_size, kRowMultiple);
+  const auto inner_blocks = ceiling_divide(inner, inner_per_block);
+  in_parallel<2>(call, {{outer}, {inner_blocks}},
+      /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * V * D * 0.02 +
+          inner_per_block * (8.00 + D * 0.08 + V * 0.60))), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_buffer = scratch.buffer<F>(inner_per_block, D);
+    F* const logits_buffer = scratch.buffer<F>(inner_per_block, V);
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      const auto x_start = broadcast->locate(0, outer_i);
+      const auto target_start = broadcast->locate(2, outer_i);
+      for (int64_t inner_block_i = share[1].begin; inner_block_i < share[1].end; ++inner_block_i) {
+        const auto first_inner_i = inner_block_i * inner_per_block;
+        const auto inner_here = minimum(inner_per_block, inner - first_inner_i);
+        for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+          each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+            const auto x_d = load<F>(d, x + x_start * D + ((first_inner_i + inner_within_i) * D * x_moves + d.first));
+            store(d, x_buffer + inner_within_i * D + d.first, x_d);
+          });
+        }
+        // logits = sum(x * weight, D)
+        multiply(matrix(logits_buffer, V, 1), matrix(x_buffer, D, 1), matrix(weight, D, 1), {inner_here, V, D},
+            weight_packings);
+        for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+          // is_ignored = target == ignore_index
+          const auto target_value = load<int64_t>(target + target_start +
+              (first_inner_i + inner_within_i) * target_moves);
+          const auto is_ignored = target_value == ignore_index;
+          // chosen = take(index(V), V=where(is_ignored, 0, target))
+          const auto chosen = checked_index(NoLanes{}, where(is_ignored, 0, target_value), true, "V", V);
+          const auto chosen2 = where(chosen >= 0 && chosen < V, chosen, 0);
+          // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+          Across<Max, F, F, kVectorsOfV> running_max;
+          Across<Sum, F, F, kVectorsOfV> running_sum;
+          each_vector<F, kVectorsOfV>(0, V, [&](auto v) {
+            const auto logits = load<F>(v, logits_buffer + inner_within_i * V + v.first);
+            running_max.add(v, logits);
+            running_sum.add(v, where(v.index() == chosen2, logits, F(0.0)));
+            store(v, saved_logits + (outer_i * inner + first_inner_i + inner_within_i) * V + v.first, logits);
+          }, running_sum);
+          const auto peak = running_max.result();
+          store(saved2 + outer_i * inner + first_inner_i + inner_within_i, peak);
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          Across<Sum, F, F, kVectorsOfV> running_sum_result;
+          each_vector<F, kVectorsOfV>(0, V, [&](auto v) {
+            const auto logits = load<F>(v, logits_buffer + inner_within_i * V + v.first);
+            const auto exp_of_negative_result = exp_of_negative(logits - shift);
+            running_sum_result.add(v, exp_of_negative_result);
+            prefetch_row(v, saved_logits, (outer_i * inner + first_inner_i + inner_within_i) * V + v.first + V, V);
+          }, running_sum_result);
+          const auto sum_result = running_sum_result.result();
+          const auto log_sum_result = log(sum_result);
+          store(loss + outer_i * inner + first_inner_i + inner_within_i,
+              where(is_ignored, F(0.0), log_sum_result + shift - running_sum.result()));
+          store(saved + outer_i * inner + first_inner_i + inner_within_i, sum_result);
+        }
+      }
+    }
+  });
+}
+
+// For calls with V < 8 and V < inner.
+template <class F, class T, class Kept>
+void run_part_grad_logits_short_V(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t* const target = call.input<int64_t>(2);
+  const T* const grad_loss = call.input<T>(3);
+  const Kept* const saved = call.input<Kept>(4);
+  const Kept* const saved_logits = call.input<Kept>(5);
+  const Kept* const saved2 = call.input<Kept>(6);
+  Kept* const part_grad_logits = call.output<Kept>(0);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t V = call.sizes[2];
+  const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  constexpr int64_t kVectorsOfInner = 4;
+  const bool target_moves = broadcast->moves(2);
+  in_parallel<3>(call, {{outer}, {inner, kStep<F, kVectorsOfInner>}, {V}},
+      /* nanoseconds */ outer * (0.67 + inner * (0.69 + V * 0.50)), [=](const Range* share) {
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      const auto target_start = broadcast->locate(2, outer_i);
+      each_vector<F, kVectorsOfInner>(share[1].begin, share[1].end, [&](auto inner_i) {
+        // is_ignored = target == ignore_index
+        const auto target_value = load<int64_t>(inner_i, target + target_start + inner_i.first * target_moves,
+            target_moves);
+        const auto is_ignored = target_value == ignore_index;
+        // chosen = take(index(V), V=where(is_ignored, 0, target))
+        const auto chosen = checked_index(inner_i, where(is_ignored, 0, target_value), true, "V", V);
+        const auto chosen2 = where(both(chosen >= 0, chosen < V), chosen, 0);
+        // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+        const auto grad_loss_value = load<F>(inner_i, grad_loss + outer_i * inner + inner_i.first);
+        const auto chosen3 = where(is_ignored, F(0.0), grad_loss_value);
+        const auto minus_chosen = -chosen3;
+        const auto saved_value = load<F>(inner_i, saved + outer_i * inner + inner_i.first);
+        const auto chosen4 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(1.0) / saved_value));
+        const auto chosen_is_0 = chosen4 == F(0.0);
+        const auto peak = load<F>(inner_i, saved2 + outer_i * inner + inner_i.first);
+        const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+        for (int64_t first_v = share[2].begin; first_v < share[2].end; first_v += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(share[2].end - first_v, kWidth<F>);
+          Tile<F, decltype(inner_i)::kLanes> saved_logits_tile;
+          saved_logits_tile.fill(inner_i, saved_logits + (outer_i * inner + inner_i.first) * V + first_v, steps, V);
+          Tile<F, decltype(inner_i)::kLanes> part_grad_logits_tile;
+          for (int64_t v = first_v; v < first_v + steps; ++v) {
+            const auto saved_logits_v = saved_logits_tile.get(v - first_v);
+            const auto exp_result = exp(saved_logits_v - shift);
+            const auto grad_logits = where(v == chosen2, minus_chosen, F(0.0)) + where(chosen_is_0, F(0.0),
+                chosen4 * exp_result);
+            part_grad_logits_tile.set(v - first_v, grad_logits);
+          }
+          part_grad_logits_tile.flush(inner_i, part_grad_logits + (outer_i * inner + inner_i.first) * V + first_v,
+              steps, V);
+        }
+      });
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_part_grad_logits_general(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t* const target = call.input<int64_t>(2);
+  const T* const grad_loss = call.input<T>(3);
+  const Kept* const saved = call.input<Kept>(4);
+  const Kept* const saved_logits = call.input<Kept>(5);
+  const Kept* const saved2 = call.input<Kept>(6);
+  Kept* const part_grad_logits = call.output<Kept>(0);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t V = call.sizes[2];
+  const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  constexpr int64_t kVectorsOfV = 4;
+  const bool target_moves = broadcast->moves(2);
+  in_parallel<3>(call, {{outer}, {inner}, {V, kStep<F, kVectorsOfV>}},
+      /* nanoseconds */ outer * (0.67 + inner * (5.50 + V * 0.50)), [=](const Range* share) {
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      const auto target_start = broadcast->locate(2, outer_i);
+      for (int64_t inner_i = share[1].begin; inner_i < share[1].end; ++inner_i) {
+        // is_ignored = target == ignore_index
+        const auto target_value = load<int64_t>(target + target_start + inner_i * target_moves);
+        const auto is_ignored = target_value == ignore_index;
+        // chosen = take(index(V), V=where(is_ignored, 0, target))
+        const auto chosen = checked_index(NoLanes{}, where(is_ignored, 0, target_value), true, "V", V);
+        const auto chosen2 = where(chosen >= 0 && chosen < V, chosen, 0);
+        // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+        const auto grad_loss_value = load<F>(grad_loss + outer_i * inner + inner_i);
+        const auto chosen3 = where(is_ignored, F(0.0), grad_loss_value);
+        const auto minus_chosen = -chosen3;
+        const auto saved_value = load<F>(saved + outer_i * inner + inner_i);
+        const auto chosen4 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(1.0) / saved_value));
+        const auto chosen_is_0 = chosen4 == F(0.0);
+        const auto peak = load<F>(saved2 + outer_i * inner + inner_i);
+        const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+        each_vector<F, kVectorsOfV>(share[2].begin, share[2].end, [&](auto v) {
+          const auto saved_logits_v = load<F>(v, saved_logits + (outer_i * inner + inner_i) * V + v.first);
+          const auto exp_result = exp(saved_logits_v - shift);
+          const auto grad_logits = where(v.index() == chosen2, minus_chosen, F(0.0)) + where(chosen_is_0, F(0.0),
+              chosen4 * exp_result);
+          store(v, part_grad_logits + (outer_i * inner + inner_i) * V + v.first, grad_logits);
+        });
+      }
+    }
+  });
+}
+
+template <class F, class T, class Kept>
+void run_part_grad_logits(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t V = call.sizes[2];
+  constexpr int64_t kShortRow = 8;
+  const int64_t inner = broadcast->inner;
+  if (V < kShortRow && V < inner) return run_part_grad_logits_short_V<F, T, Kept>(call);
+  return run_part_grad_logits_general<F, T, Kept>(call);
+}
+
+template <class F, class T, class Kept>
+void run_grad_x2(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const weight = call.input<T>(1);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_x = call.output<T>(0);
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t inner = broadcast->inner;
+  constexpr int64_t kMostRows = 384;
+  constexpr int64_t kRowMultiple = 24;
+  constexpr int64_t kResultRoom = 49152;
+  constexpr int64_t kLeastBlocks = 8;
+  constexpr int64_t kPackedColumns = 64;
+  const int64_t outer = broadcast->outer;
+  Packings* const weight_packings = call.packings_of(1);
+  constexpr int64_t kVectorsOfDWithin = 4;
+  const auto inner_per_block = block_length(inner, kMostRows, kRowMultiple);
+  const auto inner_blocks = ceiling_divide(inner, inner_per_block);
+  const auto least = minimum(floor_divide(kResultRoom, inner_per_block),
+      ceiling_divide(D, ceiling_divide(kLeastBlocks, maximum(inner_blocks, 1))));
+  const auto D_per_block = block_length(D, least, kPackedColumns);
+  const auto D_blocks = ceiling_divide(D, D_per_block);
+  in_parallel<3>(call, {{outer}, {inner_blocks}, {D_blocks}},
+      /* nanoseconds */ outer * inner_blocks * (0.67 + D_blocks * (0.67 + inner_per_block * D_per_block * V * 0.02 +
+          inner_per_block * D_per_block * 0.08)), [=](const Range* share) {
+    Scratch scratch;
+    F* const product_buffer = scratch.buffer<F>(inner_per_block, D_per_block);
+    for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
+      for (int64_t inner_block_i = share[1].begin; inner_block_i < share[1].end; ++inner_block_i) {
+        const auto first_inner_i = inner_block_i * inner_per_block;
+        const auto inner_here = minimum(inner_per_block, inner - first_inner_i);
+        for (int64_t d_block = share[2].begin; d_block < share[2].end; ++d_block) {
+          const auto first_d = d_block * D_per_block;
+          const auto D_here = minimum(D_per_block, D - first_d);
+          multiply_keeping<kZerosOfLeft>(matrix(product_buffer, D_per_block, 1),
+              matrix(part_grad_logits + (outer_i * inner + first_inner_i) * V, V, 1), matrix(weight + first_d, 1, D),
+              {inner_here, D_here, V}, weight_packings);
+          for (int64_t inner_within_i = 0; inner_within_i < inner_here; ++inner_within_i) {
+            each_vector<F, kVectorsOfDWithin>(0, D_here, [&](auto d_within) {
+              const auto product = load<F>(d_within, product_buffer + inner_within_i * D_per_block + d_within.first);
+              store(d_within,
+                  grad_x + (outer_i * inner + first_inner_i + inner_within_i) * D + first_d + d_within.first, product);
+            });
+          }
+        }
+      }
+    }
+  });
+}
+
+// For calls with V < 4.
+template <class F, class T, class Kept>
+void run_grad_weight_few_V(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  constexpr int64_t kVectorsOfD = 4;
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  const bool x_moves = broadcast->moves(0);
+  in_parallel<2>(call, {{D, kStep<F, kVectorsOfD>}, {V}},
+      /* nanoseconds */ D * V * (0.04 + outer * (0.12 + inner * 0.19)), [=](const Range* share) {
+    each_vector<F, kVectorsOfD>(share[0].begin, share[0].end, [&](auto d) {
+      for (int64_t v = share[1].begin; v < share[1].end; ++v) {
+        Along<Sum, F, decltype(d)::kLanes> running_sum;
+        for (int64_t outer_i = 0; outer_i < outer; ++outer_i) {
+          const auto x_start = broadcast->locate(0, outer_i);
+          for (int64_t inner_i = 0; inner_i < inner; ++inner_i) {
+            const auto part_grad_logits_v = load<F>(part_grad_logits + (outer_i * inner + inner_i) * V + v);
+            const auto x_d = load<F>(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+            running_sum.add(where(part_grad_logits_v == F(0.0), F(0.0), part_grad_logits_v * x_d));
+            carry_at(inner_i, running_sum);
+          }
+          carry_after(outer_i, inner, running_sum);
+        }
+        store(d, grad_weight + v * D + d.first, running_sum.result());
+      }
+    });
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_grad_weight_general(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  constexpr int64_t kComputedColumns = 32;
+  constexpr int64_t kMostRows = 384;
+  constexpr int64_t kRowMultiple = 24;
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  constexpr int64_t kVectorsOfDWithin = 4;
+  const bool x_moves = broadcast->moves(0);
+  const auto D_blocks = ceiling_divide(D, kComputedColumns);
+  const auto V_per_block = block_length(V, kMostRows, kRowMultiple);
+  const auto V_blocks = ceiling_divide(V, V_per_block);
+  in_parallel<2>(call,
+      {{D_blocks}, {V_blocks, 1, /* reused */ 0, /* before */ outer * (0.67 + inner * kComputedColumns * 0.08)}},
+      /* nanoseconds */ D_blocks * (0.67 + outer * (0.67 + inner * kComputedColumns * 0.08) +
+          V_blocks * (0.67 + V_per_block * kComputedColumns * outer * inner * 0.02 +
+          V_per_block * kComputedColumns * 0.08)), [=](const Range* share) {
+    Scratch scratch;
+    F* const x_buffer = scratch.buffer<F>(outer, inner, kComputedColumns);
+    F* const product_buffer = scratch.buffer<F>(V_per_block, kComputedColumns);
+    for (int64_t d_block = share[0].begin; d_block < share[0].end; ++d_block) {
+      const auto first_d = d_block * kComputedColumns;
+      const auto D_here = minimum(kComputedColumns, D - first_d);
+      for (int64_t outer_i = 0; outer_i < outer; ++outer_i) {
+        const auto x_start = broadcast->locate(0, outer_i);
+        for (int64_t inner_i = 0; inner_i < inner; ++inner_i) {
+          each_vector<F, kVectorsOfDWithin>(0, D_here, [&](auto d_within) {
+            const auto x_value = load<F>(d_within,
+                x + x_start * D + (inner_i * D * x_moves + first_d + d_within.first));
+            store(d_within, x_buffer + (outer_i * inner + inner_i) * kComputedColumns + d_within.first, x_value);
+          });
+        }
+      }
+      for (int64_t v_block = share[1].begin; v_block < share[1].end; ++v_block) {
+        const auto first_v = v_block * V_per_block;
+        const auto V_here = minimum(V_per_block, V - first_v);
+        multiply_keeping<kZerosOfLeft>(matrix(product_buffer, kComputedColumns, 1), matrix(part_grad_logits + first_v,
+            1, V), matrix(x_buffer, 1, kComputedColumns), {V_here, D_here, outer * inner});
+        for (int64_t v_within = 0; v_within < V_here; ++v_within) {
+          each_vector<F, kVectorsOfDWithin>(0, D_here, [&](auto d_within) {
+            const auto product = load<F>(d_within, product_buffer + v_within * kComputedColumns + d_within.first);
+            store(d_within, grad_weight + (first_v + v_within) * D + first_d + d_within.first, product);
+          });
+        }
+      }
+    }
+  });
+}
+
+template <class F, class T, class Kept>
+void run_grad_weight(const Call& call) {
+  const int64_t V = call.sizes[2];
+  constexpr int64_t kLeastRowsToPack = 4;
+  if (V < kLeastRowsToPack) return run_grad_weight_few_V<F, T, Kept>(call);
+  return run_grad_weight_general<F, T, Kept>(call);
+}
+
 }  // namespace
 
 // For each type combination, a kernel for each stage.
 extern const Kernel linear_cross_entropy_stages_1[] = {
     run_saving<float, float, float>,
     run_grad_x<float, float, float>,
+    run_saving2<float, float, float>,
+    run_part_grad_logits<float, float, float>,
+    run_grad_x2<float, float, float>,
+    run_grad_weight<float, float, float>,
     run_saving<double, double, double>,
     run_grad_x<double, double, double>,
+    run_saving2<double, double, double>,
+    run_part_grad_logits<double, double, double>,
+    run_grad_x2<double, double, double>,
+    run_grad_weight<double, double, double>,
     run_saving<float, Float16, float>,
     run_grad_x<float, Float16, float>,
+    run_saving2<float, Float16, float>,
+    run_part_grad_logits<float, Float16, float>,
+    run_grad_x2<float, Float16, float>,
+    run_grad_weight<float, Float16, float>,
     run_saving<float, BFloat16, float>,
     run_grad_x<float, BFloat16, float>,
+    run_saving2<float, BFloat16, float>,
+    run_part_grad_logits<float, BFloat16, float>,
+    run_grad_x2<float, BFloat16, float>,
+    run_grad_weight<float, BFloat16, float>,
 };
 
 }  // namespace opgen::OPGEN_ISA

@@ -535,18 +535,509 @@ void run_grad_x(const Call& call) {
   return run_grad_x_general<F, T, Kept>(call);
 }
 
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_KERNEL kernel_run_saving2_few_rows_1(const Grid grid, const int64_t* __restrict__ target, const T* __restrict__ x,
+    const T* __restrict__ weight, Kept* __restrict__ saved_logits, Kept* __restrict__ saved2, T* __restrict__ loss,
+    Kept* __restrict__ saved, const Int V, const Int inner, const Locator locate_x, const Locator locate_target,
+    const bool target_moves, const int64_t ignore_index, const Faults faults, const Int D, const bool x_moves) {
+  Team team(grid);
+  F* const logits_buffer = team.buffer<F>(V);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Int inner_i = item.next(inner);
+    const Int outer_i = item.rest;
+    // is_ignored = target == ignore_index
+    const auto x_start = locate_x(Int(outer_i));
+    const auto target_value = load<int64_t>(target + locate_target(Int(outer_i)) + inner_i * target_moves);
+    const auto is_ignored = target_value == ignore_index;
+    // chosen = take(index(V), V=where(is_ignored, 0, target))
+    const auto chosen = checked_index(faults, where(is_ignored, 0, target_value), true, "V", V);
+    const auto chosen2 = where(both(chosen >= 0, chosen < V), chosen, 0);
+    Accumulator<Max, F> running_max;
+    Accumulator<Sum, F> running_sum;
+    for (Int v = team.rank; v < V; v += team.size) {
+      // logits = sum(x * weight, D)
+      Accumulator<Sum, F> running_logits;
+      for (Int d = 0; d < D; ++d) {
+        const auto x_d = load<F>(x + x_start * D + (inner_i * D * x_moves + d));
+        const auto weight_d = load<F>(weight + v * D + d);
+        running_logits.add(x_d, weight_d);
+      }
+      const auto logits = running_logits.result();
+      store(logits_buffer + v, logits);
+      // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+      running_max.add(logits);
+      running_sum.add(where(v == chosen2, logits, F(0.0)));
+      store(saved_logits + (outer_i * inner + inner_i) * V + v, logits);
+    }
+    running_max.join(team);
+    running_sum.join(team);
+    const auto peak = running_max.result();
+    if (team.leads()) {
+      store(saved2 + outer_i * inner + inner_i, peak);
+    }
+    // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+    const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+    team.sync();
+    Accumulator<Sum, F> running_sum_result;
+    team.each_pack<Int, kLanes>(0, V, [&](const auto v) {
+      const auto logits = load<F>(v, logits_buffer + v.first);
+      const auto exp_logits_minus_shift = exp(logits - shift);
+      running_sum_result.add_lanes(v, exp_logits_minus_shift);
+    });
+    running_sum_result.join(team);
+    const auto sum_result = running_sum_result.result();
+    const auto log_sum_result = log(sum_result);
+    if (team.leads()) {
+      store(loss + outer_i * inner + inner_i, where(is_ignored, F(0.0), log_sum_result + shift - running_sum.result()));
+    }
+    if (team.leads()) {
+      store(saved + outer_i * inner + inner_i, sum_result);
+    }
+    team.sync();
+  });
+}
+
+// For calls with (outer * inner <= 4) | (V <= 4).
+template <class F, class T, class Kept>
+void run_saving2_few_rows(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const int64_t* const target = call.input<int64_t>(2);
+  T* const loss = call.output<T>(0);
+  Kept* const saved = call.output<Kept>(1);
+  Kept* const saved_logits = call.output<Kept>(2);
+  Kept* const saved2 = call.output<Kept>(3);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const Locator locate_x = device.locator(*broadcast, 0);
+  const Locator locate_target = device.locator(*broadcast, 2);
+  const bool target_moves = broadcast->moves(2);
+  const bool x_moves = broadcast->moves(0);
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  const Faults faults = device.faults();
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_saving2_few_rows_1<int32_t, kWide<F, T, Kept>, F, T, Kept>,
+      kernel_run_saving2_few_rows_1<int64_t, 1, F, T, Kept>, Work({outer, inner}).along({V}).with_loops_in_packs(
+      kWide<F, T, Kept>, {V}).with_buffer(sizeof(F), {V}), target, x, weight, saved_logits, saved2, loss, saved, V,
+      inner, locate_x, locate_target, target_moves, ignore_index, faults, D, x_moves);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_TILE_KERNEL kernel_run_saving2_general_1(const Grid grid, F* __restrict__ logits_buffer, const T* __restrict__ x,
+    const T* __restrict__ weight, Kept* __restrict__ saved_logits, const Int outer, const Int inner, const Int V,
+    const Locator locate_x, const Int D, const bool x_moves) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Tile<Int> tile(item, outer * inner, V);
+    multiply<F, Lies::along_depth, Lies::along_depth>(tile, D,
+      [&](Digits<Int> row, Digits<Int> depth) {
+        const Int inner_i = row.next(inner);
+        const Int outer_i = row.rest;
+        const Int d = depth.rest;
+        const auto x_d = load<F>(x + locate_x(Int(outer_i)) * D + (inner_i * D * x_moves + d));
+        return x_d;
+      },
+      [&](Digits<Int> column, Digits<Int> depth) {
+        const Int v = column.rest;
+        const Int d = depth.rest;
+        const auto weight_d = load<F>(weight + v * D + d);
+        return weight_d;
+      },
+      [&](Digits<Int> row, Digits<Int> column, F product) {
+        const Int inner_i = row.next(inner);
+        const Int outer_i = row.rest;
+        const Int v = column.rest;
+        const auto logits = product;
+        store(saved_logits + (outer_i * inner + inner_i) * V + v, logits);
+        store(logits_buffer + (outer_i * inner + inner_i) * V + v, logits);
+      });
+  });
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_KERNEL kernel_run_saving2_general_2(const Grid grid, const F* __restrict__ logits_buffer,
+    const int64_t* __restrict__ target, Kept* __restrict__ saved2, T* __restrict__ loss, Kept* __restrict__ saved,
+    const Int inner, const Locator locate_target, const bool target_moves, const int64_t ignore_index, const Int V,
+    const Faults faults) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Int inner_i = item.next(inner);
+    const Int outer_i = item.rest;
+    // is_ignored = target == ignore_index
+    const auto target_value = load<int64_t>(target + locate_target(Int(outer_i)) + inner_i * target_moves);
+    const auto is_ignored = target_value == ignore_index;
+    // chosen = take(index(V), V=where(is_ignored, 0, target))
+    const auto chosen = checked_index(faults, where(is_ignored, 0, target_value), true, "V", V);
+    const auto chosen2 = where(both(chosen >= 0, chosen < V), chosen, 0);
+    // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+    Accumulator<Max, F> running_max;
+    Accumulator<Sum, F> running_sum;
+    team.each_pack<Int, kLanes>(0, V, [&](const auto v) {
+      const auto logits = load<F>(v, logits_buffer + (outer_i * inner + inner_i) * V + v.first);
+      running_max.add_lanes(v, logits);
+      running_sum.add_lanes(v, where(v.index() == chosen2, logits, F(0.0)));
+    });
+    running_max.join(team);
+    running_sum.join(team);
+    const auto peak = running_max.result();
+    if (team.leads()) {
+      store(saved2 + outer_i * inner + inner_i, peak);
+    }
+    const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+    Accumulator<Sum, F> running_sum_result;
+    team.each_pack<Int, kLanes>(0, V, [&](const auto v) {
+      const auto logits = load<F>(v, logits_buffer + (outer_i * inner + inner_i) * V + v.first);
+      const auto exp_logits_minus_shift = exp(logits - shift);
+      running_sum_result.add_lanes(v, exp_logits_minus_shift);
+    });
+    running_sum_result.join(team);
+    const auto sum_result = running_sum_result.result();
+    const auto log_sum_result = log(sum_result);
+    if (team.leads()) {
+      store(loss + outer_i * inner + inner_i, where(is_ignored, F(0.0), log_sum_result + shift - running_sum.result()));
+    }
+    if (team.leads()) {
+      store(saved + outer_i * inner + inner_i, sum_result);
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_saving2_general(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const T* const weight = call.input<T>(1);
+  const int64_t* const target = call.input<int64_t>(2);
+  T* const loss = call.output<T>(0);
+  Kept* const saved = call.output<Kept>(1);
+  Kept* const saved_logits = call.output<Kept>(2);
+  Kept* const saved2 = call.output<Kept>(3);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  const Locator locate_x = device.locator(*broadcast, 0);
+  const bool x_moves = broadcast->moves(0);
+  const Locator locate_target = device.locator(*broadcast, 2);
+  const bool target_moves = broadcast->moves(2);
+  const Faults faults = device.faults();
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  F* const logits_buffer = device.buffer<F>({outer, inner, V});
+  device.launch(kernel_run_saving2_general_1<int32_t, 1, F, T, Kept>,
+      kernel_run_saving2_general_1<int64_t, 1, F, T, Kept>, Work({}).in_tiles(outer * inner, V), logits_buffer, x,
+      weight, saved_logits, outer, inner, V, locate_x, D, x_moves);
+  device.launch(kernel_run_saving2_general_2<int32_t, kWide<F, T, Kept>, F, T, Kept>,
+      kernel_run_saving2_general_2<int64_t, 1, F, T, Kept>, Work({outer, inner}).along({V}).with_loops_in_packs(
+      kWide<F, T, Kept>, {V}), logits_buffer, target, saved2, loss, saved, inner, locate_target, target_moves,
+      ignore_index, V, faults);
+}
+
+template <class F, class T, class Kept>
+void run_saving2(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t V = call.sizes[2];
+  const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  if (outer * inner <= 4 || V <= 4) return run_saving2_few_rows<F, T, Kept>(call);
+  return run_saving2_general<F, T, Kept>(call);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_KERNEL kernel_run_part_grad_logits_1(const Grid grid, const int64_t* __restrict__ target,
+    const T* __restrict__ grad_loss, const Kept* __restrict__ saved, const Kept* __restrict__ saved_logits,
+    const Kept* __restrict__ saved2, Kept* __restrict__ part_grad_logits, const Int V, const Int inner,
+    const Locator locate_target, const bool target_moves, const int64_t ignore_index, const Faults faults) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Lanes<Int, kLanes> v{item.next(V / kLanes) * kLanes};
+    const Int inner_i = item.next(inner);
+    const Int outer_i = item.rest;
+    // is_ignored = target == ignore_index
+    const auto target_value = load<int64_t>(target + locate_target(Int(outer_i)) + inner_i * target_moves);
+    const auto is_ignored = target_value == ignore_index;
+    // chosen = take(index(V), V=where(is_ignored, 0, target))
+    const auto chosen = checked_index(faults, where(is_ignored, 0, target_value), true, "V", V);
+    const auto chosen2 = where(both(chosen >= 0, chosen < V), chosen, 0);
+    // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
+    const auto grad_loss_value = load<F>(grad_loss + outer_i * inner + inner_i);
+    const auto chosen3 = where(is_ignored, F(0.0), grad_loss_value);
+    const auto saved_value = load<F>(saved + outer_i * inner + inner_i);
+    const auto chosen4 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(1.0) / saved_value));
+    const auto saved_logits_v = load<F>(v, saved_logits + (outer_i * inner + inner_i) * V + v.first);
+    const auto peak = load<F>(saved2 + outer_i * inner + inner_i);
+    const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+    const auto exp_result = exp(saved_logits_v - shift);
+    const auto grad_logits = where(v.index() == chosen2, -chosen3, F(0.0)) + where(chosen4 == F(0.0), F(0.0),
+        chosen4 * exp_result);
+    store(v, part_grad_logits + (outer_i * inner + inner_i) * V + v.first, grad_logits);
+  });
+}
+
+template <class F, class T, class Kept>
+void run_part_grad_logits(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t* const target = call.input<int64_t>(2);
+  const T* const grad_loss = call.input<T>(3);
+  const Kept* const saved = call.input<Kept>(4);
+  const Kept* const saved_logits = call.input<Kept>(5);
+  const Kept* const saved2 = call.input<Kept>(6);
+  Kept* const part_grad_logits = call.output<Kept>(0);
+  const int64_t ignore_index = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const Locator locate_target = device.locator(*broadcast, 2);
+  const bool target_moves = broadcast->moves(2);
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  const Faults faults = device.faults();
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_part_grad_logits_1<int32_t, kWide<F, T, Kept>, F, T, Kept>,
+      kernel_run_part_grad_logits_1<int64_t, 1, F, T, Kept>, Work({outer, inner, V}).with_items_in_packs(
+      kWide<F, T, Kept>, V), target, grad_loss, saved, saved_logits, saved2, part_grad_logits, V, inner, locate_target,
+      target_moves, ignore_index, faults);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_KERNEL kernel_run_grad_x2_few_rows_1(const Grid grid, const Kept* __restrict__ part_grad_logits,
+    const T* __restrict__ weight, T* __restrict__ grad_x, const Int D, const Int inner, const Int V) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Lanes<Int, kLanes> d{item.next(D / kLanes) * kLanes};
+    const Int inner_i = item.next(inner);
+    const Int outer_i = item.rest;
+    Accumulator<Sum, F, kLanes> running_sum;
+    for (Int v = team.rank; v < V; v += team.size) {
+      const auto part_grad_logits_v = load<F>(part_grad_logits + (outer_i * inner + inner_i) * V + v);
+      const auto weight_d = load<F>(d, weight + v * D + d.first);
+      running_sum.add(where(part_grad_logits_v == F(0.0), F(0.0), part_grad_logits_v * weight_d));
+    }
+    running_sum.join(team);
+    if (team.leads()) {
+      store(d, grad_x + (outer_i * inner + inner_i) * D + d.first, running_sum.result());
+    }
+  });
+}
+
+// For calls with (outer * inner <= 4) | (D <= 4).
+template <class F, class T, class Kept>
+void run_grad_x2_few_rows(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const weight = call.input<T>(1);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_x = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_grad_x2_few_rows_1<int32_t, kWide<F, T, Kept>, F, T, Kept>,
+      kernel_run_grad_x2_few_rows_1<int64_t, 1, F, T, Kept>, Work({outer, inner, D}).across({V}).with_items_in_packs(
+      kWide<F, T, Kept>, D), part_grad_logits, weight, grad_x, D, inner, V);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_TILE_KERNEL kernel_run_grad_x2_general_1(const Grid grid, const Kept* __restrict__ part_grad_logits,
+    const T* __restrict__ weight, T* __restrict__ grad_x, const Int outer, const Int inner, const Int D, const Int V) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Tile<Int> tile(item, outer * inner, D);
+    multiply<F, Lies::along_depth, Lies::across_depth, kZerosOfLeft>(tile, V,
+      [&](Digits<Int> row, Digits<Int> depth) {
+        const Int inner_i = row.next(inner);
+        const Int outer_i = row.rest;
+        const Int v = depth.rest;
+        const auto part_grad_logits_v = load<F>(part_grad_logits + (outer_i * inner + inner_i) * V + v);
+        return part_grad_logits_v;
+      },
+      [&](Digits<Int> column, Digits<Int> depth) {
+        const Int d = column.rest;
+        const Int v = depth.rest;
+        const auto weight_d = load<F>(weight + v * D + d);
+        return weight_d;
+      },
+      [&](Digits<Int> row, Digits<Int> column, F product) {
+        const Int inner_i = row.next(inner);
+        const Int outer_i = row.rest;
+        const Int d = column.rest;
+        store(grad_x + (outer_i * inner + inner_i) * D + d, product);
+      });
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_grad_x2_general(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const weight = call.input<T>(1);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_x = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t inner = broadcast->inner;
+  const int64_t outer = broadcast->outer;
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_grad_x2_general_1<int32_t, 1, F, T, Kept>,
+      kernel_run_grad_x2_general_1<int64_t, 1, F, T, Kept>, Work({}).in_tiles(outer * inner, D), part_grad_logits,
+      weight, grad_x, outer, inner, D, V);
+}
+
+template <class F, class T, class Kept>
+void run_grad_x2(const Call& call) {
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const int64_t D = call.sizes[1];
+  const int64_t outer = broadcast->outer;
+  const int64_t inner = broadcast->inner;
+  if (outer * inner <= 4 || D <= 4) return run_grad_x2_few_rows<F, T, Kept>(call);
+  return run_grad_x2_general<F, T, Kept>(call);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_KERNEL kernel_run_grad_weight_few_rows_1(const Grid grid, const Kept* __restrict__ part_grad_logits,
+    const T* __restrict__ x, T* __restrict__ grad_weight, const Int D, const Int outer, const Locator locate_x,
+    const Int inner, const Int V, const bool x_moves) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Lanes<Int, kLanes> d{item.next(D / kLanes) * kLanes};
+    const Int v = item.rest;
+    Accumulator<Sum, F, kLanes> running_sum;
+    for (Int outer_i = team.rank; outer_i < outer; outer_i += team.size) {
+      const auto x_start = locate_x(Int(outer_i));
+      for (Int inner_i = 0; inner_i < inner; ++inner_i) {
+        const auto part_grad_logits_v = load<F>(part_grad_logits + (outer_i * inner + inner_i) * V + v);
+        const auto x_d = load<F>(d, x + x_start * D + (inner_i * D * x_moves + d.first));
+        running_sum.add(where(part_grad_logits_v == F(0.0), F(0.0), part_grad_logits_v * x_d));
+      }
+    }
+    running_sum.join(team);
+    if (team.leads()) {
+      store(d, grad_weight + v * D + d.first, running_sum.result());
+    }
+  });
+}
+
+// For calls with (V <= 4) | (D <= 4).
+template <class F, class T, class Kept>
+void run_grad_weight_few_rows(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t outer = broadcast->outer;
+  const Locator locate_x = device.locator(*broadcast, 0);
+  const int64_t inner = broadcast->inner;
+  const bool x_moves = broadcast->moves(0);
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_grad_weight_few_rows_1<int32_t, kWide<F, T, Kept>, F, T, Kept>,
+      kernel_run_grad_weight_few_rows_1<int64_t, 1, F, T, Kept>, Work({V, D}).across({outer}).with_items_in_packs(
+      kWide<F, T, Kept>, D), part_grad_logits, x, grad_weight, D, outer, locate_x, inner, V, x_moves);
+}
+
+template <class Int, int kLanes, class F, class T, class Kept>
+OPGEN_TILE_KERNEL kernel_run_grad_weight_general_1(const Grid grid, const Kept* __restrict__ part_grad_logits,
+    const T* __restrict__ x, T* __restrict__ grad_weight, const Int V, const Int D, const Int inner,
+    const Locator locate_x, const bool x_moves, const Int outer) {
+  Team team(grid);
+  team.each_item<Int>([&](Digits<Int> item) {
+    const Tile<Int> tile(item, V, D);
+    multiply<F, Lies::across_depth, Lies::across_depth, kZerosOfLeft>(tile, outer * inner,
+      [&](Digits<Int> row, Digits<Int> depth) {
+        const Int v = row.rest;
+        const Int inner_i = depth.next(inner);
+        const Int outer_i = depth.rest;
+        const auto part_grad_logits_v = load<F>(part_grad_logits + (outer_i * inner + inner_i) * V + v);
+        return part_grad_logits_v;
+      },
+      [&](Digits<Int> column, Digits<Int> depth) {
+        const Int d = column.rest;
+        const Int inner_i = depth.next(inner);
+        const Int outer_i = depth.rest;
+        const auto x_d = load<F>(x + locate_x(Int(outer_i)) * D + (inner_i * D * x_moves + d));
+        return x_d;
+      },
+      [&](Digits<Int> row, Digits<Int> column, F product) {
+        const Int v = row.rest;
+        const Int d = column.rest;
+        store(grad_weight + v * D + d, product);
+      });
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_grad_weight_general(const Call& call) {
+  Device device(call);
+  const Broadcast* const broadcast = Broadcast::of(call, {0, 2});
+  const T* const x = call.input<T>(0);
+  const Kept* const part_grad_logits = call.input<Kept>(3);
+  T* const grad_weight = call.output<T>(0);
+  const int64_t batch = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  const int64_t inner = broadcast->inner;
+  const Locator locate_x = device.locator(*broadcast, 0);
+  const bool x_moves = broadcast->moves(0);
+  const int64_t outer = broadcast->outer;
+  device.will_count_to({batch * D, V * D, batch * V, outer, inner});
+  device.launch(kernel_run_grad_weight_general_1<int32_t, 1, F, T, Kept>,
+      kernel_run_grad_weight_general_1<int64_t, 1, F, T, Kept>, Work({}).in_tiles(V, D), part_grad_logits, x,
+      grad_weight, V, D, inner, locate_x, x_moves, outer);
+}
+
+template <class F, class T, class Kept>
+void run_grad_weight(const Call& call) {
+  const int64_t D = call.sizes[1];
+  const int64_t V = call.sizes[2];
+  if (V <= 4 || D <= 4) return run_grad_weight_few_rows<F, T, Kept>(call);
+  return run_grad_weight_general<F, T, Kept>(call);
+}
+
 }  // namespace
 
 // For each type combination, a kernel for each stage.
 extern const Kernel linear_cross_entropy_stages_1[] = {
     run_saving<float, float, float>,
     run_grad_x<float, float, float>,
+    run_saving2<float, float, float>,
+    run_part_grad_logits<float, float, float>,
+    run_grad_x2<float, float, float>,
+    run_grad_weight<float, float, float>,
     run_saving<double, double, double>,
     run_grad_x<double, double, double>,
+    run_saving2<double, double, double>,
+    run_part_grad_logits<double, double, double>,
+    run_grad_x2<double, double, double>,
+    run_grad_weight<double, double, double>,
     run_saving<float, Float16, float>,
     run_grad_x<float, Float16, float>,
+    run_saving2<float, Float16, float>,
+    run_part_grad_logits<float, Float16, float>,
+    run_grad_x2<float, Float16, float>,
+    run_grad_weight<float, Float16, float>,
     run_saving<float, BFloat16, float>,
     run_grad_x<float, BFloat16, float>,
+    run_saving2<float, BFloat16, float>,
+    run_part_grad_logits<float, BFloat16, float>,
+    run_grad_x2<float, BFloat16, float>,
+    run_grad_weight<float, BFloat16, float>,
 };
 
 }  // namespace opgen::cuda

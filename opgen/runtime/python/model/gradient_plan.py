@@ -31,13 +31,13 @@ class Plan(NamedTuple):
     upstream: dict[str, str]
     """For each float output, the name of its gradient."""
     gradients: dict[str, str]
-    """The same for each input on which an output depends. Two may share one."""
+    """The same for each input on which an output depends. Two may share one, and it may be an output's."""
+    roomy: Plan | None = None
+    """One that keeps more and computes less, for the calls in which that is small. Its kernels follow these."""
 
     @staticmethod
     def read(text: bytes) -> Plan:
-        plan = Plan(**json.loads(text))
-        stages = tuple(Stage(*map(tuple, each)) for each in plan.stages)
-        return plan._replace(stages=stages, kept={name: Kept(*each) for name, each in plan.kept.items()})
+        return _typed(Plan(**json.loads(text)))
 
     def needed_for(self, inputs: Collection[str]) -> set[str]:
         """Every tensor that the gradients of these inputs take."""
@@ -46,3 +46,11 @@ class Plan(NamedTuple):
             if not names.isdisjoint(stage.writes):
                 names.update(stage.reads)
         return names
+
+
+def _typed(plan: Plan) -> Plan:
+    return plan._replace(
+        stages=tuple(Stage(*map(tuple, each)) for each in plan.stages),
+        kept={name: Kept(*each) for name, each in plan.kept.items()},
+        roomy=_typed(Plan(*plan.roomy)) if plan.roomy else None,
+    )

@@ -21,6 +21,9 @@ from .errors import OpError, as_op_error
 from .kernel import Kernel
 from .memory import for_kernel, plain_address
 
+# In outputs. A loss has next to none, so it keeps its logits only where they are no larger than its inputs.
+_WIDEST_HIDDEN_LAYER = 4
+
 
 def find_stages(package: Package, op: Op, signature: Signature, on_cuda: bool, may_build: bool) -> Stages | None:
     number = op.signatures.index(signature)
@@ -44,7 +47,8 @@ def _stages_in(handle: ctypes.CDLL, op: Op, number: int, on_cuda: bool) -> Stage
     if not text.value:
         return None
     plan = Plan.read(text.value)
-    return Stages(op, op.signatures[number], plan, kernels[: len(plan.stages)])
+    count = len(plan.stages) + (len(plan.roomy.stages) if plan.roomy else 0)
+    return Stages(op, op.signatures[number], plan, kernels[:count])
 
 
 class Stages:
@@ -52,7 +56,8 @@ class Stages:
 
     def __init__(self, op: Op, signature: Signature, plan: Plan, kernels: Sequence[int]) -> None:
         self.op, self.signature, self.plan = op, signature, plan
-        stages = list(zip(plan.stages, kernels, strict=True))
+        stages = list(zip(plan.stages, kernels, strict=False))
+        self.roomy = Stages(op, signature, plan.roomy, kernels[len(stages) :]) if plan.roomy else None
         self.saving = stages[0] if plan.has_saving else None
         self.later = stages[1:] if plan.has_saving else stages
         self.saved = self.saving[0].writes[len(op.outputs) :] if self.saving else ()
@@ -61,6 +66,17 @@ class Stages:
         twins = (plan.kept[name].twin or "" for name in self.saved)
         self.twins = {at: outputs[twin] for at, twin in enumerate(twins) if twin in outputs}
         """For the position of each of those that is an output, its position among the outputs."""
+
+    def chosen_for(self, rule: ShapeRule) -> Stages:
+        """The roomy ones, if nothing that they keep is much larger than the op's own tensors."""
+        if not self.roomy:
+            return self
+        inputs, outputs = (
+            sum(math.prod(rule.shape_of(each) or ()) for each in tensors)
+            for tensors in (self.op.inputs, self.op.outputs)
+        )
+        kept = (math.prod(map(rule.size, each.axes)) for each in self.roomy.plan.kept.values())
+        return self.roomy if max(kept, default=0) <= inputs + _WIDEST_HIDDEN_LAYER * outputs else self
 
     def tensors_for(self, rule: ShapeRule) -> dict[str, tuple[Any, torch.dtype]]:
         """The shape and dtype of each tensor that the plan names."""
@@ -84,10 +100,11 @@ class _Schedule(NamedTuple):
 class SizedStages:
     """For calls with the same attributes and shapes. All that follows from those is worked out once."""
 
-    def __init__(self, stages: Stages, kernel: Kernel, shapes: Sequence[Any]) -> None:
-        self.stages, self._kernel, self._op = stages, kernel, stages.op
+    def __init__(self, stages: Stages, kernel: Kernel, shapes: Sequence[Any], is_lean: bool) -> None:
+        self._kernel, self._op = kernel, stages.op
         with as_op_error():
             rule = ShapeRule(self._op, [each if each is None else tuple(each) for each in shapes], kernel.attributes)
+        self.stages = stages = stages if is_lean else stages.chosen_for(rule)
         self._tensors = stages.tensors_for(rule)
         self._is_empty = 0 in rule.sizes.values()
         self._batch_starts = [rule.batch_start(each) if ELLIPSIS in each.axes else 0 for each in self._op.inputs]
@@ -152,7 +169,7 @@ class SizedStages:
                 if not (address := plain_address(tensor)):
                     held.append(tensor := for_kernel(self._op, 0, tensor))
                 addresses[name] = address or tensor.data_ptr()
-        made = {}
+        made = dict(zip(self._given, upstream, strict=False))
         for name, shape, dtype in schedule.makes:
             made[name] = tensor = self._empty(shape, dtype)
             addresses[name] = tensor.data_ptr()
@@ -160,7 +177,7 @@ class SizedStages:
             read, written = [addresses.get(name, 0) for name in reads], [addresses.get(name, 0) for name in writes]
             self._kernel.run_stage(kernel, [*packed, len(read), *read, len(written), *written])
         return [
-            _fitted(made.get(name), given, start) if is_needed else None
+            _fitted(made.get(name) if name else None, given, start) if is_needed else None
             for name, given, start, is_needed in zip(self._results, inputs, self._batch_starts, needed, strict=True)
         ]
 

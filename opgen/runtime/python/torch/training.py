@@ -50,13 +50,16 @@ class Training:
             return None
         return self.stages(self.owner.signature(inputs, attributes), self.owner.runs_on_cuda(inputs))
 
-    def sized(self, kernel: Kernel, inputs: Sequence[Any], may_build: bool = True) -> SizedStages | None:
-        key = (kernel, *[None if each is None else each.shape for each in inputs])
+    def sized(
+        self, kernel: Kernel, inputs: Sequence[Any], may_build: bool = True, is_lean: bool = False
+    ) -> SizedStages | None:
+        """With `is_lean`, the plan does not depend on the sizes."""
+        key = (kernel, is_lean, *[None if each is None else each.shape for each in inputs])
         if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, kernel.is_cuda, may_build)):
             return found
         if len(self._sized) >= _MOST_SHAPES:
             self._sized.clear()
-        found = self._sized[key] = SizedStages(stages, kernel, key[1:])
+        found = self._sized[key] = SizedStages(stages, kernel, key[2:], is_lean)
         return found
 
     def record(self, inputs: Sequence[Any], arguments: Sequence[Any]) -> Any:
@@ -72,14 +75,14 @@ class Training:
             return self.record(inputs, (*inputs, *arguments[len(inputs) :]))
         if torch_private.is_compiling_for_itself():
             stages = self.stages_for(inputs, arguments[len(inputs) :])
-            if stages and stages.saved:
+            if stages and (stages.saved or stages.roomy):
                 return _apply(self._traced_forward, self, tuple(arguments), *inputs)
         return None
 
     def _forward(self, ctx: Any, arguments: tuple[Any, ...], inputs: Sequence[Any]) -> list[Any]:
         kernel = self.owner.kernel_for(inputs, arguments)
         # Not the caller's own, whose lists may change before the backward pass.
-        ctx.attributes, ctx.watched = kernel.attribute_arguments, []
+        ctx.attributes, ctx.watched, ctx.is_lean = kernel.attribute_arguments, [], False
         # Checkpointing runs the forward pass again, and it must then save the same tensors.
         if not (sized := self.sized(kernel, inputs, may_build=torch_private.has_saving_hooks())):
             ctx.save_for_backward(*inputs)
@@ -94,13 +97,15 @@ class Training:
 
     def _traced_forward(self, ctx: Any, arguments: tuple[Any, ...], inputs: Sequence[Any]) -> list[Any]:
         ctx.attributes, ctx.watched = arguments[len(inputs) :], []
-        made = self.traced.forward(self._op.function_name, json.dumps(ctx.attributes, default=str), list(inputs))
+        name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
+        ctx.is_lean = _has_symbolic_sizes(inputs)
+        made = self.traced.forward(name, attributes, ctx.is_lean, list(inputs))
         ctx.save_for_backward(*inputs, *made[len(self._op.outputs) :])
         return list(made[: len(self._op.outputs)])
 
     def save_inputs(self, ctx: Any, arguments: Sequence[Any]) -> None:
         ctx.save_for_backward(*arguments[: len(self._op.inputs)])
-        ctx.attributes, ctx.watched = tuple(arguments[len(self._op.inputs) :]), []
+        ctx.attributes, ctx.watched, ctx.is_lean = tuple(arguments[len(self._op.inputs) :]), [], False
         ctx.set_materialize_grads(False)
 
     def gradients(self, ctx: Any, upstream: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
@@ -110,12 +115,11 @@ class Training:
             saved = saved if is_intact() else ()
         if not torch.is_grad_enabled():
             if torch_private.are_plain([*inputs, *upstream], self.owner.takes_cuda):
-                return self.eager_gradients(inputs, ctx.attributes, saved, upstream, needed)
+                return self.eager_gradients(inputs, ctx.attributes, ctx.is_lean, saved, upstream, needed)
             if torch_private.is_compiling_for_itself() and self.stages_for(inputs, ctx.attributes):
                 name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
-                found = iter(
-                    self.traced.backward(name, attributes, list(inputs), list(saved), list(upstream), list(needed))
-                )
+                lists = map(list, (inputs, saved, upstream, needed))
+                found = iter(self.traced.backward(name, attributes, ctx.is_lean, *lists))
                 return [next(found) if is_needed else None for is_needed in needed]
         return self._in_torch_ops(inputs, ctx.attributes, upstream, needed)
 
@@ -123,13 +127,14 @@ class Training:
         self,
         inputs: Sequence[Any],
         attributes: Sequence[Any],
+        is_lean: bool,
         saved: Sequence[Any],
         upstream: Sequence[Any],
         needed: Sequence[bool],
     ) -> list[Any]:
         # A stage may fail on a value that the forward pass did not need. A real fault is found again below.
         with contextlib.suppress(OpError):
-            sized = self.sized(self.owner.kernel_for(inputs, (*inputs, *attributes)), inputs)
+            sized = self.sized(self.owner.kernel_for(inputs, (*inputs, *attributes)), inputs, is_lean=is_lean)
             if sized and (found := sized.backward(inputs, saved, upstream, tuple(needed))):
                 return found
         return self._in_torch_ops(inputs, attributes, upstream, needed)
@@ -146,6 +151,11 @@ class Training:
             op, self.owner.signature(inputs, attributes), inputs, values, self._recurrence
         )
         return torch_gradients.gradients(form, upstream, needed)
+
+
+def _has_symbolic_sizes(inputs: Sequence[Any]) -> bool:
+    """A graph that is traced for many sizes must save the same tensors for all of them."""
+    return any(not isinstance(size, int) for each in inputs if each is not None for size in each.shape)
 
 
 class _Recorded(torch.autograd.Function):
@@ -169,7 +179,7 @@ class TracedStages:
 
     def __init__(self, library: torch.library.Library) -> None:
         self.trainings: dict[str, Training] = {}
-        call = "str op, str attributes, Tensor?[] inputs"
+        call = "str op, str attributes, bool is_lean, Tensor?[] inputs"
         self.forward = torch_private.define(library, f"_saving({call}) -> Tensor[]", self._forward, self._fake_forward)
         schema = f"_gradients({call}, Tensor[] saved, Tensor?[] upstream, bool[] needed) -> Tensor[]"
         self.backward = torch_private.define(library, schema, self._backward, self._fake_backward)
@@ -180,29 +190,40 @@ class TracedStages:
             raise OpError(f"{training.owner.op.name}: this graph was compiled with a library that had its gradient")
         return stages
 
-    def _forward(self, name: str, attributes: str, inputs: list[Any]) -> list[Any]:
-        training, stages = self.trainings[name], self._stages(name, attributes, inputs)
+    def _forward(self, name: str, attributes: str, is_lean: bool, inputs: list[Any]) -> list[Any]:
+        training = self.trainings[name]
+        self._stages(name, attributes, inputs)
         kernel = training.owner.kernel_for(inputs, (*inputs, *json.loads(attributes)))
-        sized = training.sized(kernel, inputs)
-        assert sized and sized.stages is stages
+        sized = training.sized(kernel, inputs, is_lean=is_lean)
+        assert sized
         outputs, saved = sized.forward(inputs, with_twins=True)
         return outputs + saved
 
-    def _fake_forward(self, name: str, attributes: str, inputs: list[Any]) -> list[Any]:
+    def _fake_forward(self, name: str, attributes: str, is_lean: bool, inputs: list[Any]) -> list[Any]:
         op, stages = self.trainings[name].owner.op, self._stages(name, attributes, inputs)
         shapes = [None if each is None else tuple(each.shape) for each in inputs]
         with as_op_error():
             rule = ShapeRule(op, shapes, attribute_values(op, (*inputs, *json.loads(attributes))), TorchSizes())
+        stages = stages if is_lean else stages.chosen_for(rule)
         tensors = stages.tensors_for(rule)
         layouts = (tensors[each] for each in [*(tensor.name for tensor in op.outputs), *stages.saved])
         device = self.trainings[name].owner.device_of(inputs)
         return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in layouts]
 
     def _backward(
-        self, name: str, attributes: str, inputs: list[Any], saved: list[Any], upstream: list[Any], needed: list[bool]
+        self,
+        name: str,
+        attributes: str,
+        is_lean: bool,
+        inputs: list[Any],
+        saved: list[Any],
+        upstream: list[Any],
+        needed: list[bool],
     ) -> list[Any]:
         with torch.no_grad():
-            found = self.trainings[name].eager_gradients(inputs, json.loads(attributes), saved, upstream, needed)
+            found = self.trainings[name].eager_gradients(
+                inputs, json.loads(attributes), is_lean, saved, upstream, needed
+            )
         # An op's results share no memory, with each other or with its arguments.
         taken = {each.untyped_storage().data_ptr() for each in upstream if each is not None}
         results = []
@@ -212,6 +233,13 @@ class TracedStages:
         return results
 
     def _fake_backward(
-        self, name: str, attributes: str, inputs: list[Any], saved: list[Any], upstream: list[Any], needed: list[bool]
+        self,
+        name: str,
+        attributes: str,
+        is_lean: bool,
+        inputs: list[Any],
+        saved: list[Any],
+        upstream: list[Any],
+        needed: list[bool],
     ) -> list[Any]:
         return [each.new_empty(each.shape) for each, is_needed in zip(inputs, needed, strict=True) if is_needed]

@@ -1,0 +1,128 @@
+"""Layers and losses outside the catalogue. They show whether derived gradients are fast in general."""
+
+import torch
+import torch.nn.functional as F
+from cases import Case
+from torch import rand, randn
+
+
+def response_norm(x, gamma, beta):
+    energy = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+    return gamma * (x * (energy / (energy.mean(-1, keepdim=True) + 1e-6))) + beta + x
+
+
+def distillation(student, teacher):
+    ours, wanted = (F.log_softmax(each / 2, -1) for each in (student, teacher))
+    return F.kl_div(ours, wanted, reduction="none", log_target=True).sum(-1)
+
+
+def focal_loss(logits, target):
+    signed = torch.where(torch.arange(logits.shape[1]) == target[:, None], logits, -logits)
+    return (torch.sigmoid(-signed) ** 2 * F.softplus(-signed)).sum()
+
+
+def contrastive_loss(a, b):
+    logits = F.normalize(a) @ F.normalize(b).T / 0.07
+    return F.cross_entropy(logits, torch.arange(len(a)), reduction="none")
+
+
+def kernel_attention(q, k, v):
+    q, k = q.relu(), k.relu()
+    return q @ (k.transpose(1, 2) @ v) / (q @ k.sum(1)[..., None] + 1e-6)
+
+
+def gated_recurrence(x, gate):
+    share, state, states = torch.sigmoid(gate), 0, []
+    for kept, added in zip((1 - share).unbind(1), (share * x).unbind(1), strict=True):
+        states.append(state := kept * state + added)
+    return torch.stack(states, 1)
+
+
+LAYERS = [
+    Case(
+        "GeGlu, 256 x 1536",
+        "ge_glu",
+        lambda _: [randn(256, 1536), randn(256, 1536)],
+        lambda gate, up: F.gelu(gate, approximate="tanh") * up,
+    ),
+    Case(
+        "Dynamic tanh, 512 x 768",
+        "dynamic_tanh",
+        lambda _: [randn(512, 768), torch.tensor(0.5), randn(768), randn(768)],
+        lambda x, alpha, weight, bias: torch.tanh(alpha * x) * weight + bias,
+    ),
+    Case(
+        "Modulated LayerNorm, 4 x 256 x 384",
+        "modulated_norm",
+        lambda _: [randn(4, 256, 384), randn(4, 384), randn(4, 384)],
+        lambda x, shift, scale: F.layer_norm(x, (384,), eps=1e-6) * (1 + scale[:, None]) + shift[:, None],
+    ),
+    Case(
+        "BatchNorm and Relu, 8 x 64 x 28 x 28",
+        "batch_norm_relu",
+        lambda _: [randn(8, 64, 28, 28), randn(64), randn(64)],
+        lambda x, weight, bias: F.batch_norm(x, None, None, weight, bias, training=True).relu(),
+    ),
+    Case(
+        "Response norm, 4 x 14 x 14 x 768",
+        "response_norm",
+        lambda _: [randn(4, 14, 14, 768), randn(768), randn(768)],
+        response_norm,
+    ),
+    Case(
+        "Masked softmax, 4 x 12 x 128 x 128",
+        "masked_softmax",
+        lambda _: [randn(4, 12, 128, 128), rand(4, 128) < 0.9],
+        lambda x, keep: (x * 0.125).masked_fill(~keep[:, None, None], -torch.inf).softmax(-1),
+    ),
+    Case("Distillation, 32 x 32000", "distillation", lambda _: [randn(32, 32000), randn(32, 32000)], distillation),
+    Case("Focal loss, 8192 x 80", "focal_loss", lambda _: [randn(8192, 80), torch.randint(81, (8192,))], focal_loss),
+    Case(
+        "Contrastive loss, 512 x 256",
+        "contrastive_loss",
+        lambda _: [randn(512, 256), randn(512, 256)],
+        contrastive_loss,
+    ),
+    Case(
+        "Low-rank linear, 512 x 1024 by 16",
+        "low_rank_linear",
+        lambda _: [randn(512, 1024), randn(16, 1024) / 32, randn(1024, 16), randn(512, 1024)],
+        lambda x, down, up, base: base + 2 * F.linear(F.linear(x, down), up),
+    ),
+    Case(
+        "Feed-forward, 256 x 384 by 1536",
+        "feed_forward",
+        lambda _: [randn(256, 384), randn(1536, 384) / 20, randn(1536), randn(384, 1536) / 40],
+        lambda x, up, bias, down: F.linear(F.gelu(F.linear(x, up, bias)), down),
+        kind="Products",
+        constants=(1, 2, 3),
+    ),
+    Case(
+        "Linear attention, 8 x 1024 x 64",
+        "kernel_attention",
+        lambda _: [randn(8, 1024, 64) for _ in range(3)],
+        kernel_attention,
+        kind="Attention",
+    ),
+    Case(
+        "Gated recurrence, 4 x 64 x 1024",
+        "gated_recurrence",
+        lambda _: [randn(4, 64, 1024), randn(4, 64, 1024)],
+        gated_recurrence,
+    ),
+    Case(
+        "Embeddings, 4 x 256 of 8000 x 256",
+        "embeddings",
+        lambda _: [torch.randint(8000, (4, 256)), randn(8000, 256), randn(256, 256)],
+        lambda ids, words, places: F.embedding(ids, words) * 16 + places,
+    ),
+    Case(
+        "Transposed convolution 4 x 4, stride 2, 128 x 28 x 28 to 64",
+        "transposed_conv",
+        lambda _: [randn(1, 128, 28, 28), randn(128, 64, 4, 4) / 16],
+        lambda x, w: F.conv_transpose2d(x, w, stride=2, padding=1),
+        {"stride": 2, "pad": 1},
+        kind="Windows",
+        constants=(1,),
+    ),
+]

@@ -1,0 +1,159 @@
+# Layers and losses that people write kernels for in order to train.
+name: GeGlu
+inputs:
+  gate: float32[..., D]
+  up: float32[..., D]
+outputs:
+  y: float32[..., D]
+compute: |
+  y = 0.5 * gate * (1 + tanh(0.7978845608 * (gate + 0.044715 * gate ** 3))) * up
+---
+name: DynamicTanh
+inputs:
+  x: float32[..., D]
+  alpha: float32[]
+  weight: float32[D]
+  bias: float32[D]
+outputs:
+  y: float32[..., D]
+compute: |
+  y = tanh(alpha * x) * weight + bias
+---
+name: ModulatedNorm
+inputs:
+  x: float32[B, L, D]
+  shift: float32[B, D]
+  scale: float32[B, D]
+outputs:
+  y: float32[B, L, D]
+compute: |
+  y = (x - mean(x, D)) * rsqrt(var(x, D) + 1e-6) * (1 + scale) + shift
+---
+name: BatchNormRelu
+inputs:
+  x: float32[N, C, H, W]
+  weight: float32[C]
+  bias: float32[C]
+outputs:
+  y: float32[N, C, H, W]
+compute: |
+  y = relu((x - mean(x, N, H, W)) * rsqrt(var(x, N, H, W) + 1e-5) * weight + bias)
+---
+name: ResponseNorm
+inputs:
+  x: float32[N, H, W, C]
+  gamma: float32[C]
+  beta: float32[C]
+outputs:
+  y: float32[N, H, W, C]
+compute: |
+  energy = sqrt(sum(x * x, H, W))
+  y = gamma * (x * (energy / (mean(energy, C) + 1e-6))) + beta + x
+---
+name: MaskedSoftmax
+inputs:
+  x: float32[B, H, Q, K]
+  keep: bool[B, K]
+outputs:
+  y: float32[B, H, Q, K]
+compute: |
+  y = softmax(where(keep, x * 0.125, -inf), K)
+---
+name: Distillation
+inputs:
+  student: float32[N, V]
+  teacher: float32[N, V]
+outputs:
+  loss: float32[N]
+compute: |
+  wanted = log_softmax(teacher / 2, V)
+  loss = sum(exp(wanted) * (wanted - log_softmax(student / 2, V)), V)
+---
+name: FocalLoss
+inputs:
+  logits: float32[N, C]
+  target: int64[N]
+outputs:
+  loss: float32[]
+compute: |
+  signed = where(index(C) == target, logits, -logits)
+  loss = sum(sigmoid(-signed) ** 2 * softplus(-signed), N, C)
+---
+name: ContrastiveLoss
+inputs:
+  a: float32[N, D]
+  b: float32[M, D]
+outputs:
+  loss: float32[N]
+compute: |
+  logits = sum(a * rsqrt(sum(a * a, D)) * (b * rsqrt(sum(b * b, D))), D) / 0.07
+  loss = logsumexp(logits, M) - sum(where(index(M) == index(N), logits, 0), M)
+---
+name: LowRankLinear
+inputs:
+  x: float32[N, I]
+  down: float32[R, I]
+  up: float32[O, R]
+  base: float32[N, O]
+outputs:
+  y: float32[N, O]
+compute: |
+  y = base + 2 * sum(sum(x * down, I) * up, R)
+---
+name: GatedRecurrence
+inputs:
+  x: float32[B, L, D]
+  gate: float32[B, L, D]
+outputs:
+  y: float32[B, L, D]
+compute: |
+  share = sigmoid(gate)
+  y = scan(1 - share, share * x, L, initial=0)
+---
+name: Embeddings
+inputs:
+  ids: int64[B, L]
+  words: float32[V, D]
+  places: float32[L, D]
+outputs:
+  y: float32[B, L, D]
+compute: |
+  y = take(words, V=ids) * sqrt(D) + places
+---
+name: TransposedConv
+inputs:
+  x: float32[N, C, H, W]
+  w: float32[C, O, KH, KW]
+attributes:
+  stride: {type: int, min: 1}
+  pad: {type: int, min: 0}
+dims:
+  OH: (H - 1) * stride + KH - 2 * pad
+  OW: (W - 1) * stride + KW - 2 * pad
+outputs:
+  y: float32[N, O, OH, OW]
+compute: |
+  row, column = index(H) * stride + index(KH) - pad, index(W) * stride + index(KW) - pad
+  y = scatter_sum(sum(x * w, C), H, W, KH, KW, OH=row, OW=column, drop=True)
+---
+name: FeedForward
+inputs:
+  x: float32[..., D]
+  up: float32[F, D]
+  bias: float32[F]
+  down: float32[E, F]
+outputs:
+  y: float32[..., E]
+compute: |
+  y = sum(gelu(sum(x * up, D) + bias) * down, F)
+---
+name: KernelAttention
+inputs:
+  q: float32[B, Q, D]
+  k: float32[B, K, D]
+  v: float32[B, K, E]
+outputs:
+  y: float32[B, Q, E]
+compute: |
+  memory = sum(relu(k) * v, K)
+  y = sum(relu(q) * memory, D) / (sum(relu(q) * sum(relu(k), K), D) + 1e-6)
