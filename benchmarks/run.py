@@ -14,6 +14,7 @@ import cases
 import growth
 import kinds
 import language_models
+import layers
 import onnxruntime
 import recurrences
 import sections
@@ -95,7 +96,7 @@ def main():
     ops = packages[0]
     torch.set_grad_enabled(False)
     if arguments.k is not None:
-        others = [*cases.AWKWARD, *spellings.SPELLINGS] if arguments.k else []
+        others = [*cases.AWKWARD, *spellings.SPELLINGS, *layers.LAYERS] if arguments.k else []
         chosen = [case for case in MAIN + others if re.search(arguments.k, case.title)]
         chosen = [case for case in chosen if any(map(case.has_peer, arguments.peers))]
         print(sections.peer_table(sections.against_peers(packages, chosen, arguments.peers), arguments.peers))
@@ -124,6 +125,7 @@ def main():
     for name, section in {
         "training": lambda: training.training_table(packages, training.CASES),
         "other training": lambda: training.training_table(packages, training.OTHER_KINDS),
+        "layers": lambda: training.training_table(packages, layers.LAYERS),
         "threads": lambda: sections.two_threads(packages, shared + small[:1]),
         "avx2": lambda: under_avx2(ops.isa()),
         "larger": lambda: sections.ten_times_larger(packages, [*cases.CATALOGUE, *recurrences.GROWING]),

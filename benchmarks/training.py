@@ -13,6 +13,7 @@ from pathlib import Path
 import cases
 import kinds
 import language_models
+import layers
 import recurrences
 import sections
 import spellings
@@ -47,7 +48,9 @@ CASES = [
     *titled(recurrences.CASES, "GraphConv"),
 ]
 OTHERS = [
-    case for case in [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES, *spellings.SPELLINGS] if case not in CASES
+    case
+    for case in [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES, *spellings.SPELLINGS, *layers.LAYERS]
+    if case not in CASES
 ]
 OTHER_KINDS = titled(
     OTHERS,

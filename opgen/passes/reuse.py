@@ -132,7 +132,8 @@ def _outermost(roots: list[Value], wanted: set[Value], outer: Nest, is_worth: Is
 
     if wanted:
         walk(roots, children)
-    return found
+    # A test of what is stored anyway is quicker to repeat than to store.
+    return [each for each in found if each.kind != "bool" or any(arg.axes and arg not in found for arg in each.args)]
 
 
 def _store(version: Version, value: Value, outer: Nest) -> Store:

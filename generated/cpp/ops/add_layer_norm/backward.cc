@@ -190,9 +190,8 @@ void run_grad_x_short_D(const Call& call) {
   const bool x_moves = broadcast->moves(0);
   const bool residual_moves = broadcast->moves(1);
   in_parallel<2>(call, {{outer}, {inner, kStep<F, kVectorsOfInner>}},
-      /* nanoseconds */ outer * (1.33 + inner * (0.65 + D * 0.94)), [=](const Range* share) {
+      /* nanoseconds */ outer * (1.33 + inner * (0.65 + D * 0.88)), [=](const Range* share) {
     Scratch scratch;
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(D, kStep<F, kVectorsOfInner>);
     F* const chosen_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfInner>);
     F* const centred_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfInner>);
     for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
@@ -215,8 +214,6 @@ void run_grad_x_short_D(const Call& call) {
             const auto weight_d = load<F>(weight + d);
             const auto chosen = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
             store(inner_i, chosen_buffer + d * kStep<F, kVectorsOfInner>, chosen);
-            const auto chosen_is_0 = chosen == F(0.0);
-            store(inner_i, chosen_is_0_buffer + d * kStep<F, kVectorsOfInner>, chosen_is_0);
             // total = x + residual
             const auto x_d = x_tile.get(d - first_d);
             const auto residual_d = residual_tile.get(d - first_d);
@@ -224,7 +221,7 @@ void run_grad_x_short_D(const Call& call) {
             // centred = total - mean(total, D)
             const auto centred = total - saved2_value;
             store(inner_i, centred_buffer + d * kStep<F, kVectorsOfInner>, centred);
-            running_sum.add(where(chosen_is_0, F(0.0), chosen * centred));
+            running_sum.add(where(chosen == F(0.0), F(0.0), chosen * centred));
             running_sum_chosen.add(chosen);
             running_sum_centred.add(centred);
             carry_at(d, running_sum, running_sum_chosen, running_sum_centred);
@@ -246,10 +243,9 @@ void run_grad_x_short_D(const Call& call) {
           for (int64_t d = first_d; d < first_d + steps; ++d) {
             const auto grad_total_d = load_or<F>(F(0.0), inner_i, grad_total, (outer_i * inner + inner_i.first) * D + d,
                 D);
-            const auto chosen_is_0 = load<bool>(inner_i, chosen_is_0_buffer + d * kStep<F, kVectorsOfInner>);
             const auto chosen2 = load<F>(inner_i, chosen_buffer + d * kStep<F, kVectorsOfInner>);
             const auto centred = load<F>(inner_i, centred_buffer + d * kStep<F, kVectorsOfInner>);
-            const auto grad_centred = where(chosen_is_0, F(0.0), chosen2 * saved_value) + where(is_equal, F(0.0),
+            const auto grad_centred = where(chosen2 == F(0.0), F(0.0), chosen2 * saved_value) + where(is_equal, F(0.0),
                 chosen_over_D_times_2 * centred);
             const auto grad_total_d2 = grad_total_d + grad_centred + ratio;
             grad_x_tile.set(d - first_d, grad_total_d2);

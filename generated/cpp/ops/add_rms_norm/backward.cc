@@ -156,9 +156,8 @@ void run_grad_x_short_D(const Call& call) {
   const bool residual_moves = broadcast->moves(1);
   // total = x + residual
   in_parallel<2>(call, {{outer}, {inner, kStep<F, kVectorsOfInner>}},
-      /* nanoseconds */ outer * (1.33 + inner * (0.33 + D * 0.81)), [=](const Range* share) {
+      /* nanoseconds */ outer * (1.33 + inner * (0.33 + D * 0.75)), [=](const Range* share) {
     Scratch scratch;
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(D, kStep<F, kVectorsOfInner>);
     F* const chosen_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfInner>);
     F* const total_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfInner>);
     for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
@@ -178,13 +177,11 @@ void run_grad_x_short_D(const Call& call) {
             const auto weight_d = load<F>(weight + d);
             const auto chosen = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
             store(inner_i, chosen_buffer + d * kStep<F, kVectorsOfInner>, chosen);
-            const auto chosen_is_0 = chosen == F(0.0);
-            store(inner_i, chosen_is_0_buffer + d * kStep<F, kVectorsOfInner>, chosen_is_0);
             const auto x_d = x_tile.get(d - first_d);
             const auto residual_d = residual_tile.get(d - first_d);
             const auto total = x_d + residual_d;
             store(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>, total);
-            running_sum.add(where(chosen_is_0, F(0.0), chosen * total));
+            running_sum.add(where(chosen == F(0.0), F(0.0), chosen * total));
             carry_at(d, running_sum);
           }
         }
@@ -200,10 +197,9 @@ void run_grad_x_short_D(const Call& call) {
           for (int64_t d = first_d; d < first_d + steps; ++d) {
             const auto grad_total_d = load_or<F>(F(0.0), inner_i, grad_total, (outer_i * inner + inner_i.first) * D + d,
                 D);
-            const auto chosen_is_0 = load<bool>(inner_i, chosen_is_0_buffer + d * kStep<F, kVectorsOfInner>);
             const auto chosen2 = load<F>(inner_i, chosen_buffer + d * kStep<F, kVectorsOfInner>);
             const auto total = load<F>(inner_i, total_buffer + d * kStep<F, kVectorsOfInner>);
-            const auto grad_total_d2 = grad_total_d + where(chosen_is_0, F(0.0),
+            const auto grad_total_d2 = grad_total_d + where(chosen2 == F(0.0), F(0.0),
                 chosen2 * saved_value) + where(is_equal, F(0.0), chosen_over_D_times_2 * total);
             grad_x_tile.set(d - first_d, grad_total_d2);
           }

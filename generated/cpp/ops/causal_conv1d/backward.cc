@@ -435,12 +435,11 @@ void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
   const auto L_padded_room = ceiling_divide_result * kLine + kLine;
   const auto minus_K_minus_1 = -K_minus_1;
   in_parallel<2>(call,
-      {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.90)}},
-      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.90) + K * (0.04 + N * (0.04 + L * 0.21))),
+      {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.83)}},
+      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.83) + K * (0.04 + N * (0.04 + L * 0.19))),
           [=](const Range* share) {
     Scratch scratch;
     F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
-    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(L, N);
     F* const grad_total_buffer = scratch.buffer<F>(L, N);
     for (int64_t c = share[0].begin; c < share[0].end; ++c) {
       for (int64_t n = 0; n < N; ++n) {
@@ -468,7 +467,6 @@ void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
             const auto chosen = where(grad_y_is_0, F(0.0), grad_y_l * total);
             const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
             const auto grad_total = where(grad_y_is_0, F(0.0), grad_y_l * sigmoid_total) + chosen2;
-            store(n, grad_total_is_0_buffer + l * N + n.first, grad_total == F(0.0));
             store(n, grad_total_buffer + l * N + n.first, grad_total);
           }
         }
@@ -477,11 +475,10 @@ void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
         Along<Sum, F, decltype(k)::kLanes> running_sum;
         for (int64_t n = 0; n < N; ++n) {
           for (int64_t l = 0; l < L; ++l) {
-            const auto grad_total_is_0 = load<bool>(grad_total_is_0_buffer + l * N + n);
             const auto grad_total = load<F>(grad_total_buffer + l * N + n);
             const auto x_padded = gather<F>(k, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
                 run_at(0, l, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(where(grad_total_is_0, F(0.0), grad_total * x_padded));
+            running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
             carry_at(l, running_sum);
           }
           carry_after(n, L, running_sum);
@@ -513,12 +510,11 @@ void run_grad_weight_activation_is_silu_small_window(const Call& call) {
   const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
   const auto L_padded_room = ceiling_divide_result * kLine + kLine;
   const auto minus_K_minus_1 = -K_minus_1;
-  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.90)}},
-      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.90) + K * (0.33 + N * (0.33 + L * 0.21))),
+  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.83)}},
+      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.83) + K * (0.33 + N * (0.33 + L * 0.19))),
           [=](const Range* share) {
     Scratch scratch;
     F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
-    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L);
     F* const grad_total_buffer = scratch.buffer<F>(N, L);
     for (int64_t c = share[0].begin; c < share[0].end; ++c) {
       for (int64_t n = 0; n < N; ++n) {
@@ -540,7 +536,6 @@ void run_grad_weight_activation_is_silu_small_window(const Call& call) {
           const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total);
           const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
           const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
-          store(l, grad_total_is_0_buffer + n * L + l.first, grad_total2 == F(0.0));
           store(l, grad_total_buffer + n * L + l.first, grad_total2);
         });
       }
@@ -548,11 +543,10 @@ void run_grad_weight_activation_is_silu_small_window(const Call& call) {
         Across<Sum, F, F, kVectorsOfL2> running_sum;
         for (int64_t n = 0; n < N; ++n) {
           each_vector<F, kVectorsOfL2>(0, L, [&](auto l) {
-            const auto grad_total_is_0 = load<bool>(l, grad_total_is_0_buffer + n * L + l.first);
             const auto grad_total = load<F>(l, grad_total_buffer + n * L + l.first);
             const auto x_padded = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
                 run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(l, where(grad_total_is_0, F(0.0), grad_total * x_padded));
+            running_sum.add(l, where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
           }, running_sum);
           carry_after(n, L / kWidth<F>, running_sum);
         }
@@ -577,10 +571,9 @@ void run_grad_weight_activation_is_silu(const Call& call) {
   constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
-  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L * 0.90}},
-      /* nanoseconds */ C * (0.33 + N * L * 0.90 + K * (0.50 + N * (0.33 + L * 0.25))), [=](const Range* share) {
+  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L * 0.83}},
+      /* nanoseconds */ C * (0.33 + N * L * 0.83 + K * (0.50 + N * (0.33 + L * 0.23))), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_total_is_0_buffer = scratch.buffer<bool>(N, L);
     F* const grad_total_buffer = scratch.buffer<F>(N, L);
     for (int64_t c = share[0].begin; c < share[0].end; ++c) {
       const auto bias_c = load_or<F>(F(0.0), bias, c);
@@ -595,7 +588,6 @@ void run_grad_weight_activation_is_silu(const Call& call) {
           const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total);
           const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
           const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
-          store(l, grad_total_is_0_buffer + n * L + l.first, grad_total2 == F(0.0));
           store(l, grad_total_buffer + n * L + l.first, grad_total2);
         });
       }
@@ -604,11 +596,10 @@ void run_grad_weight_activation_is_silu(const Call& call) {
         Across<Sum, F, F, kVectorsOfL> running_sum;
         for (int64_t n = 0; n < N; ++n) {
           each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
-            const auto grad_total_is_0 = load<bool>(l, grad_total_is_0_buffer + n * L + l.first);
             const auto grad_total = load<F>(l, grad_total_buffer + n * L + l.first);
             const auto x_value = gather<F>(l, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
                 run_at(0, k_minus_K_minus_1, Stride<1>{}, L), F(0.0));
-            running_sum.add(l, where(grad_total_is_0, F(0.0), grad_total * x_value));
+            running_sum.add(l, where(grad_total == F(0.0), F(0.0), grad_total * x_value));
           }, running_sum);
           carry_after(n, L / kWidth<F>, running_sum);
         }

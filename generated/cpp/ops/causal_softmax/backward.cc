@@ -153,9 +153,8 @@ void run_grad_x_short_K(const Call& call) {
   // scores = where(index(K) <= index(Q) + (K - Q), x * scale, -inf)
   const auto K_minus_Q = K - Q;
   in_parallel<2>(call, {{batch}, {Q, kStep<F, kVectorsOfQ>}},
-      /* nanoseconds */ batch * Q * (0.19 + K * 1.10), [=](const Range* share) {
+      /* nanoseconds */ batch * Q * (0.19 + K * 1.04), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_y_is_0_buffer = scratch.buffer<bool>(K, kStep<F, kVectorsOfQ>);
     F* const grad_y_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfQ>);
     F* const weights_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfQ>);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
@@ -173,8 +172,6 @@ void run_grad_x_short_K(const Call& call) {
           for (int64_t k = first_k; k < first_k + steps; ++k) {
             const auto grad_y_k = grad_y_tile.get(k - first_k);
             store(q, grad_y_buffer + k * kStep<F, kVectorsOfQ>, grad_y_k);
-            const auto grad_y_is_0 = grad_y_k == F(0.0);
-            store(q, grad_y_is_0_buffer + k * kStep<F, kVectorsOfQ>, grad_y_is_0);
             const auto x_k = x_tile.get(k - first_k);
             const auto scores = where(k <= q_plus_K_minus_Q, x_k * F(scale), F(-kInfinity));
             // weights = exp(scores - max(scores, K))
@@ -182,7 +179,7 @@ void run_grad_x_short_K(const Call& call) {
             store(q, weights_buffer + k * kStep<F, kVectorsOfQ>, weights);
             // y = weights * (1 / sum(weights, K))
             const auto y = weights * saved_q;
-            running_sum.add(where(grad_y_is_0, F(0.0), grad_y_k * y));
+            running_sum.add(where(grad_y_k == F(0.0), F(0.0), grad_y_k * y));
             carry_at(k, running_sum);
           }
         }
@@ -192,9 +189,8 @@ void run_grad_x_short_K(const Call& call) {
           const int64_t steps = lesser<int64_t>(K - first_k, kWidth<F>);
           Tile<F, decltype(q)::kLanes> grad_x_tile;
           for (int64_t k = first_k; k < first_k + steps; ++k) {
-            const auto grad_y_is_0 = load<bool>(q, grad_y_is_0_buffer + k * kStep<F, kVectorsOfQ>);
             const auto grad_y_k = load<F>(q, grad_y_buffer + k * kStep<F, kVectorsOfQ>);
-            const auto grad_weights = where(grad_y_is_0, F(0.0), grad_y_k * saved_q) + chosen;
+            const auto grad_weights = where(grad_y_k == F(0.0), F(0.0), grad_y_k * saved_q) + chosen;
             const auto weights = load<F>(q, weights_buffer + k * kStep<F, kVectorsOfQ>);
             const auto grad_scores = where(grad_weights == F(0.0), F(0.0), grad_weights * weights);
             const auto chosen2 = where(k <= q_plus_K_minus_Q, grad_scores, F(0.0));

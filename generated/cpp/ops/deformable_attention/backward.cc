@@ -211,12 +211,11 @@ void run_grad_value_short_D(const Call& call) {
   constexpr int64_t kVectorsOfP = 1;
   constexpr int64_t kVectorsOfP2 = 4;
   in_parallel<1>(call, {{B}},
-      /* nanoseconds */ B * (S * M * D * 0.04 + Q * (M * L * (1.00 + P * 0.58) + M * D * 0.15) + 2 * (0.33 + Q * M * L *
-          (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (0.15 + P * (0.73 + D * 0.23))))), [=](const Range* share) {
+      /* nanoseconds */ B * (S * M * D * 0.04 + Q * (M * L * (1.00 + P * 0.58) + M * D * 0.08) + 2 * (0.33 + Q * M * L *
+          (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (0.15 + P * (0.73 + D * 0.21))))), [=](const Range* share) {
     Scratch scratch;
     F* const floor_column_buffer = scratch.buffer<F>(Q, M, L, P);
     F* const floor_row_buffer = scratch.buffer<F>(Q, L, P, M);
-    bool* const grad_y_is_0_buffer = scratch.buffer<bool>(Q, D, M);
     F* const grad_y_buffer = scratch.buffer<F>(Q, D, M);
     F* const weights_buffer = scratch.buffer<F>(Q, L, P, M);
     F* const difference_buffer = scratch.buffer<F>(Q, L, P, M);
@@ -282,7 +281,6 @@ void run_grad_value_short_D(const Call& call) {
             grad_y_tile.fill(m, grad_y + ((b * Q + q) * M + m.first) * D + first_d, steps, D);
             for (int64_t d = first_d; d < first_d + steps; ++d) {
               const auto grad_y_d = grad_y_tile.get(d - first_d);
-              store(m, grad_y_is_0_buffer + (q * D + d) * M + m.first, grad_y_d == F(0.0));
               store(m, grad_y_buffer + (q * D + d) * M + m.first, grad_y_d);
             }
           }
@@ -350,9 +348,8 @@ void run_grad_value_short_D(const Call& call) {
                   const auto difference3 = load<F>(m, difference_buffer3 + ((q * L + l) * P + p) * M + m.first);
                   const auto column_share = where(across_is_0, difference2, difference3);
                   for (int64_t d = 0; d < D; ++d) {
-                    const auto grad_y_is_0 = load<bool>(m, grad_y_is_0_buffer + (q * D + d) * M + m.first);
                     const auto grad_y_d = load<F>(m, grad_y_buffer + (q * D + d) * M + m.first);
-                    const auto chosen2 = where(grad_y_is_0, F(0.0), grad_y_d * weights_times_row_share);
+                    const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
                     deposit<Sum, F>(m, grad_value, (b * S * M + m.first) * D + d, D, M * D, chosen,
                         where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
                   }

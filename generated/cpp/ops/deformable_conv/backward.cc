@@ -634,8 +634,8 @@ void run_grad_weight_few_O(const Call& call) {
   const int64_t OW = call.sizes[9];
   constexpr int64_t kRowsTogether = 4;
   constexpr int64_t kVectorsOfOW = 1;
-  constexpr int64_t kVectorsOfOW2 = 4;
-  constexpr int64_t kVectorsOfOH = 2;
+  constexpr int64_t kVectorsOfOH = 4;
+  constexpr int64_t kVectorsOfOH2 = 2;
   const auto KW_groups = ceiling_divide(KW, kRowsTogether);
   Scratch scratch;
   F* const sample_buffer = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
@@ -1008,21 +1008,24 @@ void run_grad_weight_few_O(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{O}, {G, 1, /* reused */ 0, /* before */ N * OH * OW * 0.15}, {C}, {KH}, {KW_groups}},
-      /* nanoseconds */ O * (N * OH * OW * 0.15 +
-          G * C * KH * KW_groups * (3.00 + N * (1.33 + OH * (0.17 + OW * 0.58)))), [=](const Range* share) {
+  in_parallel<5>(call, {{O}, {G, 1, /* reused */ 0, /* before */ N * OH * OW * 0.08}, {C}, {KH}, {KW_groups}},
+      /* nanoseconds */ O * (N * OH * OW * 0.08 +
+          G * C * KH * KW_groups * (3.00 + N * (1.33 + OH * (0.17 + OW * 0.56)))), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_y_is_0_buffer = scratch.buffer<bool>(N, OW, OH);
     F* const grad_y_buffer = scratch.buffer<F>(N, OW, OH);
     for (int64_t o = share[0].begin; o < share[0].end; ++o) {
       for (int64_t n = 0; n < N; ++n) {
-        for (int64_t oh = 0; oh < OH; ++oh) {
-          each_vector<F, kVectorsOfOW2>(0, OW, [&](auto ow) {
-            const auto grad_y_ow = load<F>(ow, grad_y + ((n * O + o) * OH + oh) * OW + ow.first);
-            store(ow, grad_y_is_0_buffer + (n * OW + ow.first) * OH + oh, grad_y_ow == F(0.0), OH);
-            store(ow, grad_y_buffer + (n * OW + ow.first) * OH + oh, grad_y_ow, OH);
-          });
-        }
+        each_vector<F, kVectorsOfOH>(0, OH, [&](auto oh) {
+          for (int64_t first_ow = 0; first_ow < OW; first_ow += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(OW - first_ow, kWidth<F>);
+            Tile<F, decltype(oh)::kLanes> grad_y_tile;
+            grad_y_tile.fill(oh, grad_y + ((n * O + o) * OH + oh.first) * OW + first_ow, steps, OW);
+            for (int64_t ow = first_ow; ow < first_ow + steps; ++ow) {
+              const auto grad_y_ow = grad_y_tile.get(ow - first_ow);
+              store(oh, grad_y_buffer + (n * OW + ow) * OH + oh.first, grad_y_ow);
+            }
+          }
+        });
       }
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
         for (int64_t c = share[2].begin; c < share[2].end; ++c) {
@@ -1033,18 +1036,18 @@ void run_grad_weight_few_O(const Call& call) {
               Along<Sum, F> running_sum_chosen2;
               Along<Sum, F> running_sum_chosen3;
               for (int64_t n = 0; n < N; ++n) {
-                Across<Sum, F, F, kVectorsOfOH> running_sum_chosen4;
-                Across<Sum, F, F, kVectorsOfOH> running_sum_chosen5;
-                Across<Sum, F, F, kVectorsOfOH> running_sum_chosen6;
-                Across<Sum, F, F, kVectorsOfOH> running_sum_chosen7;
-                each_vector<F, kVectorsOfOH>(0, OH, [&](auto oh) {
+                Across<Sum, F, F, kVectorsOfOH2> running_sum_chosen4;
+                Across<Sum, F, F, kVectorsOfOH2> running_sum_chosen5;
+                Across<Sum, F, F, kVectorsOfOH2> running_sum_chosen6;
+                Across<Sum, F, F, kVectorsOfOH2> running_sum_chosen7;
+                each_vector<F, kVectorsOfOH2>(0, OH, [&](auto oh) {
                   Along<Sum, F, decltype(oh)::kLanes> running_sum_chosen8;
                   Along<Sum, F, decltype(oh)::kLanes> running_sum_chosen9;
                   Along<Sum, F, decltype(oh)::kLanes> running_sum_chosen10;
                   Along<Sum, F, decltype(oh)::kLanes> running_sum_chosen11;
                   for (int64_t ow = 0; ow < OW; ++ow) {
-                    const auto grad_y_is_0 = load<bool>(oh, grad_y_is_0_buffer + (n * OW + ow) * OH + oh.first);
                     const auto grad_y_ow = load<F>(oh, grad_y_buffer + (n * OW + ow) * OH + oh.first);
+                    const auto grad_y_is_0 = grad_y_ow == F(0.0);
                     const auto sample = load<F>(oh, sample_buffer +
                         (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW + ow) * OH + oh.first);
                     running_sum_chosen8.add(where(grad_y_is_0, F(0.0), grad_y_ow * sample));

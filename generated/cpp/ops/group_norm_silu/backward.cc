@@ -188,9 +188,8 @@ void run_grad_x_short(const Call& call) {
   constexpr int64_t kVectorsOfC2 = 4;
   const auto batch_times_C = to<F>(batch * C);
   in_parallel<2>(call, {{N}, {groups}},
-      /* nanoseconds */ N * groups * (4.67 + C * (0.50 + batch * 1.08 + batch * 0.31)), [=](const Range* share) {
+      /* nanoseconds */ N * groups * (4.67 + C * (0.50 + batch * 1.04 + batch * 0.29)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_h_is_0_buffer = scratch.buffer<bool>(batch, C);
     F* const grad_h_buffer = scratch.buffer<F>(batch, C);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
@@ -227,9 +226,7 @@ void run_grad_x_short(const Call& call) {
               const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_h * (F(1.0) - sigmoid_h)));
               const auto grad_h = where(grad_y_is_0, F(0.0), grad_y_i * sigmoid_h) + chosen2;
               store(c, grad_h_buffer + i * C + c.first, grad_h);
-              const auto grad_h_is_0 = grad_h == F(0.0);
-              store(c, grad_h_is_0_buffer + i * C + c.first, grad_h_is_0);
-              running_grad_gain.add(where(grad_h_is_0, F(0.0), grad_h * centred));
+              running_grad_gain.add(where(grad_h == F(0.0), F(0.0), grad_h * centred));
               running_sum_grad_h.add(grad_h);
               running_sum_centred2.add(centred);
               carry_at(i, running_grad_gain, running_sum_grad_h, running_sum_centred2);
@@ -263,11 +260,10 @@ void run_grad_x_short(const Call& call) {
               x_tile.fill(c, x + ((n * groups + groups_i) * C + c.first) * batch + first_i, steps, batch);
               Tile<F, decltype(c)::kLanes> grad_x_tile;
               for (int64_t i = first_i; i < first_i + steps; ++i) {
-                const auto grad_h_is_0 = load<bool>(c, grad_h_is_0_buffer + i * C + c.first);
                 const auto grad_h = load<F>(c, grad_h_buffer + i * C + c.first);
                 const auto x_i = x_tile.get(i - first_i);
                 const auto centred = x_i - saved_groups_i;
-                const auto grad_centred = where(grad_h_is_0, F(0.0), grad_h * gain) + where(is_equal, F(0.0),
+                const auto grad_centred = where(grad_h == F(0.0), F(0.0), grad_h * gain) + where(is_equal, F(0.0),
                     product * centred);
                 grad_x_tile.set(i - first_i, grad_centred + ratio);
               }
@@ -304,9 +300,8 @@ void run_grad_x_general(const Call& call) {
   constexpr int64_t kVectorsOfBatch2 = 4;
   const auto batch_times_C = to<F>(batch * C);
   in_parallel<2>(call, {{N}, {groups}},
-      /* nanoseconds */ N * groups * (4.67 + C * (4.00 + batch * 1.08 + batch * 0.31)), [=](const Range* share) {
+      /* nanoseconds */ N * groups * (4.67 + C * (4.00 + batch * 1.04 + batch * 0.29)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_h_is_0_buffer = scratch.buffer<bool>(C, batch);
     F* const grad_h_buffer = scratch.buffer<F>(C, batch);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t groups_i = share[1].begin; groups_i < share[1].end; ++groups_i) {
@@ -336,9 +331,7 @@ void run_grad_x_general(const Call& call) {
             const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_h * (F(1.0) - sigmoid_h)));
             const auto grad_h = where(grad_y_is_0, F(0.0), grad_y_i * sigmoid_h) + chosen2;
             store(i, grad_h_buffer + c * batch + i.first, grad_h);
-            const auto grad_h_is_0 = grad_h == F(0.0);
-            store(i, grad_h_is_0_buffer + c * batch + i.first, grad_h_is_0);
-            running_grad_gain.add(i, where(grad_h_is_0, F(0.0), grad_h * centred));
+            running_grad_gain.add(i, where(grad_h == F(0.0), F(0.0), grad_h * centred));
             running_sum_grad_h.add(i, grad_h);
             running_sum_centred.add(i, centred);
           }, running_grad_gain, running_sum_grad_h, running_sum_centred);
@@ -365,11 +358,10 @@ void run_grad_x_general(const Call& call) {
             const auto gain = weight_c * saved2_groups_i;
             // centred = x - mean(x, C, ...)
             each_vector<F, kVectorsOfBatch2>(0, batch, [&](auto i) {
-              const auto grad_h_is_0 = load<bool>(i, grad_h_is_0_buffer + c * batch + i.first);
               const auto grad_h = load<F>(i, grad_h_buffer + c * batch + i.first);
               const auto x_i = load<F>(i, x + ((n * groups + groups_i) * C + c) * batch + i.first);
               const auto centred = x_i - saved_groups_i;
-              const auto grad_centred = where(grad_h_is_0, F(0.0), grad_h * gain) + where(is_equal, F(0.0),
+              const auto grad_centred = where(grad_h == F(0.0), F(0.0), grad_h * gain) + where(is_equal, F(0.0),
                   product * centred);
               if (has_grad_x) store(i, grad_x + ((n * groups + groups_i) * C + c) * batch + i.first,
                   grad_centred + ratio);

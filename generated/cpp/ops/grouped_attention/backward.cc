@@ -511,12 +511,11 @@ void run_grad_mask_few_Q(const Call& call) {
   const auto rsqrt_D_at_least_1 = rsqrt(to<F>(maximum(D, 1)));
   const auto chosen2 = where(F(scale) == F(0.0), rsqrt_D_at_least_1, F(scale));
   in_parallel<3>(call, {{B}, {Q},
-      {K_groups, 1, /* reused */ 0, /* before */ H * (G * 0.29 + G * (0.33 + E * 0.21) + G * D * 0.08 + G * 0.12)}},
-      /* nanoseconds */ B * (1.17 + Q * (0.17 + H * (G * 0.29 + G * (0.33 + E * 0.21) + G * D * 0.08 + G * 0.12) +
-          K_groups * (6.33 + H * (1.33 + G * (2.08 + E * 0.67 + D * 0.38))))), [=](const Range* share) {
+      {K_groups, 1, /* reused */ 0, /* before */ H * (G * 0.29 + G * (0.33 + E * 0.15) + G * D * 0.08 + G * 0.12)}},
+      /* nanoseconds */ B * (1.17 + Q * (0.17 + H * (G * 0.29 + G * (0.33 + E * 0.15) + G * D * 0.08 + G * 0.12) +
+          K_groups * (6.33 + H * (1.33 + G * (2.08 + E * 0.65 + D * 0.38))))), [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_buffer = scratch.buffer<F>(H, G);
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(H, E, G);
     F* const chosen_buffer = scratch.buffer<F>(H, E, G);
     F* const q_buffer = scratch.buffer<F>(H, D, G);
     F* const chosen_buffer2 = scratch.buffer<F>(H, G);
@@ -542,9 +541,8 @@ void run_grad_mask_few_Q(const Call& call) {
             const auto saved_q = load<F>(saved + ((b * H + h) * G + g) * Q + q2);
             each_vector<F, kVectorsOfE>(0, E, [&](auto e) {
               const auto grad_y_e = load<F>(e, grad_y + (((b * H + h) * G + g) * Q + q2) * E + e.first);
-              const auto chosen3 = where(grad_y_e == F(0.0), F(0.0), grad_y_e * saved_q);
-              store(e, chosen_is_0_buffer + (h * E + e.first) * G + g, chosen3 == F(0.0), G);
-              store(e, chosen_buffer + (h * E + e.first) * G + g, chosen3, G);
+              store(e, chosen_buffer + (h * E + e.first) * G + g, where(grad_y_e == F(0.0), F(0.0), grad_y_e * saved_q),
+                  G);
             });
           }
         }
@@ -600,8 +598,8 @@ void run_grad_mask_few_Q(const Call& call) {
               Along<Sum, F, decltype(g)::kLanes> running_sum_chosen10;
               Along<Sum, F, decltype(g)::kLanes> running_sum_chosen11;
               for (int64_t e = 0; e < E; ++e) {
-                const auto chosen_is_0 = load<bool>(g, chosen_is_0_buffer + (h * E + e) * G + g.first);
                 const auto chosen3 = load<F>(g, chosen_buffer + (h * E + e) * G + g.first);
+                const auto chosen_is_0 = chosen3 == F(0.0);
                 const auto v_e = load<F>(v + ((b * H + h) * K + row_0) * E + e);
                 running_sum_chosen8.add(where(chosen_is_0, F(0.0), chosen3 * where(row_0_below_valid, v_e, F(0.0))));
                 const auto v_e2 = load<F>(v + ((b * H + h) * K + row_1) * E + e);

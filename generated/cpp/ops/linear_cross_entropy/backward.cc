@@ -201,7 +201,6 @@ void run_grad_x(const Call& call) {
   const auto inner_blocks = ceiling_divide(inner, inner_per_block);
   F* const x_buffer = scratch.buffer<F>(outer, inner_blocks, inner_per_block, D);
   int64_t* const chosen_buffer = scratch.buffer<int64_t>(outer, inner_blocks, inner_per_block);
-  bool* const chosen_is_0_buffer = scratch.buffer<bool>(outer, inner_blocks, inner_per_block);
   F* const chosen_buffer2 = scratch.buffer<F>(outer, inner_blocks, inner_per_block);
   in_parallel<2>(call, {{outer}, {inner_blocks}},
       /* nanoseconds */ outer * (0.67 + inner_blocks * (0.67 + inner_per_block * D * 0.08)), [=](const Range* share) {
@@ -224,7 +223,7 @@ void run_grad_x(const Call& call) {
   const auto all_hold_or_all_hold = (has_grad_weight && V > 0) || (has_grad_x && all_hold);
   const auto one_holds_and_all_hold = (all_hold_or_all_hold || all_hold_or_all_hold) && all_hold;
   in_parallel<2>(call, {{outer}, {inner_blocks}},
-      /* nanoseconds */ outer * (0.67 + inner_blocks * (0.67 + inner_per_block * 0.69)), [=](const Range* share) {
+      /* nanoseconds */ outer * (0.67 + inner_blocks * (0.67 + inner_per_block * 0.62)), [=](const Range* share) {
     for (int64_t outer_i = share[0].begin; outer_i < share[0].end; ++outer_i) {
       const auto target_start = broadcast->locate(2, outer_i);
       for (int64_t inner_block_i = share[1].begin; inner_block_i < share[1].end; ++inner_block_i) {
@@ -246,11 +245,8 @@ void run_grad_x(const Call& call) {
           const auto chosen3 = where(is_ignored, F(0.0), grad_loss_value);
           const auto saved_value = load<F>(inner_within_i,
               saved + outer_i * inner + first_inner_i + inner_within_i.first);
-          const auto chosen4 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(1.0) / saved_value));
-          store(inner_within_i, chosen_is_0_buffer + (outer_i * inner_blocks + inner_block_i) * inner_per_block +
-              inner_within_i.first, chosen4 == F(0.0));
           store(inner_within_i, chosen_buffer2 + (outer_i * inner_blocks + inner_block_i) * inner_per_block +
-              inner_within_i.first, chosen4);
+              inner_within_i.first, where(chosen3 == F(0.0), F(0.0), chosen3 * (F(1.0) / saved_value)));
         });
       }
     }
@@ -260,7 +256,7 @@ void run_grad_x(const Call& call) {
           blocks_per_part * (0.83 + V_per_block * (D * 0.04 + D * 0.08) +
           outer * (1.33 + inner_blocks * (0.67 + inner_per_block * V_per_block * D * 0.02 +
           inner_per_block * D * V_per_block * 0.02 + V_per_block * D * inner_per_block * 0.02 +
-          inner_per_block * (3.00 + V_per_block * 0.52))))), [=](const Range* share) {
+          inner_per_block * (2.83 + V_per_block * 0.52))))), [=](const Range* share) {
     Scratch scratch;
     F* const sum_product_buffer2 = scratch.buffer<F>(outer, inner, D);
     F* const sum_product_buffer3 = scratch.buffer<F>(V_per_block, D);
@@ -308,10 +304,9 @@ void run_grad_x(const Call& call) {
               // loss = where(is_ignored, 0, logsumexp(logits, V) - sum(where(index(V) == chosen, logits, 0), V))
               const auto grad_loss_value = load<F>(grad_loss + outer_i * inner + first_inner_i + inner_within_i);
               const auto minus_chosen = -where(is_ignored, F(0.0), grad_loss_value);
-              const auto chosen_is_0 = load<bool>(chosen_is_0_buffer +
-                  (outer_i * inner_blocks + inner_block_i) * inner_per_block + inner_within_i);
               const auto chosen2 = load<F>(chosen_buffer2 + (outer_i * inner_blocks + inner_block_i) * inner_per_block +
                   inner_within_i);
+              const auto chosen_is_0 = chosen2 == F(0.0);
               const auto peak = load<F>(saved2 + outer_i * inner + first_inner_i + inner_within_i);
               const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
               each_vector<F, kVectorsOfVWithin>(0, V_here, [&](auto v_within) {

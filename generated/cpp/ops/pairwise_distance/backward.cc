@@ -437,10 +437,9 @@ void run_grad_a_p_is_not_1_few_N(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfM = 4;
   // difference = a - b
-  in_parallel<2>(call, {{N}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 0.60}},
-      /* nanoseconds */ N * (M * 0.60 + D * (0.08 + M * 0.23)), [=](const Range* share) {
+  in_parallel<2>(call, {{N}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 0.54}},
+      /* nanoseconds */ N * (M * 0.54 + D * (0.08 + M * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(M);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
@@ -448,19 +447,16 @@ void run_grad_a_p_is_not_1_few_N(const Call& call) {
         const auto grad_y_m = load<F>(m, grad_y + n * M + m.first);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_m)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(m, grad_squared_is_0_buffer + m.first, grad_squared_times_2 == F(0.0));
-        store(m, grad_squared_times_2_buffer + m.first, grad_squared_times_2);
+        store(m, grad_squared_times_2_buffer + m.first, grad_squared * F(2.0));
       });
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         const auto a_d = load<F>(d, a + n * D + d.first);
         Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t m = 0; m < M; ++m) {
-          const auto grad_squared_is_0 = load<bool>(grad_squared_is_0_buffer + m);
           const auto grad_squared_times_2 = load<F>(grad_squared_times_2_buffer + m);
           const auto b_d = load<F>(d, b + m * D + d.first);
           const auto difference = a_d - b_d;
-          const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+          const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0), grad_squared_times_2 * difference);
           running_sum.add(grad_difference);
           carry_at(m, running_sum);
         }
@@ -499,10 +495,9 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
     });
   });
   // difference = a - b
-  in_parallel<2>(call, {{N}, {D, 1, /* reused */ 0, /* before */ M * 0.60}},
-      /* nanoseconds */ N * (M * 0.60 + D * (0.67 + M * 0.23)), [=](const Range* share) {
+  in_parallel<2>(call, {{N}, {D, 1, /* reused */ 0, /* before */ M * 0.54}},
+      /* nanoseconds */ N * (M * 0.54 + D * (0.67 + M * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(M);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
@@ -510,19 +505,16 @@ void run_grad_a_p_is_not_1_few_D(const Call& call) {
         const auto grad_y_m = load<F>(m, grad_y + n * M + m.first);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_m)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(m, grad_squared_is_0_buffer + m.first, grad_squared_times_2 == F(0.0));
-        store(m, grad_squared_times_2_buffer + m.first, grad_squared_times_2);
+        store(m, grad_squared_times_2_buffer + m.first, grad_squared * F(2.0));
       });
       for (int64_t d = share[1].begin; d < share[1].end; ++d) {
         const auto a_d = load<F>(a + n * D + d);
         Across<Sum, F, F, kVectorsOfM> running_sum;
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
-          const auto grad_squared_is_0 = load<bool>(m, grad_squared_is_0_buffer + m.first);
           const auto grad_squared_times_2 = load<F>(m, grad_squared_times_2_buffer + m.first);
           const auto b_d = load<F>(m, b_buffer + d * M + m.first);
           const auto difference = a_d - b_d;
-          const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+          const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0), grad_squared_times_2 * difference);
           running_sum.add(m, grad_difference);
         }, running_sum);
         store(grad_a + n * D + d, running_sum.result());
@@ -548,16 +540,12 @@ void run_grad_a_p_is_not_1(const Call& call) {
   // difference = a - b
   const auto N_groups = ceiling_divide(N, kRowsTogether);
   const auto N_minus_1 = N - 1;
-  in_parallel<2>(call, {{N_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 2.42}},
-      /* nanoseconds */ N_groups * (1.67 + M * 2.42 + D * (0.33 + M * 0.79)), [=](const Range* share) {
+  in_parallel<2>(call, {{N_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ M * 2.17}},
+      /* nanoseconds */ N_groups * (1.67 + M * 2.17 + D * (0.33 + M * 0.71)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(M);
-    bool* const grad_squared_is_0_buffer2 = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer2 = scratch.buffer<F>(M);
-    bool* const grad_squared_is_0_buffer3 = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer3 = scratch.buffer<F>(M);
-    bool* const grad_squared_is_0_buffer4 = scratch.buffer<bool>(M);
     F* const grad_squared_times_2_buffer4 = scratch.buffer<F>(M);
     for (int64_t n_group = share[0].begin; n_group < share[0].end; ++n_group) {
       const auto row_0 = n_group * kRowsTogether;
@@ -569,30 +557,22 @@ void run_grad_a_p_is_not_1(const Call& call) {
         const auto grad_y_m = load<F>(m, grad_y + row_0 * M + m.first);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_m)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(m, grad_squared_is_0_buffer + m.first, grad_squared_times_2 == F(0.0));
-        store(m, grad_squared_times_2_buffer + m.first, grad_squared_times_2);
+        store(m, grad_squared_times_2_buffer + m.first, grad_squared * F(2.0));
         const auto saved_squared_m2 = load<F>(m, saved_squared + row_1 * M + m.first);
         const auto grad_y_m2 = load<F>(m, grad_y + row_1 * M + m.first);
         const auto chosen2 = where(saved_squared_m2 == F(0.0), F(0.0), grad_y_m2);
         const auto grad_squared2 = where(chosen2 == F(0.0), F(0.0), chosen2 * (F(0.5) / sqrt(saved_squared_m2)));
-        const auto grad_squared_times_22 = grad_squared2 * F(2.0);
-        store(m, grad_squared_is_0_buffer2 + m.first, grad_squared_times_22 == F(0.0));
-        store(m, grad_squared_times_2_buffer2 + m.first, grad_squared_times_22);
+        store(m, grad_squared_times_2_buffer2 + m.first, grad_squared2 * F(2.0));
         const auto saved_squared_m3 = load<F>(m, saved_squared + row_2 * M + m.first);
         const auto grad_y_m3 = load<F>(m, grad_y + row_2 * M + m.first);
         const auto chosen3 = where(saved_squared_m3 == F(0.0), F(0.0), grad_y_m3);
         const auto grad_squared3 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(0.5) / sqrt(saved_squared_m3)));
-        const auto grad_squared_times_23 = grad_squared3 * F(2.0);
-        store(m, grad_squared_is_0_buffer3 + m.first, grad_squared_times_23 == F(0.0));
-        store(m, grad_squared_times_2_buffer3 + m.first, grad_squared_times_23);
+        store(m, grad_squared_times_2_buffer3 + m.first, grad_squared3 * F(2.0));
         const auto saved_squared_m4 = load<F>(m, saved_squared + row_3 * M + m.first);
         const auto grad_y_m4 = load<F>(m, grad_y + row_3 * M + m.first);
         const auto chosen4 = where(saved_squared_m4 == F(0.0), F(0.0), grad_y_m4);
         const auto grad_squared4 = where(chosen4 == F(0.0), F(0.0), chosen4 * (F(0.5) / sqrt(saved_squared_m4)));
-        const auto grad_squared_times_24 = grad_squared4 * F(2.0);
-        store(m, grad_squared_is_0_buffer4 + m.first, grad_squared_times_24 == F(0.0));
-        store(m, grad_squared_times_2_buffer4 + m.first, grad_squared_times_24);
+        store(m, grad_squared_times_2_buffer4 + m.first, grad_squared4 * F(2.0));
       });
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         const auto a_d = load<F>(d, a + row_0 * D + d.first);
@@ -604,26 +584,25 @@ void run_grad_a_p_is_not_1(const Call& call) {
         Along<Sum, F, decltype(d)::kLanes> running_sum_grad_difference2;
         Along<Sum, F, decltype(d)::kLanes> running_sum_grad_difference3;
         for (int64_t m = 0; m < M; ++m) {
-          const auto grad_squared_is_0 = load<bool>(grad_squared_is_0_buffer + m);
           const auto grad_squared_times_2 = load<F>(grad_squared_times_2_buffer + m);
           const auto b_d = load<F>(d, b + m * D + d.first);
           const auto difference = a_d - b_d;
-          const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+          const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0), grad_squared_times_2 * difference);
           running_sum.add(grad_difference);
-          const auto grad_squared_is_02 = load<bool>(grad_squared_is_0_buffer2 + m);
           const auto grad_squared_times_22 = load<F>(grad_squared_times_2_buffer2 + m);
           const auto difference2 = a_d2 - b_d;
-          const auto grad_difference2 = where(grad_squared_is_02, F(0.0), grad_squared_times_22 * difference2);
+          const auto grad_difference2 = where(grad_squared_times_22 == F(0.0), F(0.0),
+              grad_squared_times_22 * difference2);
           running_sum_grad_difference.add(grad_difference2);
-          const auto grad_squared_is_03 = load<bool>(grad_squared_is_0_buffer3 + m);
           const auto grad_squared_times_23 = load<F>(grad_squared_times_2_buffer3 + m);
           const auto difference3 = a_d3 - b_d;
-          const auto grad_difference3 = where(grad_squared_is_03, F(0.0), grad_squared_times_23 * difference3);
+          const auto grad_difference3 = where(grad_squared_times_23 == F(0.0), F(0.0),
+              grad_squared_times_23 * difference3);
           running_sum_grad_difference2.add(grad_difference3);
-          const auto grad_squared_is_04 = load<bool>(grad_squared_is_0_buffer4 + m);
           const auto grad_squared_times_24 = load<F>(grad_squared_times_2_buffer4 + m);
           const auto difference4 = a_d4 - b_d;
-          const auto grad_difference4 = where(grad_squared_is_04, F(0.0), grad_squared_times_24 * difference4);
+          const auto grad_difference4 = where(grad_squared_times_24 == F(0.0), F(0.0),
+              grad_squared_times_24 * difference4);
           running_sum_grad_difference3.add(grad_difference4);
           carry_at(m, running_sum, running_sum_grad_difference, running_sum_grad_difference2,
               running_sum_grad_difference3);
@@ -794,10 +773,9 @@ void run_grad_b_p_is_not_1_few_M(const Call& call) {
   constexpr int64_t kVectorsOfD = 4;
   constexpr int64_t kVectorsOfN = 1;
   // difference = a - b
-  in_parallel<2>(call, {{M}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 0.60}},
-      /* nanoseconds */ M * (N * 0.60 + D * (0.10 + N * 0.23)), [=](const Range* share) {
+  in_parallel<2>(call, {{M}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 0.54}},
+      /* nanoseconds */ M * (N * 0.54 + D * (0.10 + N * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(N);
     for (int64_t m = share[0].begin; m < share[0].end; ++m) {
       each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
@@ -805,19 +783,16 @@ void run_grad_b_p_is_not_1_few_M(const Call& call) {
         const auto grad_y_m = load<F>(n, grad_y + n.first * M + m, M);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_m)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(n, grad_squared_is_0_buffer + n.first, grad_squared_times_2 == F(0.0));
-        store(n, grad_squared_times_2_buffer + n.first, grad_squared_times_2);
+        store(n, grad_squared_times_2_buffer + n.first, grad_squared * F(2.0));
       });
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         const auto b_d = load<F>(d, b + m * D + d.first);
         Along<Sum, F, decltype(d)::kLanes> running_sum;
         for (int64_t n = 0; n < N; ++n) {
-          const auto grad_squared_is_0 = load<bool>(grad_squared_is_0_buffer + n);
           const auto grad_squared_times_2 = load<F>(grad_squared_times_2_buffer + n);
           const auto a_d = load<F>(d, a + n * D + d.first);
           const auto difference = a_d - b_d;
-          const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+          const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0), grad_squared_times_2 * difference);
           running_sum.add(grad_difference);
           carry_at(n, running_sum);
         }
@@ -840,10 +815,9 @@ void run_grad_b_p_is_not_1_few_D(const Call& call) {
   const int64_t M = call.sizes[2];
   constexpr int64_t kVectorsOfM = 4;
   // difference = a - b
-  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D, 1, /* reused */ 0, /* before */ N * 0.60}},
-      /* nanoseconds */ M * (N * 0.60 + D * (0.10 + N * 0.23)), [=](const Range* share) {
+  in_parallel<2>(call, {{M, kStep<F, kVectorsOfM>}, {D, 1, /* reused */ 0, /* before */ N * 0.54}},
+      /* nanoseconds */ M * (N * 0.54 + D * (0.10 + N * 0.21)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N, kStep<F, kVectorsOfM>);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(N, kStep<F, kVectorsOfM>);
     each_vector<F, kVectorsOfM>(share[0].begin, share[0].end, [&](auto m) {
       for (int64_t n = 0; n < N; ++n) {
@@ -851,9 +825,7 @@ void run_grad_b_p_is_not_1_few_D(const Call& call) {
         const auto grad_y_m = load<F>(m, grad_y + n * M + m.first);
         const auto chosen = where(saved_squared_m == F(0.0), F(0.0), grad_y_m);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_m)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(m, grad_squared_is_0_buffer + n * kStep<F, kVectorsOfM>, grad_squared_times_2 == F(0.0));
-        store(m, grad_squared_times_2_buffer + n * kStep<F, kVectorsOfM>, grad_squared_times_2);
+        store(m, grad_squared_times_2_buffer + n * kStep<F, kVectorsOfM>, grad_squared * F(2.0));
       }
       for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
         const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
@@ -864,11 +836,11 @@ void run_grad_b_p_is_not_1_few_D(const Call& call) {
           const auto b_d = b_tile.get(d - first_d);
           Along<Sum, F, decltype(m)::kLanes> running_sum;
           for (int64_t n = 0; n < N; ++n) {
-            const auto grad_squared_is_0 = load<bool>(m, grad_squared_is_0_buffer + n * kStep<F, kVectorsOfM>);
             const auto grad_squared_times_2 = load<F>(m, grad_squared_times_2_buffer + n * kStep<F, kVectorsOfM>);
             const auto a_d = load<F>(a + n * D + d);
             const auto difference = a_d - b_d;
-            const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+            const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0),
+                grad_squared_times_2 * difference);
             running_sum.add(grad_difference);
             carry_at(n, running_sum);
           }
@@ -897,16 +869,12 @@ void run_grad_b_p_is_not_1(const Call& call) {
   // difference = a - b
   const auto M_groups = ceiling_divide(M, kRowsTogether);
   const auto M_minus_1 = M - 1;
-  in_parallel<2>(call, {{M_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 2.42}},
-      /* nanoseconds */ M_groups * (1.67 + N * 2.42 + D * (0.42 + N * 0.79)), [=](const Range* share) {
+  in_parallel<2>(call, {{M_groups}, {D, kStep<F, kVectorsOfD>, /* reused */ 0, /* before */ N * 2.17}},
+      /* nanoseconds */ M_groups * (1.67 + N * 2.17 + D * (0.42 + N * 0.71)), [=](const Range* share) {
     Scratch scratch;
-    bool* const grad_squared_is_0_buffer = scratch.buffer<bool>(N);
     F* const grad_squared_times_2_buffer = scratch.buffer<F>(N);
-    bool* const grad_squared_is_0_buffer2 = scratch.buffer<bool>(N);
     F* const grad_squared_times_2_buffer2 = scratch.buffer<F>(N);
-    bool* const grad_squared_is_0_buffer3 = scratch.buffer<bool>(N);
     F* const grad_squared_times_2_buffer3 = scratch.buffer<F>(N);
-    bool* const grad_squared_is_0_buffer4 = scratch.buffer<bool>(N);
     F* const grad_squared_times_2_buffer4 = scratch.buffer<F>(N);
     for (int64_t m_group = share[0].begin; m_group < share[0].end; ++m_group) {
       const auto row_0 = m_group * kRowsTogether;
@@ -918,30 +886,22 @@ void run_grad_b_p_is_not_1(const Call& call) {
         const auto grad_y_n = load<F>(n, grad_y + n.first * M + row_0, M);
         const auto chosen = where(saved_squared_n == F(0.0), F(0.0), grad_y_n);
         const auto grad_squared = where(chosen == F(0.0), F(0.0), chosen * (F(0.5) / sqrt(saved_squared_n)));
-        const auto grad_squared_times_2 = grad_squared * F(2.0);
-        store(n, grad_squared_is_0_buffer + n.first, grad_squared_times_2 == F(0.0));
-        store(n, grad_squared_times_2_buffer + n.first, grad_squared_times_2);
+        store(n, grad_squared_times_2_buffer + n.first, grad_squared * F(2.0));
         const auto saved_squared_n2 = load<F>(n, saved_squared + n.first * M + row_1, M);
         const auto grad_y_n2 = load<F>(n, grad_y + n.first * M + row_1, M);
         const auto chosen2 = where(saved_squared_n2 == F(0.0), F(0.0), grad_y_n2);
         const auto grad_squared2 = where(chosen2 == F(0.0), F(0.0), chosen2 * (F(0.5) / sqrt(saved_squared_n2)));
-        const auto grad_squared_times_22 = grad_squared2 * F(2.0);
-        store(n, grad_squared_is_0_buffer2 + n.first, grad_squared_times_22 == F(0.0));
-        store(n, grad_squared_times_2_buffer2 + n.first, grad_squared_times_22);
+        store(n, grad_squared_times_2_buffer2 + n.first, grad_squared2 * F(2.0));
         const auto saved_squared_n3 = load<F>(n, saved_squared + n.first * M + row_2, M);
         const auto grad_y_n3 = load<F>(n, grad_y + n.first * M + row_2, M);
         const auto chosen3 = where(saved_squared_n3 == F(0.0), F(0.0), grad_y_n3);
         const auto grad_squared3 = where(chosen3 == F(0.0), F(0.0), chosen3 * (F(0.5) / sqrt(saved_squared_n3)));
-        const auto grad_squared_times_23 = grad_squared3 * F(2.0);
-        store(n, grad_squared_is_0_buffer3 + n.first, grad_squared_times_23 == F(0.0));
-        store(n, grad_squared_times_2_buffer3 + n.first, grad_squared_times_23);
+        store(n, grad_squared_times_2_buffer3 + n.first, grad_squared3 * F(2.0));
         const auto saved_squared_n4 = load<F>(n, saved_squared + n.first * M + row_3, M);
         const auto grad_y_n4 = load<F>(n, grad_y + n.first * M + row_3, M);
         const auto chosen4 = where(saved_squared_n4 == F(0.0), F(0.0), grad_y_n4);
         const auto grad_squared4 = where(chosen4 == F(0.0), F(0.0), chosen4 * (F(0.5) / sqrt(saved_squared_n4)));
-        const auto grad_squared_times_24 = grad_squared4 * F(2.0);
-        store(n, grad_squared_is_0_buffer4 + n.first, grad_squared_times_24 == F(0.0));
-        store(n, grad_squared_times_2_buffer4 + n.first, grad_squared_times_24);
+        store(n, grad_squared_times_2_buffer4 + n.first, grad_squared4 * F(2.0));
       });
       each_vector<F, kVectorsOfD>(share[1].begin, share[1].end, [&](auto d) {
         const auto b_d = load<F>(d, b + row_0 * D + d.first);
@@ -953,26 +913,25 @@ void run_grad_b_p_is_not_1(const Call& call) {
         Along<Sum, F, decltype(d)::kLanes> running_sum_grad_difference2;
         Along<Sum, F, decltype(d)::kLanes> running_sum_grad_difference3;
         for (int64_t n = 0; n < N; ++n) {
-          const auto grad_squared_is_0 = load<bool>(grad_squared_is_0_buffer + n);
           const auto grad_squared_times_2 = load<F>(grad_squared_times_2_buffer + n);
           const auto a_d = load<F>(d, a + n * D + d.first);
           const auto difference = a_d - b_d;
-          const auto grad_difference = where(grad_squared_is_0, F(0.0), grad_squared_times_2 * difference);
+          const auto grad_difference = where(grad_squared_times_2 == F(0.0), F(0.0), grad_squared_times_2 * difference);
           running_sum.add(grad_difference);
-          const auto grad_squared_is_02 = load<bool>(grad_squared_is_0_buffer2 + n);
           const auto grad_squared_times_22 = load<F>(grad_squared_times_2_buffer2 + n);
           const auto difference2 = a_d - b_d2;
-          const auto grad_difference2 = where(grad_squared_is_02, F(0.0), grad_squared_times_22 * difference2);
+          const auto grad_difference2 = where(grad_squared_times_22 == F(0.0), F(0.0),
+              grad_squared_times_22 * difference2);
           running_sum_grad_difference.add(grad_difference2);
-          const auto grad_squared_is_03 = load<bool>(grad_squared_is_0_buffer3 + n);
           const auto grad_squared_times_23 = load<F>(grad_squared_times_2_buffer3 + n);
           const auto difference3 = a_d - b_d3;
-          const auto grad_difference3 = where(grad_squared_is_03, F(0.0), grad_squared_times_23 * difference3);
+          const auto grad_difference3 = where(grad_squared_times_23 == F(0.0), F(0.0),
+              grad_squared_times_23 * difference3);
           running_sum_grad_difference2.add(grad_difference3);
-          const auto grad_squared_is_04 = load<bool>(grad_squared_is_0_buffer4 + n);
           const auto grad_squared_times_24 = load<F>(grad_squared_times_2_buffer4 + n);
           const auto difference4 = a_d - b_d4;
-          const auto grad_difference4 = where(grad_squared_is_04, F(0.0), grad_squared_times_24 * difference4);
+          const auto grad_difference4 = where(grad_squared_times_24 == F(0.0), F(0.0),
+              grad_squared_times_24 * difference4);
           running_sum_grad_difference3.add(grad_difference4);
           carry_at(n, running_sum, running_sum_grad_difference, running_sum_grad_difference2,
               running_sum_grad_difference3);

@@ -112,9 +112,8 @@ void run_grad_x_short_D(const Call& call) {
   const int64_t D = call.sizes[1];
   constexpr int64_t kVectorsOfBatch = 4;
   in_parallel<1>(call, {{batch, kStep<F, kVectorsOfBatch>}},
-      /* nanoseconds */ batch * (0.33 + D * 0.69), [=](const Range* share) {
+      /* nanoseconds */ batch * (0.33 + D * 0.62), [=](const Range* share) {
     Scratch scratch;
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(D, kStep<F, kVectorsOfBatch>);
     F* const chosen_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfBatch>);
     F* const x_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfBatch>);
     each_vector<F, kVectorsOfBatch>(share[0].begin, share[0].end, [&](auto i) {
@@ -130,11 +129,9 @@ void run_grad_x_short_D(const Call& call) {
           const auto weight_d = load<F>(weight + d);
           const auto chosen = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weight_d);
           store(i, chosen_buffer + d * kStep<F, kVectorsOfBatch>, chosen);
-          const auto chosen_is_0 = chosen == F(0.0);
-          store(i, chosen_is_0_buffer + d * kStep<F, kVectorsOfBatch>, chosen_is_0);
           const auto x_d = x_tile.get(d - first_d);
           store(i, x_buffer + d * kStep<F, kVectorsOfBatch>, x_d);
-          running_sum.add(where(chosen_is_0, F(0.0), chosen * x_d));
+          running_sum.add(where(chosen == F(0.0), F(0.0), chosen * x_d));
           carry_at(d, running_sum);
         }
       }
@@ -147,10 +144,9 @@ void run_grad_x_short_D(const Call& call) {
         const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
         Tile<F, decltype(i)::kLanes> grad_x_tile;
         for (int64_t d = first_d; d < first_d + steps; ++d) {
-          const auto chosen_is_0 = load<bool>(i, chosen_is_0_buffer + d * kStep<F, kVectorsOfBatch>);
           const auto chosen2 = load<F>(i, chosen_buffer + d * kStep<F, kVectorsOfBatch>);
           const auto x_d = load<F>(i, x_buffer + d * kStep<F, kVectorsOfBatch>);
-          const auto chosen_plus_chosen = where(chosen_is_0, F(0.0), chosen2 * saved_i) + where(is_equal, F(0.0),
+          const auto chosen_plus_chosen = where(chosen2 == F(0.0), F(0.0), chosen2 * saved_i) + where(is_equal, F(0.0),
               chosen_over_D_times_2 * x_d);
           grad_x_tile.set(d - first_d, chosen_plus_chosen);
         }

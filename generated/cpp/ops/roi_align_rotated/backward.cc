@@ -302,7 +302,6 @@ void run_grad_x_general(const Call& call) {
   F* const cos_angle_buffer2 = scratch.buffer<F>(R);
   F* const cos_angle_buffer3 = scratch.buffer<F>(R);
   F* const sin_angle_buffer3 = scratch.buffer<F>(R);
-  bool* const chosen_is_0_buffer = scratch.buffer<bool>(R, PH, PW, C);
   F* const chosen_buffer = scratch.buffer<F>(R, PH, PW, C);
   bool* const all_hold_buffer = scratch.buffer<bool>(SH, SW, R, PH, PW);
   int64_t* const column_buffer = scratch.buffer<int64_t>(SH, SW, R, PH, PW);
@@ -429,15 +428,14 @@ void run_grad_x_general(const Call& call) {
   });
   const auto inverse_SH_times_SW = F(1.0) / to<F>(SH * SW);
   in_parallel<4>(call, {{R}, {C}, {PH}, {PW, kStep<F, kVectorsOfPW>}},
-      /* nanoseconds */ R * C * PH * PW * 0.21, [=](const Range* share) {
+      /* nanoseconds */ R * C * PH * PW * 0.15, [=](const Range* share) {
     for (int64_t r = share[0].begin; r < share[0].end; ++r) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         for (int64_t ph = share[2].begin; ph < share[2].end; ++ph) {
           each_vector<F, kVectorsOfPW>(share[3].begin, share[3].end, [&](auto pw) {
             const auto grad_y_pw = load<F>(pw, grad_y + ((r * C + c) * PH + ph) * PW + pw.first);
-            const auto chosen = where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW);
-            store(pw, chosen_is_0_buffer + ((r * PH + ph) * PW + pw.first) * C + c, chosen == F(0.0), C);
-            store(pw, chosen_buffer + ((r * PH + ph) * PW + pw.first) * C + c, chosen, C);
+            store(pw, chosen_buffer + ((r * PH + ph) * PW + pw.first) * C + c,
+                where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW), C);
           });
         }
       }
@@ -527,10 +525,9 @@ void run_grad_x_general(const Call& call) {
               for (int64_t ph = 0; ph < PH; ++ph) {
                 for (int64_t pw = 0; pw < PW; ++pw) {
                   const auto chosen = load<int64_t>(chosen_buffer2 + ph * PW + pw);
-                  const auto chosen_is_0 = load<bool>(c, chosen_is_0_buffer + ((r * PH + ph) * PW + pw) * C + c.first);
                   const auto chosen2 = load<F>(c, chosen_buffer + ((r * PH + ph) * PW + pw) * C + c.first);
                   const auto row_share = load<F>(row_share_buffer + ph * PW + pw);
-                  const auto chosen3 = where(chosen_is_0, F(0.0), chosen2 * row_share);
+                  const auto chosen3 = where(chosen2 == F(0.0), F(0.0), chosen2 * row_share);
                   const auto column_share = load<F>(column_share_buffer + (((sh * SW + sw) * R + r) * PH + ph) * PW +
                       pw);
                   deposit<Sum, F>(c, grad_x, c.first * H * W, H * W, Stride<1>{}, chosen,
@@ -628,14 +625,13 @@ void run_grad_boxes_many_channels(const Call& call) {
   const auto W_minus_12 = to<F>(W_minus_1);
   in_parallel<1>(call, {{R}},
       /* nanoseconds */ R * (13.67 + SH * (1.00 + SW * PH * (0.83 + PW * 0.40) +
-          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + C * PH * PW * 0.21 +
-          SW * (1.67 + PW * (5.83 + SH * (0.67 + PH * (26.83 + C * 1.25))))), [=](const Range* share) {
+          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + C * PH * PW * 0.15 +
+          SW * (1.67 + PW * (5.83 + SH * (0.67 + PH * (26.83 + C * 1.23))))), [=](const Range* share) {
     Scratch scratch;
     bool* const one_holds_buffer = scratch.buffer<bool>(SH, SW, PH, PW);
     bool* const one_holds_buffer2 = scratch.buffer<bool>(SH, SW, PH, PW);
     F* const chosen_buffer = scratch.buffer<F>(SH, SW, PW, PH);
     F* const chosen_buffer2 = scratch.buffer<F>(SH, SW, PW, PH);
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(PH, PW, C);
     F* const chosen_buffer3 = scratch.buffer<F>(PH, PW, C);
     for (int64_t r = share[0].begin; r < share[0].end; ++r) {
       const auto box_width = load<F>(boxes + r * 5 + 2);
@@ -676,9 +672,8 @@ void run_grad_boxes_many_channels(const Call& call) {
         for (int64_t ph = 0; ph < PH; ++ph) {
           each_vector<F, kVectorsOfPW>(0, PW, [&](auto pw) {
             const auto grad_y_pw = load<F>(pw, grad_y + ((r * C + c) * PH + ph) * PW + pw.first);
-            const auto chosen = where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW);
-            store(pw, chosen_is_0_buffer + (ph * PW + pw.first) * C + c, chosen == F(0.0), C);
-            store(pw, chosen_buffer3 + (ph * PW + pw.first) * C + c, chosen, C);
+            store(pw, chosen_buffer3 + (ph * PW + pw.first) * C + c,
+                where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW), C);
           });
         }
       }
@@ -761,8 +756,8 @@ void run_grad_boxes_many_channels(const Call& call) {
               Across<Sum, F, F, kVectorsOfC> running_grad_row_share;
               Across<Sum, F, F, kVectorsOfC> running_grad_row_share2;
               each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
-                const auto chosen_is_0 = load<bool>(c, chosen_is_0_buffer + (ph * PW + pw) * C + c.first);
                 const auto chosen5 = load<F>(c, chosen_buffer3 + (ph * PW + pw) * C + c.first);
+                const auto chosen_is_0 = chosen5 == F(0.0);
                 const auto chosen6 = where(chosen_is_0, F(0.0), chosen5 * row_share);
                 const auto chosen_is_02 = chosen6 == F(0.0);
                 const auto x_by_C = gather<F>(c, x_by_C_buffer, c.first, Stride<1>{}, C, chosen, F(0.0));
@@ -955,14 +950,13 @@ void run_grad_boxes_general(const Call& call) {
   const auto W_minus_12 = to<F>(W_minus_1);
   in_parallel<1>(call, {{R}},
       /* nanoseconds */ R * (13.67 + SH * (1.00 + SW * PH * (0.83 + PW * 0.40) +
-          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + PH * PW * C * 0.21 +
-          SW * (1.67 + PW * (5.83 + SH * (0.67 + PH * (3.35 + C * 1.25))))), [=](const Range* share) {
+          PH * (0.62 + SW * (0.08 + PW * 0.08 + PW * 0.08))) + PH * PW * C * 0.15 +
+          SW * (1.67 + PW * (5.83 + SH * (0.67 + PH * (3.35 + C * 1.23))))), [=](const Range* share) {
     Scratch scratch;
     bool* const one_holds_buffer = scratch.buffer<bool>(SH, SW, PH, PW);
     bool* const one_holds_buffer2 = scratch.buffer<bool>(SH, SW, PH, PW);
     F* const chosen_buffer = scratch.buffer<F>(SH, SW, PW, PH);
     F* const chosen_buffer2 = scratch.buffer<F>(SH, SW, PW, PH);
-    bool* const chosen_is_0_buffer = scratch.buffer<bool>(C, PW, PH);
     F* const chosen_buffer3 = scratch.buffer<F>(C, PW, PH);
     for (int64_t r = share[0].begin; r < share[0].end; ++r) {
       const auto box_width = load<F>(boxes + r * 5 + 2);
@@ -1003,9 +997,8 @@ void run_grad_boxes_general(const Call& call) {
         each_vector<F, kVectorsOfPW>(0, PW, [&](auto pw) {
           for (int64_t c = 0; c < C; ++c) {
             const auto grad_y_pw = load<F>(pw, grad_y + ((r * C + c) * PH + ph) * PW + pw.first);
-            const auto chosen = where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW);
-            store(pw, chosen_is_0_buffer + (c * PW + pw.first) * PH + ph, chosen == F(0.0), PH);
-            store(pw, chosen_buffer3 + (c * PW + pw.first) * PH + ph, chosen, PH);
+            store(pw, chosen_buffer3 + (c * PW + pw.first) * PH + ph,
+                where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW), PH);
           }
         });
       }
@@ -1091,8 +1084,8 @@ void run_grad_boxes_general(const Call& call) {
               Along<Sum, F, decltype(ph)::kLanes> running_grad_row_share;
               Along<Sum, F, decltype(ph)::kLanes> running_grad_row_share2;
               for (int64_t c = 0; c < C; ++c) {
-                const auto chosen_is_0 = load<bool>(ph, chosen_is_0_buffer + (c * PW + pw) * PH + ph.first);
                 const auto chosen5 = load<F>(ph, chosen_buffer3 + (c * PW + pw) * PH + ph.first);
+                const auto chosen_is_0 = chosen5 == F(0.0);
                 const auto chosen6 = where(chosen_is_0, F(0.0), chosen5 * row_share);
                 const auto chosen_is_02 = chosen6 == F(0.0);
                 const auto x_value = gather<F>(ph, x, c * H * W, Stride<0>{}, Stride<1>{}, chosen, F(0.0));

@@ -134,8 +134,8 @@ void run_part(const Call& call) {
   const auto rounds_minus_1 = rounds - 1;
   in_parallel<1>(call, {{batch}},
       /* nanoseconds */ batch * (N * (0.88 + M * 0.08 + M * 0.60 + M * 0.08) + M * (0.10 + N * 0.08) +
-          rounds * (0.83 + N * (0.75 + M * 0.60) + M * (0.75 + N * 0.60) + N * (0.88 + M * 0.19 + M * 0.73) +
-          M * (0.88 + N * 0.15 + N * 1.08))), [=](const Range* share) {
+          rounds * (0.83 + N * (0.75 + M * 0.60) + M * (0.75 + N * 0.60) + N * (0.88 + M * 0.19 + M * 0.71) +
+          M * (0.75 + N * 0.15 + N * 1.08))), [=](const Range* share) {
     Scratch scratch;
     F* const row_buffer = scratch.buffer<F>(N);
     F* column_buffer = scratch.buffer<F>(M);
@@ -159,9 +159,7 @@ void run_part(const Call& call) {
     F* const row_buffer3 = scratch.buffer<F>(N);
     F* const shift_buffer2 = scratch.buffer<F>(M);
     F* const row_buffer4 = scratch.buffer<F>(N);
-    bool* const chosen_is_0_buffer2 = scratch.buffer<bool>(M);
     F* const chosen_buffer3 = scratch.buffer<F>(M);
-    bool* const chosen_is_0_buffer3 = scratch.buffer<bool>(M);
     F* const chosen_buffer4 = scratch.buffer<F>(M);
     for (int64_t i = share[0].begin; i < share[0].end; ++i) {
       each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
@@ -314,9 +312,6 @@ void run_part(const Call& call) {
           const auto every_sum_result = gather<F>(m, every_sum_result_buffer, m.first, Stride<1>{}, M, chosen, F(0.0));
           const auto chosen2 = where(grad_column == F(0.0), F(0.0), grad_column * (F(1.0) / every_sum_result));
           store(m, chosen_buffer4 + m.first, chosen2);
-          const auto chosen_is_0 = chosen2 == F(0.0);
-          store(m, chosen_is_0_buffer3 + m.first, chosen_is_0);
-          store(m, chosen_is_0_buffer2 + m.first, chosen_is_0);
           store(m, chosen_buffer3 + m.first, chosen2);
         });
         each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
@@ -325,12 +320,11 @@ void run_part(const Call& call) {
           Along<Sum, F, decltype(n)::kLanes> running_sum;
           Along<Max, F, decltype(n)::kLanes> running_max;
           for (int64_t m = 0; m < M; ++m) {
-            const auto chosen_is_0 = load<bool>(chosen_is_0_buffer2 + m);
             const auto chosen2 = load<F>(chosen_buffer3 + m);
             const auto scores_m = load<F>(n, scores_buffer2 + m * N + n.first);
             const auto shift = load<F>(shift_buffer2 + m);
             const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
-            running_sum.add(where(chosen_is_0, F(0.0), chosen2 * exp_of_negative_result));
+            running_sum.add(where(chosen2 == F(0.0), F(0.0), chosen2 * exp_of_negative_result));
             // row = logsumexp(scores - column, M)
             const auto every_column = gather<F>(every_column_buffer, m, M, chosen, F(0.0));
             running_max.add(scores_m - every_column);
@@ -349,8 +343,8 @@ void run_part(const Call& call) {
         });
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           const auto every_column = gather<F>(m, every_column_buffer, m.first, Stride<1>{}, M, chosen, F(0.0));
-          const auto chosen_is_0 = load<bool>(m, chosen_is_0_buffer3 + m.first);
           const auto chosen2 = load<F>(m, chosen_buffer4 + m.first);
+          const auto chosen_is_0 = chosen2 == F(0.0);
           const auto shift = load<F>(m, shift_buffer2 + m.first);
           Along<Sum, F, decltype(m)::kLanes> running_sum;
           for (int64_t n = 0; n < N; ++n) {

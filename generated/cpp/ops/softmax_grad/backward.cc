@@ -114,11 +114,10 @@ void run_grad_dY_short_B(const Call& call) {
   const bool has_grad_dY = call.outputs[0].present;
   const bool has_grad_Y = call.outputs[1].present;
   in_parallel<1>(call, {{A, kStep<F, kVectorsOfA>}},
-      /* nanoseconds */ A * (0.08 + B * 0.83), [=](const Range* share) {
+      /* nanoseconds */ A * (0.08 + B * 0.77), [=](const Range* share) {
     Scratch scratch;
     F* const chosen_buffer = scratch.buffer<F>(B, kStep<F, kVectorsOfA>);
     F* const Y_buffer = scratch.buffer<F>(B, kStep<F, kVectorsOfA>);
-    bool* const grad_dX_is_0_buffer = scratch.buffer<bool>(B, kStep<F, kVectorsOfA>);
     F* const grad_dX_buffer = scratch.buffer<F>(B, kStep<F, kVectorsOfA>);
     each_vector<F, kVectorsOfA>(share[0].begin, share[0].end, [&](auto a) {
       Along<Sum, F, decltype(a)::kLanes> running_sum;
@@ -133,9 +132,7 @@ void run_grad_dY_short_B(const Call& call) {
           store(a, Y_buffer + b * kStep<F, kVectorsOfA>, Y_b);
           const auto grad_dX_b = grad_dX_tile.get(b - first_b);
           store(a, grad_dX_buffer + b * kStep<F, kVectorsOfA>, grad_dX_b);
-          const auto grad_dX_is_0 = grad_dX_b == F(0.0);
-          store(a, grad_dX_is_0_buffer + b * kStep<F, kVectorsOfA>, grad_dX_is_0);
-          const auto chosen = where(grad_dX_is_0, F(0.0), grad_dX_b * Y_b);
+          const auto chosen = where(grad_dX_b == F(0.0), F(0.0), grad_dX_b * Y_b);
           store(a, chosen_buffer + b * kStep<F, kVectorsOfA>, chosen);
           running_sum.add(chosen);
           carry_at(b, running_sum);
@@ -154,10 +151,9 @@ void run_grad_dY_short_B(const Call& call) {
           const auto chosen = load<F>(a, chosen_buffer + b * kStep<F, kVectorsOfA>);
           const auto Y_b = load<F>(a, Y_buffer + b * kStep<F, kVectorsOfA>);
           grad_dY_tile.set(b - first_b, chosen + where(minus_sum_chosen_is_0, F(0.0), minus_sum_chosen * Y_b));
-          const auto grad_dX_is_0 = load<bool>(a, grad_dX_is_0_buffer + b * kStep<F, kVectorsOfA>);
           const auto grad_dX_b = load<F>(a, grad_dX_buffer + b * kStep<F, kVectorsOfA>);
           const auto dY_b = dY_tile.get(b - first_b);
-          const auto chosen_plus_chosen = where(grad_dX_is_0, F(0.0),
+          const auto chosen_plus_chosen = where(grad_dX_b == F(0.0), F(0.0),
               grad_dX_b * (dY_b - saved_a)) + where(minus_sum_chosen_is_0, F(0.0), minus_sum_chosen * dY_b);
           grad_Y_tile.set(b - first_b, chosen_plus_chosen);
         }
