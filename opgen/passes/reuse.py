@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from opgen.loops.algebra import ZERO, unchanged
 from opgen.loops.binding import depending_on, made_within
+from opgen.loops.linear import linear
 from opgen.loops.naming import name_for
 from opgen.loops.statements import (
     Body,
@@ -22,11 +23,12 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Buffer, Load, Value
+from opgen.loops.values import Buffer, Gather, Load, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.strides import is_scattered
 from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Pointwise
 from opgen.targets.target import Target
 
 _WORTH_HOISTING = 8
@@ -38,12 +40,24 @@ IsWorth = Callable[[list[Value], Nest], bool]
 
 def hoist_costly(version: Version, target: Target) -> Version:
     """Before a loop, stores what each of its steps would compute again."""
+    uneven = _uneven_positions(version)
 
     def is_worth(parts: list[Value], outer: Nest) -> bool:
         is_once_a_block = all(version.space[axis].is_scalar for axis in parts[-1].axes - bound_in(outer))
-        return not is_once_a_block and _cost(version, parts, outer) >= _WORTH_HOISTING
+        return not is_once_a_block and (parts[-1] in uneven or _cost(version, parts, outer) >= _WORTH_HOISTING)
 
     return hoisted(version, is_worth)
+
+
+def _uneven_positions(version: Version) -> set[Value]:
+    """Along the rows of inputs. Once they are stored, a permute can be planned in place of each gather."""
+    gathers = (each for each in version.values() if isinstance(each, Gather) and isinstance(each.place.memory, str))
+    positions = (each.slide.position for each in gathers if each.slide and each.kind == "float")
+    return {
+        each
+        for each in positions
+        if isinstance(each, Pointwise) and len(each.axes) == 1 and not linear(each, each.axes)
+    }
 
 
 def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop] = lambda loop: loop) -> Version:

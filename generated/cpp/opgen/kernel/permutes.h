@@ -7,8 +7,8 @@
 namespace opgen::OPGEN_ISA {
 
 // A lane of a plan has its distance from where the register reads in its low bits, and that place above them.
-// It is negative if the positions lie far apart, or outside the row.
-constexpr int32_t kReadsTwoRegisters = 32, kBitsBelowStart = 6;
+// It is negative if the positions lie far apart. Where some lanes are outside the row, all have `kHasGaps`.
+constexpr int32_t kReadsTwoRegisters = 32, kHasGaps = 64, kIsGap = 128, kBitsBelowStart = 8;
 
 template <int N>
 OPGEN_INLINE Vec<int32_t, N> plan_of(Vec<int64_t, N> positions, int count, int64_t size) {
@@ -17,12 +17,16 @@ OPGEN_INLINE Vec<int32_t, N> plan_of(Vec<int64_t, N> positions, int count, int64
     return {plan_of(positions.low, count, size), plan_of(positions.high, count - N / 2, size)};
   } else {
     const Vec<int64_t, W> own = where(lanes_below<float, W>(count), positions, to_raw(positions.low)[0]);
-    const int64_t lowest = join_lanes<Min>(own, own), highest = join_lanes<Max>(own, own);
-    const bool is_inside = lowest >= 0 && highest < lesser<int64_t>(size, INT32_MAX >> kBitsBelowStart);
-    if (!is_inside || highest - lowest >= 2 * W) return splat<int32_t, W>(-1);
+    const auto is_gap = either(own < 0, own >= size);
+    const Vec<int64_t, W> or_first = where(is_gap, int64_t{0}, own);
+    const int64_t highest = join_lanes<Max>(or_first, or_first);
+    const Vec<int64_t, W> inside = where(is_gap, highest, own);
+    const int64_t lowest = join_lanes<Min>(inside, inside);
+    if (highest >= INT32_MAX >> kBitsBelowStart || highest - lowest >= 2 * W) return splat<int32_t, W>(-1);
     const int registers = highest - lowest < W && size >= W ? 1 : 2;
     const int64_t start = clip(size - registers * W, 0, lowest);
-    return narrow(own - start + ((start << kBitsBelowStart) + (registers - 1) * kReadsTwoRegisters));
+    const int64_t shared = (start << kBitsBelowStart) + (registers - 1) * kReadsTwoRegisters + any(is_gap) * kHasGaps;
+    return narrow(where(is_gap, inside + int64_t{kIsGap}, inside) - start + shared);
   }
 }
 
@@ -50,6 +54,18 @@ OPGEN_INLINE Planned<Positions, Plan> planned_at(int64_t offset, Positions posit
 }
 
 #if OPGEN_X86_BITS >= 256
+template <int W>
+OPGEN_INLINE Vec<float, W> read_two_registers(const float* row, int64_t size, int64_t start, Vec<int32_t, W> plan) {
+  if (OPGEN_UNLIKELY(size < 2 * W)) {
+    const Vec<float, W> zeros = splat<float, W>(0);
+    const auto low = read_where(lanes_below<float, W>(size), row, 0, zeros);
+    return permuted(low, read_where(lanes_below<float, W>(size - W), row, W, zeros), plan);
+  }
+  // Rows are mostly read in order, one or two at a time.
+  prefetch(Lanes<float, 2 * W, false>{}, row, start + 2 * size);
+  return permuted(read<float, W>(row + start), read<float, W>(row + start + W), plan);
+}
+
 template <int N, class Positions>
 OPGEN_INLINE Vec<float, N> read_planned(const float* row, int64_t size, Vec<int32_t, N> plan,
                                         const Positions& positions, Vec<float, N> fill, int count) {
@@ -62,17 +78,13 @@ OPGEN_INLINE Vec<float, N> read_planned(const float* row, int64_t size, Vec<int3
   } else {
     const int32_t first = to_raw(plan)[0];
     const int64_t start = first >> kBitsBelowStart;
-    if (__builtin_expect(!(first & (kReadsTwoRegisters | INT32_MIN)), 1)) {
+    if (__builtin_expect(!(first & (kReadsTwoRegisters | kHasGaps | INT32_MIN)), 1)) {
       return permuted(read<float, W>(row + start), plan);
     }
     if (first < 0) return read_apart(row, size, positions(), fill, count);
-    if (OPGEN_UNLIKELY(size < 2 * W)) {
-      const auto low = read_where(lanes_below<float, W>(size), row, 0, fill);
-      return permuted(low, read_where(lanes_below<float, W>(size - W), row, W, fill), plan);
-    }
-    // Rows are mostly read in order, one or two at a time.
-    prefetch(Lanes<float, 2 * W, false>{}, row, start + 2 * size);
-    return permuted(read<float, W>(row + start), read<float, W>(row + start + W), plan);
+    const Vec<float, W> found = first & kReadsTwoRegisters ? read_two_registers(row, size, start, plan)
+                                                           : permuted(read<float, W>(row + start), plan);
+    return first & kHasGaps ? where(same::bit_and(plan, splat<int32_t, W>(kIsGap)) != 0, fill, found) : found;
   }
 }
 #endif

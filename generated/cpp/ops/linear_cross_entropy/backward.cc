@@ -386,11 +386,11 @@ void run_saving2(const Call& call) {
   const int64_t ignore_index = call.attributes[0].integer;
   const int64_t D = call.sizes[1];
   const int64_t V = call.sizes[2];
+  constexpr int64_t kResultRoom = 49152;
+  constexpr int64_t kMostRows = 384;
   const int64_t inner = broadcast->inner;
   constexpr int64_t kLeastRowBlocks = 4;
   constexpr int64_t kLeastRows = 48;
-  constexpr int64_t kResultRoom = 49152;
-  constexpr int64_t kMostRows = 384;
   constexpr int64_t kRowMultiple = 24;
   const int64_t outer = broadcast->outer;
   constexpr int64_t kVectorsOfD = 4;
@@ -398,9 +398,9 @@ void run_saving2(const Call& call) {
   Packings* const weight_packings = call.packings_of(1);
   const bool target_moves = broadcast->moves(2);
   constexpr int64_t kVectorsOfV = 4;
-  const auto clip_ceiling_divide_size = clip(ceiling_divide(inner, kLeastRowBlocks), kLeastRows,
-      clip(floor_divide(kResultRoom, maximum(V, 1)), kLeastRows, kMostRows));
-  const auto inner_per_block = block_length(inner, clip_ceiling_divide_size, kRowMultiple);
+  const auto greatest = maximum(floor_divide(kResultRoom, maximum(V, 1)), shift_right(minimum(kMostRows, D), 1));
+  const auto inner_per_block = block_length(inner,
+      clip(ceiling_divide(inner, kLeastRowBlocks), kLeastRows, clip(greatest, kLeastRows, kMostRows)), kRowMultiple);
   const auto inner_blocks = ceiling_divide(inner, inner_per_block);
   in_parallel<2>(call, {{outer}, {inner_blocks}},
       /* nanoseconds */ outer * (1.33 + inner_blocks * (0.67 + inner_per_block * V * D * 0.02 +

@@ -25,7 +25,7 @@ from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, view_of
 from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import NO_AXES, walk
-from opgen.runtime.python.math.nodes import Convert, Index
+from opgen.runtime.python.math.nodes import Const, Convert, Index
 from opgen.targets.target import CpuTarget, Products
 
 # Enough for threads to share.
@@ -129,8 +129,11 @@ def blocked(
     most: Value = Named("most rows", sizes.chained_rows if chained and len(columns) > 1 else sizes.most_rows)
     if not is_free and (whole := [version.space.extent(axis) for axis in columns if axis != chained]):
         fitting = call("floor_divide", room, call("maximum", joined("add", whole[1:], whole[0]), ONE))
+        # A long sum's result is worth a trip to the last cache, if the right operand is then packed less often.
+        depth = joined("minimum", [version.space.volume(each.over) for each in products], most)
+        fitting = fitting if chained else call("maximum", fitting, call("floor_divide", depth, Const(2)))
         most = call("clip", fitting, Named("least rows", sizes.least_rows), most)
-    if not is_free and len(columns) == 1:
+    if not is_free and (len(columns) == 1 or not chained):
         # Threads have only the rows to share.
         even = call("ceiling_divide", version.space.volume(rows), _LEAST_ROW_BLOCKS)
         most = call("clip", even, Named("least rows", sizes.least_rows), most)
