@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opgen.loops.algebra import TRUE, ZERO
-from opgen.loops.buffers import pinned_buffers
+from opgen.loops.buffers import made_by, pinned_buffers
 from opgen.loops.statements import Body, Declare, Deposit, Statement, Store, body_of, descend, with_body
 from opgen.loops.values import Buffer, Load, Place, Value, place_of
 from opgen.loops.version import Version
@@ -16,10 +16,13 @@ from opgen.targets.target import Target
 
 
 def build_in_outputs(version: Version, target: Target) -> Version:
-    """The records of a loop, and the result of a scatter, go straight to the output that would only copy them."""
+    """The records of a loop, and the result of a scatter, go straight to the output that would only copy them.
+
+    Records go to a wider buffer in the same way.
+    """
     for copy in list(descend(version.body)):
         match copy:
-            case Store(Place(str()), Load(Place(Buffer() as buffer))) if _can_replace(version, copy, buffer):
+            case Store(_, Load(Place(Buffer() as buffer))) if _can_replace(version, copy, buffer):
                 version = version.with_body(_redirected(version.body, copy, buffer))
     return version
 
@@ -37,13 +40,25 @@ def _can_replace(version: Version, copy: Store, buffer: Buffer) -> bool:
         return False
     writes = [each for each in others if isinstance(each, Store | Deposit) and each.place.memory is buffer]
     if not any(isinstance(each, Deposit) for each in writes):
-        return len(writes) == 1 and not writes[0].place.axes.isdisjoint(version.space.steps)
+        is_record = len(writes) == 1 and not writes[0].place.axes.isdisjoint(version.space.steps)
+        return is_record and _is_vacant(version, copy, writes[0])
+    if isinstance(copy.place.memory, Buffer):
+        return False
     # Deposits read what is there, and count their offsets in the buffer's own layout.
     start = copy.place.indices.index(Index(buffer.axes[0]))
     is_alike = copy.place.indices[start : start + len(buffer.axes)] == tuple(map(Index, buffer.axes))
     return (
         is_alike and copy.guard is TRUE and buffer.kind == "float" and version.is_stored_as_computed(copy.place.memory)
     )
+
+
+def _is_vacant(version: Version, copy: Store, write: Statement) -> bool:
+    """Whether the copy's destination is there by the time of `write`, and holds nothing else."""
+    if isinstance(whole := copy.place.memory, str):
+        return True
+    plain = [each for each in descend(version.body) if not body_of(each)]
+    is_declared = any(isinstance(each, Declare) and each.buffer is whole for each in plain[: plain.index(write)])
+    return is_declared and all(each is copy for each in plain if whole in made_by(each))
 
 
 def _redirected(body: Body, copy: Store, buffer: Buffer) -> Iterator[Statement]:

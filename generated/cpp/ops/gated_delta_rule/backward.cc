@@ -36,24 +36,19 @@ void run_grad_q(const Call& call) {
   constexpr int64_t kVectorsOfV2 = 1;
   constexpr int64_t kRowsTogether = 4;
   const bool has_grad_y = call.inputs[6].present;
-  const auto one_holds = has_grad_beta || has_grad_k;
-  const auto one_holds2 = one_holds || has_grad_log_decay;
-  const auto one_holds_or_has_grad_q = one_holds2 || has_grad_q;
-  const auto one_holds_or_has_grad_q2 = one_holds || has_grad_q;
-  const auto one_holds_or_has_grad_q3 = (has_grad_k || has_grad_log_decay) || has_grad_q;
-  const auto one_holds_or_has_grad_v = (one_holds2 || has_grad_state) || has_grad_v;
+  const auto one_holds = (has_grad_beta || has_grad_k) || has_grad_log_decay;
+  const auto one_holds_or_has_grad_q = one_holds || has_grad_q;
+  const auto one_holds_or_has_grad_v = (one_holds || has_grad_state) || has_grad_v;
   const auto L_minus_1 = L - 1;
   const auto has_grad_k_or_has_grad_q = has_grad_k || has_grad_q;
   in_parallel<2>(call, {{B}, {H}},
-      /* nanoseconds */ B * H * (V * (K * 0.08 + L * (0.58 + K * 0.35 + K * 0.08)) + K * (V * 0.08 + V * 0.08) +
+      /* nanoseconds */ B * H * (V * (K * 0.08 + L * (0.50 + K * 0.35)) + K * (V * 0.08 + V * 0.08) +
           L * (5.00 + V * (0.85 + K * 0.29 + K * 0.29) + K * (1.83 + V * 0.94))), [=](const Range* share) {
     Scratch scratch;
     F* grad_memory_buffer = scratch.buffer<F>(K, V);
     F* const every_sum_memory_times_k_buffer = scratch.buffer<F>(L, V);
     F* const every_memory_buffer = scratch.buffer<F>(L, K, V);
     F* const memory_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfV>);
-    F* const every_sum_memory_times_k_buffer2 = scratch.buffer<F>(L, kStep<F, kVectorsOfV>);
-    F* const every_memory_buffer2 = scratch.buffer<F>(L, K, kStep<F, kVectorsOfV>);
     F* const next_memory_buffer = memory_buffer;
     F* next_grad_memory_buffer = scratch.buffer<F>(K, V);
     bool* const minus_chosen_is_0_buffer = scratch.buffer<bool>(V);
@@ -82,11 +77,11 @@ void run_grad_q(const Call& call) {
                 // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
                 const auto k_k = load<F>(k + ((b * L + l_step) * H + h) * K + k2);
                 running_sum.add(memory2, k_k);
-                store(v2, every_memory_buffer2 + (l_step * K + k2) * kStep<F, kVectorsOfV>, memory);
+                store(v2, every_memory_buffer + (l_step * K + k2) * V + v2.first, memory);
                 carry_at(k2, running_sum);
               }
               const auto sum_memory_times_k = running_sum.result();
-              store(v2, every_sum_memory_times_k_buffer2 + l_step * kStep<F, kVectorsOfV>, sum_memory_times_k);
+              store(v2, every_sum_memory_times_k_buffer + l_step * V + v2.first, sum_memory_times_k);
               // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
               const auto v_v = load<F>(v2, v + ((b * L + l_step) * H + h) * V + v2.first);
               const auto beta_h = load<F>(beta + (b * L + l_step) * H + h);
@@ -99,21 +94,6 @@ void run_grad_q(const Call& call) {
                 // memory = memory + k[t] * correction
                 const auto memory3 = multiply_add(k_k, correction, memory2);
                 store(v2, next_memory_buffer + k2 * kStep<F, kVectorsOfV>, memory3);
-              }
-            }
-            if (one_holds_or_has_grad_q2) {
-              for (int64_t l = 0; l < L; ++l) {
-                const auto every_sum_memory_times_k = load<F>(v2,
-                    every_sum_memory_times_k_buffer2 + l * kStep<F, kVectorsOfV>);
-                store(v2, every_sum_memory_times_k_buffer + l * V + v2.first, every_sum_memory_times_k);
-              }
-            }
-            if (one_holds_or_has_grad_q3) {
-              for (int64_t l = 0; l < L; ++l) {
-                for (int64_t k2 = 0; k2 < K; ++k2) {
-                  const auto every_memory = load<F>(v2, every_memory_buffer2 + (l * K + k2) * kStep<F, kVectorsOfV>);
-                  store(v2, every_memory_buffer + (l * K + k2) * V + v2.first, every_memory);
-                }
               }
             }
           });

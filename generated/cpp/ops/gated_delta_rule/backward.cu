@@ -6,13 +6,12 @@ namespace opgen::cuda {
 namespace {
 
 template <class Int, int kLanes, class F, class T, class Kept>
-OPGEN_KERNEL kernel_run_grad_q_1(const Grid grid, F* __restrict__ every_memory_buffer,
-    F* __restrict__ every_sum_memory_times_k_buffer, const T* __restrict__ state, const T* __restrict__ log_decay,
-    const T* __restrict__ k, const T* __restrict__ v, const T* __restrict__ beta, const Int K, const Int L, const Int V,
-    const Int H) {
+OPGEN_KERNEL kernel_run_grad_q_1(const Grid grid, F* __restrict__ every_sum_memory_times_k_buffer,
+    F* __restrict__ every_memory_buffer, const T* __restrict__ state, const T* __restrict__ log_decay,
+    const T* __restrict__ k, const T* __restrict__ v, const T* __restrict__ beta, const Int K, const Int V, const Int H,
+    const Int L) {
   Team team(grid);
   F* const memory_buffer = team.buffer<F>(K);
-  F* const every_sum_memory_times_k_buffer2 = team.buffer<F>(L);
   F* const next_memory_buffer = memory_buffer;
   team.each_item<Int>([&](Digits<Int> item) {
     const Int v2 = item.next(V);
@@ -39,7 +38,7 @@ OPGEN_KERNEL kernel_run_grad_q_1(const Grid grid, F* __restrict__ every_memory_b
       running_sum.join(team);
       const auto sum_memory_times_k = running_sum.result();
       if (team.leads()) {
-        store(every_sum_memory_times_k_buffer2 + l_step, sum_memory_times_k);
+        store(every_sum_memory_times_k_buffer + ((b * H + h) * V + v2) * L + l_step, sum_memory_times_k);
       }
       // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
       const auto v_v = load<F>(v + ((b * L + l_step) * H + h) * V + v2);
@@ -56,31 +55,12 @@ OPGEN_KERNEL kernel_run_grad_q_1(const Grid grid, F* __restrict__ every_memory_b
       });
     }
     team.sync();
-    team.each_pack<Int, kLanes>(0, L, [&](const auto l) {
-      const auto every_sum_memory_times_k = load<F>(l, every_sum_memory_times_k_buffer2 + l.first);
-      store(l, every_sum_memory_times_k_buffer + ((b * H + h) * V + v2) * L + l.first, every_sum_memory_times_k);
-    });
   });
 }
 
 template <class Int, int kLanes, class F, class T, class Kept>
-OPGEN_KERNEL kernel_run_grad_q_2(const Grid grid, const F* __restrict__ every_memory_buffer,
-    F* __restrict__ every_memory_buffer2, const Int K, const Int L, const Int V, const Int H) {
-  Team team(grid);
-  team.each_item<Int>([&](Digits<Int> item) {
-    const Lanes<Int, kLanes> k2{item.next(K / kLanes) * kLanes};
-    const Int l = item.next(L);
-    const Int v2 = item.next(V);
-    const Int h = item.next(H);
-    const Int b = item.rest;
-    const auto every_memory = load<F>(k2, every_memory_buffer + (((b * H + h) * V + v2) * L + l) * K + k2.first);
-    store(k2, every_memory_buffer2 + (((b * H + h) * V + v2) * L + l) * K + k2.first, every_memory);
-  });
-}
-
-template <class Int, int kLanes, class F, class T, class Kept>
-OPGEN_KERNEL kernel_run_grad_q_3(const Grid grid, const F* __restrict__ every_sum_memory_times_k_buffer,
-    const F* __restrict__ every_memory_buffer2, const T* __restrict__ grad_final_state, const T* __restrict__ beta,
+OPGEN_KERNEL kernel_run_grad_q_2(const Grid grid, const F* __restrict__ every_sum_memory_times_k_buffer,
+    const F* __restrict__ every_memory_buffer, const T* __restrict__ grad_final_state, const T* __restrict__ beta,
     const T* __restrict__ grad_y, const T* __restrict__ q, const T* __restrict__ k, const T* __restrict__ log_decay,
     const T* __restrict__ v, T* __restrict__ grad_q, T* __restrict__ grad_k, T* __restrict__ grad_log_decay,
     T* __restrict__ grad_v, T* __restrict__ grad_beta, T* __restrict__ grad_state, const Int K, const Int V,
@@ -144,7 +124,7 @@ OPGEN_KERNEL kernel_run_grad_q_3(const Grid grid, const F* __restrict__ every_su
           const auto grad_memory_is_0 = grad_memory3 == F(0.0);
           const auto grad_memory4 = where(grad_memory_is_0, F(0.0), grad_memory3 * exp_log_decay);
           store(next_grad_memory_buffer + k2 * V + v2, grad_memory4);
-          const auto every_memory = gather<F>(every_memory_buffer2, ((b * H + h) * V + v2) * L * K + k2, K, chosen,
+          const auto every_memory = gather<F>(every_memory_buffer, ((b * H + h) * V + v2) * L * K + k2, K, chosen,
               F(0.0));
           running_sum.add(where(grad_memory_is_0, F(0.0), grad_memory3 * every_memory));
           // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
@@ -245,25 +225,18 @@ void run_grad_q(const Call& call) {
   const bool has_grad_state = call.outputs[5].present;
   const bool has_grad_v = call.outputs[2].present;
   device.will_count_to({B * L * H * K, B * L * H * V, B * H * K * V});
-  F* const every_memory_buffer = device.buffer<F>({B, H, V, L, K});
   F* const every_sum_memory_times_k_buffer = device.buffer<F>({B, H, V, L});
-  F* const every_memory_buffer2 = device.buffer<F>({B, H, V, L, K});
+  F* const every_memory_buffer = device.buffer<F>({B, H, V, L, K});
   if (((((has_grad_beta || has_grad_k) || has_grad_log_decay) || has_grad_q) || has_grad_state) || has_grad_v) {
     device.launch(kernel_run_grad_q_1<int32_t, kWide<F, T>, F, T, Kept>, kernel_run_grad_q_1<int64_t, 1, F, T, Kept>,
-        Work({B, H, V}).along({K}).with_loops_in_packs(kWide<F, T>, {K, L}).with_buffer(sizeof(F),
-        {K}).with_buffer(sizeof(F), {L}), every_memory_buffer, every_sum_memory_times_k_buffer, state, log_decay, k, v,
-        beta, K, L, V, H);
+        Work({B, H, V}).along({K}).with_loops_in_packs(kWide<F, T>, {K}).with_buffer(sizeof(F), {K}),
+        every_sum_memory_times_k_buffer, every_memory_buffer, state, log_decay, k, v, beta, K, V, H, L);
   }
   if (((((has_grad_beta || has_grad_k) || has_grad_log_decay) || has_grad_q) || has_grad_state) || has_grad_v) {
     device.launch(kernel_run_grad_q_2<int32_t, kWide<F, T>, F, T, Kept>, kernel_run_grad_q_2<int64_t, 1, F, T, Kept>,
-        Work({B, H, V, L, K}).with_items_in_packs(kWide<F, T>, K), every_memory_buffer, every_memory_buffer2, K, L, V,
-        H);
-  }
-  if (((((has_grad_beta || has_grad_k) || has_grad_log_decay) || has_grad_q) || has_grad_state) || has_grad_v) {
-    device.launch(kernel_run_grad_q_3<int32_t, kWide<F, T>, F, T, Kept>, kernel_run_grad_q_3<int64_t, 1, F, T, Kept>,
         Work({B, H}).along({V}).with_loops_in_packs(kWide<F, T>, {V}).with_buffer(sizeof(F),
         {K, V}).with_buffer(sizeof(F), {K, V}).with_buffer(sizeof(bool), {V}).with_buffer(sizeof(F), {V}),
-        every_sum_memory_times_k_buffer, every_memory_buffer2, grad_final_state, beta, grad_y, q, k, log_decay, v,
+        every_sum_memory_times_k_buffer, every_memory_buffer, grad_final_state, beta, grad_y, q, k, log_decay, v,
         grad_q, grad_k, grad_log_decay, grad_v, grad_beta, grad_state, K, V, H, L, has_grad_q, has_grad_k,
         has_grad_log_decay, has_grad_v, has_grad_beta, has_grad_state);
   }
