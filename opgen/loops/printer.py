@@ -160,8 +160,8 @@ class Printer:
                 if statement.offsets:
                     first = f"patches({first}, {', '.join(self._place(each, '...') for each in statement.offsets)})"
                 return f"{self._from(result)} {sign} {first} @ {self._from(right)}, {over}{note}"
-            case s.Deposit(how, place, _, offset, value):
-                return f"{self._place(place, f'@{self.text(offset).at(ATOM)}')}.{how}({self.text(value).code})"
+            case s.Deposit(how, value=value):
+                return f"{self._element(statement.access)}.{how}({self.text(value).code})"
             case s.Sort(result, keys, _, count):
                 return (
                     f"{self._place(result, '...')} = argsort({self._place(keys, '...')}, first={self.text(count).code})"
@@ -235,12 +235,15 @@ class Printer:
             done[value] = self._texts.get(value) or self._text(value, [done[each] for each in _shown_operands(value)])
         return done[root]
 
-    def _gather(self, gather: v.Gather) -> Text:
+    def _element(self, gather: v.Gather) -> str:
         slide = gather.slide
         parts = [] if slide and gather.offset is ZERO else [gather.offset]
         if slide:
             parts.append(call("add", call("multiply", *slide.run), slide.position) if slide.run else slide.position)
-        element = self._place(gather.place, *(f"@{self.text(part).at(ATOM)}" for part in parts))
+        return self._place(gather.place, *(f"@{self.text(part).at(ATOM)}" for part in parts))
+
+    def _gather(self, gather: v.Gather) -> Text:
+        slide, element = gather.slide, self._element(gather)
         fill = [f"fill={self.text(gather.fill).code}"] if gather.fill else []
         plan = [f"by={self.text(slide.plan).code}"] if slide and slide.plan else []
         return called("run" if slide and slide.run else "gather", element, *fill, *plan)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from opgen.lang.labels import Labels
-from opgen.loops.algebra import TRUE, Rule, rewritten
+from opgen.loops.algebra import TRUE, Rule, rewritten, zero
 from opgen.loops.base_statement import BaseStatement, value_fields
 from opgen.loops.cpu_values import Row
 from opgen.loops.cuda_statements import Alone, Barrier, Contract, Give, Join, Launch, Part, TeamScan
-from opgen.loops.values import Buffer, Carry, Gather, Limit, Matrix, Merge, Place, Value
+from opgen.loops.values import Buffer, Carry, Gather, Limit, Matrix, Merge, Place, Slide, Value
 from opgen.runtime.python.math.graph import walk, with_nodes
 from opgen.runtime.python.math.nodes import widened
 
@@ -116,11 +116,14 @@ class Deposit(BaseStatement):
     unit: Value
     offset: Value
     value: Value
+    slide: Slide | None = None
+    """A run that is added to the offset. Lanes that it takes outside its axis merge nothing."""
 
     @property
     def access(self) -> Gather:
         """What would read the same element."""
-        return Gather(self.place, self.unit, self.offset, None, None, widened(self.value.kind))
+        kind = widened(self.value.kind)
+        return Gather(self.place, self.unit, self.offset, self.slide, zero(kind) if self.slide else None, kind)
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ class _Verifier:
             case s.Deposit(_, place, _, offset):
                 self._need(widened(offset.kind) == "int", f"`{place.name}` is merged into at no integer")
                 self._need(
-                    scope.vector in place.axes or scope.vector not in statement.value.axes,
+                    statement.slide or scope.vector in place.axes or scope.vector not in statement.value.axes,
                     f"lanes may meet in `{place.name}`",
                 )
                 self._place(place, scope)

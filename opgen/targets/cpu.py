@@ -36,7 +36,14 @@ from opgen.passes.cpu.threads import share_between_threads
 from opgen.passes.cpu.tiles import pair_stores, transpose_in_tiles
 from opgen.passes.cpu.unrolling import accumulate_products, widen_steps, write_out_picks
 from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
-from opgen.passes.cpu.windows import copy_planes_whole, pad_windows, reuse_taps, slide_across_channels, stride_windows
+from opgen.passes.cpu.windows import (
+    copy_planes_whole,
+    pad_windows,
+    reuse_taps,
+    slide_across_channels,
+    stride_deposits,
+    stride_windows,
+)
 from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
 from opgen.passes.multiply_adds import fuse_multiply_adds
@@ -119,6 +126,7 @@ PASSES = (
     Pass(keep_rows_in_outputs),
     Pass(pair_stores),
     Pass(transpose_in_tiles),
+    Pass(stride_deposits),
     Pass(branch_on_choices),
     Pass(update_in_place),
     Pass(share_buffers),

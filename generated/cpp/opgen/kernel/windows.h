@@ -43,6 +43,13 @@ OPGEN_INLINE Run<Step, Size> run_at(int64_t offset, int64_t start, Step step, Si
   return {offset, start, step, size};
 }
 
+constexpr int64_t kNear = 1 << 30;
+
+// Whether the positions of a few registers from `first` on, and `size`, can be compared in 32 bits.
+OPGEN_INLINE bool are_near(int64_t first, int64_t size) {
+  return !OPGEN_UNLIKELY(static_cast<uint64_t>((first + kNear / 2) | size) >= kNear);
+}
+
 template <class T, class S, class Unit, class Offset, class Position, class Size>
 OPGEN_INLINE T gather(const S* data, int64_t base, Unit unit, Window<Offset, Position, Size> at, T fill) {
   return gather<T>(data, base, unit, at.joined(), fill);
@@ -138,14 +145,13 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
     if (OPGEN_UNLIKELY(at.offset < 0)) return as<V>(fill);
     const S* const row = data + (base + at.offset * int64_t{unit});
     const int64_t size = at.size;
-    constexpr int64_t kNear = 1 << 30;
     if constexpr (kHasShuffles<T, S, Unit> && kLanesOf<Fill> == 0) {
       if constexpr (kIsPlain) {
         // Most steps lie wholly on one side of an edge.
         if (first >= 0 && first <= size - N) return read<float, N>(row + first);
         if (first >= size || first <= -N) return as<V>(fill);
       }
-      if (!OPGEN_UNLIKELY(static_cast<uint64_t>((first + kNear / 2) | size) >= kNear)) {
+      if (are_near(first, size)) {
         if (step == 1) return read_edge<N, 1>(row, first, size, fill);
         if (step == 2) return read_edge<N, 2>(row, first, size, fill);
       }

@@ -42,9 +42,9 @@ def multiply_and_spread(version: Version, target: CpuTarget) -> Version:
     if version.is_in_blocks or not (found := next(filter(None, (_spread(version, each) for each in tables)), None)):
         return version
     sizes, space, table = target.products, version.space, found.table
-    # The innermost loop of the scatter then reads along a row of the product.
+    # The scatter then reads along a row of the product, and does not load what it has only just stored.
     for tap in found.taps:
-        space = space.moved(tap, before=found.pixels[-1])
+        space = space.moved(tap, before=found.pixels[0])
     taps, width = (call("maximum", space.volume(axes), ONE) for axes in (found.taps, found.pixels[1:]))
     channels = call("ceiling_divide", Named("spread rows", sizes.chained_rows), taps)
     lines = call("ceiling_divide", Named("spread columns", sizes.result_room // sizes.chained_rows), width)

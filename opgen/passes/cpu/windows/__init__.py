@@ -1,8 +1,16 @@
 """Takes whose positions are linear in the indices of loops: convolutions, pooling and stencils."""
 
+from opgen.passes.cpu.windows.deposits import stride_deposits
 from opgen.passes.cpu.windows.narrow import slide_across_channels
 from opgen.passes.cpu.windows.padding import pad_windows
 from opgen.passes.cpu.windows.planes import copy_planes_whole
 from opgen.passes.cpu.windows.runs import reuse_taps, stride_windows
 
-__all__ = ["copy_planes_whole", "pad_windows", "reuse_taps", "slide_across_channels", "stride_windows"]
+__all__ = [
+    "copy_planes_whole",
+    "pad_windows",
+    "reuse_taps",
+    "slide_across_channels",
+    "stride_deposits",
+    "stride_windows",
+]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from opgen.lang.labels import Labels
 from opgen.loops.algebra import ONE, ZERO, at, call, unchanged
 from opgen.loops.linear import linear
 from opgen.loops.naming import name_for
@@ -18,25 +19,22 @@ def stride_windows(version: Version, target: CpuTarget) -> Version:
     """A gather whose positions advance evenly across lanes becomes a plain or strided load, masked at the edges."""
 
     def on_loop(nest: Nest) -> list[Loop]:
-        loop = nest[-1]
-
-        def rule(gather: Value) -> Value | None:
-            if (
-                not isinstance(gather, Gather)
-                or not gather.slide
-                or loop.axis in gather.offset.axes | gather.place.axes
-            ):
-                return None
-            form = linear(gather.slide.position, [loop.axis])
-            if not form or not form.slopes:
-                return None
-            return replace(
-                gather, slide=gather.slide._replace(position=form.rest, run=(Index(loop.axis), form.slopes[loop.axis]))
-            )
-
-        return [with_body(loop, rewrite(loop.body, rule, version.labels)) if loop.vectors else loop]
+        return [with_runs(nest[-1], version.labels) if nest[-1].vectors else nest[-1]]
 
     return version.with_body(map_loops(version.body, on_loop))
+
+
+def with_runs(loop: Loop, labels: Labels) -> Loop:
+    def rule(gather: Value) -> Value | None:
+        if not isinstance(gather, Gather) or not gather.slide or loop.axis in gather.offset.axes | gather.place.axes:
+            return None
+        form = linear(gather.slide.position, [loop.axis])
+        if not form or not form.slopes:
+            return None
+        run = Index(loop.axis), form.slopes[loop.axis]
+        return replace(gather, slide=gather.slide._replace(position=form.rest, run=run))
+
+    return with_body(loop, rewrite(loop.body, rule, labels))
 
 
 def reuse_taps(version: Version, target: CpuTarget) -> Version:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "opgen/kernel/reduce.h"
+#include "opgen/kernel/windows.h"
 
 namespace opgen::OPGEN_ISA {
 
@@ -26,6 +27,55 @@ OPGEN_INLINE void deposit(L lanes, T* data, int64_t base, Step stride, Unit unit
     for (int lane = 0; lane < lanes.count; ++lane) {
       deposit<How, T>(data, base + lane * int64_t{stride}, unit, offsets.lane[lane], values.lane[lane]);
     }
+  }
+}
+
+#if OPGEN_X86_BITS >= 256
+// Merges the lanes of the mask into the elements from `row[first]` on. No other is touched.
+template <class How, int W>
+OPGEN_INLINE void deposit_where(Mask<float, W> mask, float* row, int64_t first, Vec<float, W> value) {
+  const Vec<float, W> merged = How::join(read_where(mask, row, first, splat<float, W>(0)), value);
+  const auto start = reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(row) + first * sizeof(float));
+#if OPGEN_X86_BITS == 512
+  _mm512_mask_storeu_ps(start, mask.batch, merged.batch);
+#else
+  _mm256_maskstore_ps(start, _mm256_castps_si256(mask.batch), merged.batch);
+#endif
+}
+
+// `count` lanes go to every `Step`th element from `row[first]` on. `first` and `size` fit 31 bits.
+template <class How, int Step, int W>
+OPGEN_INLINE void deposit_evenly(float* row, int64_t first, int64_t size, Vec<float, W> value, int count) {
+  const auto end = static_cast<int32_t>(lesser<int64_t>(size, first + count * Step));
+#pragma GCC unroll 2
+  for (int part = 0; part < Step; ++part) {
+    const Vec<int32_t, W> lanes = iota<int32_t, W>(), positions = lanes + static_cast<int32_t>(first + part * W);
+    const auto is_hit = same::bit_and(lanes, splat<int32_t, W>(Step - 1)) == 0;
+    const auto sources = generate<int32_t, W>([=](int lane) OPGEN_LAMBDA { return (part * W + lane) / Step; });
+    deposit_where<How, W>(both(is_hit, both(positions >= 0, positions < end)), row, first + part * W,
+                          Step == 1 ? value : permuted(value, sources));
+  }
+}
+#endif
+
+// Lanes meet only if the step is 0, and are then merged in order.
+template <class How, class T, class L, class Across, class Unit, class Step, class Size, class X>
+OPGEN_INLINE void deposit(L lanes, T* data, int64_t base, Across, Unit unit, Run<Step, Size> at, X value) {
+  using V = Vec<T, L::kLanes>;
+  if (OPGEN_UNLIKELY(at.offset < 0)) return;
+  T* const row = data + (base + at.offset * int64_t{unit});
+  const int64_t step = at.step, first = at.start + lanes.first * step;
+#if OPGEN_X86_BITS >= 256
+  if constexpr (kHasShuffles<T, T, Unit> && L::kLanes == kWidth<float>) {
+    if (are_near(first, at.size)) {
+      if (step == 1) return deposit_evenly<How, 1>(row, first, at.size, as<V>(value), lanes.count);
+      if (step == 2) return deposit_evenly<How, 2>(row, first, at.size, as<V>(value), lanes.count);
+    }
+  }
+#endif
+  const Spilled<T, L::kLanes> values(as<V>(value));
+  for (int lane = 0; lane < lanes.count; ++lane) {
+    if (const int64_t own = first + lane * step; own < at.size) deposit<How, T>(row, 0, unit, own, values.lane[lane]);
   }
 }
 
