@@ -12,7 +12,7 @@ from opgen.emit.cpp.backward import backward_kernels
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
-from opgen.loops.statements import Multiply, Threads, descend
+from opgen.loops.statements import Deposit, Multiply, Threads, descend, nests
 from opgen.passes.pipeline import schedule
 from opgen.targets.cpu import CPU
 from opgen.toolchain.cache import cached_package
@@ -145,3 +145,14 @@ def test_both_sides_of_a_branch_may_need_the_same_product():
     program = small("a: H, R, D; b: H, S, D; c: H, R, S", "H, R, S", math, "attributes: {first: bool}")
     [version] = schedule(program.op, program.typings[0], CPU.without(["split_cases"]))
     assert sum(isinstance(each, Multiply) for each in descend(version.body)) == 2
+
+
+@pytest.mark.parametrize(("x", "y"), [("C, H, W", "O, P, Q"), ("H, W, C", "P, Q, O")])
+def test_a_transposed_convolution_scatters_each_block_as_it_is_made(x, y):
+    math = "y = scatter_sum(sum(x * w, C), H, W, I, J, P=index(H) * 2 + index(I), Q=index(W) * 2 + index(J), drop=True)"
+    [version] = versions_of(small(f"x: {x}; w: C, O, I, J", y, math, "attributes: {P: int, Q: int}"))
+    [of_product, of_scatter] = (
+        next(nest for nest in nests(version.body) if any(isinstance(each, kind) for each in nest[-1].body))
+        for kind in (Multiply, Deposit)
+    )
+    assert of_product[-1] in of_scatter

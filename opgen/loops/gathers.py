@@ -38,7 +38,9 @@ def gather(
     rest = {axis: position for axis, position in moved.items() if axis != sliding}
     total = joined("add", (call("multiply", rest[axis], strides[axis]) for axis in rest), ZERO)
     offset = where(call("both", readable, space.inside(rest)), total, Const(-1)) if fill else total
-    slide = Slide(moved[sliding], space.extent(sliding)) if sliding else None
+    # Without a fill nothing reads the size, and a block's own would be computed in vain.
+    size_of = space.extent if fill else space.capacity
+    slide = Slide(moved[sliding], size_of(sliding)) if sliding else None
     return Gather(start, unit, offset, slide, fill, kind)
 
 

@@ -42,17 +42,17 @@ def multiply_and_spread(version: Version, target: CpuTarget) -> Version:
     if version.is_in_blocks or not (found := next(filter(None, (_spread(version, each) for each in tables)), None)):
         return version
     sizes, space, table = target.products, version.space, found.table
-    # The scatter then reads along a row of the product, and does not load what it has only just stored.
-    for tap in found.taps:
-        space = space.moved(tap, before=found.pixels[0])
     taps, width = (call("maximum", space.volume(axes), ONE) for axes in (found.taps, found.pixels[1:]))
     channels = call("ceiling_divide", Named("spread rows", sizes.chained_rows), taps)
     lines = call("ceiling_divide", Named("spread columns", sizes.result_room // sizes.chained_rows), width)
-    version, down = in_blocks(replace(version, space=space), (found.channel,), channels)
+    version, down = in_blocks(version, (found.channel,), channels)
     version, across = in_blocks(version, found.pixels[:1], lines)
     space = version.space
     if space.rank(across.outer) > space.rank(down.inner):
         space = space.moved(across.outer, before=down.inner)
+    # The scatter then reads along a row of the product, and does not load what it has only just stored.
+    for tap in found.taps:
+        space = space.moved(tap, before=across.inner)
     # Lanes along channels that are not the last axis would each scatter to a plane of their own.
     version = replace(version, space=space if found.channel in table.kept else space.with_scalar(down.inner))
     version, rows = _run(version, down, found.taps)
