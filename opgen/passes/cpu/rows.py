@@ -151,7 +151,8 @@ def keep_rows_in_outputs(version: Version, target: CpuTarget) -> Version:
         body = list(loop.body)
         for store in stores:
             spare = kept.get(store.value)
-            if spare in declared and spare.axes == (loop.axis,) and is_adjacent(store, loop.axis):
+            # A gather may read on past the end of a block, as only scratch memory allows.
+            if spare in declared and spare.axes == (loop.axis,) and not spare.block and is_adjacent(store, loop.axis):
                 declared.remove(spare)
                 row = borrowed[spare] = replace(spare, name=store.place.name)
                 start = tuple(ZERO if loop.axis in index.axes else index for index in store.place.indices)

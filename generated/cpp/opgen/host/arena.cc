@@ -10,7 +10,8 @@ constexpr size_t kBlockHeader = 64;
 constexpr std::align_val_t kAlignment{kBlockHeader};
 
 void* Arena::allocate(size_t bytes) {
-  void* const block = bytes > SIZE_MAX / 2 ? nullptr : ::operator new(kBlockHeader + bytes, kAlignment, std::nothrow);
+  void* const block =
+      bytes > SIZE_MAX / 2 ? nullptr : ::operator new(kBlockHeader + bytes + kSlack, kAlignment, std::nothrow);
   if (!block) throw std::bad_alloc();
   *static_cast<void**>(block) = blocks_;
   blocks_ = block;

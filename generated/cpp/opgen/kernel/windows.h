@@ -5,8 +5,8 @@
 
 namespace opgen::OPGEN_ISA {
 
-// In place of the size of an axis whose positions are known to be inside it. It is in a buffer that has a spare row, so
-// a short step may read a whole vector.
+// In place of the size of an axis whose positions are known to be inside it. It is in scratch memory, so a short
+// step may read a whole vector.
 struct Unbounded {};
 
 template <class Offset, class Position, class Size>
@@ -136,7 +136,7 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
   };
   if constexpr (std::is_same_v<Size, Unbounded>) {
     const S* const from = data + (base + (at.offset + first) * int64_t{unit});
-    if constexpr (kIsPlain && std::is_same_v<Unit, Stride<1>>) {
+    if constexpr (kIsPlain && std::is_same_v<Unit, Stride<1>> && L::kLanes * sizeof(S) <= Arena::kSlack) {
       return load<T>(Lanes<float, N, false>{first, N}, from);
     } else {
       return whole(from);

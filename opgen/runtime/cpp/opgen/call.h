@@ -85,15 +85,20 @@ class Arena {
     return reinterpret_cast<T*>(local_ + start);
   }
 
+  // This many bytes may be read past the end of what is taken, so that a short last vector needs no mask.
+#ifdef OPGEN_SANITIZE
+  static constexpr size_t kSlack = 0;
+#else
+  static constexpr size_t kSlack = 128;
+#endif
+
  protected:
   OPGEN_INLINE Arena(char* local, size_t capacity) : local_(local), capacity_(capacity) {}
 
  private:
-#ifdef OPGEN_SANITIZE
-  static constexpr bool kAlwaysAllocates = true;  // So that an overrun is seen.
-#else
-  static constexpr bool kAlwaysAllocates = false;
-#endif
+  // Under the sanitizers, so that an overrun is seen.
+  static constexpr bool kAlwaysAllocates = kSlack == 0;
+
   void* allocate(size_t bytes);
   void release();
 
@@ -110,7 +115,7 @@ class LocalArena : public Arena {
   OPGEN_INLINE LocalArena() : Arena(storage_, Capacity) {}
 
  private:
-  alignas(64) char storage_[Capacity];
+  alignas(64) char storage_[Capacity + kSlack];
 };
 
 using Task = void (*)(const void* context, int64_t index);
