@@ -64,6 +64,9 @@ def product_calls(rng):
         yield Call("product", [x, w], [x.astype(np.float64) @ w])
         halves = np.ascontiguousarray(w.T, np.float16)
         yield Call("linear", [x, halves], [np.maximum(x.astype(np.float64) @ halves.T, 0)])
+    for rows, depth, columns in [(30, 20, 70), (257, 33, 600), (515, 273, 161), (528, 1, 300)]:
+        x, w = normal(rng, depth, rows), normal(rng, depth, columns) / 16
+        yield Call("product_of_columns", [x, w], [x.T.astype(np.float64) @ w])
     for rows, blocks, block, columns in [(1, 9, 32, 13), (3, 2, 17, 3), (4, 5, 16, 65), (30, 3, 40, 130)]:
         x, w = normal(rng, rows, blocks * block), rng.integers(-128, 128, (columns, blocks, block), np.int8)
         scales = normal(rng, columns, blocks) / 1024

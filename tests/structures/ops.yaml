@@ -16,6 +16,11 @@ inputs: {x: "float32[N, K]", w: "float32[K, M]"}
 outputs: {y: "float32[N, M]"}
 compute: y = sum(x * w, K)
 ---
+name: ProductOfColumns
+inputs: {x: "float32[K, N]", w: "float32[K, M]"}
+outputs: {y: "float32[N, M]"}
+compute: y = sum(x * w, K)
+---
 name: Linear
 inputs: {x: "float32[N, K]", w: "float16[M, K]"}
 outputs: {y: "float32[N, M]"}

@@ -84,7 +84,7 @@ __attribute__((noinline, flatten)) void strip(Matrix<F> result, Left left, Panel
                                               bool adds, Coming<F>& coming) {
   for (; tiles > 0; --tiles, result = result.from(Rows, 0)) {
     tile<Rows, Vectors>(result, left, right, depth, adds, coming);
-    left = Rows == kTileRows ? left.from_tile(1) : left.from(Rows, 0);
+    left = left.from(Rows, 0);
   }
 }
 
@@ -95,7 +95,8 @@ __attribute__((noinline, flatten)) void whole_panel(Matrix<F> result, Left left,
   static_assert(kTileRows <= 8);
   const int64_t tiles = rows / kTileRows;
   if (tiles) strip<kTileRows, 2>(result, left, right, tiles, depth, adds, coming);
-  last_tiles<4>(result.from(tiles * kTileRows, 0), left.from_tile(tiles), right, rows % kTileRows, depth, adds);
+  const int64_t done = tiles * kTileRows;
+  last_tiles<4>(result.from(done, 0), left.from(done, 0), right, rows - done, depth, adds);
 }
 
 // The result has no room for the panel's last columns, so it goes through tiles that have.
@@ -105,7 +106,7 @@ __attribute__((noinline)) void short_panel(Matrix<F> result, Left left, Panel<F>
   constexpr int W = kWidth<F>;
   alignas(64) F room[kTileRows * kPanel<F>];
   const Matrix<F> whole = {room, kPanel<F>, 1};
-  for (int64_t first = 0; first < sizes.rows; first += kTileRows, left = left.from_tile(1)) {
+  for (int64_t first = 0; first < sizes.rows; first += kTileRows, left = left.from(kTileRows, 0)) {
     const int64_t rows = lesser<int64_t>(sizes.rows - first, kTileRows);
     if (rows == kTileRows && sizes.columns <= W) {
       strip<kTileRows, 1>(whole, left, right, 1, sizes.depth, false, coming);
@@ -134,7 +135,7 @@ __attribute__((noinline)) void packed_slab(Matrix<F> result, Left left, const F*
   const int64_t apart = sizes.depth * kPanel<F>;
   if constexpr (kHasWideTiles && std::is_same_v<F, float>) {
     const int64_t rows = sizes.rows / kLeastWideRows * kLeastWideRows;
-    if (rows && sizes.columns == 2 * kPanel<F> && !left.is_packed()) {
+    if (rows && sizes.columns == 2 * kPanel<F>) {
       strip<kWideRows, 4>(result, left, {panels, kPanel<F>, apart}, rows / kWideRows, sizes.depth, adds, coming);
       result = result.from(rows, 0), left = left.from(rows, 0), sizes.rows -= rows;
     }

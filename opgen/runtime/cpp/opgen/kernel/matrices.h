@@ -44,20 +44,14 @@ OPGEN_INLINE void ask_for(const S* data, int64_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - Cache);
 }
 
-// A left operand with strides. Packed, each tile's rows lie side by side, and the next tile is further on.
+// A left operand with strides.
 template <class F>
 struct RowTiles {
   Matrix<const F> first;
-  int64_t apart = kTileRows * first.stride;
 
   OPGEN_INLINE const F* row(int own) const { return first.data + own * first.stride; }
   OPGEN_INLINE int64_t step(int64_t k) const { return k * first.depth_stride; }
-  OPGEN_INLINE bool is_packed() const { return apart != kTileRows * first.stride; }
-  // If it is packed, `own` stays within the first tile.
-  OPGEN_INLINE RowTiles from(int64_t own, int64_t k) const { return {first.from(own, k), apart}; }
-  OPGEN_INLINE RowTiles from_tile(int64_t tile) const {
-    return {{first.data + tile * apart, first.stride, first.depth_stride}, apart};
-  }
+  OPGEN_INLINE RowTiles from(int64_t own, int64_t k) const { return {first.from(own, k)}; }
 };
 
 }  // namespace products
@@ -70,9 +64,7 @@ struct Patches {
 
   OPGEN_INLINE const F* row(int own) const { return data + rows[own]; }
   OPGEN_INLINE int64_t step(int64_t k) const { return steps[k]; }
-  OPGEN_INLINE bool is_packed() const { return false; }
   OPGEN_INLINE Patches from(int64_t own, int64_t k) const { return {data, rows + own, steps + k}; }
-  OPGEN_INLINE Patches from_tile(int64_t tile) const { return from(tile * products::kTileRows, 0); }
 };
 
 template <class F>

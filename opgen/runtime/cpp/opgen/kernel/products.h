@@ -102,24 +102,46 @@ __attribute__((noinline)) void with_kept_panels(Matrix<F> result, Left left, Mat
   }
 }
 
-// For an operand whose rows lie side by side. The last tile has only the rows that exist.
+// From one row of a transposed copy to the next. The extra line spreads a tile's rows over a cache's sets.
 template <class F>
-__attribute__((noinline)) RowTiles<F> packed_rows(F* room, Matrix<const F> left, int64_t rows, int64_t depth) {
-  const int64_t whole = rows / kTileRows * kTileRows;
-  for (int64_t k = 0; k < depth; ++k) {
-    const F* const from = left.from(0, k).data;
-    F* const to = room + k * kTileRows;
-    for (int64_t row = 0; row < whole; row += kTileRows) {
-      ask_for(from + row, 2 * left.depth_stride);
-      std::memcpy(to + row * depth, from + row, kTileRows * sizeof(F));
+constexpr int64_t kCopyPitch = kPackedDepth + kCacheLine / sizeof(F);
+
+// A copy of an operand whose rows lie side by side, in which each runs along the depth. It fills whole squares.
+template <class F>
+__attribute__((noinline, flatten)) RowTiles<F> transposed_rows(F* room, Matrix<const F> left, int64_t rows,
+                                                               int64_t depth) {
+  constexpr int W = kWidth<F>;
+  for (int64_t k = 0; k < depth; k += W) {
+    const F* starts[W];
+    for (int step = 0; step < W; ++step) starts[step] = left.from(0, lesser(k + step, depth - 1)).data;
+    for (int64_t row = 0; row < rows; row += W) {
+      Vec<F, W> block[W];
+      if (row + W <= rows) {
+        OPGEN_UNROLLED for (int at = 0; at < W; ++at) {
+          block[at] = read<F, W>(starts[at] + row);
+          ask_for<2>(starts[at] + row, W * left.depth_stride);
+        }
+      } else {
+        const int count = static_cast<int>(rows - row);
+        OPGEN_UNROLLED for (int at = 0; at < W; ++at) block[at] = load_adjacent<F, W, true>(starts[at] + row, count);
+      }
+      transpose(block);
+      OPGEN_UNROLLED for (int at = 0; at < W; ++at) write(room + (row + at) * kCopyPitch<F> + k, block[at]);
     }
-    for (int64_t row = whole; row < rows; ++row) to[whole * depth + row - whole] = from[row];
   }
-  return {{room, 1, kTileRows}, kTileRows * depth};
+  return {{room, kCopyPitch<F>, 1}};
 }
 
 // Steps of the depth that are this many bytes apart fall on few of a cache's sets, and each on a page of its own.
-constexpr int64_t kFarApart = 2048;
+// Nearer ones do less harm, so more columns must use their copy.
+constexpr int64_t kFarApart = 2048, kSomewhatApart = 1024;
+
+template <class F>
+OPGEN_INLINE bool is_worth_transposing(Matrix<const F> left, Sizes sizes) {
+  const int64_t apart = left.depth_stride * int64_t{sizeof(F)};
+  if (left.stride != 1 || sizes.rows < kTileRows || apart < kSomewhatApart) return false;
+  return sizes.columns > (apart >= kFarApart ? kPanel<F> : kPackedColumns);
+}
 
 // A slab of the depth at a time, so that the left operand's stays in cache for all the columns.
 template <class F, class Left, class S>
@@ -132,10 +154,9 @@ __attribute__((noinline)) void packing_each_slab(Matrix<F> result, Left left, Ma
     const int64_t depth = lesser(sizes.depth - k, kPackedDepth);
     Left tiles = left.from(0, k);
     if constexpr (std::is_same_v<Left, RowTiles<F>>) {
-      const bool is_far_apart = left.first.stride == 1 && left.first.depth_stride * int64_t{sizeof(F)} >= kFarApart;
-      if (is_far_apart && sizes.rows >= kTileRows && sizes.columns > kPanel<F>) {
-        if (!rows) rows = arena.take<F, 64>(sizes.rows + kTileRows, depth);
-        tiles = packed_rows(rows, tiles.first, sizes.rows, depth);
+      if (is_worth_transposing(left.first, sizes)) {
+        if (!rows) rows = arena.take<F, 64>(sizes.rows + kWidth<F>, kCopyPitch<F>);
+        tiles = transposed_rows(rows, tiles.first, sizes.rows, depth);
       }
     }
     for (int64_t column = 0; column < sizes.columns; column += kPackedColumns) {
