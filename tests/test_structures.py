@@ -12,6 +12,7 @@ from opgen.emit.cpp.backward import backward_kernels
 from opgen.emit.cpp.math_kernel import math_kernel_source
 from opgen.explain.findings import scratch, vector_axes
 from opgen.loading import import_package
+from opgen.loops.printer import version_text
 from opgen.loops.statements import Deposit, Multiply, Threads, descend, nests
 from opgen.passes.pipeline import schedule
 from opgen.targets.cpu import CPU
@@ -156,3 +157,9 @@ def test_a_transposed_convolution_scatters_each_block_as_it_is_made(x, y):
         for kind in (Multiply, Deposit)
     )
     assert of_product[-1] in of_scatter
+
+
+@pytest.mark.parametrize(("left", "is_narrow"), [("N, K", True), ("K, N", False)])
+def test_a_computed_operand_comes_in_narrow_panels_unless_each_would_copy_the_other(left, is_narrow):
+    version = versions_of(small(f"x: {left}; w: K, M", "N, M", "y = sum(x * tanh(w), K)"))[-1]
+    assert ("M_blocks = ceiling_divide(M, 32)" in version_text(version)) == is_narrow

@@ -670,45 +670,50 @@ void run_grad_weight_general(const Call& call) {
   T* const grad_weight = call.output<T>(0);
   const int64_t D = call.sizes[1];
   const int64_t V = call.sizes[2];
-  constexpr int64_t kComputedColumns = 32;
   constexpr int64_t kMostRows = 384;
   constexpr int64_t kRowMultiple = 24;
+  constexpr int64_t kResultRoom = 49152;
+  constexpr int64_t kLeastBlocks = 8;
+  constexpr int64_t kPackedColumns = 64;
   const int64_t inner = broadcast->inner;
   const int64_t outer = broadcast->outer;
   constexpr int64_t kVectorsOfDWithin = 4;
   const bool x_moves = broadcast->moves(0);
-  const auto D_blocks = ceiling_divide(D, kComputedColumns);
   const auto V_per_block = block_length(V, kMostRows, kRowMultiple);
   const auto V_blocks = ceiling_divide(V, V_per_block);
+  const auto least = minimum(floor_divide(kResultRoom, V_per_block),
+      ceiling_divide(D, ceiling_divide(kLeastBlocks, maximum(V_blocks, 1))));
+  const auto D_per_block = block_length(D, least, kPackedColumns);
+  const auto D_blocks = ceiling_divide(D, D_per_block);
   in_parallel<2>(call,
-      {{D_blocks}, {V_blocks, 1, /* reused */ 0, /* before */ outer * (0.67 + inner * kComputedColumns * 0.08)}},
-      /* nanoseconds */ D_blocks * (0.67 + outer * (0.67 + inner * kComputedColumns * 0.08) +
-          V_blocks * (0.67 + V_per_block * kComputedColumns * outer * inner * 0.02 +
-          V_per_block * kComputedColumns * 0.08)), [=](const Range* share) {
+      {{D_blocks}, {V_blocks, 1, /* reused */ 0, /* before */ outer * (0.67 + inner * D_per_block * 0.08)}},
+      /* nanoseconds */ D_blocks * (0.67 + outer * (0.67 + inner * D_per_block * 0.08) +
+          V_blocks * (0.67 + V_per_block * D_per_block * outer * inner * 0.02 + V_per_block * D_per_block * 0.08)),
+          [=](const Range* share) {
     Scratch scratch;
-    F* const x_buffer = scratch.buffer<F>(outer, inner, kComputedColumns);
-    F* const product_buffer = scratch.buffer<F>(V_per_block, kComputedColumns);
+    F* const x_buffer = scratch.buffer<F>(outer, inner, D_per_block);
+    F* const product_buffer = scratch.buffer<F>(V_per_block, D_per_block);
     for (int64_t d_block = share[0].begin; d_block < share[0].end; ++d_block) {
-      const auto first_d = d_block * kComputedColumns;
-      const auto D_here = minimum(kComputedColumns, D - first_d);
+      const auto first_d = d_block * D_per_block;
+      const auto D_here = minimum(D_per_block, D - first_d);
       for (int64_t outer_i = 0; outer_i < outer; ++outer_i) {
         const auto x_start = broadcast->locate(0, outer_i);
         for (int64_t inner_i = 0; inner_i < inner; ++inner_i) {
           each_vector<F, kVectorsOfDWithin>(0, D_here, [&](auto d_within) {
             const auto x_value = load<F>(d_within,
                 x + x_start * D + (inner_i * D * x_moves + first_d + d_within.first));
-            store(d_within, x_buffer + (outer_i * inner + inner_i) * kComputedColumns + d_within.first, x_value);
+            store(d_within, x_buffer + (outer_i * inner + inner_i) * D_per_block + d_within.first, x_value);
           });
         }
       }
       for (int64_t v_block = share[1].begin; v_block < share[1].end; ++v_block) {
         const auto first_v = v_block * V_per_block;
         const auto V_here = minimum(V_per_block, V - first_v);
-        multiply_keeping<kZerosOfLeft>(matrix(product_buffer, kComputedColumns, 1), matrix(part_grad_logits + first_v,
-            1, V), matrix(x_buffer, 1, kComputedColumns), {V_here, D_here, outer * inner});
+        multiply_keeping<kZerosOfLeft>(matrix(product_buffer, D_per_block, 1), matrix(part_grad_logits + first_v, 1, V),
+            matrix(x_buffer, 1, D_per_block), {V_here, D_here, outer * inner});
         for (int64_t v_within = 0; v_within < V_here; ++v_within) {
           each_vector<F, kVectorsOfDWithin>(0, D_here, [&](auto d_within) {
-            const auto product = load<F>(d_within, product_buffer + v_within * kComputedColumns + d_within.first);
+            const auto product = load<F>(d_within, product_buffer + v_within * D_per_block + d_within.first);
             store(d_within, grad_weight + (first_v + v_within) * D + first_d + d_within.first, product);
           });
         }

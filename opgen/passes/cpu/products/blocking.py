@@ -75,11 +75,11 @@ def _is_of_integer_blocks(version: Version, product: Reduction) -> bool:
     return is_widened and any(map(is_float_sum, users_of(version, {product})))
 
 
-def _computes_only_right(version: Version, product: Reduction, columns: str, rows: str) -> bool:
+def _left_if_only_right_is_computed(version: Version, product: Reduction, columns: str, rows: str) -> View | None:
     sides = split(product.terms[0], [rows], columns)
     assert sides
     left, right = view_of(version, sides.left, rows, product.over), view_of(version, sides.right, columns, product.over)
-    return bool(left and not right)
+    return None if right else left
 
 
 def products_with(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
@@ -148,14 +148,16 @@ def blocked(
         least = call("ceiling_divide", _LEAST_BLOCKS, call("maximum", version.space.extent(down.outer), ONE))
         most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, least))
         panel = Named("packed columns", sizes.packed_columns)
-        if all(
-            _computes_only_right(version, *each, down.inner) for each in products_with(version, (down.inner,)).items()
-        ):
+        width = call("block_length", total, most, panel)
+        cut = products_with(version, (down.inner,)).items()
+        lefts = [_left_if_only_right_is_computed(version, *each, down.inner) for each in cut]
+        # A transposed left operand is copied for each block of columns, so those must not be narrow.
+        if all(left and left.matrix.depth_stride is ONE for left in lefts):
+            width = Named("computed columns", sizes.computed_columns)
+        version, across = in_blocks(version, (columns[0],), width)
+        if all(lefts):
             # Each panel is then computed once, and used by all the rows while it is in cache.
-            version, across = in_blocks(version, (columns[0],), Named("computed columns", sizes.computed_columns))
             version = replace(version, space=version.space.moved(across.outer, before=down.outer))
-        else:
-            version, across = in_blocks(version, (columns[0],), call("block_length", total, most, panel))
         version = stores_in_blocks(version, across, products_with(version, (down.inner,)))
     elif chained and (chain := chain_along(version, chained, (down.inner,))):
         version = with_running_maximum(version, chain, down, sizes)
