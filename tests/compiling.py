@@ -45,13 +45,16 @@ def texts_around(name, program, target=CPU):
     for step, versions in stages(program.op, program.typings[0], target):
         for version in versions:
             verify(version)
-        after = "".join(
-            (f"when {condition_text(each)}:\n" if each.conditions else "") + version_text(each) for each in versions
-        )
+        after = "".join(_heading(each) + version_text(each) for each in versions)
         if step == name:
             return before, after
         before = after
     raise KeyError(name)
+
+
+def _heading(version):
+    trial = "".join(f"unless {each.tensor} gets a NaN:\n" for each in version.unless_nan_in)
+    return (f"when {condition_text(version)}:\n" if version.conditions else "") + trial
 
 
 def versions_of(program):

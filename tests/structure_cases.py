@@ -59,6 +59,8 @@ def product_calls(rng):
         (49, 40, 1),
         (19, 600, 10),
         (13, 4200, 7),
+        (8, 70, 40),
+        (14, 9, 100),
     ]:
         x, w = normal(rng, rows, depth), normal(rng, depth, columns) / 16
         yield Call("product", [x, w], [x.astype(np.float64) @ w])
@@ -67,7 +69,16 @@ def product_calls(rng):
     for rows, depth, columns in [(30, 20, 70), (257, 33, 600), (515, 273, 161), (528, 1, 300)]:
         x, w = normal(rng, depth, rows), normal(rng, depth, columns) / 16
         yield Call("product_of_columns", [x, w], [x.T.astype(np.float64) @ w])
-    for rows, blocks, block, columns in [(1, 9, 32, 13), (3, 2, 17, 3), (4, 5, 16, 65), (30, 3, 40, 130)]:
+    for rows, blocks, block, columns in [
+        (1, 9, 32, 13),
+        (3, 2, 17, 3),
+        (4, 5, 16, 65),
+        (30, 3, 40, 130),
+        (17, 9, 33, 31),
+        (64, 2, 16, 33),
+        (65, 2, 16, 33),
+        (400, 3, 16, 70),
+    ]:
         x, w = normal(rng, rows, blocks * block), rng.integers(-128, 128, (columns, blocks, block), np.int8)
         scales = normal(rng, columns, blocks) / 1024
         yield Call("quantised", [x, w, scales], [x @ (w * scales[..., None].astype(np.float64)).reshape(columns, -1).T])
@@ -132,6 +143,8 @@ def transposed_calls(rng):
         (9, 25, 37, 30, 3, 2),
         (3, 2, 2, 600, 11, 1),
         (5, 7, 4, 3, 2, 0),
+        (2, 3, 3, 5, 12, 2),
+        (2, 3, 3, 9, 4, 1),
         (0, 3, 2, 2, 1, 3),
         (4, 3, 2, 0, 0, 1),
     ]:
@@ -153,6 +166,8 @@ def gather_calls(rng):
         (300, 150, 2.0, 1),
         (300, 99, -1.75, 200),
         (900, 90, 11.0, -5),
+        (900, 67, 13.0, 0),
+        (64, 200, 0.5, -20),
         (0, 20, 1.0, 0),
     ]:
         x, at = normal(rng, 70, width), np.trunc(np.arange(count) * step).astype(int) + start

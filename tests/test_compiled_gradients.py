@@ -6,6 +6,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
+import yaml
 from compiling import gradient_spec, gradient_text_fault
 from support import SPECS, opgen_command, python, write_specs
 from test_torch_catalogue import DIFFERENTIABLE, with_gradients
@@ -34,6 +35,22 @@ name: Layered
 inputs: {x: "float32[N, D]", up: "float32[F, D]", down: "float32[E, F]", base: "float32[N, E]"}
 outputs: {y: "float32[N, E]"}
 compute: y = base + sum(relu(sum(x * up, D)) * down, F)
+"""
+FILTERED = """
+name: Filtered
+inputs: {x: "float32[C, L]", w: "float32[C, K]"}
+outputs: {y: "float32[C, L]"}
+compute: y = sum(take(x, L=index(L) - index(K), fill=0) * w, K)
+"""
+DECAYED = """
+name: Decayed
+inputs: {x: "float32[C, L]", w: "float32[C, L]"}
+outputs: {y: "float32[C, L]"}
+compute: |
+  state = 0.5
+  for t in range(L):
+      state = state * w[t] + x[t] * w[t]
+      y[t] = state
 """
 TRAIN = """
 import sys, torch
@@ -68,7 +85,7 @@ def plain_norm(x, w):
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    specs = "---".join([NORMALISE, SOFT, LAYERED])
+    specs = "---".join([NORMALISE, SOFT, LAYERED, FILTERED, DECAYED])
     return opgen.load(write_specs(tmp_path_factory.mktemp("small"), "small_gradients", specs), isa="native")
 
 
@@ -151,6 +168,31 @@ def test_a_hidden_layer_is_kept_only_where_it_is_small(small, width, is_kept, mo
     for function in (small.torch.layered, *traced):
         torch.compiler.reset()
         torch.testing.assert_close(gradients(function, *inputs), gradients(plain_layers, *inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "taps"), [("filtered", 3), ("decayed", 40)])
+@pytest.mark.parametrize("poison", [torch.inf, torch.nan])
+def test_a_discarded_value_adds_nothing_to_a_window_or_a_loop(small, name, taps, poison, monkeypatch):
+    forbid_torch_ops(small, name, monkeypatch)
+    torch.manual_seed(0)
+    x, w = torch.randn(9, 40), torch.rand(9, taps)
+    poisoned = x.clone()
+    poisoned[4, -1] = poison
+
+    def but_the_last(*inputs):
+        return getattr(small.torch, name)(*inputs)[:, :-1]
+
+    torch.testing.assert_close(gradients(but_the_last, poisoned, w), gradients(but_the_last, x, w))
+
+
+@pytest.mark.parametrize("offsets", ["A", "Z"])
+def test_a_correlations_gradient_is_a_window_whatever_its_axes_are_called(offsets):
+    spec = (
+        f"name: Op\ndomain: a\ninputs: {{a: 'float32[C, W]', b: 'float32[C, W]'}}\ndims: {{{offsets}: 9}}\n"
+        f"outputs: {{y: 'float32[{offsets}, W]'}}\n"
+        f"compute: y = sum(a * take(b, W=index(W) + index({offsets}) - 4, fill=0), C)"
+    )
+    assert f"W=index(W) - index({offsets}) + 4" in yaml.safe_load(gradient_spec(spec))["compute"]
 
 
 def test_a_residuals_gradient_is_not_copied(small):

@@ -62,6 +62,31 @@ def test_packed_weights_belong_to_their_session_and_serve_any_number_of_rows(pac
             np.testing.assert_allclose(session.run(None, {"x": x})[0], x.astype(np.float64) @ w, atol=1e-4)
 
 
+def test_unpacked_4_bit_weights_are_packed_once_wherever_a_call_has_room(package):
+    code = """
+        import resource, sys
+        from pathlib import Path
+        import ml_dtypes, numpy as np
+        from onnx import numpy_helper
+        from opgen.loading import import_package
+        from support import declared, model_of
+        ops, rng = import_package(Path(sys.argv[1])), np.random.default_rng(0)
+        w = rng.integers(-8, 8, (301, 333)).astype(ml_dtypes.int4)
+        nodes, stored = [ops.nodes.product_of_int4(["x", "w"], ["y"])], [numpy_helper.from_array(w, "w")]
+        model = model_of(ops, nodes, [declared("x", np.float32)], [declared("y", np.float32)], initializer=stored)
+        session, held, peaks = ops.session(model), [], []
+        for _ in range(200):
+            x = rng.integers(-4, 4, (20, 301)).astype(np.float32)
+            assert (session.run(None, {"x": x})[0] == x @ w.astype(np.float32)).all()
+            # It takes the memory that the call has given back.
+            held.append(np.empty(w.size, np.uint8))
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        print((peaks[-1] - peaks[0]) // 1024)
+    """
+    # A packed copy for each call would take 80 MB.
+    assert int(python(code, package)) < 30
+
+
 def test_a_feed_overrides_weights_even_from_the_same_memory(package):
     ops, rng = import_package(package), np.random.default_rng(0)
     x, stored, fed = normal(rng, 30, 100), normal(rng, 100, 200), normal(rng, 100, 200)

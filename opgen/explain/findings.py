@@ -14,6 +14,7 @@ from opgen.loops.statements import (
     Body,
     Declare,
     Deposit,
+    GatherRow,
     Loop,
     Multiply,
     Nest,
@@ -72,8 +73,11 @@ def slow_parts(version: Version) -> list[str]:
 
 def _slow_in(version: Version, nest: Nest) -> Iterator[str]:
     loop, vector = nest[-1], vector_loop_in(nest)
+    for each in loop.body:
+        if isinstance(each, GatherRow):
+            yield f"a gather: `{each.source.name}` is read one lane at a time, unless its positions lie close together"
     if not vector:
-        if not any(isinstance(each, Loop | Multiply | Pad | Sort) for each in descend(loop.body)):
+        if not any(isinstance(each, Loop | Multiply | Pad | GatherRow | Sort) for each in descend(loop.body)):
             yield f"the innermost loop, over {axis_name(loop.axis)}, takes one element at a time"
         return
     along = axis_name(vector.axis)

@@ -117,8 +117,9 @@ def _kernel(program: Program, typing: Typing, target: Target, with_passes: bool)
 def _title(version: Version, versions: list[Version]) -> str:
     if len(versions) == 1:
         return "For every call"
-    condition = "for every other call" if version is versions[-1] else f"when {condition_text(version)}"
-    return f"Version {version.name}, {condition}"
+    condition = f"when {condition_text(version)}" if version.conditions else "for every call"
+    condition = "for every other call" if version is versions[-1] else condition
+    return f"Version {version.name}, {condition}" + ", unless it gives a NaN" * bool(version.unless_nan_in)
 
 
 def _passes(program: Program, typing: Typing, target: Target) -> Iterator[str]:

@@ -94,7 +94,8 @@ def _readers(position: Math, free: frozenset[str], place: Math, op: Op) -> dict[
 
     # An axis of taps would leave a sum over all the outputs for each place.
     wide = free - taps_in(position, op)
-    for axis in sorted(wide):
+    # Nor should a window's few offsets be solved for, where the output has them as an axis.
+    for axis in sorted(wide, key=lambda axis: (Index(axis) is not place, _is_fixed(axis, op), axis)):
         for sign in (1, -1):
             if (sign, Index(axis)) in terms and (index := solved((sign, Index(axis)))):
                 return {axis: index}
@@ -136,6 +137,11 @@ def taps_in(position: Math, op: Op) -> frozenset[str]:
     indices = (each for _, term in _terms(position, 1) for each in walk([term]) if isinstance(each, Index))
     axes = axes_of(indices)
     return axes - wide if axes & wide else NO_AXES
+
+
+def _is_fixed(axis: str, op: Op) -> bool:
+    formula = op.size_formulas.get(axis)
+    return axis.isdigit() or bool(formula and formula.op == "literal")
 
 
 def _is_size_of(axis: str, value: Math, op: Op) -> bool:

@@ -10,6 +10,7 @@ from opgen.loops.statements import (
     Borrow,
     Declare,
     Deposit,
+    GatherRow,
     Loop,
     Multiply,
     Pad,
@@ -36,7 +37,7 @@ def made_by(statement: Statement) -> set[Buffer | Carry]:
         match each:
             case Store(place) | Pad(place) | Multiply(Matrix(place)) | Update(home=Place() as place):
                 made.append(place.memory)
-            case Deposit(place=place) | Sort(place):
+            case Deposit(place=place) | Sort(place) | GatherRow(place):
                 made.append(place.memory)
             case Swap(_, first, second) | Borrow(first, _, second):
                 made += [first, second]
@@ -54,6 +55,8 @@ def used_by(statement: Statement) -> set[Buffer | Carry]:
     for each in descend([statement]):
         if isinstance(each, Multiply):
             places += [each.left.start, each.right.start, *each.offsets]
+        elif isinstance(each, GatherRow):
+            places += [each.positions, each.plans]
     places += [each.keys for each in descend([statement]) if isinstance(each, Sort)]
     read = {place.memory for place in places if isinstance(place.memory, Buffer)}
     return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}

@@ -152,6 +152,7 @@ class Printer:
                 return f"swap({self.memory(home)}, {self.memory(filled)})"
             case s.Multiply(result, left, right, _, axes):
                 note = ", packed once" * statement.may_keep_packed
+                note += ", or the left packed once if it is short" * statement.is_by_block
                 note += " if it is a constant" * (statement.may_keep_packed and not statement.is_repeated)
                 over = f"over {', '.join(map(axis_name, axes))}"
                 note += ", zeros stay zero" if any(statement.zeros) else ""
@@ -170,6 +171,11 @@ class Printer:
                 parts = [" for ".join(self._codes(each[:2])) for each in (rows, columns)]
                 more = f"stride={self.text(stride).code}", f"fill={self.text(fill).code}"
                 return f"{self._place(result, '...')} = {called('padded', self._place(source, *parts), *more).code}"
+            case s.GatherRow(result, source, offset, _, positions, plans, fill=fill):
+                row = [] if offset is ZERO else [f"@{self.text(offset).code}"]
+                more = f"fill={self.text(fill).code}", f"by={self._place(plans, '...')}"
+                picked = self._place(source, *row, f"@{self._place(positions, '...')}")
+                return f"{self._place(result, '...')} = {called('gather', picked, *more).code}"
             case s.Loop():
                 return self._loop(statement)
             case s.Branch(test):

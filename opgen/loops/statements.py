@@ -99,6 +99,8 @@ class Multiply(BaseStatement):
     """If `right` is a constant of the model, it is packed once for the session."""
     is_repeated: bool = False
     """Many steps read the same `right`, so one that is not a constant is packed once for the call."""
+    is_by_block: bool = False
+    """`right` is one of many computed blocks that use the same `left`, so that may be packed once for the call."""
     zeros: tuple[bool, bool] = (False, False)
     """For each operand: whether its zeros give zero, even times what is not finite."""
     adds: bool = False
@@ -293,10 +295,26 @@ class Pad(BaseStatement):
     fill: Value
 
 
+@dataclass(frozen=True, eq=False)
+class GatherRow(BaseStatement):
+    """Copies the elements of a row at stored positions, from the one at `begin` up to `end`."""
+
+    result: Place
+    source: Place
+    offset: Value
+    """Of the row, from `source`. Negative for outside."""
+    size: Value
+    positions: Place
+    plans: Place
+    begin: Value
+    end: Value
+    fill: Value
+
+
 Statement: TypeAlias = (
     Store | Refuse | Declare | Define | Let | Start | Update | Swap | Multiply | Deposit | Sort | Remark | Loop | Branch
     | Threads | StorePair | PrefetchRow | PrefetchPanel | PrefetchStep | Remember | Borrow | ToTile | InTiles | Pad
-    | Launch | Barrier | Alone | Join | TeamScan | Contract | Part | Give
+    | GatherRow | Launch | Barrier | Alone | Join | TeamScan | Contract | Part | Give
 )  # fmt: skip
 Body: TypeAlias = tuple[Statement, ...]
 Nest: TypeAlias = tuple[Loop, ...]

@@ -103,6 +103,11 @@ class _Verifier:
                 self._need(not scope.vector, "a plane is padded within a vector loop")
                 self._write(result, scope)
                 self._place(source, scope)
+            case s.GatherRow(result, source, positions=positions, plans=plans):
+                self._need(not scope.vector, "a row is gathered within a vector loop")
+                self._write(result, scope)
+                for place in (source, positions, plans):
+                    self._place(place, scope)
             case s.Loop():
                 self._loop(statement, scope)
             case s.Branch(test, body):

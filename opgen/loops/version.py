@@ -1,4 +1,7 @@
-"""A kernel is a list of versions. A call runs the first whose conditions hold, and the last needs no test."""
+"""A kernel is a list of versions. A call runs the first whose conditions hold, and the last needs no test.
+
+A version may be on trial: if it writes a NaN, the call goes on to the next.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,14 @@ class Condition(NamedTuple):
     """A few words, with `_` between them."""
 
 
+class Written(NamedTuple):
+    """All of an output, which is there if the guard holds."""
+
+    tensor: str
+    length: Value
+    guard: Value
+
+
 @dataclass(frozen=True)
 class Version:
     op: Op
@@ -35,12 +46,15 @@ class Version:
     """Few calls need it, so it should be quick to compile."""
     is_long: bool = False
     """It has so many loops that each should be quick to compile."""
+    unless_nan_in: tuple[Written, ...] = ()
+    """If any, it is on trial, and a later version has the same conditions."""
     has_loops: bool = False
     """Until then, its body is only stores and refusals."""
 
     @property
     def name(self) -> str:
-        return "_".join(condition.name for condition in self.conditions) or "general"
+        words = [*(condition.name for condition in self.conditions), *["on_trial"] * bool(self.unless_nan_in)]
+        return "_".join(words) or "general"
 
     @property
     def is_for_few(self) -> bool:

@@ -14,6 +14,7 @@ from opgen.loops.statements import (
     Declare,
     Define,
     Deposit,
+    GatherRow,
     InTiles,
     Loop,
     Multiply,
@@ -77,7 +78,7 @@ def skip_absent_outputs(version: Version, target: Target) -> Version:
 
 
 def _is_work(statement: Statement) -> bool:
-    return isinstance(statement, Loop | Threads | InTiles | Multiply | Sort | Pad)
+    return isinstance(statement, Loop | Threads | InTiles | Multiply | Sort | Pad | GatherRow)
 
 
 def _needs(body: Body) -> dict[Statement, Guards]:
@@ -102,7 +103,9 @@ def _own_guards(statement: Statement) -> Guards:
     match statement:
         case Store() | StorePair() | ToTile() if isinstance(statement.place.memory, str):
             return frozenset([statement.guard if isinstance(statement.guard, Present) else TRUE])
-        case Deposit(place=Place(str())) | Multiply(Matrix(Place(str()))) | Define() | Borrow():
+        case (
+            Deposit(place=Place(str())) | Multiply(Matrix(Place(str()))) | GatherRow(Place(str())) | Define() | Borrow()
+        ):
             return frozenset([TRUE])
     return frozenset()
 

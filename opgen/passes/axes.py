@@ -69,7 +69,8 @@ def _inseparable_pair(version: Version, among: Collection[str] | None = None) ->
     singled_out.update(value.axis for value in used if isinstance(value, Index))
     singled_out.update(axis for value in values if isinstance(value, Table) for axis in value.over)
     singled_out.update(bound_by(value for value in values if isinstance(value, Scattered)))
-    for outer, inner in (pair for axes in layouts for pair in itertools.pairwise(axes)):
+    orders: list[Sequence[str | None]] = [*layouts, *(reduced if among else ())]
+    for outer, inner in (pair for axes in orders for pair in itertools.pairwise(axes)):
         if outer is None or inner is None or {outer, inner} & singled_out:
             continue
         if among is not None and (outer not in among or inner not in among):

@@ -41,6 +41,7 @@ def join_twins(versions: list[Version]) -> list[Version]:
     for version in versions[1:]:
         earlier = joined[-1]
         are_siblings = earlier.is_for_few and version.is_for_few and earlier.conditions[:-1] == version.conditions[:-1]
+        are_siblings = are_siblings and earlier.unless_nan_in == version.unless_nan_in
         if are_siblings and version_text(earlier) == version_text(version):
             first, second = earlier.conditions[-1], version.conditions[-1]
             either = Condition(call("either", first.test, second.test), f"{first.name}_or_{second.name}")

@@ -8,6 +8,7 @@ from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
 from opgen.passes.cpu.channels import gather_channels_last
+from opgen.passes.cpu.guards import try_without_guards
 from opgen.passes.cpu.integers import (
     convert_before_picking,
     load_bytes_as_floats,
@@ -17,12 +18,13 @@ from opgen.passes.cpu.integers import (
 )
 from opgen.passes.cpu.jamming import jam_columns, jam_rows, prefetch_next_group
 from opgen.passes.cpu.layouts import order_buffers, pack_strided_loads
-from opgen.passes.cpu.permutes import plan_permutes
+from opgen.passes.cpu.permutes import gather_whole_rows, plan_permutes
 from opgen.passes.cpu.products import (
     accumulate_in_products,
     block_crossing_products,
     block_products,
     keep_constants_packed,
+    keep_left_packed,
     multiply_and_spread,
     multiply_in_steps,
     multiply_into_outputs,
@@ -78,6 +80,7 @@ PASSES = (
     Pass(block_products, skips_steps=True),
     Pass(multiply_in_steps),
     Pass(multiply_whole),
+    Pass(try_without_guards),
     Pass(block_crossing_reductions, skips_steps=True),
     Pass(slide_across_channels, skips_steps=True),
     Pass(pad_windows, skips_steps=True),
@@ -101,6 +104,7 @@ PASSES = (
     Pass(keep_constants_packed),
     Pass(multiply_into_outputs),
     Pass(accumulate_in_products),
+    Pass(keep_left_packed),
     Pass(build_in_outputs),
     Pass(hoist_costly),
     Pass(vectorise),
@@ -122,6 +126,7 @@ PASSES = (
     Pass(share_accumulators),
     Pass(reuse_taps),
     Pass(copy_planes_whole),
+    Pass(gather_whole_rows),
     Pass(convert_rows_once),
     Pass(keep_rows_in_outputs),
     Pass(pair_stores),

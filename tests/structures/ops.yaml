@@ -108,3 +108,8 @@ outputs: {y: "float32[N, O, P, Q]"}
 compute: |
   row, column = index(H) * stride + index(I) - 1, index(W) * stride - index(J)
   y = scatter_sum(sum(x * w, C), H, W, I, J, P=row, Q=column, drop=True)
+---
+name: ProductOfInt4
+inputs: {x: "float32[N, K]", w: "int4[K, M]"}
+outputs: {y: "float32[N, M]"}
+compute: y = sum(x * w, K)

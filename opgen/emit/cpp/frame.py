@@ -76,9 +76,15 @@ class Frame:
     def packings(self, tensor: str, or_for_the_call: bool) -> str:
         value = f"call.packings_of({self._position(tensor)[1]})"
         if or_for_the_call:
-            own = self._derived(f"{tensor} packed for the call", f"{tensor}_for_this_call", "Packings", "Packings()")
-            value = f"{value} ? {value} : &{own}"
+            value = f"{value} ? {value} : &{self._own_packings(tensor)}"
         return self._derived(f"{tensor} packed {or_for_the_call}", f"{tensor}_packings", "Packings* const", value)
+
+    def packings_for_the_call(self, name: str) -> str:
+        value = f"&{self._own_packings(name)}"
+        return self._derived(f"{name} packed as the left", f"{name}_packings", "Packings* const", value)
+
+    def _own_packings(self, name: str) -> str:
+        return self._derived(f"{name} packed for the call", f"{name}_for_this_call", "Packings", "Packings()")
 
     def constant(self, words: str, value: int) -> str:
         name = "".join(word[:1].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", words))

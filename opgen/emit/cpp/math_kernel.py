@@ -10,13 +10,14 @@ from opgen.emit.cpp.expressions import Block, Speller
 from opgen.emit.cpp.frame import Frame
 from opgen.emit.cpp.nibbles import has_nibbles, size_in_call, unpacking_call
 from opgen.emit.cpp.statements import Writer
+from opgen.emit.cpp.text import ATOM
 from opgen.emit.cpp.wrapping import wrapped
 from opgen.emit.rendering import render
 from opgen.lang.pairs import Paired, in_pairs
 from opgen.lang.program import Program, Typing
-from opgen.loops.algebra import every
+from opgen.loops.algebra import TRUE, every
 from opgen.loops.printer import condition_text
-from opgen.loops.version import Version
+from opgen.loops.version import Version, Written
 from opgen.naming import Namer
 from opgen.passes.pipeline import schedule
 from opgen.spec.model import Combination, Op
@@ -85,9 +86,15 @@ def functions_for(
     named = {namer.fresh(f"{entry}_{version.name}"): version for version in versions}
     functions = []
     for name, version in named.items():
-        purpose = "For every other call." if version is versions[-1] else f"For calls with {condition_text(version)}."
-        functions.append(dialect.function(version, name, purpose))
+        functions.append(dialect.function(version, name, _purpose(version, is_last=version is versions[-1])))
     return [*functions, _dispatcher(named, entry, dialect.host_speller(op))]
+
+
+def _purpose(version: Version, is_last: bool) -> str:
+    if is_last:
+        return "For every other call."
+    calls = f"calls with {condition_text(version)}" if version.conditions else "every call"
+    return f"For {calls}, unless it gives a NaN." if version.unless_nan_in else f"For {calls}."
 
 
 def instance(entry: str, float_type: str, combination: Combination) -> str:
@@ -106,11 +113,19 @@ def _dispatcher(versions: dict[str, Version], name: str, speller: Speller) -> di
     cases = []
     for function in tested:
         test = every(condition.test for condition in versions[function].conditions)
-        cases.append({"function": function, "condition": speller.code(test, Block(frame.namer))})
+        condition = "" if test is TRUE else speller.code(test, Block(frame.namer))
+        faults = [_has_nan(each, speller) for each in versions[function].unless_nan_in]
+        cases.append({"function": function, "condition": condition, "faults": faults})
     return {
         "name": name,
         "purpose": "",
         "frame": frame,
         "body": [],
-        "cases": [*cases, {"function": last, "condition": ""}],
+        "cases": [*cases, {"function": last, "condition": "", "faults": []}],
     }
+
+
+def _has_nan(written: Written, speller: Speller) -> str:
+    block = Block(speller.frame.namer)
+    test = f"has_nan<F>({speller.frame.tensor(written.tensor)}, {speller.code(written.length, block)})"
+    return test if written.guard is TRUE else f"({speller.text(written.guard, block).at(ATOM)} && {test})"

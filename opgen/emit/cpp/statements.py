@@ -89,6 +89,8 @@ class Writer:
                 ]
             case s.Pad():
                 return [line(self._pad(statement, block))]
+            case s.GatherRow():
+                return [line(self._gather_row(statement, block))]
             case s.Declare():
                 return [self._declare(statement, block)]
             case s.Branch(test, body):
@@ -182,6 +184,14 @@ class Writer:
         rows, columns = self._braced(pad.rows, block), self._braced(pad.columns, block)
         return call("copy_padded", result, pitch, source, rows, row_stride, columns, stride, fill)
 
+    def _gather_row(self, row: s.GatherRow, block: Block) -> Text:
+        offset, fill, *bounds = (
+            self._speller.code(value, block) for value in (row.offset, row.fill, row.size, row.begin, row.end)
+        )
+        places = ", ".join([self._start(row.positions, block), self._start(row.plans, block), *bounds])
+        source = self._speller.pointer(row.source, block), self._speller.address(row.source, block).offset or "0"
+        return call("gather_row", self._start(row.result, block), *source, offset, f"{{{places}}}", fill)
+
     def _multiply(self, product: s.Multiply, block: Block) -> Text:
         def matrix(each: v.Matrix) -> Text:
             strides = (self._speller.text(stride, block) for stride in each[1:])
@@ -192,6 +202,8 @@ class Writer:
             [self._frame.packings(product.right.start.name, product.is_repeated)] if product.may_keep_packed else []
         )
         function = "add_product" if product.adds else "multiply"
+        if product.is_by_block:
+            function, keeper = "multiply_by_block", [self._frame.packings_for_the_call(product.left.start.name)]
         if any(product.zeros):
             sides = [f"kZerosOf{side}" for side, is_so in zip(("Left", "Right"), product.zeros, strict=True) if is_so]
             function += f"_keeping<{' | '.join(sides)}>"

@@ -33,7 +33,7 @@ def jam_rows(version: Version, target: CpuTarget) -> Version | list[Version]:
         )
         for axis in found
     ]
-    return [*few, _jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
+    return [*few, jammed(version, found[0]) if len(version.values()) <= _MOST_JAMMED_VALUES else version]
 
 
 def _rows_and_columns(version: Version) -> tuple[str, str] | None:
@@ -79,8 +79,8 @@ def in_groups(version: Version, axis: str, together: Named) -> tuple[Version, li
     return replace(version, space=space), rows
 
 
-def _jammed(version: Version, axis: str) -> Version:
-    version, rows = in_groups(version, axis, _ROWS)
+def jammed(version: Version, axis: str, together: Named = _ROWS) -> Version:
+    version, rows = in_groups(version, axis, together)
     body: list[Statement] = []
     for statement in version.body:
         if isinstance(statement, Store) and axis in statement.place.axes:
@@ -100,7 +100,7 @@ def jam_columns(version: Version, target: CpuTarget) -> Version:
         if columns and isinstance(value, Reduction) and columns not in bound_by(version.values()):
             sides = split(value.terms[0], short, columns)
             if sides and lies_along_depth(sides.right, columns, value.over):
-                return _jammed(version, columns)
+                return jammed(version, columns)
     return version
 
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from opgen.loops.algebra import ONE, TRUE, unchanged
+from opgen.loops.binding import depending_on, made_within
 from opgen.loops.cpu_values import Permutation
+from opgen.loops.naming import name_for
 from opgen.loops.statements import (
     Body,
     Declare,
+    GatherRow,
     Loop,
     Nest,
     Statement,
@@ -15,11 +19,14 @@ from opgen.loops.statements import (
     body_of,
     map_loops,
     nests,
+    own_values,
     rewrite,
+    roots_of,
     with_body,
 )
 from opgen.loops.values import Buffer, Gather, Load, Place, Slide, Value
 from opgen.loops.version import Version
+from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import CpuTarget
 
@@ -52,6 +59,58 @@ def plan_permutes(version: Version, target: CpuTarget) -> Version:
 
     body = map_loops(version.body, reading)
     return version.with_body(_with_plans(body, plans)) if plans else version
+
+
+def gather_whole_rows(version: Version, target: CpuTarget) -> Version:
+    """A row is gathered before the loop that reads it, by one call. That tests each plan with little else to do."""
+
+    def on_loop(nest: Nest) -> list[Statement]:
+        loop = nest[-1]
+        if not loop.vectors or loop.inner_loops:
+            return [loop]
+        changing = depending_on(made_within(loop), walk(roots_of(loop.body)))
+        gathers = [each for each in own_values(nest) if isinstance(each, Gather) and each not in changing]
+        gathers = [each for each in gathers if _is_of_whole_row(each, loop)]
+        match loop.body:
+            case (Store(place, Gather() as value, guard),) if value in gathers and guard is TRUE:
+                is_as_computed = isinstance(place.memory, Buffer) or version.is_stored_as_computed(place.memory)
+                if is_as_computed and _ends_with(place, loop):
+                    return [_row_into(place, value, loop)]
+        before: list[Statement] = []
+        loads: dict[Value, Value] = {}
+        for gather in gathers:
+            buffer = Buffer(name_for(gather, version.labels), "float", (loop.axis,), gather.axes - {loop.axis})
+            place = version.space.place_in(buffer)
+            before += [Declare(buffer), _row_into(place, gather, loop)]
+            loads[gather] = Load(place, "float")
+        return [*before, with_body(loop, rewrite(loop.body, unchanged, version.labels, loads))]
+
+    return version.with_body(map_loops(version.body, on_loop))
+
+
+def _is_of_whole_row(gather: Gather, loop: Loop) -> bool:
+    if not gather.slide or not gather.slide.plan or not gather.fill or loop.axis in gather.fill.axes:
+        return False
+    return gather.unit is ONE and all(
+        isinstance(each, Load) and _ends_with(each.place, loop) for each in (gather.slide.position, gather.slide.plan)
+    )
+
+
+def _ends_with(place: Place, loop: Loop) -> bool:
+    is_last = place.indices[-1:] == (Index(loop.axis),) and place.strides[-1] is ONE
+    return is_last and loop.axis not in _start_of(place).axes
+
+
+def _start_of(place: Place) -> Place:
+    return Place(place.memory, place.indices[:-1], place.strides[:-1])
+
+
+def _row_into(place: Place, gather: Gather, loop: Loop) -> GatherRow:
+    slide = gather.slide
+    assert slide and isinstance(slide.position, Load) and isinstance(slide.plan, Load) and gather.fill
+    result, positions, plans = map(_start_of, (place, slide.position.place, slide.plan.place))
+    row = gather.place, gather.offset, slide.size
+    return GatherRow(result, *row, positions, plans, loop.begin, loop.end, gather.fill)
 
 
 def _is_along(place: Place, loop: Loop) -> bool:

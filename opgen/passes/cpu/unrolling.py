@@ -18,7 +18,7 @@ from opgen.loops.statements import (
     roots_of,
     with_body,
 )
-from opgen.loops.values import Buffer, Carry, Fused, Gather, Pick, Value
+from opgen.loops.values import Buffer, Carry, Fused, Gather, Load, Pick, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.cpu.vectors import needs_a_gather
@@ -69,9 +69,22 @@ def widen_steps(version: Version, target: CpuTarget) -> Version:
         if loop.vectors and not loop.inner_loops and len(loop.carries) >= _MOST_VECTORS:
             # Its own accumulators hide the latency.
             return [replace(loop, is_peeled=True)]
+        if loop.vectors and _is_over_a_quantised_block(version, nest):
+            return [replace(loop, is_peeled=True)]
         return [replace(loop, vectors=_vectors(nest, target)) if loop.vectors else loop]
 
     return version.with_body(map_loops(version.body, widened))
+
+
+def _is_over_a_quantised_block(version: Version, nest: Nest) -> bool:
+    """Integers that share a scale are a vector or a few, so wider steps would seldom run."""
+    loop = nest[-1]
+    if loop.inner_loops or loop.carries or len(nest) < 2:
+        return False
+    loads = [value for value in walk(roots_of(loop.body)) if isinstance(value, Load)]
+    own = [each for each in loads if loop.axis in each.axes]
+    scales = [each for each in loads if each.kind == "float" and nest[-2].axis in each.axes and each not in own]
+    return bool(scales and own) and all(each.kind == "int32" for each in own)
 
 
 def _vectors(nest: Nest, target: CpuTarget) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Product, Scattered, Sorted, Table, Value
+from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Lookup, Product, Scattered, Sorted, Table, Value
 from opgen.passes.nesting.tasks import MADE_WHOLE, Keep, Output, Scope, Task
 from opgen.runtime.python.math.graph import axes_of
 from opgen.runtime.python.math.nodes import Index, Scan
@@ -45,6 +45,12 @@ def _spans(value: Value, axes: frozenset[str], scope: Scope) -> bool:
     return any(axes <= part.axes for part in scope.unknown([value]))
 
 
+def _source_of(value: Value) -> object:
+    if isinstance(value, Lookup) and not value.fill:
+        return "read from", value.table
+    return value.place.memory if isinstance(value, Load) else value
+
+
 def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task], frozenset[str]]:
     """The most pressing task, with those that read the same data, and the axes that all of them have left."""
 
@@ -55,7 +61,7 @@ def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task]
         touched: dict[object, frozenset[str]] = {}
         for value in [*work[task], *task.needs]:
             if not value.axes <= scope.bound and not isinstance(value, Index):
-                touched[value.place.memory if isinstance(value, Load) else value] = value.axes
+                touched[_source_of(value)] = value.axes
         if isinstance(task, Output):
             touched[task.store.place.memory] = task.axes
         return touched

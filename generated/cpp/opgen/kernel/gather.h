@@ -14,25 +14,39 @@ constexpr bool kHasShuffles =
     OPGEN_X86_BITS >= 256 && std::is_same_v<T, float> && std::is_same_v<S, float> && std::is_same_v<Unit, Stride<1>>;
 
 #if OPGEN_X86_BITS >= 256
-// By the processor's own gather. A lane whose offset is negative is `fill`.
+template <int W>
+__attribute__((noinline, cold)) void read_far(Vec<float, W>& values, const float* data, const Vec<int64_t, W>& offsets,
+                                              int count) {
+  const Spilled<int64_t, W> each(offsets);
+  Spilled<float, W> found(values);
+  for (int lane = 0; lane < lesser(count, W); ++lane) {
+    if (each.lane[lane] >= 0) found.lane[lane] = data[each.lane[lane]];
+  }
+  values = read<float, W>(found.lane);
+}
+
+// The first `count` lanes, by the processor's own gather. A lane whose offset is negative is `fill`.
+// What follows from the offsets alone has no branch, so that it leaves a loop over planes.
 template <int N>
-OPGEN_INLINE Vec<float, N> read_scattered(const float* data, Vec<int64_t, N> offsets, Vec<float, N> fill) {
+OPGEN_INLINE Vec<float, N> read_scattered(const float* data, Vec<int64_t, N> offsets, Vec<float, N> fill, int count) {
   if constexpr (N != kWidth<float>) {
-    return {read_scattered(data, offsets.low, fill.low), read_scattered(data, offsets.high, fill.high)};
+    return {read_scattered(data, offsets.low, fill.low, count),
+            read_scattered(data, offsets.high, fill.high, count - N / 2)};
   } else {
+    const Vec<int32_t, N> low = narrow(offsets);
+    const auto words = [](auto half) OPGEN_LAMBDA { return Vec<float, N>{batch_of<float>(half.batch.data)}; };
+    const Vec<int32_t, N> high = reinterpret<int32_t>(alternate_lanes<1>(words(offsets.low), words(offsets.high)));
+    const Mask<float, N> is_inside = both(high > -1, iota<int32_t, N>() < count);
     if (OPGEN_UNLIKELY(any(offsets > int64_t{INT32_MAX}))) {
-      const Spilled<int64_t, N> each(offsets);
-      Spilled<float, N> values(fill);
-      for (int lane = 0; lane < N; ++lane) {
-        if (each.lane[lane] >= 0) values.lane[lane] = data[each.lane[lane]];
-      }
-      return read<float, N>(values.lane);
+      // Copies, so that the usual path keeps its own in registers.
+      Vec<float, N> values = fill;
+      read_far(values, data, Vec<int64_t, N>(offsets), count);
+      return values;
     }
-    const Mask<float, N> is_inside = as<Mask<float, N>>(offsets >= 0);
 #if OPGEN_X86_BITS == 512
-    return {_mm512_mask_i32gather_ps(fill.batch, is_inside.batch, narrow(offsets).batch, data, sizeof(float))};
+    return {_mm512_mask_i32gather_ps(fill.batch, is_inside.batch, low.batch, data, sizeof(float))};
 #else
-    return {_mm256_mask_i32gather_ps(fill.batch, data, narrow(offsets).batch, is_inside.batch, sizeof(float))};
+    return {_mm256_mask_i32gather_ps(fill.batch, data, low.batch, is_inside.batch, sizeof(float))};
 #endif
   }
 }
@@ -60,9 +74,7 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Ste
     }
     return load<T>(lanes, row, stride);
   } else if constexpr (kHasShuffles<T, S, Unit> && std::is_same_v<Step, Stride<0>>) {
-    Vec<int64_t, N> offsets = as<Vec<int64_t, N>>(offset);
-    if (lanes.is_short()) offsets = where(lanes.active(), offsets, -1);
-    return read_scattered(data + base, offsets, as<V>(fill));
+    return read_scattered(data + base, as<Vec<int64_t, N>>(offset), as<V>(fill), lanes.count);
   } else {
     auto is_inside = offset >= 0;
     if (lanes.is_short()) is_inside = as<decltype(is_inside)>(both(is_inside, lanes.active()));

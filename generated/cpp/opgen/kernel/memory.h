@@ -104,8 +104,24 @@ OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
 
 template <class S, int N>
 OPGEN_INLINE void write_start(S* data, Raw<S, N> raw, int count) {
-  const size_t bytes = count > 0 ? count * sizeof(S) : 0;
+#if OPGEN_X86_BITS == 256
   // AVX2 has masked stores, but they are slow on AMD processors.
+  if constexpr (sizeof raw == 32 && sizeof(S) == 4) {
+    if (count <= 0) return;
+    __m128 part = _mm256_castps256_ps128(recast<__m256>(raw));
+    if (count & 4) {
+      std::memcpy(data, &part, 16);
+      part = _mm256_extractf128_ps(recast<__m256>(raw), 1), data += 4;
+    }
+    if (count & 2) {
+      std::memcpy(data, &part, 8);
+      part = _mm_movehl_ps(part, part), data += 2;
+    }
+    if (count & 1) std::memcpy(data, &part, 4);
+    return;
+  }
+#endif
+  const size_t bytes = count > 0 ? count * sizeof(S) : 0;
   copy_start<sizeof raw / 2>(reinterpret_cast<char*>(data), reinterpret_cast<const char*>(&raw), bytes);
 }
 #endif
@@ -178,7 +194,7 @@ OPGEN_INLINE Vec<T, N> load_alternate(const T* data) {
   if constexpr (N != kWidth<T>) {
     return {load_alternate<T, N / 2>(data), load_alternate<T, N / 2>(data + N)};
   } else {
-    return shuffled(read<T, N>(data), read<T, N>(data + N - 1), [](int lane) { return 2 * lane + (2 * lane >= N); });
+    return alternate_lanes<0, 1>(read<T, N>(data), read<T, N>(data + N - 1));
   }
 }
 

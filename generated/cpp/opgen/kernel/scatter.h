@@ -31,9 +31,21 @@ OPGEN_INLINE void deposit(L lanes, T* data, int64_t base, Step stride, Unit unit
 }
 
 #if OPGEN_X86_BITS >= 256
-// Merges the lanes of the mask into the elements from `row[first]` on. No other is touched.
+// Merges the lanes of the mask into the elements from `row[first]` on, in a row of `size`.
 template <class How, int W>
-OPGEN_INLINE void deposit_where(Mask<float, W> mask, float* row, int64_t first, Vec<float, W> value) {
+OPGEN_INLINE void deposit_where(Mask<float, W> mask, float* row, int64_t first, [[maybe_unused]] int64_t size,
+                                Vec<float, W> value) {
+#if OPGEN_X86_BITS == 256
+  // AVX2's masked store is slow on AMD processors, so a whole register of the row is written back.
+  if (size >= W) {
+    const int64_t start = clip(first, 0, size - W);
+    // The lanes that wrap around lay outside the row, so the mask does not have them.
+    const Vec<int32_t, W> sources = iota<int32_t, W>() + static_cast<int32_t>(start - first);
+    const Mask<float, W> moved = {permuted(Vec<float, W>{mask.batch.data}, sources).batch.data};
+    const Vec<float, W> old = read<float, W>(row + start);
+    return write(row + start, where(moved, How::join(old, permuted(value, sources)), old));
+  }
+#endif
   const Vec<float, W> merged = How::join(read_where(mask, row, first, splat<float, W>(0)), value);
   const auto start = reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(row) + first * sizeof(float));
 #if OPGEN_X86_BITS == 512
@@ -46,14 +58,21 @@ OPGEN_INLINE void deposit_where(Mask<float, W> mask, float* row, int64_t first, 
 // `count` lanes go to every `Step`th element from `row[first]` on. `first` and `size` fit 31 bits.
 template <class How, int Step, int W>
 OPGEN_INLINE void deposit_evenly(float* row, int64_t first, int64_t size, Vec<float, W> value, int count) {
-  const auto end = static_cast<int32_t>(lesser<int64_t>(size, first + count * Step));
+  const Vec<int32_t, W> lanes = iota<int32_t, W>();
+  const auto is_hit = generate<float, W>([](int lane) OPGEN_LAMBDA { return lane % Step; }) == 0.0f;
+  const int64_t end = lesser<int64_t>(size, first + count * Step);
 #pragma GCC unroll 2
-  for (int part = 0; part < Step; ++part) {
-    const Vec<int32_t, W> lanes = iota<int32_t, W>(), positions = lanes + static_cast<int32_t>(first + part * W);
-    const auto is_hit = same::bit_and(lanes, splat<int32_t, W>(Step - 1)) == 0;
+  for (int part = 0; part < Step; ++part, first += W) {
     const auto sources = generate<int32_t, W>([=](int lane) OPGEN_LAMBDA { return (part * W + lane) / Step; });
-    deposit_where<How, W>(both(is_hit, both(positions >= 0, positions < end)), row, first + part * W,
-                          Step == 1 ? value : permuted(value, sources));
+    const Vec<float, W> spread = Step == 1 ? value : permuted(value, sources);
+    if (first >= 0 && first + W <= end) {
+      const Vec<float, W> old = read<float, W>(row + first);
+      write(row + first, Step == 1 ? How::join(old, spread) : where(is_hit, How::join(old, spread), old));
+    } else if (first < end) {
+      const Vec<int32_t, W> positions = lanes + static_cast<int32_t>(first);
+      const auto is_inside = both(positions > -1, positions < static_cast<int32_t>(end));
+      deposit_where<How, W>(both(is_hit, is_inside), row, first, size, spread);
+    }
   }
 }
 #endif

@@ -43,6 +43,8 @@ template <int Columns, int K, int Last, class F, int W, int Count>
 OPGEN_INLINE Vec<F, W> transposed_part(const Vec<F, W> (&parts)[Count]) {
   if constexpr (Last == 0) {
     return parts[0];
+  } else if constexpr (Columns == 2 && Count == 2) {
+    return alternate_lanes<K>(parts[0], parts[1]);
   } else {
     const auto source = [](int lane) {
       const int rows = Count * W / Columns, to = K * W + lane, from = to % rows * Columns + to / rows;

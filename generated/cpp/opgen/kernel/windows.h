@@ -81,6 +81,8 @@ OPGEN_INLINE Vec<float, W> permuted(Vec<float, W> from, Vec<int32_t, W> position
 #if OPGEN_X86_BITS == 512
   return {_mm512_permutexvar_ps(positions.batch, from.batch)};
 #else
+  // With an operand in memory, AMD processors take twice as long.
+  asm("" : "+x"(from.batch.data));
   return {_mm256_permutevar8x32_ps(from.batch, positions.batch)};
 #endif
 }
@@ -115,8 +117,7 @@ OPGEN_INLINE Vec<float, N> read_edge(const S* row, int64_t first, int64_t size, 
   } else if constexpr (Step == 1) {
     return read_within(row, first, size, fill);
   } else {
-    const auto low = read_within(row, first, size, fill), high = read_within(row, first + W, size, fill);
-    return shuffled(low, high, [](int lane) { return 2 * lane; });
+    return alternate_lanes<0>(read_within(row, first, size, fill), read_within(row, first + W, size, fill));
   }
 }
 
@@ -167,24 +168,24 @@ OPGEN_INLINE Like<T, L::kLanes> gather(L lanes, const S* data, int64_t base, Acr
   }
 }
 
-// One register of lanes from a row, wherever they lie. A gather waits for each miss of the cache, so a short stretch
-// is read whole, and permuted a part at a time.
+// Up to this length, reading a stretch whole and permuting it a part at a time takes less than a load for each lane.
+constexpr int64_t kLongestStretch = OPGEN_X86_BITS == 512 ? 96 : 16;
+
+// One register of lanes from a row, wherever they lie.
 template <int W, class S>
 __attribute__((noinline, flatten)) void read_apart_into(Vec<float, W>& values, const S* row, int64_t size,
                                                         const Vec<int64_t, W>& positions, int count) {
-  constexpr int64_t kLongestStretch = 16 * W;
   const int64_t first = to_raw(positions.low)[0], last = to_raw(positions.high)[W / 2 - 1];
   const bool is_short = first >= 0 && last <= size - 2 * W && last >= first && last - first < kLongestStretch;
   if (!is_short || any(either(positions < first, positions > last))) {
-    const auto is_inside = both(both(positions >= 0, positions < size), lanes_below<float, W>(count));
-    values = read_scattered(row, where(is_inside, positions, -1), values);
+    values = read_scattered(row, where(positions < size, positions, -1), values, count);
     return;
   }
   Vec<int32_t, W> distances = narrow(positions - first);
   Vec<float, W> found = values;
   for (const float* part = row + first; part <= row + last; part += 2 * W, distances = distances - 2 * W) {
     found = where(distances >= 0, permuted(read<float, W>(part), read<float, W>(part + W), distances), found);
-    prefetch(Lanes<float, 2 * W, false>{}, part, kLongestStretch);
+    prefetch(Lanes<float, 2 * W, false>{}, part, 16 * W);
   }
   values = found;
 }

@@ -5,9 +5,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with activation == "silu" and L < 8 and L < K.
+// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1.
 template <class F, class T, class Kept>
-void run_saving_activation_is_silu_short_L(const Call& call) {
+void run_saving_activation_is_silu_small_window(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -17,31 +17,51 @@ void run_saving_activation_is_silu_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kPaddedRoom = 4096;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfLWithin = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto L_per_block = block_length(L, kPaddedRoom, kLine);
+  const auto L_blocks = ceiling_divide(L, L_per_block);
   const auto K_minus_1 = K - 1;
-  in_parallel<3>(call, {{N}, {C}, {L}},
-      /* nanoseconds */ N * C * (0.33 + L * (4.83 + K * 0.17)), [=](const Range* share) {
+  const auto ceiling_divide_total = ceiling_divide(L_per_block + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_total * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<3>(call, {{N}, {C}, {L_blocks}},
+      /* nanoseconds */ N * C * (0.33 + L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.58 + K * 0.12))),
+          [=](const Range* share) {
+    Scratch scratch;
+    F* const x_padded_buffer = scratch.buffer<F>(L_padded_room);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        RoomToReread<F, T> weight_room;
-        Reread<F, T> weight_row(weight_room);
         const auto bias_c = load_or<F>(F(0.0), bias, c);
-        for (int64_t l = share[2].begin; l < share[2].end; ++l) {
-          const auto l_minus_K_minus_1 = l - K_minus_1;
-          Across<Sum, F, F, kVectorsOfK> running_sum;
-          each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
-            const auto x_value = gather<F>(k, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
-                run_at(0, l_minus_K_minus_1, Stride<1>{}, L), F(0.0));
-            const auto weight_k = weight_row.at(k, weight + c * K + k.first);
-            running_sum.add(k, x_value, weight_k);
-          }, running_sum);
-          const auto sum_x_times_weight = running_sum.result();
-          const auto total = sum_x_times_weight + bias_c;
-          // y = silu(total) if activation == "silu" else total
-          const auto sigmoid_total = sigmoid(total);
-          store(y + (n * C + c) * L + l, total * sigmoid_total);
-          store(saved + (n * C + c) * L + l, sum_x_times_weight);
+        for (int64_t l_block = share[2].begin; l_block < share[2].end; ++l_block) {
+          const auto first_l = l_block * L_per_block;
+          const auto L_here = minimum(L_per_block, L - first_l);
+          const auto L_padded = ceiling_divide(L_here + K_minus_1, kLine) * kLine;
+          const auto total = first_l + minus_K_minus_1;
+          each_vector<F, kVectorsOfLPadded>(0, L_padded, [&](auto l_padded) {
+            const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+                run_at(0, total, Stride<1>{}, L), F(0.0));
+            store(l_padded, x_padded_buffer + l_padded.first, x_value);
+          });
+          each_vector<F, kVectorsOfLWithin>(0, L_here, [&](auto l_within) {
+            Along<Sum, F, decltype(l_within)::kLanes> running_sum;
+            for (int64_t k = 0; k < K; ++k) {
+              const auto x_padded = gather<F>(l_within, x_padded_buffer, 0, Stride<0>{}, Stride<1>{},
+                  run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
+              const auto weight_k = load<F>(weight + c * K + k);
+              running_sum.add(x_padded, weight_k);
+              carry_at(k, running_sum);
+            }
+            const auto dot = running_sum.result();
+            const auto total2 = dot + bias_c;
+            // y = silu(total) if activation == "silu" else total
+            const auto sigmoid_total = sigmoid(total2);
+            store(l_within, y + (n * C + c) * L + first_l + l_within.first, total2 * sigmoid_total);
+            store(l_within, saved + (n * C + c) * L + first_l + l_within.first, dot);
+          });
         }
       }
     }
@@ -60,7 +80,7 @@ void run_saving_activation_is_silu(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfL = 4;
+  constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>}},
@@ -89,9 +109,9 @@ void run_saving_activation_is_silu(const Call& call) {
   });
 }
 
-// For calls with ~(activation == "silu") and L < 8 and L < K.
+// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1.
 template <class F, class T, class Kept>
-void run_saving_activation_is_not_silu_short_L(const Call& call) {
+void run_saving_activation_is_not_silu_small_window(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
@@ -101,30 +121,50 @@ void run_saving_activation_is_not_silu_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfK = 4;
+  constexpr int64_t kPaddedRoom = 4096;
+  constexpr int64_t kLine = 16;
+  constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfLWithin = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto L_per_block = block_length(L, kPaddedRoom, kLine);
+  const auto L_blocks = ceiling_divide(L, L_per_block);
   const auto K_minus_1 = K - 1;
-  in_parallel<3>(call, {{N}, {C}, {L}},
-      /* nanoseconds */ N * C * (0.33 + L * (1.00 + K * 0.17)), [=](const Range* share) {
+  const auto ceiling_divide_total = ceiling_divide(L_per_block + K_minus_1, kLine);
+  const auto L_padded_room = ceiling_divide_total * kLine + kLine;
+  const auto minus_K_minus_1 = -K_minus_1;
+  in_parallel<3>(call, {{N}, {C}, {L_blocks}},
+      /* nanoseconds */ N * C * (0.33 + L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.10 + K * 0.12))),
+          [=](const Range* share) {
+    Scratch scratch;
+    F* const x_padded_buffer = scratch.buffer<F>(L_padded_room);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        RoomToReread<F, T> weight_room;
-        Reread<F, T> weight_row(weight_room);
         const auto bias_c = load_or<F>(F(0.0), bias, c);
-        for (int64_t l = share[2].begin; l < share[2].end; ++l) {
-          const auto l_minus_K_minus_1 = l - K_minus_1;
-          Across<Sum, F, F, kVectorsOfK> running_sum;
-          each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
-            const auto x_value = gather<F>(k, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
-                run_at(0, l_minus_K_minus_1, Stride<1>{}, L), F(0.0));
-            const auto weight_k = weight_row.at(k, weight + c * K + k.first);
-            running_sum.add(k, x_value, weight_k);
-          }, running_sum);
-          const auto sum_x_times_weight = running_sum.result();
-          const auto total = sum_x_times_weight + bias_c;
-          // y = silu(total) if activation == "silu" else total
-          store(y + (n * C + c) * L + l, total);
-          store(saved + (n * C + c) * L + l, sum_x_times_weight);
+        for (int64_t l_block = share[2].begin; l_block < share[2].end; ++l_block) {
+          const auto first_l = l_block * L_per_block;
+          const auto L_here = minimum(L_per_block, L - first_l);
+          const auto L_padded = ceiling_divide(L_here + K_minus_1, kLine) * kLine;
+          const auto total = first_l + minus_K_minus_1;
+          each_vector<F, kVectorsOfLPadded>(0, L_padded, [&](auto l_padded) {
+            const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
+                run_at(0, total, Stride<1>{}, L), F(0.0));
+            store(l_padded, x_padded_buffer + l_padded.first, x_value);
+          });
+          each_vector<F, kVectorsOfLWithin>(0, L_here, [&](auto l_within) {
+            Along<Sum, F, decltype(l_within)::kLanes> running_sum;
+            for (int64_t k = 0; k < K; ++k) {
+              const auto x_padded = gather<F>(l_within, x_padded_buffer, 0, Stride<0>{}, Stride<1>{},
+                  run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
+              const auto weight_k = load<F>(weight + c * K + k);
+              running_sum.add(x_padded, weight_k);
+              carry_at(k, running_sum);
+            }
+            const auto dot = running_sum.result();
+            const auto total2 = dot + bias_c;
+            // y = silu(total) if activation == "silu" else total
+            store(l_within, y + (n * C + c) * L + first_l + l_within.first, total2);
+            store(l_within, saved + (n * C + c) * L + first_l + l_within.first, dot);
+          });
         }
       }
     }
@@ -143,7 +183,7 @@ void run_saving_activation_is_not_silu(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfL = 4;
+  constexpr int64_t kVectorsOfL = 1;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>}},
@@ -174,21 +214,20 @@ void run_saving_activation_is_not_silu(const Call& call) {
 template <class F, class T, class Kept>
 void run_saving(const Call& call) {
   const std::string_view activation = call.attributes[0].text;
-  const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
-  constexpr int64_t kShortRow = 8;
-  if ((activation == std::string_view("silu", 4)) && L < kShortRow && L < K)
-      return run_saving_activation_is_silu_short_L<F, T, Kept>(call);
+  constexpr int64_t kLargestOffset = 2147483648;
+  if ((activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1) return run_saving_activation_is_silu_small_window<F, T, Kept>(call);
   if (activation == std::string_view("silu", 4)) return run_saving_activation_is_silu<F, T, Kept>(call);
-  if (!(activation == std::string_view("silu", 4)) && L < kShortRow && L < K)
-      return run_saving_activation_is_not_silu_short_L<F, T, Kept>(call);
+  if (!(activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
+      K >= 1) return run_saving_activation_is_not_silu_small_window<F, T, Kept>(call);
   return run_saving_activation_is_not_silu<F, T, Kept>(call);
 }
 
 // For calls with activation == "silu" and -(K - 1) + (K - 1) >= -2147483648 and -(K - 1) + (K - 1) <= 2147483648 and K
-//     >= 1.
+//     >= 1, unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_x_activation_is_silu_small_window(const Call& call) {
+void run_grad_x_activation_is_silu_small_window_on_trial(const Call& call) {
   const T* const weight = call.input<T>(1);
   const T* const bias = call.input<T>(2);
   const T* const grad_y = call.input<T>(3);
@@ -200,7 +239,7 @@ void run_grad_x_activation_is_silu_small_window(const Call& call) {
   const int64_t K = call.sizes[3];
   constexpr int64_t kPaddedRoom = 4096;
   constexpr int64_t kLine = 16;
-  constexpr int64_t kVectorsOfL = 2;
+  constexpr int64_t kVectorsOfL = 4;
   constexpr int64_t kVectorsOfLPadded = 4;
   constexpr int64_t kVectorsOfLWithin = 4;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
@@ -210,9 +249,9 @@ void run_grad_x_activation_is_silu_small_window(const Call& call) {
   const auto ceiling_divide_total = ceiling_divide(L_per_block + K_minus_1, kLine);
   const auto L_padded_room = ceiling_divide_total * kLine + kLine;
   const auto total = -K_minus_1 + K_minus_1;
-  in_parallel<3>(call, {{N}, {C}, {L_blocks, 1, /* reused */ 0, /* before */ L * 0.83}},
-      /* nanoseconds */ N * C * (0.33 + L * 0.83 +
-          L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.04 + K * 0.21))), [=](const Range* share) {
+  in_parallel<3>(call, {{N}, {C}, {L_blocks, 1, /* reused */ 0, /* before */ L * 0.71}},
+      /* nanoseconds */ N * C * (0.33 + L * 0.71 +
+          L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.04 + K * 0.15))), [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_buffer = scratch.buffer<F>(L);
     F* const grad_total_padded_buffer = scratch.buffer<F>(L_padded_room);
@@ -221,14 +260,12 @@ void run_grad_x_activation_is_silu_small_window(const Call& call) {
         const auto bias_c = load_or<F>(F(0.0), bias, c);
         each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
           const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
-          const auto grad_total_is_0 = grad_total == F(0.0);
           const auto saved_l = load<F>(l, saved + (n * C + c) * L + l.first);
           const auto total2 = saved_l + bias_c;
           // y = silu(total) if activation == "silu" else total
           const auto sigmoid_total = sigmoid(total2);
-          const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total2);
-          const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
-          const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
+          const auto grad_total2 = multiply_add(grad_total * total2, sigmoid_total * (F(1.0) - sigmoid_total),
+              grad_total * sigmoid_total);
           store(l, grad_total_buffer + l.first, grad_total2);
         });
         for (int64_t l_block = share[2].begin; l_block < share[2].end; ++l_block) {
@@ -247,7 +284,7 @@ void run_grad_x_activation_is_silu_small_window(const Call& call) {
               const auto grad_total_padded = gather<F>(l_within, grad_total_padded_buffer, 0, Stride<0>{}, Stride<1>{},
                   run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
               const auto weight_k = load<F>(weight + c * K + (K_minus_1 - k));
-              running_sum.add(where(grad_total_padded == F(0.0), F(0.0), grad_total_padded * weight_k));
+              running_sum.add(grad_total_padded, weight_k);
               carry_at(k, running_sum);
             }
             store(l_within, grad_x + (n * C + c) * L + first_l + l_within.first, running_sum.result());
@@ -274,7 +311,7 @@ void run_grad_x_activation_is_silu(const Call& call) {
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>, /* reused */ 0, /* before */ L * 0.83}},
-      /* nanoseconds */ N * C * (0.33 + L * (0.88 + K * 0.29)), [=](const Range* share) {
+      /* nanoseconds */ N * C * (0.33 + L * (0.88 + K * 0.27)), [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_buffer = scratch.buffer<F>(L);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
@@ -295,10 +332,9 @@ void run_grad_x_activation_is_silu(const Call& call) {
         each_vector<F, kVectorsOfL>(share[2].begin, share[2].end, [&](auto l) {
           Along<Sum, F, decltype(l)::kLanes> running_sum;
           for (int64_t k = 0; k < K; ++k) {
-            const auto K_minus_1_minus_k = K_minus_1 - k;
             const auto grad_total = gather<F>(l, grad_total_buffer, 0, Stride<0>{}, Stride<1>{},
-                run_at(0, -K_minus_1_minus_k + K_minus_1, Stride<1>{}, L), F(0.0));
-            const auto weight_k = load<F>(weight + c * K + K_minus_1_minus_k);
+                run_at(0, -k + K_minus_1, Stride<1>{}, L), F(0.0));
+            const auto weight_k = load<F>(weight + c * K + k);
             running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * weight_k));
             carry_at(k, running_sum);
           }
@@ -310,9 +346,9 @@ void run_grad_x_activation_is_silu(const Call& call) {
 }
 
 // For calls with ~(activation == "silu") and -(K - 1) + (K - 1) >= -2147483648 and -(K - 1) + (K - 1) <= 2147483648 and
-//     K >= 1.
+//     K >= 1, unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_x_activation_is_not_silu_small_window(const Call& call) {
+void run_grad_x_activation_is_not_silu_small_window_on_trial(const Call& call) {
   const T* const weight = call.input<T>(1);
   const T* const grad_y = call.input<T>(3);
   T* const grad_x = call.output<T>(0);
@@ -332,7 +368,7 @@ void run_grad_x_activation_is_not_silu_small_window(const Call& call) {
   const auto L_padded_room = ceiling_divide_total * kLine + kLine;
   const auto total = -K_minus_1 + K_minus_1;
   in_parallel<3>(call, {{N}, {C}, {L_blocks}},
-      /* nanoseconds */ N * C * L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.04 + K * 0.21)),
+      /* nanoseconds */ N * C * L_blocks * (4.50 + L_padded_room * 0.12 + L_per_block * (0.04 + K * 0.15)),
           [=](const Range* share) {
     Scratch scratch;
     F* const grad_total_padded_buffer = scratch.buffer<F>(L_padded_room);
@@ -354,7 +390,7 @@ void run_grad_x_activation_is_not_silu_small_window(const Call& call) {
               const auto grad_total_padded = gather<F>(l_within, grad_total_padded_buffer, 0, Stride<0>{}, Stride<1>{},
                   run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
               const auto weight_k = load<F>(weight + c * K + (K_minus_1 - k));
-              running_sum.add(where(grad_total_padded == F(0.0), F(0.0), grad_total_padded * weight_k));
+              running_sum.add(grad_total_padded, weight_k);
               carry_at(k, running_sum);
             }
             store(l_within, grad_x + (n * C + c) * L + first_l + l_within.first, running_sum.result());
@@ -379,16 +415,15 @@ void run_grad_x_activation_is_not_silu(const Call& call) {
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
   const auto K_minus_1 = K - 1;
   in_parallel<3>(call, {{N}, {C}, {L, kStep<F, kVectorsOfL>}},
-      /* nanoseconds */ N * C * L * (0.04 + K * 0.29), [=](const Range* share) {
+      /* nanoseconds */ N * C * L * (0.04 + K * 0.27), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         each_vector<F, kVectorsOfL>(share[2].begin, share[2].end, [&](auto l) {
           Along<Sum, F, decltype(l)::kLanes> running_sum;
           for (int64_t k = 0; k < K; ++k) {
-            const auto K_minus_1_minus_k = K_minus_1 - k;
             const auto grad_y_value = gather<F>(l, grad_y, (n * C + c) * L, Stride<0>{}, Stride<1>{},
-                run_at(0, -K_minus_1_minus_k + K_minus_1, Stride<1>{}, L), F(0.0));
-            const auto weight_k = load<F>(weight + c * K + K_minus_1_minus_k);
+                run_at(0, -k + K_minus_1, Stride<1>{}, L), F(0.0));
+            const auto weight_k = load<F>(weight + c * K + k);
             running_sum.add(where(grad_y_value == F(0.0), F(0.0), grad_y_value * weight_k));
             carry_at(k, running_sum);
           }
@@ -401,21 +436,31 @@ void run_grad_x_activation_is_not_silu(const Call& call) {
 
 template <class F, class T, class Kept>
 void run_grad_x(const Call& call) {
+  T* const grad_x = call.output<T>(0);
   const std::string_view activation = call.attributes[0].text;
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
   constexpr int64_t kLargestOffset = 2147483648;
-  if ((activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} && -(K - 1) + (K - 1) <=
-      kLargestOffset && K >= 1) return run_grad_x_activation_is_silu_small_window<F, T, Kept>(call);
+  if ((activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} &&
+      -(K - 1) + (K - 1) <= kLargestOffset && K >= 1) {
+    run_grad_x_activation_is_silu_small_window_on_trial<F, T, Kept>(call);
+    if (!(has_nan<F>(grad_x, C * L * N))) return;
+  }
   if (activation == std::string_view("silu", 4)) return run_grad_x_activation_is_silu<F, T, Kept>(call);
-  if (!(activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} && -(K - 1) +
-      (K - 1) <= kLargestOffset && K >= 1) return run_grad_x_activation_is_not_silu_small_window<F, T, Kept>(call);
+  if (!(activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} &&
+      -(K - 1) + (K - 1) <= kLargestOffset && K >= 1) {
+    run_grad_x_activation_is_not_silu_small_window_on_trial<F, T, Kept>(call);
+    if (!(has_nan<F>(grad_x, C * L * N))) return;
+  }
   return run_grad_x_activation_is_not_silu<F, T, Kept>(call);
 }
 
-// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0 and L
-//     < 32 and L < K.
+// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0,
+//     unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
+void run_grad_weight_activation_is_silu_small_window_on_trial(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const bias = call.input<T>(2);
   const T* const grad_y = call.input<T>(3);
@@ -425,93 +470,19 @@ void run_grad_weight_activation_is_silu_small_window_short_L(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
+  constexpr int64_t kTapsTogether = 3;
   constexpr int64_t kLine = 16;
-  constexpr int64_t kVectorsOfK = 4;
   constexpr int64_t kVectorsOfLPadded = 4;
-  constexpr int64_t kVectorsOfN = 4;
+  constexpr int64_t kVectorsOfL = 4;
+  constexpr int64_t kVectorsOfL2 = 2;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto K_groups = ceiling_divide(K, kTapsTogether);
   const auto K_minus_1 = K - 1;
   const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
   const auto L_padded_room = ceiling_divide_result * kLine + kLine;
   const auto minus_K_minus_1 = -K_minus_1;
-  in_parallel<2>(call,
-      {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.83)}},
-      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.83) + K * (0.04 + N * (0.04 + L * 0.19))),
-          [=](const Range* share) {
-    Scratch scratch;
-    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
-    F* const grad_total_buffer = scratch.buffer<F>(L, N);
-    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
-      for (int64_t n = 0; n < N; ++n) {
-        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
-          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
-              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
-          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
-        });
-      }
-      const auto bias_c = load_or<F>(F(0.0), bias, c);
-      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
-        for (int64_t first_l = 0; first_l < L; first_l += kWidth<F>) {
-          const int64_t steps = lesser<int64_t>(L - first_l, kWidth<F>);
-          Tile<F, decltype(n)::kLanes> grad_y_tile;
-          grad_y_tile.fill(n, grad_y + (n.first * C + c) * L + first_l, steps, C * L);
-          Tile<F, decltype(n)::kLanes> saved_tile;
-          saved_tile.fill(n, saved + (n.first * C + c) * L + first_l, steps, C * L);
-          for (int64_t l = first_l; l < first_l + steps; ++l) {
-            const auto grad_y_l = grad_y_tile.get(l - first_l);
-            const auto grad_y_is_0 = grad_y_l == F(0.0);
-            const auto saved_l = saved_tile.get(l - first_l);
-            const auto total = saved_l + bias_c;
-            // y = silu(total) if activation == "silu" else total
-            const auto sigmoid_total = sigmoid(total);
-            const auto chosen = where(grad_y_is_0, F(0.0), grad_y_l * total);
-            const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
-            const auto grad_total = where(grad_y_is_0, F(0.0), grad_y_l * sigmoid_total) + chosen2;
-            store(n, grad_total_buffer + l * N + n.first, grad_total);
-          }
-        }
-      });
-      each_vector<F, kVectorsOfK>(share[1].begin, share[1].end, [&](auto k) {
-        Along<Sum, F, decltype(k)::kLanes> running_sum;
-        for (int64_t n = 0; n < N; ++n) {
-          for (int64_t l = 0; l < L; ++l) {
-            const auto grad_total = load<F>(grad_total_buffer + l * N + n);
-            const auto x_padded = gather<F>(k, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
-                run_at(0, l, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
-            carry_at(l, running_sum);
-          }
-          carry_after(n, L, running_sum);
-        }
-        store(k, grad_weight + c * K + k.first, running_sum.result());
-      });
-    }
-  });
-}
-
-// For calls with activation == "silu" and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0.
-template <class F, class T, class Kept>
-void run_grad_weight_activation_is_silu_small_window(const Call& call) {
-  const T* const x = call.input<T>(0);
-  const T* const bias = call.input<T>(2);
-  const T* const grad_y = call.input<T>(3);
-  const Kept* const saved = call.input<Kept>(4);
-  T* const grad_weight = call.output<T>(0);
-  const int64_t N = call.sizes[0];
-  const int64_t C = call.sizes[1];
-  const int64_t L = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kLine = 16;
-  constexpr int64_t kVectorsOfLPadded = 4;
-  constexpr int64_t kVectorsOfL = 2;
-  constexpr int64_t kVectorsOfL2 = 4;
-  // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
-  const auto K_minus_1 = K - 1;
-  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
-  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
-  const auto minus_K_minus_1 = -K_minus_1;
-  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.83)}},
-      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.83) + K * (0.33 + N * (0.33 + L * 0.19))),
+  in_parallel<2>(call, {{C}, {K_groups, 1, /* reused */ 0, /* before */ N * (L_padded_room * 0.12 + L * 0.71)}},
+      /* nanoseconds */ C * (0.33 + N * (L_padded_room * 0.12 + L * 0.71) + K_groups * (2.17 + N * (1.00 + L * 0.29))),
           [=](const Range* share) {
     Scratch scratch;
     F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
@@ -528,29 +499,40 @@ void run_grad_weight_activation_is_silu_small_window(const Call& call) {
       for (int64_t n = 0; n < N; ++n) {
         each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
           const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
-          const auto grad_total_is_0 = grad_total == F(0.0);
           const auto saved_l = load<F>(l, saved + (n * C + c) * L + l.first);
           const auto total = saved_l + bias_c;
           // y = silu(total) if activation == "silu" else total
           const auto sigmoid_total = sigmoid(total);
-          const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total);
-          const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
-          const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
+          const auto grad_total2 = multiply_add(grad_total * total, sigmoid_total * (F(1.0) - sigmoid_total),
+              grad_total * sigmoid_total);
           store(l, grad_total_buffer + n * L + l.first, grad_total2);
         });
       }
-      for (int64_t k = share[1].begin; k < share[1].end; ++k) {
+      for (int64_t k_group = share[1].begin; k_group < share[1].end; ++k_group) {
+        const auto row_0 = k_group * kTapsTogether;
+        const auto row_1 = minimum(row_0 + 1, K_minus_1);
+        const auto row_2 = minimum(row_0 + 2, K_minus_1);
         Across<Sum, F, F, kVectorsOfL2> running_sum;
+        Across<Sum, F, F, kVectorsOfL2> running_sum_product;
+        Across<Sum, F, F, kVectorsOfL2> running_sum_product2;
         for (int64_t n = 0; n < N; ++n) {
           each_vector<F, kVectorsOfL2>(0, L, [&](auto l) {
             const auto grad_total = load<F>(l, grad_total_buffer + n * L + l.first);
             const auto x_padded = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
-                run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(l, where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
-          }, running_sum);
-          carry_after(n, L / kWidth<F>, running_sum);
+                run_at(0, row_0, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(l, grad_total, x_padded);
+            const auto x_padded2 = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, row_1, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum_product.add(l, grad_total, x_padded2);
+            const auto x_padded3 = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, row_2, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum_product2.add(l, grad_total, x_padded3);
+          }, running_sum, running_sum_product, running_sum_product2);
+          carry_after(n, L / kWidth<F>, running_sum, running_sum_product, running_sum_product2);
         }
-        store(grad_weight + c * K + k, running_sum.result());
+        store(grad_weight + c * K + row_0, running_sum.result());
+        store(grad_weight + c * K + row_1, running_sum_product.result());
+        store(grad_weight + c * K + row_2, running_sum_product2.result());
       }
     }
   });
@@ -609,10 +591,10 @@ void run_grad_weight_activation_is_silu(const Call& call) {
   });
 }
 
-// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0
-//     and L < 32 and L < K.
+// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0,
+//     unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_weight_activation_is_not_silu_small_window_short_L(const Call& call) {
+void run_grad_weight_activation_is_not_silu_small_window_on_trial(const Call& call) {
   const T* const x = call.input<T>(0);
   const T* const grad_y = call.input<T>(3);
   T* const grad_weight = call.output<T>(0);
@@ -620,16 +602,19 @@ void run_grad_weight_activation_is_not_silu_small_window_short_L(const Call& cal
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
+  constexpr int64_t kTapsTogether = 3;
   constexpr int64_t kLine = 16;
-  constexpr int64_t kVectorsOfK = 4;
   constexpr int64_t kVectorsOfLPadded = 4;
+  constexpr int64_t kVectorsOfL = 2;
   // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+  const auto K_groups = ceiling_divide(K, kTapsTogether);
   const auto K_minus_1 = K - 1;
   const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
   const auto L_padded_room = ceiling_divide_result * kLine + kLine;
   const auto minus_K_minus_1 = -K_minus_1;
-  in_parallel<2>(call, {{C}, {K, kStep<F, kVectorsOfK>, /* reused */ 0, /* before */ N * L_padded_room * 0.12}},
-      /* nanoseconds */ C * (N * L_padded_room * 0.12 + K * (0.04 + N * (0.04 + L * 0.19))), [=](const Range* share) {
+  in_parallel<2>(call, {{C}, {K_groups, 1, /* reused */ 0, /* before */ N * L_padded_room * 0.12}},
+      /* nanoseconds */ C * (N * L_padded_room * 0.12 + K_groups * (2.17 + N * (1.00 + L * 0.29))),
+          [=](const Range* share) {
     Scratch scratch;
     F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
     for (int64_t c = share[0].begin; c < share[0].end; ++c) {
@@ -640,66 +625,31 @@ void run_grad_weight_activation_is_not_silu_small_window_short_L(const Call& cal
           store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
         });
       }
-      each_vector<F, kVectorsOfK>(share[1].begin, share[1].end, [&](auto k) {
-        Along<Sum, F, decltype(k)::kLanes> running_sum;
-        for (int64_t n = 0; n < N; ++n) {
-          for (int64_t l = 0; l < L; ++l) {
-            const auto grad_total = load<F>(grad_y + (n * C + c) * L + l);
-            const auto x_padded = gather<F>(k, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
-                run_at(0, l, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
-            carry_at(l, running_sum);
-          }
-          carry_after(n, L, running_sum);
-        }
-        store(k, grad_weight + c * K + k.first, running_sum.result());
-      });
-    }
-  });
-}
-
-// For calls with ~(activation == "silu") and -(K - 1) >= -2147483648 and -(K - 1) <= 2147483648 and K >= 1 and L > 0.
-template <class F, class T, class Kept>
-void run_grad_weight_activation_is_not_silu_small_window(const Call& call) {
-  const T* const x = call.input<T>(0);
-  const T* const grad_y = call.input<T>(3);
-  T* const grad_weight = call.output<T>(0);
-  const int64_t N = call.sizes[0];
-  const int64_t C = call.sizes[1];
-  const int64_t L = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kLine = 16;
-  constexpr int64_t kVectorsOfLPadded = 4;
-  constexpr int64_t kVectorsOfL = 4;
-  // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
-  const auto K_minus_1 = K - 1;
-  const auto ceiling_divide_result = ceiling_divide(L + K_minus_1, kLine);
-  const auto L_padded_room = ceiling_divide_result * kLine + kLine;
-  const auto minus_K_minus_1 = -K_minus_1;
-  in_parallel<2>(call, {{C}, {K, 1, /* reused */ 0, /* before */ N * L_padded_room * 0.12}},
-      /* nanoseconds */ C * (N * L_padded_room * 0.12 + K * (0.33 + N * (0.33 + L * 0.19))), [=](const Range* share) {
-    Scratch scratch;
-    F* const x_padded_buffer = scratch.buffer<F>(N, L_padded_room);
-    for (int64_t c = share[0].begin; c < share[0].end; ++c) {
-      for (int64_t n = 0; n < N; ++n) {
-        each_vector<F, kVectorsOfLPadded>(0, ceiling_divide_result * kLine, [&](auto l_padded) {
-          const auto x_value = gather<F>(l_padded, x, (n * C + c) * L, Stride<0>{}, Stride<1>{},
-              run_at(0, minus_K_minus_1, Stride<1>{}, L), F(0.0));
-          store(l_padded, x_padded_buffer + n * L_padded_room + l_padded.first, x_value);
-        });
-      }
-      for (int64_t k = share[1].begin; k < share[1].end; ++k) {
+      for (int64_t k_group = share[1].begin; k_group < share[1].end; ++k_group) {
+        const auto row_0 = k_group * kTapsTogether;
+        const auto row_1 = minimum(row_0 + 1, K_minus_1);
+        const auto row_2 = minimum(row_0 + 2, K_minus_1);
         Across<Sum, F, F, kVectorsOfL> running_sum;
+        Across<Sum, F, F, kVectorsOfL> running_sum_product;
+        Across<Sum, F, F, kVectorsOfL> running_sum_product2;
         for (int64_t n = 0; n < N; ++n) {
           each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
             const auto grad_total = load<F>(l, grad_y + (n * C + c) * L + l.first);
             const auto x_padded = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
-                run_at(0, k, Stride<1>{}, Unbounded{}), F(0.0));
-            running_sum.add(l, where(grad_total == F(0.0), F(0.0), grad_total * x_padded));
-          }, running_sum);
-          carry_after(n, L / kWidth<F>, running_sum);
+                run_at(0, row_0, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum.add(l, grad_total, x_padded);
+            const auto x_padded2 = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, row_1, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum_product.add(l, grad_total, x_padded2);
+            const auto x_padded3 = gather<F>(l, x_padded_buffer, n * L_padded_room, Stride<0>{}, Stride<1>{},
+                run_at(0, row_2, Stride<1>{}, Unbounded{}), F(0.0));
+            running_sum_product2.add(l, grad_total, x_padded3);
+          }, running_sum, running_sum_product, running_sum_product2);
+          carry_after(n, L / kWidth<F>, running_sum, running_sum_product, running_sum_product2);
         }
-        store(grad_weight + c * K + k, running_sum.result());
+        store(grad_weight + c * K + row_0, running_sum.result());
+        store(grad_weight + c * K + row_1, running_sum_product.result());
+        store(grad_weight + c * K + row_2, running_sum_product2.result());
       }
     }
   });
@@ -741,22 +691,23 @@ void run_grad_weight_activation_is_not_silu(const Call& call) {
 
 template <class F, class T, class Kept>
 void run_grad_weight(const Call& call) {
+  T* const grad_weight = call.output<T>(0);
   const std::string_view activation = call.attributes[0].text;
+  const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   const int64_t K = call.sizes[3];
   constexpr int64_t kLargestOffset = 2147483648;
-  constexpr int64_t kShortRow = 32;
   if ((activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
-      K >= 1 && L > 0 && L < kShortRow && L < K)
-      return run_grad_weight_activation_is_silu_small_window_short_L<F, T, Kept>(call);
-  if ((activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
-      K >= 1 && L > 0) return run_grad_weight_activation_is_silu_small_window<F, T, Kept>(call);
+      K >= 1 && L > 0) {
+    run_grad_weight_activation_is_silu_small_window_on_trial<F, T, Kept>(call);
+    if (!(has_nan<F>(grad_weight, C * K))) return;
+  }
   if (activation == std::string_view("silu", 4)) return run_grad_weight_activation_is_silu<F, T, Kept>(call);
   if (!(activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
-      K >= 1 && L > 0 && L < kShortRow && L < K)
-      return run_grad_weight_activation_is_not_silu_small_window_short_L<F, T, Kept>(call);
-  if (!(activation == std::string_view("silu", 4)) && -(K - 1) >= int64_t{-2147483648} && -(K - 1) <= kLargestOffset &&
-      K >= 1 && L > 0) return run_grad_weight_activation_is_not_silu_small_window<F, T, Kept>(call);
+      K >= 1 && L > 0) {
+    run_grad_weight_activation_is_not_silu_small_window_on_trial<F, T, Kept>(call);
+    if (!(has_nan<F>(grad_weight, C * K))) return;
+  }
   return run_grad_weight_activation_is_not_silu<F, T, Kept>(call);
 }
 

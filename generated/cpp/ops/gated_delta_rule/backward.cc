@@ -5,8 +5,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For every call, unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_q(const Call& call) {
+void run_grad_q_on_trial(const Call& call) {
   const T* const q = call.input<T>(0);
   const T* const k = call.input<T>(1);
   const T* const v = call.input<T>(2);
@@ -36,6 +37,215 @@ void run_grad_q(const Call& call) {
   constexpr int64_t kVectorsOfV2 = 1;
   constexpr int64_t kRowsTogether = 4;
   const bool has_grad_y = call.inputs[6].present;
+  const auto one_holds = (has_grad_beta || has_grad_k) || has_grad_log_decay;
+  const auto one_holds_or_has_grad_q = one_holds || has_grad_q;
+  const auto one_holds_or_has_grad_v = (one_holds || has_grad_state) || has_grad_v;
+  const auto L_minus_1 = L - 1;
+  const auto has_grad_k_or_has_grad_q = has_grad_k || has_grad_q;
+  in_parallel<2>(call, {{B}, {H}},
+      /* nanoseconds */ B * H * (V * (K * 0.08 + L * (0.50 + K * 0.35)) + K * (V * 0.08 + V * 0.08) +
+          L * (4.67 + V * (0.62 + K * 0.19 + K * 0.19) + K * (1.83 + V * 0.56))), [=](const Range* share) {
+    Scratch scratch;
+    F* grad_memory_buffer = scratch.buffer<F>(K, V);
+    F* const every_sum_memory_times_k_buffer = scratch.buffer<F>(L, V);
+    F* const every_memory_buffer = scratch.buffer<F>(L, K, V);
+    F* const memory_buffer = scratch.buffer<F>(K, kStep<F, kVectorsOfV>);
+    F* const next_memory_buffer = memory_buffer;
+    F* next_grad_memory_buffer = scratch.buffer<F>(K, V);
+    F* const minus_product_buffer = scratch.buffer<F>(V);
+    F* const correction_buffer = scratch.buffer<F>(V);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      for (int64_t h = share[1].begin; h < share[1].end; ++h) {
+        if (one_holds_or_has_grad_q) {
+          each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+            for (int64_t k2 = 0; k2 < K; ++k2) {
+              const auto state_v = load_or<F>(F(0.0), v2, state, ((b * H + h) * K + k2) * V + v2.first);
+              store(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>, state_v);
+            }
+            for (int64_t l_step = 0; l_step < L; ++l_step) {
+              prefetch_step(log_decay, (b * L + l_step) * H + h + H, 1);
+              prefetch_step(v2, v, ((b * L + l_step) * H + h) * V + v2.first + H * V);
+              prefetch_step(beta, (b * L + l_step) * H + h + H, 1);
+              prefetch_step(k, ((b * L + l_step) * H + h) * K + H * K, K);
+              // memory = memory * exp(log_decay[t])
+              const auto log_decay_h = load<F>(log_decay + (b * L + l_step) * H + h);
+              const auto exp_log_decay = exp(log_decay_h);
+              Along<Sum, F, decltype(v2)::kLanes> running_sum;
+              for (int64_t k2 = 0; k2 < K; ++k2) {
+                const auto memory = load<F>(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>);
+                const auto memory2 = memory * exp_log_decay;
+                // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
+                const auto k_k = load<F>(k + ((b * L + l_step) * H + h) * K + k2);
+                running_sum.add(memory2, k_k);
+                store(v2, every_memory_buffer + (l_step * K + k2) * V + v2.first, memory);
+                carry_at(k2, running_sum);
+              }
+              const auto sum_memory_times_k = running_sum.result();
+              store(v2, every_sum_memory_times_k_buffer + l_step * V + v2.first, sum_memory_times_k);
+              // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
+              const auto v_v = load<F>(v2, v + ((b * L + l_step) * H + h) * V + v2.first);
+              const auto beta_h = load<F>(beta + (b * L + l_step) * H + h);
+              const auto correction = (v_v - sum_memory_times_k) * beta_h;
+              for (int64_t k2 = 0; k2 < K; ++k2) {
+                // memory = memory * exp(log_decay[t])
+                const auto k_k = load<F>(k + ((b * L + l_step) * H + h) * K + k2);
+                const auto memory = load<F>(v2, memory_buffer + k2 * kStep<F, kVectorsOfV>);
+                const auto memory2 = memory * exp_log_decay;
+                // memory = memory + k[t] * correction
+                const auto memory3 = multiply_add(k_k, correction, memory2);
+                store(v2, next_memory_buffer + k2 * kStep<F, kVectorsOfV>, memory3);
+              }
+            }
+          });
+        }
+        if (one_holds_or_has_grad_v) {
+          for (int64_t k2 = 0; k2 < K; ++k2) {
+            each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+              const auto grad_final_state_v = load_or<F>(F(0.0), v2, grad_final_state,
+                  ((b * H + h) * K + k2) * V + v2.first);
+              store(v2, grad_memory_buffer + k2 * V + v2.first, grad_final_state_v);
+            });
+          }
+        }
+        for (int64_t l_step_2 = 0; l_step_2 < L; ++l_step_2) {
+          const auto L_minus_1_minus_l_step_2 = L_minus_1 - l_step_2;
+          const auto beta_h = load<F>(beta + (b * L + L_minus_1_minus_l_step_2) * H + h);
+          if (one_holds_or_has_grad_v) {
+            each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+              const auto grad_y_v = load_or<F>(F(0.0), v2, grad_y,
+                  ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
+              Along<Sum, F, decltype(v2)::kLanes> running_sum;
+              for (int64_t k2 = 0; k2 < K; ++k2) {
+                const auto q_k = load<F>(q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+                const auto grad_memory = load<F>(v2, grad_memory_buffer + k2 * V + v2.first);
+                const auto grad_memory2 = multiply_add(grad_y_v, q_k, grad_memory);
+                const auto k_k = load<F>(k + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+                running_sum.add(grad_memory2, k_k);
+                carry_at(k2, running_sum);
+              }
+              const auto grad_correction = running_sum.result();
+              store(v2, minus_product_buffer + v2.first, -(grad_correction * beta_h));
+            });
+          }
+          // correction = (v[t] - sum(memory * k[t], K)) * beta[t]
+          if (has_grad_k_or_has_grad_q) {
+            each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+              const auto v_v = load<F>(v2, v + ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
+              const auto every_sum_memory_times_k = gather<F>(v2, every_sum_memory_times_k_buffer, v2.first,
+                  Stride<1>{}, V, window_at(0, L_minus_1_minus_l_step_2, L), F(0.0));
+              const auto correction = (v_v - every_sum_memory_times_k) * beta_h;
+              store(v2, correction_buffer + v2.first, correction);
+            });
+          }
+          // memory = memory * exp(log_decay[t])
+          const auto log_decay_h = load<F>(log_decay + (b * L + L_minus_1_minus_l_step_2) * H + h);
+          const auto exp_log_decay = exp(log_decay_h);
+          const auto chosen = where(L_minus_1_minus_l_step_2 >= 0 && L_minus_1_minus_l_step_2 < L,
+              L_minus_1_minus_l_step_2, -1);
+          Across<Sum, F, F, kVectorsOfV2> running_sum;
+          for (int64_t k2 = 0; k2 < K; ++k2) {
+            const auto k_k = load<F>(k + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+            const auto q_k = load<F>(q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+            Across<Sum, F, F, kVectorsOfV2> running_sum_grad_y_times_memory;
+            Across<Sum, F, F, kVectorsOfV2> running_sum_product;
+            Across<Sum, F, F, kVectorsOfV2> running_sum_product2;
+            each_vector<F, kVectorsOfV2, /* peeled */ true>(0, V, [&](auto v2) {
+              const auto grad_y_v = load_or<F>(F(0.0), v2, grad_y,
+                  ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
+              const auto minus_product = load<F>(v2, minus_product_buffer + v2.first);
+              const auto grad_memory = load<F>(v2, grad_memory_buffer + k2 * V + v2.first);
+              const auto grad_memory2 = multiply_add(grad_y_v, q_k, grad_memory);
+              const auto grad_memory3 = multiply_add(minus_product, k_k, grad_memory2);
+              const auto grad_memory4 = grad_memory3 * exp_log_decay;
+              store(v2, next_grad_memory_buffer + k2 * V + v2.first, grad_memory4);
+              const auto every_memory = gather<F>(v2, every_memory_buffer, k2 * V + v2.first, Stride<1>{}, K * V,
+                  chosen, F(0.0));
+              running_sum.add(v2, grad_memory3, every_memory);
+              const auto correction = load<F>(v2, correction_buffer + v2.first);
+              const auto memory = every_memory * exp_log_decay;
+              // memory = memory + k[t] * correction
+              const auto memory2 = multiply_add(k_k, correction, memory);
+              running_sum_grad_y_times_memory.add(v2, grad_y_v, memory2);
+              running_sum_product.add(v2, grad_memory2, correction);
+              running_sum_product2.add(v2, minus_product, memory);
+              if (has_grad_y) prefetch_row(v2, grad_y,
+                  ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first + kRowsTogether * (H * V), V);
+            }, running_sum, running_sum_grad_y_times_memory, running_sum_product, running_sum_product2);
+            if (has_grad_q) store(grad_q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2,
+                running_sum_grad_y_times_memory.result());
+            if (has_grad_k) store(grad_k + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2,
+                running_sum_product.result() + running_sum_product2.result());
+            carry_after(k2, V / kWidth<F>, running_sum);
+          }
+          if (has_grad_log_decay) store(grad_log_decay + (b * L + L_minus_1_minus_l_step_2) * H + h,
+              running_sum.result() * exp_log_decay);
+          Across<Sum, F, F, kVectorsOfV> running_sum_product;
+          each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+            const auto grad_y_v = load_or<F>(F(0.0), v2, grad_y,
+                ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
+            Along<Sum, F, decltype(v2)::kLanes> running_grad_correction;
+            for (int64_t k2 = 0; k2 < K; ++k2) {
+              const auto q_k = load<F>(q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+              const auto grad_memory = load<F>(v2, grad_memory_buffer + k2 * V + v2.first);
+              const auto grad_memory2 = multiply_add(grad_y_v, q_k, grad_memory);
+              const auto k_k = load<F>(k + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
+              running_grad_correction.add(grad_memory2, k_k);
+              carry_at(k2, running_grad_correction);
+            }
+            const auto grad_correction = running_grad_correction.result();
+            const auto v_v = load<F>(v2, v + ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
+            const auto every_sum_memory_times_k = gather<F>(v2, every_sum_memory_times_k_buffer, v2.first, Stride<1>{},
+                V, window_at(0, L_minus_1_minus_l_step_2, L), F(0.0));
+            running_sum_product.add(v2, grad_correction, v_v - every_sum_memory_times_k);
+            if (has_grad_v) store(v2, grad_v + ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first,
+                grad_correction * beta_h);
+          }, running_sum_product);
+          if (has_grad_beta) store(grad_beta + (b * L + L_minus_1_minus_l_step_2) * H + h,
+              running_sum_product.result());
+          std::swap(grad_memory_buffer, next_grad_memory_buffer);
+        }
+        if (has_grad_state) {
+          for (int64_t k2 = 0; k2 < K; ++k2) {
+            each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
+              const auto grad_memory = load<F>(v2, grad_memory_buffer + k2 * V + v2.first);
+              if (has_grad_state) store(v2, grad_state + ((b * H + h) * K + k2) * V + v2.first, grad_memory);
+            });
+          }
+        }
+      }
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_grad_q_general(const Call& call) {
+  const T* const q = call.input<T>(0);
+  const T* const k = call.input<T>(1);
+  const T* const v = call.input<T>(2);
+  const T* const log_decay = call.input<T>(3);
+  const T* const beta = call.input<T>(4);
+  const T* const state = call.input<T>(5);
+  const T* const grad_y = call.input<T>(6);
+  const T* const grad_final_state = call.input<T>(7);
+  T* const grad_q = call.output<T>(0);
+  T* const grad_k = call.output<T>(1);
+  T* const grad_v = call.output<T>(2);
+  T* const grad_log_decay = call.output<T>(3);
+  T* const grad_beta = call.output<T>(4);
+  T* const grad_state = call.output<T>(5);
+  const int64_t B = call.sizes[0];
+  const int64_t L = call.sizes[1];
+  const int64_t H = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  const int64_t V = call.sizes[4];
+  const bool has_grad_beta = call.outputs[4].present;
+  const bool has_grad_k = call.outputs[1].present;
+  const bool has_grad_log_decay = call.outputs[3].present;
+  const bool has_grad_q = call.outputs[0].present;
+  const bool has_grad_state = call.outputs[5].present;
+  const bool has_grad_v = call.outputs[2].present;
+  constexpr int64_t kVectorsOfV = 1;
   const auto one_holds = (has_grad_beta || has_grad_k) || has_grad_log_decay;
   const auto one_holds_or_has_grad_q = one_holds || has_grad_q;
   const auto one_holds_or_has_grad_v = (one_holds || has_grad_state) || has_grad_v;
@@ -145,14 +355,14 @@ void run_grad_q(const Call& call) {
           const auto exp_log_decay = exp(log_decay_h);
           const auto chosen = where(L_minus_1_minus_l_step_2 >= 0 && L_minus_1_minus_l_step_2 < L,
               L_minus_1_minus_l_step_2, -1);
-          Across<Sum, F, F, kVectorsOfV2> running_sum;
+          Across<Sum, F, F, kVectorsOfV> running_sum;
           for (int64_t k2 = 0; k2 < K; ++k2) {
             const auto q_k = load<F>(q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
             const auto k_k = load<F>(k + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2);
-            Across<Sum, F, F, kVectorsOfV2> running_sum_chosen;
-            Across<Sum, F, F, kVectorsOfV2> running_sum_chosen2;
-            Across<Sum, F, F, kVectorsOfV2> running_sum_chosen3;
-            each_vector<F, kVectorsOfV2, /* peeled */ true>(0, V, [&](auto v2) {
+            Across<Sum, F, F, kVectorsOfV> running_sum_chosen;
+            Across<Sum, F, F, kVectorsOfV> running_sum_chosen2;
+            Across<Sum, F, F, kVectorsOfV> running_sum_chosen3;
+            each_vector<F, kVectorsOfV>(0, V, [&](auto v2) {
               const auto grad_y_v = load_or<F>(F(0.0), v2, grad_y,
                   ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first);
               const auto grad_memory = load<F>(v2, grad_memory_buffer + k2 * V + v2.first);
@@ -174,8 +384,6 @@ void run_grad_q(const Call& call) {
               running_sum_chosen.add(v2, where(grad_y_is_0, F(0.0), grad_y_v * memory2));
               running_sum_chosen2.add(v2, where(grad_memory2 == F(0.0), F(0.0), grad_memory2 * correction));
               running_sum_chosen3.add(v2, where(minus_chosen_is_0, F(0.0), minus_chosen * memory));
-              if (has_grad_y) prefetch_row(v2, grad_y,
-                  ((b * L + L_minus_1_minus_l_step_2) * H + h) * V + v2.first + kRowsTogether * (H * V), V);
             }, running_sum, running_sum_chosen, running_sum_chosen2, running_sum_chosen3);
             if (has_grad_q) store(grad_q + ((b * L + L_minus_1_minus_l_step_2) * H + h) * K + k2,
                 running_sum_chosen.result());
@@ -224,6 +432,35 @@ void run_grad_q(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T, class Kept>
+void run_grad_q(const Call& call) {
+  T* const grad_q = call.output<T>(0);
+  T* const grad_k = call.output<T>(1);
+  T* const grad_v = call.output<T>(2);
+  T* const grad_log_decay = call.output<T>(3);
+  T* const grad_beta = call.output<T>(4);
+  T* const grad_state = call.output<T>(5);
+  const int64_t B = call.sizes[0];
+  const int64_t L = call.sizes[1];
+  const int64_t H = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  const int64_t V = call.sizes[4];
+  const bool has_grad_q = call.outputs[0].present;
+  const bool has_grad_k = call.outputs[1].present;
+  const bool has_grad_v = call.outputs[2].present;
+  const bool has_grad_log_decay = call.outputs[3].present;
+  const bool has_grad_beta = call.outputs[4].present;
+  const bool has_grad_state = call.outputs[5].present;
+  {
+    run_grad_q_on_trial<F, T, Kept>(call);
+    if (!((has_grad_q && has_nan<F>(grad_q, B * L * H * K)) || (has_grad_k && has_nan<F>(grad_k, B * L * H * K)) ||
+        (has_grad_v && has_nan<F>(grad_v, B * V * L * H)) || (has_grad_log_decay &&
+        has_nan<F>(grad_log_decay, B * L * H)) || (has_grad_beta && has_nan<F>(grad_beta, B * L * H)) ||
+        (has_grad_state && has_nan<F>(grad_state, B * V * H * K)))) return;
+  }
+  return run_grad_q_general<F, T, Kept>(call);
 }
 
 }  // namespace

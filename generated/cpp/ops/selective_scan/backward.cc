@@ -5,8 +5,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
+// For every call, unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_grad_B(const Call& call) {
+void run_grad_B_on_trial(const Call& call) {
   const T* const u = call.input<T>(0);
   const T* const delta = call.input<T>(1);
   const T* const A = call.input<T>(2);
@@ -30,6 +31,205 @@ void run_grad_B(const Call& call) {
   const bool has_part = call.outputs[1].present;
   constexpr int64_t kVectorsOfL = 1;
   constexpr int64_t kVectorsOfS = 4;
+  const bool has_grad_B = call.outputs[0].present;
+  const bool has_part4 = call.outputs[4].present;
+  Scratch scratch;
+  F* const A_buffer = scratch.buffer<F>(S, C);
+  if (has_part2) {
+    in_parallel<2>(call, {{C, kStep<F, kVectorsOfC>}, {S}},
+        /* nanoseconds */ C * S * 0.08, [=](const Range* share) {
+      each_vector<F, kVectorsOfC>(share[0].begin, share[0].end, [&](auto c) {
+        for (int64_t first_s = share[1].begin; first_s < share[1].end; first_s += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(share[1].end - first_s, kWidth<F>);
+          Tile<F, decltype(c)::kLanes> A_tile;
+          A_tile.fill(c, A + c.first * S + first_s, steps, S);
+          for (int64_t s = first_s; s < first_s + steps; ++s) {
+            const auto A_s = A_tile.get(s - first_s);
+            store(c, A_buffer + s * C + c.first, A_s);
+          }
+        }
+      });
+    });
+  }
+  // final_state = take(h, L=L - 1, fill=state)
+  const auto has_part2_or_has_part3 = has_part2 || has_part3;
+  const auto has_part_or_has_part2 = has_part || has_part2;
+  const auto L_minus_1 = L - 1;
+  // h = scan(exp(delta * A), delta * u * B, L, initial=state)
+  in_parallel<1>(call, {{N}},
+      /* nanoseconds */ N * (C * (L * 0.15 + S * (0.08 + L * 0.56) + S * 0.04 + S * 0.04 + S * 0.17 + S * 0.08 +
+          S * 0.08) + L * (0.50 + C * (0.31 + S * 0.83) + S * (0.08 + C * 1.00))), [=](const Range* share) {
+    Scratch scratch;
+    F* state_buffer = scratch.buffer<F>(C, S);
+    F* const state2_buffer = scratch.buffer<F>(C, S);
+    F* const h_buffer = scratch.buffer<F>(L, C, S);
+    F* const delta_times_u_buffer = scratch.buffer<F>(L);
+    F* const grad_final_state_buffer = scratch.buffer<F>(S, C);
+    F* const state_buffer2 = scratch.buffer<F>(S, C);
+    F* next_state_buffer = scratch.buffer<F>(C, S);
+    F* const next_state2_buffer = state2_buffer;
+    F* const delta_times_u_buffer2 = scratch.buffer<F>(C);
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      if (has_part2_or_has_part3) {
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfL>(0, L, [&](auto l) {
+            const auto delta_c = load<F>(l, delta + (n * L + l.first) * C + c, C);
+            const auto u_c = load<F>(l, u + (n * L + l.first) * C + c, C);
+            store(l, delta_times_u_buffer + l.first, delta_c * u_c);
+          });
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto state_s = load_or<F>(F(0.0), s, state, (n * C + c) * S + s.first);
+            auto running_h = spread<F>(s, state_s);
+            const auto A_s = load<F>(s, A + c * S + s.first);
+            for (int64_t l = 0; l < L; ++l) {
+              const auto delta_c = load<F>(delta + (n * L + l) * C + c);
+              const auto exp_delta_times_A = exp(delta_c * A_s);
+              const auto delta_times_u = load<F>(delta_times_u_buffer + l);
+              const auto B_s = load<F>(s, B + (n * L + l) * S + s.first);
+              const auto h = multiply_add(exp_delta_times_A, running_h, delta_times_u * B_s);
+              assign(running_h, h);
+              store(s, h_buffer + (l * C + c) * S + s.first, h);
+            }
+          });
+        }
+      }
+      for (int64_t c = 0; c < C; ++c) {
+        each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+          store(s, state_buffer + c * S + s.first, F(0.0));
+        });
+      }
+      if (has_part3) {
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            store(s, state2_buffer + c * S + s.first, F(0.0));
+          });
+        }
+      }
+      if (has_part_or_has_part2) {
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto grad_final_state_s = load_or<F>(F(0.0), s, grad_final_state, (n * C + c) * S + s.first);
+            store(s, grad_final_state_buffer + s.first * C + c, grad_final_state_s, C);
+            const auto state_s = load_or<F>(F(0.0), s, state, (n * C + c) * S + s.first);
+            store(s, state_buffer2 + s.first * C + c, state_s, C);
+          });
+        }
+      }
+      for (int64_t l_step = 0; l_step < L; ++l_step) {
+        const auto L_minus_1_minus_l_step = L_minus_1 - l_step;
+        if (has_grad_B) {
+          each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+            const auto delta_c = load<F>(c, delta + (n * L + L_minus_1_minus_l_step) * C + c.first);
+            const auto u_c = load<F>(c, u + (n * L + L_minus_1_minus_l_step) * C + c.first);
+            store(c, delta_times_u_buffer2 + c.first, delta_c * u_c);
+          });
+        }
+        const auto is_equal = L_minus_1_minus_l_step == L_minus_1;
+        const auto difference = L_minus_1_minus_l_step - 1;
+        each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+          const auto C_out_s = load<F>(s, C_out + (n * L + L_minus_1_minus_l_step) * S + s.first);
+          Along<Sum, F, decltype(s)::kLanes> running_sum;
+          for (int64_t c = 0; c < C; ++c) {
+            const auto grad_y_c = load_or<F>(F(0.0), grad_y, (n * L + L_minus_1_minus_l_step) * C + c);
+            const auto grad_final_state_s = load_or<F>(F(0.0), s, grad_final_state, (n * C + c) * S + s.first);
+            const auto state_s = load<F>(s, state_buffer + c * S + s.first);
+            const auto grad_h = multiply_add(grad_y_c, C_out_s, where(is_equal, grad_final_state_s, F(0.0)));
+            const auto state_plus_grad_h = state_s + grad_h;
+            const auto delta_c = load<F>(delta + (n * L + L_minus_1_minus_l_step) * C + c);
+            const auto A_s = load<F>(s, A + c * S + s.first);
+            const auto exp_delta_times_A = exp(delta_c * A_s);
+            store(s, next_state_buffer + c * S + s.first, state_plus_grad_h * exp_delta_times_A);
+            const auto state_s2 = load_or<F>(F(0.0), s, state, (n * C + c) * S + s.first);
+            const auto h = gather<F>(s, h_buffer, c * S + s.first, Stride<1>{}, C * S, window_at(0, difference, L),
+                state_s2);
+            const auto state2 = load<F>(s, state2_buffer + c * S + s.first);
+            store(s, next_state2_buffer + c * S + s.first,
+                multiply_add(state_plus_grad_h * h * exp_delta_times_A, delta_c, state2));
+            const auto delta_times_u = load<F>(delta_times_u_buffer2 + c);
+            running_sum.add(state_plus_grad_h, delta_times_u);
+            carry_at(c, running_sum);
+          }
+          if (has_grad_B) store(s, grad_B + (n * L + L_minus_1_minus_l_step) * S + s.first, running_sum.result());
+        });
+        if (has_part_or_has_part2) {
+          each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
+            const auto grad_y_c = load_or<F>(F(0.0), c, grad_y, (n * L + L_minus_1_minus_l_step) * C + c.first);
+            const auto delta_c = load<F>(c, delta + (n * L + L_minus_1_minus_l_step) * C + c.first);
+            Along<Sum, F, decltype(c)::kLanes> running_sum;
+            Along<Sum, F, decltype(c)::kLanes> running_sum_product_times_A;
+            for (int64_t first_s = 0; first_s < S; first_s += kWidth<F>) {
+              const int64_t steps = lesser<int64_t>(S - first_s, kWidth<F>);
+              Tile<F, decltype(c)::kLanes> state_tile;
+              state_tile.fill(c, state_buffer + c.first * S + first_s, steps, S);
+              for (int64_t s = first_s; s < first_s + steps; ++s) {
+                const auto state_s = state_tile.get(s - first_s);
+                const auto C_out_s = load<F>(C_out + (n * L + L_minus_1_minus_l_step) * S + s);
+                const auto grad_final_state_s = load<F>(c, grad_final_state_buffer + s * C + c.first);
+                const auto grad_h = multiply_add(grad_y_c, C_out_s, where(is_equal, grad_final_state_s, F(0.0)));
+                const auto state_plus_grad_h = state_s + grad_h;
+                const auto B_s = load<F>(B + (n * L + L_minus_1_minus_l_step) * S + s);
+                running_sum.add(state_plus_grad_h, B_s);
+                const auto state_s2 = load<F>(c, state_buffer2 + s * C + c.first);
+                const auto h = gather<F>(c, h_buffer, c.first * S + s, S, C * S, window_at(0, difference, L), state_s2);
+                const auto A_s = load<F>(c, A_buffer + s * C + c.first);
+                const auto exp_delta_times_A = exp(delta_c * A_s);
+                running_sum_product_times_A.add(state_plus_grad_h * h * exp_delta_times_A, A_s);
+                carry_at(s, running_sum, running_sum_product_times_A);
+              }
+            }
+            if (has_part) store(c, part + (n * L + L_minus_1_minus_l_step) * C + c.first, running_sum.result());
+            if (has_part2) store(c, part2 + (n * L + L_minus_1_minus_l_step) * C + c.first,
+                running_sum_product_times_A.result());
+          });
+        }
+        std::swap(state_buffer, next_state_buffer);
+      }
+      if (has_part3) {
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto state2 = load<F>(s, state2_buffer + c * S + s.first);
+            if (has_part3) store(s, part3 + (n * C + c) * S + s.first, state2);
+          });
+        }
+      }
+      if (has_part4) {
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfS>(0, S, [&](auto s) {
+            const auto state_s = load<F>(s, state_buffer + c * S + s.first);
+            if (has_part4) store(s, part4 + (n * C + c) * S + s.first, state_s);
+          });
+        }
+      }
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_grad_B_general(const Call& call) {
+  const T* const u = call.input<T>(0);
+  const T* const delta = call.input<T>(1);
+  const T* const A = call.input<T>(2);
+  const T* const B = call.input<T>(3);
+  const T* const C_out = call.input<T>(4);
+  const T* const state = call.input<T>(6);
+  const T* const grad_y = call.input<T>(7);
+  const T* const grad_final_state = call.input<T>(8);
+  T* const grad_B = call.output<T>(0);
+  Kept* const part = call.output<Kept>(1);
+  Kept* const part2 = call.output<Kept>(2);
+  Kept* const part3 = call.output<Kept>(3);
+  Kept* const part4 = call.output<Kept>(4);
+  const int64_t N = call.sizes[0];
+  const int64_t L = call.sizes[1];
+  const int64_t C = call.sizes[2];
+  const int64_t S = call.sizes[3];
+  const bool has_part2 = call.outputs[2].present;
+  constexpr int64_t kVectorsOfC = 1;
+  const bool has_part3 = call.outputs[3].present;
+  const bool has_part = call.outputs[1].present;
+  constexpr int64_t kVectorsOfL = 1;
+  constexpr int64_t kVectorsOfS = 1;
   const bool has_grad_B = call.outputs[0].present;
   const bool has_part4 = call.outputs[4].present;
   Scratch scratch;
@@ -211,6 +411,31 @@ void run_grad_B(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T, class Kept>
+void run_grad_B(const Call& call) {
+  T* const grad_B = call.output<T>(0);
+  Kept* const part = call.output<Kept>(1);
+  Kept* const part2 = call.output<Kept>(2);
+  Kept* const part3 = call.output<Kept>(3);
+  Kept* const part4 = call.output<Kept>(4);
+  const int64_t N = call.sizes[0];
+  const int64_t L = call.sizes[1];
+  const int64_t C = call.sizes[2];
+  const int64_t S = call.sizes[3];
+  const bool has_grad_B = call.outputs[0].present;
+  const bool has_part = call.outputs[1].present;
+  const bool has_part2 = call.outputs[2].present;
+  const bool has_part3 = call.outputs[3].present;
+  const bool has_part4 = call.outputs[4].present;
+  {
+    run_grad_B_on_trial<F, T, Kept>(call);
+    if (!((has_grad_B && has_nan<F>(grad_B, L * S * N)) || (has_part && has_nan<F>(part, L * C * N)) ||
+        (has_part2 && has_nan<F>(part2, L * C * N)) || (has_part3 && has_nan<F>(part3, C * S * N)) ||
+        (has_part4 && has_nan<F>(part4, C * S * N)))) return;
+  }
+  return run_grad_B_general<F, T, Kept>(call);
 }
 
 // For calls with C < 8 and C < N * L.

@@ -115,8 +115,9 @@ void run_saving(const Call& call) {
   });
 }
 
+// For every call, unless it gives a NaN.
 template <class F, class T, class Kept>
-void run_part(const Call& call) {
+void run_part_on_trial(const Call& call) {
   const T* const scores = call.input<T>(0);
   const T* const grad_y = call.input<T>(1);
   const Kept* const saved_row = call.input<Kept>(2);
@@ -129,6 +130,261 @@ void run_part(const Call& call) {
   const int64_t M = call.sizes[2];
   constexpr int64_t kVectorsOfN = 4;
   constexpr int64_t kVectorsOfM = 4;
+  const bool has_part = call.outputs[0].present;
+  const bool has_part2 = call.outputs[1].present;
+  const auto rounds_minus_1 = rounds - 1;
+  in_parallel<1>(call, {{batch}},
+      /* nanoseconds */ batch * (N * (0.88 + M * 0.08 + M * 0.56 + M * 0.08) + M * (0.10 + N * 0.08) +
+          rounds * (0.83 + N * (0.75 + M * 0.60) + M * (0.75 + N * 0.60) + N * (0.81 + M * 0.19 + M * 0.67) +
+          M * (0.73 + N * 0.15 + N * 1.00))), [=](const Range* share) {
+    Scratch scratch;
+    F* const row_buffer = scratch.buffer<F>(N);
+    F* column_buffer = scratch.buffer<F>(M);
+    F* const every_sum_result_buffer = scratch.buffer<F>(rounds, M);
+    F* const every_log_sum_result_buffer = scratch.buffer<F>(rounds, N);
+    F* const every_column_buffer = scratch.buffer<F>(rounds, M);
+    F* const every_sum_result_buffer2 = scratch.buffer<F>(rounds, N);
+    F* grad_row_buffer = scratch.buffer<F>(N);
+    F* const grad_column_buffer = scratch.buffer<F>(M);
+    F* const scores_buffer = scratch.buffer<F>(M, N);
+    F* const next_row_buffer = row_buffer;
+    F* next_column_buffer = scratch.buffer<F>(M);
+    F* const row_buffer2 = scratch.buffer<F>(N);
+    F* const grad_y_times_y_buffer = scores_buffer;
+    F* const scores_buffer2 = scores_buffer;
+    F* next_grad_row_buffer = scratch.buffer<F>(N);
+    F* const next_grad_column_buffer = grad_column_buffer;
+    F* const chosen_buffer = scratch.buffer<F>(N);
+    F* const shift_buffer = scratch.buffer<F>(N);
+    F* const row_buffer3 = scratch.buffer<F>(N);
+    F* const shift_buffer2 = scratch.buffer<F>(M);
+    F* const row_buffer4 = scratch.buffer<F>(N);
+    F* const chosen_buffer2 = scratch.buffer<F>(M);
+    F* const chosen_buffer3 = scratch.buffer<F>(M);
+    for (int64_t i = share[0].begin; i < share[0].end; ++i) {
+      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+        store(n, row_buffer + n.first, F(0.0));
+      });
+      each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+        store(m, column_buffer + m.first, F(0.0));
+      });
+      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+        for (int64_t first_m = 0; first_m < M; first_m += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(M - first_m, kWidth<F>);
+          Tile<F, decltype(n)::kLanes> scores_tile;
+          scores_tile.fill(n, scores + (i * N + n.first) * M + first_m, steps, M);
+          for (int64_t m = first_m; m < first_m + steps; ++m) {
+            const auto scores_m = scores_tile.get(m - first_m);
+            store(n, scores_buffer + m * N + n.first, scores_m);
+          }
+        }
+      });
+      for (int64_t rounds_step_i = 0; rounds_step_i < rounds; ++rounds_step_i) {
+        // row = logsumexp(scores - column, M)
+        each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+          Along<Max, F, decltype(n)::kLanes> running_max;
+          for (int64_t m = 0; m < M; ++m) {
+            const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
+            const auto column = load<F>(column_buffer + m);
+            running_max.add(scores_m - column);
+          }
+          const auto peak = running_max.result();
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          Along<Sum, F, decltype(n)::kLanes> running_sum;
+          for (int64_t m = 0; m < M; ++m) {
+            const auto scores_m = load<F>(n, scores_buffer + m * N + n.first);
+            const auto column = load<F>(column_buffer + m);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - column - shift);
+            running_sum.add(exp_of_negative_result);
+            carry_at(m, running_sum);
+          }
+          const auto sum_result = running_sum.result();
+          const auto log_sum_result = log(sum_result);
+          const auto row = log_sum_result + shift;
+          store(n, row_buffer2 + n.first, row);
+          store(n, next_row_buffer + n.first, row);
+          store(n, every_log_sum_result_buffer + rounds_step_i * N + n.first, log_sum_result);
+          store(n, every_sum_result_buffer2 + rounds_step_i * N + n.first, sum_result);
+        });
+        // column = logsumexp(scores - row, N)
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          Along<Max, F, decltype(m)::kLanes> running_max;
+          for (int64_t n = 0; n < N; ++n) {
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
+            const auto row = load<F>(row_buffer2 + n);
+            running_max.add(scores_m - row);
+          }
+          const auto peak = running_max.result();
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          Along<Sum, F, decltype(m)::kLanes> running_sum;
+          for (int64_t n = 0; n < N; ++n) {
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
+            const auto row = load<F>(row_buffer2 + n);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(exp_of_negative_result);
+            prefetch_panel(m, scores, (i * N + n) * M + m.first);
+            carry_at(n, running_sum);
+          }
+          const auto sum_result = running_sum.result();
+          const auto log_sum_result = log(sum_result);
+          const auto column = log_sum_result + shift;
+          store(m, next_column_buffer + m.first, column);
+          store(m, every_sum_result_buffer + rounds_step_i * M + m.first, sum_result);
+        });
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          const auto column = load<F>(m, column_buffer + m.first);
+          store(m, every_column_buffer + rounds_step_i * M + m.first, column);
+        });
+        std::swap(column_buffer, next_column_buffer);
+      }
+      // y = exp(scores - row - column)
+      for (int64_t n = 0; n < N; ++n) {
+        const auto saved_row_n = load<F>(saved_row + i * N + n);
+        Across<Sum, F, F, kVectorsOfM> running_sum;
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          const auto grad_y_m = load<F>(m, grad_y + (i * N + n) * M + m.first);
+          const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
+          const auto saved_column_m = load<F>(m, saved_column + i * M + m.first);
+          const auto y = exp(scores_m - saved_row_n - saved_column_m);
+          const auto grad_y_times_y = grad_y_m * y;
+          store(m, grad_y_times_y_buffer + n * M + m.first, grad_y_times_y);
+          running_sum.add(m, grad_y_times_y);
+        }, running_sum);
+        const auto grad_row = -running_sum.result();
+        store(grad_row_buffer + n, grad_row);
+      }
+      each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+        Along<Sum, F, decltype(m)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          const auto grad_y_times_y = load<F>(m, grad_y_times_y_buffer + n * M + m.first);
+          running_sum.add(grad_y_times_y);
+          carry_at(n, running_sum);
+        }
+        const auto grad_column = -running_sum.result();
+        store(m, grad_column_buffer + m.first, grad_column);
+      });
+      each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+        for (int64_t first_m = 0; first_m < M; first_m += kWidth<F>) {
+          const int64_t steps = lesser<int64_t>(M - first_m, kWidth<F>);
+          Tile<F, decltype(n)::kLanes> scores_tile;
+          scores_tile.fill(n, scores + (i * N + n.first) * M + first_m, steps, M);
+          for (int64_t m = first_m; m < first_m + steps; ++m) {
+            const auto scores_m = scores_tile.get(m - first_m);
+            store(n, scores_buffer2 + m * N + n.first, scores_m);
+          }
+        }
+      });
+      for (int64_t rounds_step_2_i = 0; rounds_step_2_i < rounds; ++rounds_step_2_i) {
+        each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+          store(n, next_grad_row_buffer + n.first, F(0.0));
+        });
+        // row = logsumexp(scores - column, M)
+        const auto difference = rounds_minus_1 - rounds_step_2_i;
+        const auto chosen = where(difference >= 0 && difference < rounds, difference, -1);
+        each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+          Along<Max, F, decltype(n)::kLanes> running_max;
+          for (int64_t m = 0; m < M; ++m) {
+            const auto scores_m = load<F>(n, scores_buffer2 + m * N + n.first);
+            const auto every_column = gather<F>(every_column_buffer, m, M, chosen, F(0.0));
+            running_max.add(scores_m - every_column);
+          }
+          const auto every_log_sum_result = gather<F>(n, every_log_sum_result_buffer, n.first, Stride<1>{}, N, chosen,
+              F(0.0));
+          const auto peak = running_max.result();
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          const auto row = every_log_sum_result + shift;
+          store(n, row_buffer4 + n.first, row);
+        });
+        // column = logsumexp(scores - row, N)
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          Along<Max, F, decltype(m)::kLanes> running_max;
+          for (int64_t n = 0; n < N; ++n) {
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
+            const auto row = load<F>(row_buffer4 + n);
+            running_max.add(scores_m - row);
+          }
+          const auto peak = running_max.result();
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          store(m, shift_buffer2 + m.first, shift);
+        });
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          const auto grad_column = load<F>(m, grad_column_buffer + m.first);
+          const auto every_sum_result = gather<F>(m, every_sum_result_buffer, m.first, Stride<1>{}, M, chosen, F(0.0));
+          const auto chosen2 = where(grad_column == F(0.0), F(0.0), grad_column * (F(1.0) / every_sum_result));
+          store(m, chosen_buffer3 + m.first, chosen2);
+          store(m, chosen_buffer2 + m.first, chosen2);
+        });
+        each_vector<F, kVectorsOfN>(0, N, [&](auto n) {
+          const auto row = load<F>(n, row_buffer4 + n.first);
+          store(n, row_buffer3 + n.first, row);
+          Along<Sum, F, decltype(n)::kLanes> running_sum;
+          Along<Max, F, decltype(n)::kLanes> running_max;
+          for (int64_t m = 0; m < M; ++m) {
+            const auto chosen2 = load<F>(chosen_buffer2 + m);
+            const auto scores_m = load<F>(n, scores_buffer2 + m * N + n.first);
+            const auto shift = load<F>(shift_buffer2 + m);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - row - shift);
+            running_sum.add(chosen2 * exp_of_negative_result);
+            // row = logsumexp(scores - column, M)
+            const auto every_column = gather<F>(every_column_buffer, m, M, chosen, F(0.0));
+            running_max.add(scores_m - every_column);
+            carry_at(m, running_sum);
+          }
+          const auto grad_row = load<F>(n, grad_row_buffer + n.first);
+          const auto grad_row2 = grad_row - running_sum.result();
+          const auto every_sum_result = gather<F>(n, every_sum_result_buffer2, n.first, Stride<1>{}, N, chosen, F(0.0));
+          store(n, chosen_buffer + n.first,
+              where(grad_row2 == F(0.0), F(0.0), grad_row2 * (F(1.0) / every_sum_result)));
+          // row = logsumexp(scores - column, M)
+          const auto peak = running_max.result();
+          const auto shift = where(abs(peak) < F(kInfinity), peak, F(0.0));
+          store(n, shift_buffer + n.first, shift);
+        });
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          const auto every_column = gather<F>(m, every_column_buffer, m.first, Stride<1>{}, M, chosen, F(0.0));
+          const auto chosen2 = load<F>(m, chosen_buffer3 + m.first);
+          const auto shift = load<F>(m, shift_buffer2 + m.first);
+          Along<Sum, F, decltype(m)::kLanes> running_sum;
+          for (int64_t n = 0; n < N; ++n) {
+            // row = logsumexp(scores - column, M)
+            const auto chosen3 = load<F>(chosen_buffer + n);
+            const auto scores_m = load<F>(m, scores + (i * N + n) * M + m.first);
+            const auto shift2 = load<F>(shift_buffer + n);
+            const auto exp_of_negative_result = exp_of_negative(scores_m - every_column - shift2);
+            const auto product = chosen3 * exp_of_negative_result;
+            running_sum.add(product);
+            // column = logsumexp(scores - row, N)
+            const auto row = load<F>(row_buffer3 + n);
+            const auto exp_of_negative_result2 = exp_of_negative(scores_m - row - shift);
+            if (has_part) store(m, part + ((difference * batch + i) * N + n) * M + m.first,
+                chosen2 * exp_of_negative_result2);
+            if (has_part2) store(m, part2 + ((difference * batch + i) * N + n) * M + m.first, product);
+            carry_at(n, running_sum);
+          }
+          const auto grad_column = -running_sum.result();
+          store(m, next_grad_column_buffer + m.first, grad_column);
+        });
+        std::swap(grad_row_buffer, next_grad_row_buffer);
+      }
+    }
+  });
+}
+
+// For every other call.
+template <class F, class T, class Kept>
+void run_part_general(const Call& call) {
+  const T* const scores = call.input<T>(0);
+  const T* const grad_y = call.input<T>(1);
+  const Kept* const saved_row = call.input<Kept>(2);
+  const Kept* const saved_column = call.input<Kept>(3);
+  Kept* const part = call.output<Kept>(0);
+  Kept* const part2 = call.output<Kept>(1);
+  const int64_t rounds = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t N = call.sizes[1];
+  const int64_t M = call.sizes[2];
+  constexpr int64_t kVectorsOfN = 1;
+  constexpr int64_t kVectorsOfM = 1;
   const bool has_part = call.outputs[0].present;
   const bool has_part2 = call.outputs[1].present;
   const auto rounds_minus_1 = rounds - 1;
@@ -371,6 +627,24 @@ void run_part(const Call& call) {
       }
     }
   });
+}
+
+template <class F, class T, class Kept>
+void run_part(const Call& call) {
+  Kept* const part = call.output<Kept>(0);
+  Kept* const part2 = call.output<Kept>(1);
+  const int64_t rounds = call.attributes[0].integer;
+  const int64_t batch = call.sizes[0];
+  const int64_t N = call.sizes[1];
+  const int64_t M = call.sizes[2];
+  const bool has_part = call.outputs[0].present;
+  const bool has_part2 = call.outputs[1].present;
+  {
+    run_part_on_trial<F, T, Kept>(call);
+    if (!((has_part && has_nan<F>(part, rounds * batch * M * N)) ||
+        (has_part2 && has_nan<F>(part2, rounds * batch * M * N)))) return;
+  }
+  return run_part_general<F, T, Kept>(call);
 }
 
 // For calls with M < 8 and M < N.

@@ -1,6 +1,6 @@
 """Finds matrix products in the graph, and runs them in blocks."""
 
-from opgen.passes.cpu.products.blocking import block_products, keep_constants_packed
+from opgen.passes.cpu.products.blocking import block_products, keep_constants_packed, keep_left_packed
 from opgen.passes.cpu.products.crossing import block_crossing_products
 from opgen.passes.cpu.products.patches import multiply_patches
 from opgen.passes.cpu.products.results import accumulate_in_products, multiply_into_outputs
@@ -13,6 +13,7 @@ __all__ = [
     "block_crossing_products",
     "block_products",
     "keep_constants_packed",
+    "keep_left_packed",
     "multiply_and_spread",
     "multiply_in_steps",
     "multiply_into_outputs",

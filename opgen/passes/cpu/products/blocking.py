@@ -8,8 +8,8 @@ from dataclasses import replace
 from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.naming import name_for
 from opgen.loops.space import OUTER
-from opgen.loops.statements import Loop, Multiply, Statement, body_of, with_body
-from opgen.loops.values import WHOLE_LOOPS, Entry, Limit, Load, Named, Product, Reduction, Value, View
+from opgen.loops.statements import Declare, Loop, Multiply, Statement, body_of, descend, with_body
+from opgen.loops.values import WHOLE_LOOPS, Buffer, Entry, Limit, Load, Named, Product, Reduction, Value, View
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
     Blocks,
@@ -63,6 +63,29 @@ def keep_constants_packed(version: Version, target: CpuTarget) -> Version:
         return replace(statement, may_keep_packed=may_keep, is_repeated=is_repeated)
 
     return version.with_body(marked(each, NO_AXES) for each in version.body)
+
+
+def keep_left_packed(version: Version, target: CpuTarget) -> Version:
+    """Where each block of the right operand is computed and used once, a short left one is packed in its place."""
+    whole = {each.buffer for each in version.body if isinstance(each, Declare)}
+    # What is packed is found again by its address, so nothing else may ever lie there.
+    is_single = (
+        sum(isinstance(each, Multiply) and each.left.start.memory in whole for each in descend(version.body)) < 2
+    )
+
+    def suits(product: Multiply) -> bool:
+        left, right = product.left.start, product.right.start.memory
+        if product.adds or product.offsets or any(product.zeros) or product.right.depth_stride is not ONE:
+            return False
+        is_steady = isinstance(left.memory, str) or (is_single and left.memory in whole and not version.space.steps)
+        return is_steady and isinstance(right, Buffer) and left.axes.isdisjoint(right.within) and bool(right.within)
+
+    def marked(statement: Statement) -> Statement:
+        if isinstance(statement, Multiply) and suits(statement):
+            return replace(statement, is_by_block=True)
+        return with_body(statement, map(marked, body_of(statement)))
+
+    return version.with_body(map(marked, version.body))
 
 
 def _is_right_an_input(version: Version, product: Reduction, rows: tuple[str, ...], columns: str) -> bool:

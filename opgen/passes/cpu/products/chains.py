@@ -157,9 +157,10 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
     known: dict[Value, Value] = {chain.maximum: Entry(Outcome(fold, 0))}
     known |= {each: Entry(Outcome(fold, at)) for at, each in enumerate(chain.plain_sums, 1 + len(chain.sums))}
     for position, each in enumerate(chain.sums, 1):
-        result = call(
-            "multiply", Entry(Outcome(fold, position)), call("exp", call("subtract", chain.maximum, each.shift))
-        )
+        gap = call("subtract", chain.maximum, each.shift)
+        # A value less itself is 0 or NaN.
+        scale = call("add", gap, Const(1.0)) if each.shift is chain.maximum else call("exp", gap)
+        result = call("multiply", Entry(Outcome(fold, position)), scale)
         for function, operand in each.after:
             result = call(function, result, operand)
         # A sum of nothing is 0, whatever its factors would be.

@@ -141,6 +141,9 @@ def _patched(version: Version, found: _Convolution, target: CpuTarget) -> Versio
     version = version.rewritten(unchanged, {total: sums[total] for total in found.sums})
     version, runs = merged_but_in(version, read, found.pixels)
     rows = max(runs, key=lambda name: (len(runs[name]), version.space.rank(name)))
+    # The other operand is then copied in longer runs.
+    [read] = (each for each in version.values() if isinstance(each, Lookup) and each.table is copy)
+    version, steps = merged_but_in(version, read, found.sums[0].over)
     if not (products := products_with(version, (rows,))):
         return None
     version, down = blocked(version, (rows,), products, target.products)
@@ -158,7 +161,8 @@ def _patched(version: Version, found: _Convolution, target: CpuTarget) -> Versio
                     start = at(start, axis, ZERO, labels)
                 first = at(down.positions[rows], down.inner, ZERO, labels)
                 own = offsets(runs[rows], "row_offsets")
-                return replace(product, left=Patches(copy, start, own, first, offsets(depth, "step_offsets")))
+                parts = tuple(part for axis in depth for part in steps[axis])
+                return replace(product, left=Patches(copy, start, own, first, offsets(parts, "step_offsets")))
         return None
 
     version = version.rewritten(rule)

@@ -60,10 +60,13 @@ class Windows(NamedTuple):
 
 
 def first_window(version: Version) -> Windows | None:
-    if len(version.stores) != 1:
+    """All the outputs lie alike and read it, as an activation and the sum that is saved for its gradient do."""
+    if len({store.place.indices for store in version.stores}) != 1:
         return None
     for value in version.values():
         if isinstance(value, Lookup) and (found := _windows_of(value, version.stores[0].place, version.space)):
+            if not all(value in walk([store.value]) for store in version.stores):
+                return None
             kept = [*(window.output for window in found.along), found.channels]
             if not bound_by(users_of(version, [value])).isdisjoint(kept):
                 return None

@@ -20,7 +20,7 @@ _LARGEST_PLANE = Named("largest plane", 1024)
 
 def slide_across_channels(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Where a window's rows are short, its lanes run along channels, from a transposed copy of a block of them."""
-    if version.is_in_blocks or version.is_for_few or not (found := first_window(version)):
+    if version.is_in_blocks or version.is_for_few or version.is_rare or not (found := first_window(version)):
         return version
     take, windows, space = found.take, found.along, version.space
     if found.channels or len(windows) < 2 or not (channels := _channels(version, take)):

@@ -15,6 +15,7 @@ from opgen.loops.algebra import (
     can_fail,
     every,
     is_call,
+    joined,
     product,
     rewritten,
     unchanged,
@@ -22,11 +23,11 @@ from opgen.loops.algebra import (
 from opgen.loops.linear import linear
 from opgen.loops.space import Axis
 from opgen.loops.statements import Statement, Store
-from opgen.loops.values import Lookup, Named, Reduction, Table, Value
+from opgen.loops.values import Entry, Lookup, Named, Reduction, Table, Value
 from opgen.loops.version import Version
-from opgen.passes.axes import store_at
+from opgen.passes.axes import merged_but_in, store_at
 from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, value_in_blocks
-from opgen.passes.cpu.jamming import in_groups
+from opgen.passes.cpu.jamming import in_groups, jammed
 from opgen.passes.cpu.windows.copies import columns_of, copied, rounded_up, rows_of
 from opgen.passes.cpu.windows.geometry import CHANNELS, LINE, Window, Windows, are_small, first_window
 from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scalar
@@ -34,11 +35,12 @@ from opgen.targets.target import CpuTarget
 
 # Below this many, a pass along each axis saves less than it costs.
 _TAPS_WORTH_SEPARATING = 16
+_TAPS_TOGETHER = Named("taps together", 3)
 
 
 def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Copies the rows that a window slides over, padded and parted by stride, so that every tap is a plain load."""
-    if version.is_in_blocks or version.is_for_few or not (found := first_window(version)):
+    if version.is_in_blocks or version.is_for_few or version.is_rare or not (found := first_window(version)):
         return version
     version = _with_rising_taps(version, found.along)
     _, windows, channels, is_summed = first_window(version) or found
@@ -57,7 +59,8 @@ def pad_windows(version: Version, target: CpuTarget) -> Version | list[Version]:
     if has_row_groups and isinstance(stride, Scalar) and not _is_size_of_window(version, stride, windows[-2]):
         cases.insert(0, small.assuming(stride, ONE).when(call("equal", stride, ONE), "stride_1"))
     padded = [_padded(_in_channel_blocks(case, channels), target) for case in cases]
-    return padded if test is TRUE else [*padded, replace(version, is_rare=True)]
+    # A version on trial has one after it already.
+    return padded if test is TRUE or version.unless_nan_in else [*padded, replace(version, is_rare=True)]
 
 
 def _in_channel_blocks(version: Version, channels: str | None) -> Version:
@@ -132,6 +135,8 @@ def _padded(version: Version, target: CpuTarget) -> Version:
         version = replace(version, space=version.space.with_scalar(last.output))
     else:
         version, tap = _separated(version, tap, windows, blocks)
+        if len(windows) == 2 and cut.stride is not ONE and not _are_written_out(version, windows):
+            return _in_row_groups(*_with_listed_taps(version, tap, windows), blocks, together)
     return _in_row_groups(_with_rows_innermost(version, cut), tap, blocks, together)
 
 
@@ -141,7 +146,9 @@ def _whole_planes(version: Version, found: Windows) -> Version:
         side, size = columns_of if window is found.along[-1] else rows_of, version.space.extent(window.output)
         sides.append(side(version, window, ZERO, Index(window.output), size, size))
     version, tap = copied(version, found, sides)
-    return version.rewritten(unchanged, {found.take: tap})
+    version, [taps] = version.rewritten(unchanged, {found.take: tap}), found.along[0].slopes
+    # One sum alone would wait for its own additions.
+    return version if version.space.fixed_size(taps) else jammed(version, taps, _TAPS_TOGETHER)
 
 
 def _separated(version: Version, tap: Lookup, windows: list[Window], blocks: Blocks) -> tuple[Version, Lookup]:
@@ -170,6 +177,33 @@ def _separated(version: Version, tap: Lookup, windows: list[Window], blocks: Blo
     return replace(version, space=space).rewritten(unchanged, known), column
 
 
+def _are_written_out(version: Version, windows: list[Window]) -> bool:
+    return all(version.space.fixed_size(axis) for window in windows for axis in window.slopes)
+
+
+def _with_listed_taps(version: Version, tap: Lookup, windows: list[Window]) -> tuple[Version, Lookup]:
+    """Rows that are a stride apart share no loads. Their taps become one loop, over a list of offsets."""
+    (rows, columns), space, over = windows, version.space, tap.table.over
+    taps = [axis for window in windows for axis in window.slopes]
+    starts = list(tap.indices)
+    for axis in taps:
+        starts = [at(start, axis, ZERO, version.labels) for start in starts]
+    parts = [rows.tap, columns.tap]
+    if columns.stride is not ONE:
+        parts[1:] = (call(how, columns.tap, columns.stride) for how in ("modulo", "floor_divide"))
+    steps = (call("multiply", part, space.room(over[place + 1 :])) for place, part in enumerate(parts))
+    listed = replace(tap, indices=(*starts[:-1], joined("add", steps, ZERO)))
+    version.labels.inherit(tap, listed)
+    version, runs = merged_but_in(version.rewritten(unchanged, {tap: listed}), listed, taps)
+    [listed] = (each for each in version.values() if isinstance(each, Lookup) and each.table is tap.table)
+    offsets = Table(listed.indices[-1], version.space.ordered(runs))
+    version.labels.names.setdefault(offsets, "tap_offset")
+    read = replace(listed, indices=(*starts[:-1], call("add", starts[-1], Entry(offsets))))
+    version.labels.inherit(tap, read)
+    version = replace(version, space=version.space.with_brief(*runs).with_scalar(*runs))
+    return version.rewritten(unchanged, {listed: read}), read
+
+
 def _with_rows_innermost(version: Version, rows: Window) -> Version:
     """From one tap to the next down a column, neighbouring rows read the same values."""
 
@@ -183,22 +217,23 @@ def _with_rows_innermost(version: Version, rows: Window) -> Version:
 
 def _in_row_groups(version: Version, tap: Lookup, blocks: Blocks, together: Named) -> Version:
     """Computes several rows side by side. The copy has rows for a whole last group, whose surplus is not stored."""
-    [store], labels = version.stores, version.labels
-    if can_fail(store.value):
+    stores, labels = version.stores, version.labels
+    if any(can_fail(store.value) for store in stores):
         return version
     version, rows = in_groups(version, blocks.inner, together)
     [position] = [place for place, index in enumerate(tap.indices) if blocks.inner in index.axes]
     form = linear(tap.indices[position], [blocks.inner])
     assert form
     stride, within = form.slopes[blocks.inner], form.rest
-    body: list[Statement] = [each for each in version.body if each is not store]
+    body: list[Statement] = [each for each in version.body if each not in stores]
     for number, row in enumerate(rows):
         later = call("add", within, call("multiply", Const(number), stride))
         index = call("add", call("multiply", rows[0], stride), later)
         own = replace(tap, indices=(*tap.indices[:position], index, *tap.indices[position + 1 :]))
         labels.inherit(tap, own)
-        value = rewritten([store.value], unchanged, labels, {tap: own})[store.value]
+        values = rewritten([store.value for store in stores], unchanged, labels, {tap: own})
         exists = call("less", call("add", rows[0], Const(number)), version.space.extent(blocks.inner))
-        guard = call("both", store.guard, exists if number else TRUE)
-        body.append(store_at(version, Store(store.place, value, guard), blocks.inner, row))
+        for store in stores:
+            guard = call("both", store.guard, exists if number else TRUE)
+            body.append(store_at(version, Store(store.place, values[store.value], guard), blocks.inner, row))
     return version.with_body(body)

@@ -4,6 +4,7 @@
 
 #include "opgen/host/cuda.h"
 #include "opgen/host/shape_rule.h"
+#include "opgen/packings.h"
 
 namespace opgen {
 namespace {
@@ -72,6 +73,21 @@ void pack_for([[maybe_unused]] const Call& call, const char* bytes, char* pairs,
   pack_nibbles(bytes, pairs, length);
 }
 
+// A constant is unpacked once. What a product packs of it is found again by address, so the bytes may not move.
+void* unpacked(const Call& call, int input, bool is_signed) {
+  const char* const pairs = call.input<char>(input);
+  const int64_t length = volume(call.inputs[input].shape);
+  if (Packings* const kept = call.packings_of(input)) {
+    const auto unpack = [](void* to, const Packings::Key& key) {
+      unpack_nibbles(static_cast<const char*>(key.data), static_cast<char*>(to), key.columns, key.depth != 0);
+    };
+    return const_cast<void*>(kept->find({pairs, 0, 0, length, is_signed}, length + Arena::kSlack, unpack));
+  }
+  char* const bytes = room_for(call, call.inputs[input].shape);
+  unpack_for(call, pairs, bytes, length, is_signed);
+  return bytes;
+}
+
 // Gives the kernel bytes in place of each packed output, also of one that it allocates itself.
 class UnpackingHost final : public Host {
  public:
@@ -120,9 +136,7 @@ void run_unpacked(const Call& call, Kernel kernel, const Unpacking& plan) {
     Tensor& input = inputs[index] = call.inputs[index];
     const Nibbles* const nibbles = nibbles_at(plan.inputs, index, count(call.rule.op().inputs));
     if (!nibbles || !input.data) continue;
-    char* const bytes = room_for(call, input.shape);
-    unpack_for(call, call.input<char>(index), bytes, volume(input.shape), nibbles->is_signed);
-    input.data = bytes;
+    input.data = unpacked(call, index, nibbles->is_signed);
   }
   const int64_t* sizes = call.sizes;
   if (plan.halved) {

@@ -70,7 +70,7 @@ OPGEN_INLINE void tile(Matrix<F> result, Left left, Panel<F> right, int64_t dept
 
 template <int Rows, class F, class Left>
 OPGEN_INLINE void last_tiles(Matrix<F> result, Left left, Panel<F> right, int64_t rows, int64_t depth, bool adds) {
-  if (rows >= Rows) {
+  while (rows >= Rows) {
     Coming<F> nothing;
     tile<Rows, 2>(result, left, right, depth, adds, nothing);
     rows -= Rows, result = result.from(Rows, 0), left = left.from(Rows, 0);
@@ -93,7 +93,8 @@ template <class F, class Left>
 __attribute__((noinline, flatten)) void whole_panel(Matrix<F> result, Left left, Panel<F> right, int64_t rows,
                                                     int64_t depth, bool adds, Coming<F>& coming) {
   static_assert(kTileRows <= 8);
-  const int64_t tiles = rows / kTileRows;
+  // A tile of two rows takes as long as one of four, since it waits for its own sums.
+  const int64_t tiles = rows / kTileRows - (kTileRows == 6 && rows > kTileRows && rows % kTileRows == 2);
   if (tiles) strip<kTileRows, 2>(result, left, right, tiles, depth, adds, coming);
   const int64_t done = tiles * kTileRows;
   last_tiles<4>(result.from(done, 0), left.from(done, 0), right, rows - done, depth, adds);

@@ -224,6 +224,28 @@ __attribute__((noinline)) void multiply(Matrix<F> result, Matrix<Left> a, Matrix
   packed(result, RowTiles<F>{left}, right, sizes, kept, adds);
 }
 
+// For a right operand that was just computed along the depth, and a left one that many such blocks use. With a few
+// rows it is the left one that is packed, once for the call, and the tiles make the transposed result.
+template <class F, class Left>
+__attribute__((noinline)) void multiply_by_block(Matrix<F> result, Matrix<Left> a, Matrix<F> b, Sizes sizes,
+                                                 Packings* of_left) {
+  using namespace products;
+  constexpr int W = kWidth<F>, kColumns = 32;
+  const bool is_short = sizes.rows > W && sizes.rows <= kPackedColumns;
+  if (!is_short || sizes.depth < kPackedColumns) return multiply(result, a, b, sizes);
+  alignas(64) F room[kColumns * kPackedColumns];
+  for (int64_t first = 0; first < sizes.columns; first += kColumns) {
+    const int64_t columns = lesser<int64_t>(sizes.columns - first, kColumns);
+    const RowTiles<F> tiles = {{b.from(first, 0).data, b.stride, b.depth_stride}};
+    with_kept_panels<F>({room, kPackedColumns, 1}, tiles, Matrix<const F>{a.data, a.stride, a.depth_stride},
+                        {columns, sizes.rows, sizes.depth}, *of_left, false);
+    for (int64_t row = 0; row < sizes.rows; ++row) {
+      F* const to = result.from(row, first).data;
+      for (int64_t column = 0; column < columns; ++column) to[column] = room[column * kPackedColumns + row];
+    }
+  }
+}
+
 template <class F, class Right, class S = std::remove_const_t<Right>>
 __attribute__((noinline)) void multiply(Matrix<F> result, Patches<F> left, Matrix<Right> b, Sizes sizes,
                                         Packings* kept = nullptr) {

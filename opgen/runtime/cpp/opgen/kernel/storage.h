@@ -92,6 +92,19 @@ OPGEN_INLINE Vec<T, N> shuffled(Vec<T, N> a, Vec<T, N> b, Source source, std::in
   }
 }
 
+// Every second lane of `a` from lane `OfA` on, and then of `b` from `OfB` on.
+template <int OfA, int OfB = OfA, class T, int N>
+OPGEN_INLINE Vec<T, N> alternate_lanes(Vec<T, N> a, Vec<T, N> b) {
+#if OPGEN_X86_BITS == 256
+  if constexpr (std::is_same_v<T, float>) {
+    // GCC would permute each register across its halves, which takes twice as long.
+    const __m256 mixed = _mm256_shuffle_ps(a.batch, b.batch, _MM_SHUFFLE(OfB + 2, OfB, OfA + 2, OfA));
+    return {_mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), _MM_SHUFFLE(3, 1, 2, 0)))};
+  }
+#endif
+  return shuffled(a, b, [](int lane) { return 2 * lane + (2 * lane < N ? OfA : OfB); });
+}
+
 // The vector twins of the conversions in dtypes.h, on bits held in 32-bit lanes.
 template <class S, int N>
 OPGEN_INLINE Vec<float, N> decode_narrow(Vec<int32_t, N> bits) {

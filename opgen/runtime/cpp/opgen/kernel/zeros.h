@@ -2,6 +2,7 @@
 // The plain product serves unless it has met such a value.
 #pragma once
 
+#include "opgen/kernel/loops.h"
 #include "opgen/kernel/products.h"
 
 namespace opgen::OPGEN_ISA {
@@ -65,6 +66,14 @@ __attribute__((noinline, cold)) void term_by_term(int zeros, Matrix<F> result, L
 }
 
 }  // namespace products
+
+// For a kernel that has left out its tests for zero.
+template <class F, class S>
+__attribute__((noinline, flatten)) bool has_nan(const S* data, int64_t count) {
+  Across<Any, bool, F, 4> found;
+  each_vector<F, 4>(0, count, [&](auto lanes) { found.add(lanes, isnan(load<F>(lanes, data + lanes.first))); });
+  return found.result();
+}
 
 template <int Zeros, class F, class Left, class Right>
 OPGEN_INLINE void multiply_keeping(Matrix<F> result, Left a, Matrix<Right> b, Sizes sizes, Packings* kept = nullptr) {
