@@ -69,7 +69,9 @@ def _inseparable_pair(version: Version, among: Collection[str] | None = None) ->
     singled_out.update(value.axis for value in used if isinstance(value, Index))
     singled_out.update(axis for value in values if isinstance(value, Table) for axis in value.over)
     singled_out.update(bound_by(value for value in values if isinstance(value, Scattered)))
-    orders: list[Sequence[str | None]] = [*layouts, *(reduced if among else ())]
+    # Fixed taps are better written out than joined.
+    taps = [over for over in reduced if among and not all(map(version.space.fixed_size, over))]
+    orders: list[Sequence[str | None]] = [*layouts, *taps]
     for outer, inner in (pair for axes in orders for pair in itertools.pairwise(axes)):
         if outer is None or inner is None or {outer, inner} & singled_out:
             continue
