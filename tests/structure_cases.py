@@ -61,6 +61,8 @@ def product_calls(rng):
         (13, 4200, 7),
         (8, 70, 40),
         (14, 9, 100),
+        (3, 3, 3),
+        (16, 8, 8),
     ]:
         x, w = normal(rng, rows, depth), normal(rng, depth, columns) / 16
         yield Call("product", [x, w], [x.astype(np.float64) @ w])
@@ -173,6 +175,10 @@ def gather_calls(rng):
         x, at = normal(rng, 70, width), np.trunc(np.arange(count) * step).astype(int) + start
         y = np.pad(x, [(0, 0), (0, 1)], constant_values=-1)[:, np.where((at >= 0) & (at < width), at, width)]
         yield Call("stretched", [x], [y], {"P": count, "step": step, "start": start})
+    for height, width, channels, count in [(5, 40, 3, 70), (2, 9, 1, 3), (3, 300, 7, 4), (4, 33, 11, 50)]:
+        x = rng.integers(0, 256, (height, width, channels), np.uint8)
+        y = x[:, np.arange(count) * width // count].transpose(2, 0, 1) / 255
+        yield Call("planes", [x], [y], {"P": count})
     for height, width in [(3, 4), (5, 18), (2, 30)]:
         x = normal(rng, 3, height, width)
         rows, columns = (each.ravel() for each in np.indices((height + 2, width + 2), np.int64))

@@ -195,6 +195,17 @@ def test_a_correlations_gradient_is_a_window_whatever_its_axes_are_called(offset
     assert f"W=index(W) - index({offsets}) + 4" in yaml.safe_load(gradient_spec(spec))["compute"]
 
 
+def test_a_retained_graph_gives_its_gradients_again(small, monkeypatch):
+    forbid_torch_ops(small, "layered", monkeypatch)
+    inputs = with_gradients([torch.randn(50, 40), torch.randn(60, 40), torch.randn(40, 60), torch.randn(50, 40)])
+    gradients(small.torch.layered, *inputs)
+    loss = small.torch.layered(*inputs).sum()
+    first = torch.autograd.grad(loss, inputs, retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(loss, inputs), first, rtol=0, atol=0)
+    with pytest.raises(RuntimeError, match="second time"):
+        torch.autograd.grad(loss, inputs)
+
+
 def test_a_residuals_gradient_is_not_copied(small):
     inputs = with_gradients([torch.randn(6, 6) for _ in range(4)])
     upstream = torch.randn(6, 6)

@@ -10,7 +10,8 @@ from support import ISAS, declared, model_of, python, single_node_model
 
 from opgen.emit.cpp.backward import backward_kernels
 from opgen.emit.cpp.math_kernel import math_kernel_source
-from opgen.explain.findings import scratch, vector_axes
+from opgen.explain.findings import scratch, slow_parts, vector_axes
+from opgen.gradient.stages import backwards_of
 from opgen.loading import import_package
 from opgen.loops.printer import version_text
 from opgen.loops.statements import Deposit, Multiply, Threads, descend, nests
@@ -158,6 +159,17 @@ CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s
 )
 def test_blocks_get_valid_loops_whatever_is_around_them(inputs, outputs, math):
     assert versions_of(small(inputs, outputs, math))[-1].is_in_blocks
+
+
+def test_a_scatter_along_the_last_axis_gives_each_lane_a_plane_of_its_own():
+    program = small("x: C, E; at: int64[E]", "C, N", "y = scatter_sum(x, E, N=at)", "attributes: {N: int}")
+    assert slow_parts(versions_of(program)[-1]) == []
+
+
+def test_a_bias_table_leaves_the_gradients_of_attention_their_own_kernel():
+    inputs = "q: B, Q, D; k: B, K, D; v: B, K, E; table: R; at: int64[Q, K]"
+    [backward] = backwards_of(small(inputs, "B, Q, E", "y = sum(softmax(sum(q * k, D) + take(table, R=at), K) * v, K)"))
+    assert ("grad_table",) in [stage.writes for stage in backward.plan.stages]
 
 
 def test_threads_know_what_each_part_of_a_loop_would_repeat():

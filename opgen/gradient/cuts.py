@@ -13,8 +13,21 @@ from typing import NamedTuple
 from opgen.gradient.weights import Room, is_heavy, operands_of_product
 from opgen.loops.independence import reversed_record
 from opgen.runtime.python.math.bodies import Bodies
-from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Final, History, Input, Loop, Math, Reduce, Scan
+from opgen.runtime.python.math.graph import axes_of, walk
+from opgen.runtime.python.math.nodes import (
+    Const,
+    Final,
+    History,
+    Input,
+    Loop,
+    Math,
+    Pointwise,
+    Reduce,
+    Scalar,
+    Scan,
+    Scatter,
+    Take,
+)
 from opgen.spec.model import Tensor
 
 
@@ -89,7 +102,7 @@ class Cuts:
         """Those that several products read, and the products that another one waits for."""
         products = {node: operands for node in self._ordered if (operands := operands_of_product(node))}
         small = [node for node in products if all(self._room.holds(each) for each in [node, *products[node]])]
-        uses = Counter(operand for node in small for operand in products[node] if operand.args)
+        uses = Counter(operand for node in small for operand in products[node] if not _is_quick_to_read(operand))
         found = {operand for operand, count in uses.items() if count > 1}
         below = self._reach([operand for each in products.values() for operand in each], found | self._alone)
         return found | set(below).intersection(small)
@@ -110,11 +123,15 @@ class Cuts:
     def _grouped(self, roots: Mapping[Tensor, Math]) -> list[list[Tensor]]:
         """The widest first."""
         reached = {tensor: set(self._reach([root], self._alone)) - self._alone for tensor, root in roots.items()}
+        placed = {
+            tensor: axes_of(at for each in own if isinstance(each, Scatter) for at in each.indices).union(tensor.axes)
+            for tensor, own in reached.items()
+        }
 
         def belong_together(a: Tensor, b: Tensor) -> bool:
             shared = reached[a] & reached[b]
             if cells := [node for node in shared if self._is_cell(node) and not isinstance(node, Scan)]:
-                return not any(self._spans(tensor, cell) for tensor in (a, b) for cell in cells)
+                return not any(self._spans(placed[tensor], cell) for tensor in (a, b) for cell in cells)
             return a.axes == b.axes and not any(map(operands_of_product, reached[a] | reached[b]))
 
         groups: list[list[Tensor]] = []
@@ -125,10 +142,10 @@ class Cuts:
                 groups.append([tensor])
         return groups
 
-    def _spans(self, tensor: Tensor, cell: Math) -> bool:
-        """Whether it has a cell's rows and also its columns, as a mask of attention has."""
+    def _spans(self, placed: frozenset[str], cell: Math) -> bool:
+        """Whether a gradient's places follow a cell's rows and also its columns, as a mask's or a bias table's do."""
         read = [node.axes for node in self._bodies.walk([cell]) if isinstance(node, Input)]
-        pairs = itertools.combinations(cell.axes.intersection(tensor.axes), 2)
+        pairs = itertools.combinations(cell.axes & placed, 2)
         return any(not any(axes.issuperset(pair) for axes in read) for pair in pairs)
 
     def _by_products(self, groups: list[list[Math]]) -> list[list[Math]]:
@@ -142,3 +159,11 @@ class Cuts:
                 elif self._is_small_sum(node) and node not in self._alone:
                     makers.setdefault(node, position)
         return handed
+
+
+def _is_quick_to_read(node: Math) -> bool:
+    """An input, a window of one or a multiple of one. A product reads these a block at a time."""
+    match node:
+        case Take(Input()) | Pointwise("multiply", (Input(), Const() | Scalar())):
+            return True
+    return not node.args

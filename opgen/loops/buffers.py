@@ -56,7 +56,7 @@ def used_by(statement: Statement) -> set[Buffer | Carry]:
         if isinstance(each, Multiply):
             places += [each.left.start, each.right.start, *each.offsets]
         elif isinstance(each, GatherRow):
-            places += [each.positions, each.plans]
+            places += [each.source, each.positions, each.plans]
     places += [each.keys for each in descend([statement]) if isinstance(each, Sort)]
     read = {place.memory for place in places if isinstance(place.memory, Buffer)}
     return {*made_by(statement), *read, *(value.carry for value in values if isinstance(value, Carried))}

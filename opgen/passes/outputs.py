@@ -2,47 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from opgen.loops.algebra import TRUE, ZERO
 from opgen.loops.buffers import made_by, pinned_buffers
-from opgen.loops.statements import Body, Declare, Deposit, Statement, Store, body_of, descend, with_body
+from opgen.loops.statements import (
+    Body,
+    Declare,
+    Deposit,
+    Statement,
+    Store,
+    body_of,
+    descend,
+    nests,
+    vector_loop_in,
+    with_body,
+)
 from opgen.loops.values import Buffer, Load, Place, Value, place_of
 from opgen.loops.version import Version
+from opgen.passes.strides import is_scattered
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Target
 
 
 def build_in_outputs(version: Version, target: Target) -> Version:
-    """The records of a loop, and the result of a scatter, go straight to the output that would only copy them.
+    """The records of a loop go straight to the output, or the wider buffer, that would only copy them."""
+    return _without_copies(version, _is_record)
 
-    Records go to a wider buffer in the same way.
-    """
+
+def scatter_in_outputs(version: Version, target: Target) -> Version:
+    """So does the result of a scatter, unless its lanes would then lie apart."""
+    return _without_copies(version, _is_scatter)
+
+
+def _without_copies(version: Version, suits: Callable[[Version, Store, Buffer, list[Statement]], bool]) -> Version:
     for copy in list(descend(version.body)):
         match copy:
-            case Store(_, Load(Place(Buffer() as buffer))) if _can_replace(version, copy, buffer):
-                version = version.with_body(_redirected(version.body, copy, buffer))
+            case Store(_, Load(Place(Buffer() as buffer))) if _is_only_copied(version, copy, buffer):
+                places = (each for each in descend(version.body) if isinstance(each, Store | Deposit))
+                if suits(version, copy, buffer, [each for each in places if each.place.memory is buffer]):
+                    version = version.with_body(_redirected(version.body, copy, buffer))
     return version
 
 
-def _can_replace(version: Version, copy: Store, buffer: Buffer) -> bool:
+def _is_only_copied(version: Version, copy: Store, buffer: Buffer) -> bool:
     if copy.value is not Load(version.space.place_in(buffer), buffer.kind) or copy.place.axes != copy.value.axes:
         return False
-    if buffer in pinned_buffers(version):
+    if buffer in pinned_buffers(version) or not set(map(Index, buffer.axes)) <= set(copy.place.indices):
         return False
-    others = [each for each in descend(version.body) if each is not copy]
+    others = (each for each in descend(version.body) if each is not copy)
     read = (place_of(value) for value in walk(operand for each in others for operand in each.operands))
-    if any(place and place.memory is buffer for place in read) or not set(map(Index, buffer.axes)) <= set(
-        copy.place.indices
-    ):
+    return not any(place and place.memory is buffer for place in read)
+
+
+def _is_record(version: Version, copy: Store, buffer: Buffer, writes: list[Statement]) -> bool:
+    match writes:
+        case [Store(place) as write]:
+            return not place.axes.isdisjoint(version.space.steps) and _is_vacant(version, copy, write)
+    return False
+
+
+def _is_scatter(version: Version, copy: Store, buffer: Buffer, writes: list[Statement]) -> bool:
+    deposits = [each for each in writes if isinstance(each, Deposit)]
+    if not deposits or isinstance(copy.place.memory, Buffer):
         return False
-    writes = [each for each in others if isinstance(each, Store | Deposit) and each.place.memory is buffer]
-    if not any(isinstance(each, Deposit) for each in writes):
-        is_record = len(writes) == 1 and not writes[0].place.axes.isdisjoint(version.space.steps)
-        return is_record and _is_vacant(version, copy, writes[0])
-    if isinstance(copy.place.memory, Buffer):
+    around = (nest for nest in nests(version.body) if any(each in deposits for each in nest[-1].body))
+    if any(is_scattered(copy, vector.axis) for vector in map(vector_loop_in, around) if vector):
         return False
     # Deposits read what is there, and count their offsets in the buffer's own layout.
     start = copy.place.indices.index(Index(buffer.axes[0]))

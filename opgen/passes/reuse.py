@@ -23,7 +23,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Buffer, Gather, Load, Value
+from opgen.loops.values import Buffer, Checked, Gather, Load, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
 from opgen.passes.strides import is_scattered
@@ -50,13 +50,15 @@ def hoist_costly(version: Version, target: Target) -> Version:
 
 
 def _uneven_positions(version: Version) -> set[Value]:
-    """Along the rows of inputs. Once they are stored, a permute can be planned in place of each gather."""
-    gathers = (each for each in version.values() if isinstance(each, Gather) and isinstance(each.place.memory, str))
+    """Along rows. Once they are stored, a permute can be planned in place of each gather."""
+    gathers = (each for each in version.values() if isinstance(each, Gather) and each.fill)
     positions = (each.slide.position for each in gathers if each.slide and each.kind == "float")
     return {
         each
         for each in positions
-        if isinstance(each, Pointwise) and len(each.axes) == 1 and not linear(each, each.axes)
+        if isinstance(core := each.value if isinstance(each, Checked) else each, Pointwise)
+        and len(each.axes) == 1
+        and not linear(core, each.axes)
     }
 
 

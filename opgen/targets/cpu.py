@@ -7,10 +7,11 @@ from opgen.passes.accumulators import share_accumulators
 from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
-from opgen.passes.cpu.channels import gather_channels_last
+from opgen.passes.cpu.channels import gather_channels_first, gather_channels_last
 from opgen.passes.cpu.guards import try_without_guards
 from opgen.passes.cpu.integers import (
     convert_before_picking,
+    convert_distances,
     load_bytes_as_floats,
     look_up_nibbles,
     narrow_integers,
@@ -50,7 +51,7 @@ from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
 from opgen.passes.multiply_adds import fuse_multiply_adds
 from opgen.passes.nesting import build_loops
-from opgen.passes.outputs import build_in_outputs
+from opgen.passes.outputs import build_in_outputs, scatter_in_outputs
 from opgen.passes.records import record_results
 from opgen.passes.reuse import hoist_costly, keep_for_later
 from opgen.passes.stages import cut_into_stages
@@ -72,6 +73,7 @@ PASSES = (
     Pass(read_final_states),
     Pass(select_firsts),
     Pass(record_results),
+    Pass(convert_distances),
     Pass(scale_by_reciprocals),
     Pass(multiply_patches, skips_steps=True),
     Pass(multiply_and_spread, skips_steps=True),
@@ -85,6 +87,7 @@ PASSES = (
     Pass(slide_across_channels, skips_steps=True),
     Pass(pad_windows, skips_steps=True),
     Pass(gather_channels_last, skips_steps=True),
+    Pass(gather_channels_first, skips_steps=True),
     Pass(jam_columns, skips_steps=True),
     Pass(shorten_softmaxes),
     Pass(unroll_short_axes),
@@ -109,6 +112,7 @@ PASSES = (
     Pass(hoist_costly),
     Pass(vectorise),
     Pass(split_short_rows),
+    Pass(scatter_in_outputs),
     Pass(interchange),
     Pass(stride_windows),
     Pass(pack_strided_loads),

@@ -16,7 +16,7 @@ from opgen.passes.cuda.storing import store_compared
 from opgen.passes.cuda.teams import share_in_teams
 from opgen.passes.finishing import name_values, quote_spec
 from opgen.passes.multiply_adds import fuse_multiply_adds
-from opgen.passes.outputs import build_in_outputs
+from opgen.passes.outputs import build_in_outputs, scatter_in_outputs
 from opgen.passes.records import record_results
 from opgen.passes.stages import cut_into_stages
 from opgen.passes.states import update_in_place
@@ -48,6 +48,7 @@ PASSES = (
     # Plain loops, which are right for every program.
     Pass(build_stages, is_required=True),
     Pass(build_in_outputs),
+    Pass(scatter_in_outputs),
     Pass(split_reductions),
     # Launches, with a thread for each item.
     Pass(form_launches, is_required=True),

@@ -93,6 +93,9 @@ class _StructureDrawer(Drawer):
         scores = self.call("*", reduced("sum", self.call("*", queries, keys), "D"), self.scalar(0.125, "float"))
         if self.chance(0.2):
             scores = self.call("+", scores, self.given("R", "S"))
+        elif self.chance(0.15):
+            distance = self.call("-", *map(self.index, self.rng.sample(["R", "S"], 2)))
+            scores = self.call("-", scores, self.call("abs", distance) if self.chance(0.6) else distance)
         unmasked = scores
         for test in [self.causal_test] * self.chance(0.6) + [lambda: self.given("S", dtype="bool")] * self.chance(0.3):
             scores = self.call("where", test(), scores, self.scalar("-inf", "float"), kind="float")
@@ -136,7 +139,12 @@ class _StructureDrawer(Drawer):
         return self.call("clip", position, self.scalar(0), self.call("-", self.scalar(axis), self.scalar(1)))
 
     def resize(self):
-        source = self.given(*["C"] * self.chance(0.7), "H", "W")
+        if self.chance(0.35):
+            # From channels last to planes.
+            self.given("C")
+            source = self.given("H", "W", "C", dtype=self.rng.choice([None, "uint8"]))
+        else:
+            source = self.given(*["C"] * self.chance(0.7), "H", "W")
         self.given("R", "S")
         row = self.call("//", self.call("*", self.index("R"), self.scalar(3)), self.scalar(2))
         scaled = self.call("*", self.index("S"), self.scalar(self.rng.choice([1, 2, 5, 7, 30, -2])))

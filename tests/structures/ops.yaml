@@ -113,3 +113,9 @@ name: ProductOfInt4
 inputs: {x: "float32[N, K]", w: "int4[K, M]"}
 outputs: {y: "float32[N, M]"}
 compute: y = sum(x * w, K)
+---
+name: Planes
+inputs: {x: "uint8[H, W, C]"}
+attributes: {P: int}
+outputs: {y: "float32[C, H, P]"}
+compute: y = take(x, W=index(P) * W // P) / 255

@@ -8,7 +8,8 @@ from opgen.loops.algebra import call, converted, is_call
 from opgen.loops.cpu_values import Nibble
 from opgen.loops.values import Load, Pick, Value
 from opgen.loops.version import Version
-from opgen.runtime.python.math.nodes import Cast, Const, Convert, Pointwise
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Cast, Const, Convert, Index, Pointwise
 from opgen.spec.dtypes import DTYPES
 from opgen.targets.target import CpuTarget
 
@@ -49,6 +50,30 @@ def convert_before_picking(version: Version, target: CpuTarget) -> Version:
         return None
 
     return version.rewritten(rule)
+
+
+def convert_distances(version: Version, target: CpuTarget) -> Version:
+    """A distance between indices becomes a float while its lanes still count up, which needs no 64-bit lanes."""
+
+    def is_position(value: Value) -> bool:
+        """No sum of these can overflow."""
+        parts = walk([value], lambda each: each.args if is_call(each, "add", "subtract") else ())
+        terms = (each for each in parts if not is_call(each, "add", "subtract") and not isinstance(each, Index))
+        return all(each in sizes or (isinstance(each, Const) and abs(each.value) < _HIGH) for each in terms)
+
+    def as_float(value: Value) -> Value | None:
+        match value:
+            case Pointwise("abs", (distance,)) if distance.axes and is_position(distance):
+                return call("abs", as_float(distance) or converted(distance, "float"))
+            case Pointwise("subtract", (a, b)) if a.axes and b.axes and is_position(value):
+                if max(map(space.rank, b.axes)) > max(map(space.rank, a.axes)):
+                    return call("subtract", Const(0.0), converted(call("subtract", b, a), "float"))
+        return None
+
+    space, sizes = version.space, {axis.extent for axis in version.space.axes}
+    return version.rewritten(
+        lambda value: as_float(value.value) if isinstance(value, Convert) and value.kind == "float" else None
+    )
 
 
 def narrow_integers(version: Version, target: CpuTarget) -> Version:

@@ -47,7 +47,7 @@ def plan_permutes(version: Version, target: CpuTarget) -> Version:
 
         def rule(gather: Value) -> Value | None:
             match gather:
-                case Gather(Place(str()) as row, slide=Slide(Load(place), size, None) as slide, kind="float"):
+                case Gather(row, slide=Slide(Load(place), size, None) as slide, kind="float") if gather.fill:
                     is_one_row = loop.axis not in row.axes | gather.offset.axes and not size.axes
                     if is_one_row and _is_along(place, loop) and places.count(place) == 1:
                         plan = plans.setdefault(place, _plan_beside(stores[places.index(place)], size))

@@ -136,6 +136,9 @@ def split_short_rows(version: Version, target: CpuTarget) -> list[Version]:
     if any(isinstance(value, Gather) and others[-1].axis in value.offset.axes for value in across.values()):
         # One short vector reads a row sooner than a gather reads its elements.
         return [version]
+    if _scalar_deposits(across) > _scalar_deposits(version):
+        # So does it merge one sooner.
+        return [version]
     short = target.lanes
     if not needs_a_gather(across):
         reducing = sum(bool(loop.carries) for loop in loops if loop.axis == axis)
@@ -143,6 +146,11 @@ def split_short_rows(version: Version, target: CpuTarget) -> list[Version]:
     is_short = call("less", size, Named("short row", short))
     test = call("both", is_short, call("less", size, version.space.extent(others[-1].axis)))
     return [across.when(test, f"short_{axis}"), version]
+
+
+def _scalar_deposits(version: Version) -> int:
+    scalar = (nest[-1] for nest in nests(version.body) if not vector_loop_in(nest))
+    return sum(isinstance(each, Deposit) for loop in scalar for each in loop.body)
 
 
 def needs_a_gather(version: Version) -> bool:

@@ -207,13 +207,14 @@ void run_grad_value_short_D(const Call& call) {
   const int64_t L = call.sizes[4];
   const int64_t Q = call.sizes[5];
   const int64_t P = call.sizes[6];
-  constexpr int64_t kVectorsOfM = 4;
+  constexpr int64_t kVectorsOfM = 1;
   constexpr int64_t kVectorsOfP = 1;
-  constexpr int64_t kVectorsOfP2 = 4;
   in_parallel<1>(call, {{B}},
-      /* nanoseconds */ B * (S * M * D * 0.04 + Q * (M * L * (1.00 + P * 0.58) + M * D * 0.08) + 2 * (0.33 + Q * M * L *
-          (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (0.15 + P * (0.73 + D * 0.21))))), [=](const Range* share) {
+      /* nanoseconds */ B * (S * (M * D * 0.04 + M * D * 0.08) + Q * (M * L * (1.00 + P * 0.58) + M * D * 0.08) +
+          2 * (0.33 + Q * M * L * (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (0.15 + P * (0.73 + D * 0.21))))),
+          [=](const Range* share) {
     Scratch scratch;
+    F* const sum_chosen_buffer = scratch.buffer<F>(S, M, D);
     F* const floor_column_buffer = scratch.buffer<F>(Q, M, L, P);
     F* const floor_row_buffer = scratch.buffer<F>(Q, L, P, M);
     F* const grad_y_buffer = scratch.buffer<F>(Q, D, M);
@@ -227,13 +228,8 @@ void run_grad_value_short_D(const Call& call) {
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       for (int64_t s = 0; s < S; ++s) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
-          for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
-            const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
-            Tile<F, decltype(m)::kLanes> grad_value_tile;
-            for (int64_t d = first_d; d < first_d + steps; ++d) {
-              grad_value_tile.set(d - first_d, F(0.0));
-            }
-            grad_value_tile.flush(m, grad_value + ((b * S + s) * M + m.first) * D + first_d, steps, D);
+          for (int64_t d = 0; d < D; ++d) {
+            store(m, sum_chosen_buffer + (s * M + m.first) * D + d, F(0.0), D);
           }
         });
       }
@@ -295,7 +291,7 @@ void run_grad_value_short_D(const Call& call) {
               // column = u * width - 0.5
               const auto width = load<int64_t>(shapes + l * 2 + 1);
               const auto width2 = to<F>(width);
-              each_vector<F, kVectorsOfP2>(0, P, [&](auto p) {
+              each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
                 // corner_column = floor(column) + index(Across)
                 const auto floor_column = load<F>(p, floor_column_buffer + ((q * M + m) * L + l) * P + p.first);
                 const auto corner_column = floor_column + across2;
@@ -350,7 +346,7 @@ void run_grad_value_short_D(const Call& call) {
                   for (int64_t d = 0; d < D; ++d) {
                     const auto grad_y_d = load<F>(m, grad_y_buffer + (q * D + d) * M + m.first);
                     const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
-                    deposit<Sum, F>(m, grad_value, (b * S * M + m.first) * D + d, D, M * D, chosen,
+                    deposit<Sum, F>(m, sum_chosen_buffer, m.first * D + d, D, M * D, chosen,
                         where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
                   }
                 }
@@ -358,6 +354,21 @@ void run_grad_value_short_D(const Call& call) {
             });
           }
         }
+      }
+      for (int64_t s = 0; s < S; ++s) {
+        each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
+          for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
+            Tile<F, decltype(m)::kLanes> sum_chosen_tile;
+            sum_chosen_tile.fill(m, sum_chosen_buffer + (s * M + m.first) * D + first_d, steps, D);
+            Tile<F, decltype(m)::kLanes> grad_value_tile;
+            for (int64_t d = first_d; d < first_d + steps; ++d) {
+              const auto sum_chosen = sum_chosen_tile.get(d - first_d);
+              grad_value_tile.set(d - first_d, sum_chosen);
+            }
+            grad_value_tile.flush(m, grad_value + ((b * S + s) * M + m.first) * D + first_d, steps, D);
+          }
+        });
       }
     }
   });

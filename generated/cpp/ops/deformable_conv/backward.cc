@@ -31,7 +31,7 @@ void run_grad_offsets(const Call& call) {
   constexpr int64_t kResultRoom = 49152;
   constexpr int64_t kLeastBlocks = 8;
   constexpr int64_t kPackedColumns = 64;
-  constexpr int64_t kVectorsOfC = 1;
+  constexpr int64_t kVectorsOfO = 1;
   Packings* const grad_y_packings = call.packings_of(5);
   constexpr int64_t kVectorsOfOWWithin = 4;
   constexpr int64_t kVectorsOfOWWithin2 = 1;
@@ -42,16 +42,19 @@ void run_grad_offsets(const Call& call) {
   const auto OW_per_block = block_length(OW, least, kPackedColumns);
   const auto OW_blocks = ceiling_divide(OW, OW_per_block);
   in_parallel<4>(call, {{G_KH_KW_blocks},
-      {N, 1, /* reused */ 0, /* before */ O * G_KH_KW_per_block * (40.17 + C * 0.08)}, {OH}, {OW_blocks}},
-      /* nanoseconds */ G_KH_KW_blocks * (0.67 + O * G_KH_KW_per_block * (40.17 + C * 0.08) +
+      {N, 1, /* reused */ 0, /* before */ G_KH_KW_per_block * (41.17 + C * O * 0.08)}, {OH}, {OW_blocks}},
+      /* nanoseconds */ G_KH_KW_blocks * (0.67 + G_KH_KW_per_block * (41.17 + C * O * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
-          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (40.83 + OW_per_block * 0.31) +
-          G_KH_KW_per_block * (40.33 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
-          (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (20.17 + OW_per_block * 0.38))) +
-          G_KH_KW_per_block * (41.00 + OW_per_block * (0.40 + 2 * (0.42 + 2 * 0.31 + 2 * 0.31)))))),
+          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.67 + OW_per_block * 0.31) +
+          G_KH_KW_per_block * (1.17 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
+          (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (0.33 + OW_per_block * 0.38))) +
+          G_KH_KW_per_block * (1.83 + OW_per_block * (0.40 + 2 * (0.42 + 2 * 0.31 + 2 * 0.31)))))),
           [=](const Range* share) {
     Scratch scratch;
     F* const weight_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, O);
+    int64_t* const kh_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const kw_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     F* const sum_chosen_buffer = scratch.buffer<F>(2, 2, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer2 = scratch.buffer<F>(G_KH_KW_per_block, OW_per_block);
@@ -62,17 +65,20 @@ void run_grad_offsets(const Call& call) {
     for (int64_t g_kh_kw_block = share[0].begin; g_kh_kw_block < share[0].end; ++g_kh_kw_block) {
       const auto first_g_kh_kw = g_kh_kw_block * G_KH_KW_per_block;
       const auto G_KH_KW_here = minimum(G_KH_KW_per_block, G * KH * KW - first_g_kh_kw);
-      for (int64_t o = 0; o < O; ++o) {
-        for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-          const auto total = first_g_kh_kw + g_kh_kw_within;
-          const auto total_over_KH = floor_divide(total, KH);
-          const auto g = modulo(total_over_KH, G);
-          const auto kh = modulo(total, KH);
-          const auto kw = floor_divide(total_over_KH, G);
-          each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
-            const auto weight_c = load<F>(c, weight + (((o * G + g) * C + c.first) * KH + kh) * KW + kw, KH * KW);
-            store(c, weight_buffer + (c.first * G_KH_KW_per_block + g_kh_kw_within) * O + o, weight_c,
-                G_KH_KW_per_block * O);
+      for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
+        const auto total = first_g_kh_kw + g_kh_kw_within;
+        const auto kh = modulo(total, KH);
+        store(kh_buffer + g_kh_kw_within, kh);
+        const auto total_over_KH = floor_divide(total, KH);
+        const auto g = modulo(total_over_KH, G);
+        store(g_buffer + g_kh_kw_within, g);
+        const auto kw = floor_divide(total_over_KH, G);
+        store(kw_buffer + g_kh_kw_within, kw);
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfO>(0, O, [&](auto o) {
+            const auto weight_c = load<F>(o, weight + (((o.first * G + g) * C + c) * KH + kh) * KW + kw,
+                G * (C * (KH * KW)));
+            store(o, weight_buffer + (c * G_KH_KW_per_block + g_kh_kw_within) * O + o.first, weight_c);
           });
         }
       }
@@ -99,12 +105,10 @@ void run_grad_offsets(const Call& call) {
             for (int64_t down = 0; down < 2; ++down) {
               const auto down2 = to<F>(down);
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                const auto total = first_g_kh_kw + g_kh_kw_within;
-                const auto kh = modulo(total, KH);
+                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-                const auto total_over_KH = floor_divide(total, KH);
-                const auto g = modulo(total_over_KH, G);
-                const auto kw = floor_divide(total_over_KH, G);
+                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto row_offset = load<F>(ow_within,
                       offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
@@ -120,18 +124,16 @@ void run_grad_offsets(const Call& call) {
             for (int64_t across = 0; across < 2; ++across) {
               const auto across2 = to<F>(across);
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                const auto total = first_g_kh_kw + g_kh_kw_within;
-                const auto total_over_KH = floor_divide(total, KH);
-                const auto kw = floor_divide(total_over_KH, G);
+                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 const auto kw_times_dilation = kw * dilation;
-                const auto g = modulo(total_over_KH, G);
-                const auto kh = modulo(total, KH);
+                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto ow = first_ow + ow_within.index();
                   const auto column_offset = load<F>(ow_within, offsets +
                       (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
-                  const auto total2 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
-                  const auto pixel = floor(total2) + across2;
+                  const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
+                  const auto pixel = floor(total) + across2;
                   const auto column = cast<int32_t, int32_t>(pixel);
                   store(ow_within, column_buffer + g_kh_kw_within * OW_per_block + ow_within.first, column);
                 });
@@ -144,7 +146,7 @@ void run_grad_offsets(const Call& call) {
                 }
                 for (int64_t c = 0; c < C; ++c) {
                   for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                    const auto g = modulo(floor_divide(first_g_kh_kw + g_kh_kw_within, KH), G);
+                    const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
                     each_vector<F, kVectorsOfOWWithin2>(0, OW_here, [&](auto ow_within) {
                       const auto sum_chosen = load<F>(ow_within,
                           sum_chosen_buffer2 + g_kh_kw_within * OW_per_block + ow_within.first);
@@ -173,11 +175,9 @@ void run_grad_offsets(const Call& call) {
               }
             }
             for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-              const auto total = first_g_kh_kw + g_kh_kw_within;
-              const auto total_over_KH = floor_divide(total, KH);
-              const auto g = modulo(total_over_KH, G);
-              const auto kh = modulo(total, KH);
-              const auto kw = floor_divide(total_over_KH, G);
+              const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+              const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
+              const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
               const auto kw_times_dilation = kw * dilation;
               // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
               const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
@@ -189,12 +189,12 @@ void run_grad_offsets(const Call& call) {
                 const auto ow = first_ow + ow_within.index();
                 const auto column_offset = load<F>(ow_within, offsets +
                     (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
-                const auto total2 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
-                const auto floor_total = floor(total2);
+                const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
+                const auto floor_total = floor(total);
                 const auto row_offset = load<F>(ow_within,
                     offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
-                const auto total3 = difference + row_offset;
-                const auto floor_total2 = floor(total3);
+                const auto total2 = difference + row_offset;
+                const auto floor_total2 = floor(total2);
                 Along<Sum, F, decltype(ow_within)::kLanes> running_sum;
                 for (int64_t down = 0; down < 2; ++down) {
                   Along<Sum, F, decltype(ow_within)::kLanes> running_grad_row_share;
@@ -203,14 +203,14 @@ void run_grad_offsets(const Call& call) {
                         ((across * 2 + down) * G_KH_KW_per_block + g_kh_kw_within) * OW_per_block + ow_within.first);
                     const auto chosen = where(sum_chosen == F(0.0), F(0.0), sum_chosen * mask_oh);
                     const auto pixel = floor_total + to<F>(across);
-                    const auto column_share = F(1.0) - abs(total2 - pixel);
+                    const auto column_share = F(1.0) - abs(total - pixel);
                     running_grad_row_share.add(where(chosen == F(0.0), F(0.0), chosen * column_share));
                     carry_at(across, running_grad_row_share);
                   }
                   // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
                   const auto grad_row_share = running_grad_row_share.result();
                   const auto pixel = floor_total2 + to<F>(down);
-                  const auto total_minus_pixel = total3 - pixel;
+                  const auto total_minus_pixel = total2 - pixel;
                   running_sum.add(-grad_row_share,
                       where(total_minus_pixel > F(0.0), F(1.0), where(total_minus_pixel < F(0.0), F(-1.0), F(0.0))));
                   carry_at(down, running_sum);
@@ -227,7 +227,7 @@ void run_grad_offsets(const Call& call) {
                         ((across * 2 + down) * G_KH_KW_per_block + g_kh_kw_within) * OW_per_block + ow_within.first);
                     const auto chosen = where(sum_chosen == F(0.0), F(0.0), sum_chosen * mask_oh);
                     const auto pixel = floor_total2 + to<F>(down);
-                    const auto row_share = F(1.0) - abs(total3 - pixel);
+                    const auto row_share = F(1.0) - abs(total2 - pixel);
                     running_grad_column_share.add(where(chosen == F(0.0), F(0.0), chosen * row_share));
                     carry_at(down, running_grad_column_share);
                   }
@@ -235,7 +235,7 @@ void run_grad_offsets(const Call& call) {
                   //     Across)
                   const auto grad_column_share = running_grad_column_share.result();
                   const auto pixel = floor_total + to<F>(across);
-                  const auto total_minus_pixel = total2 - pixel;
+                  const auto total_minus_pixel = total - pixel;
                   running_grad_column_offset.add(-grad_column_share,
                       where(total_minus_pixel > F(0.0), F(1.0), where(total_minus_pixel < F(0.0), F(-1.0), F(0.0))));
                   carry_at(across, running_grad_column_offset);
@@ -277,7 +277,7 @@ void run_grad_mask(const Call& call) {
   constexpr int64_t kResultRoom = 49152;
   constexpr int64_t kLeastBlocks = 8;
   constexpr int64_t kPackedColumns = 64;
-  constexpr int64_t kVectorsOfC = 1;
+  constexpr int64_t kVectorsOfO = 1;
   Packings* const grad_y_packings = call.packings_of(5);
   constexpr int64_t kVectorsOfOWWithin = 4;
   constexpr int64_t kVectorsOfOWWithin2 = 1;
@@ -288,15 +288,18 @@ void run_grad_mask(const Call& call) {
   const auto OW_per_block = block_length(OW, least, kPackedColumns);
   const auto OW_blocks = ceiling_divide(OW, OW_per_block);
   in_parallel<4>(call, {{G_KH_KW_blocks},
-      {N, 1, /* reused */ 0, /* before */ O * G_KH_KW_per_block * (40.17 + C * 0.08)}, {OH}, {OW_blocks}},
-      /* nanoseconds */ G_KH_KW_blocks * (0.67 + O * G_KH_KW_per_block * (40.17 + C * 0.08) +
+      {N, 1, /* reused */ 0, /* before */ G_KH_KW_per_block * (41.17 + C * O * 0.08)}, {OH}, {OW_blocks}},
+      /* nanoseconds */ G_KH_KW_blocks * (0.67 + G_KH_KW_per_block * (41.17 + C * O * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
-          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (40.83 + OW_per_block * 0.31) +
-          G_KH_KW_per_block * (40.33 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
-          (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (20.17 + OW_per_block * 0.38))) +
-          G_KH_KW_per_block * (41.00 + OW_per_block * (0.31 + 2 * (0.15 + 2 * 0.27)))))), [=](const Range* share) {
+          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.67 + OW_per_block * 0.31) +
+          G_KH_KW_per_block * (1.17 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
+          (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (0.33 + OW_per_block * 0.38))) +
+          G_KH_KW_per_block * (1.83 + OW_per_block * (0.31 + 2 * (0.15 + 2 * 0.27)))))), [=](const Range* share) {
     Scratch scratch;
     F* const weight_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, O);
+    int64_t* const kh_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const kw_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     F* const sum_chosen_buffer = scratch.buffer<F>(2, 2, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer2 = scratch.buffer<F>(G_KH_KW_per_block, OW_per_block);
@@ -307,17 +310,20 @@ void run_grad_mask(const Call& call) {
     for (int64_t g_kh_kw_block = share[0].begin; g_kh_kw_block < share[0].end; ++g_kh_kw_block) {
       const auto first_g_kh_kw = g_kh_kw_block * G_KH_KW_per_block;
       const auto G_KH_KW_here = minimum(G_KH_KW_per_block, G * KH * KW - first_g_kh_kw);
-      for (int64_t o = 0; o < O; ++o) {
-        for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-          const auto total = first_g_kh_kw + g_kh_kw_within;
-          const auto total_over_KH = floor_divide(total, KH);
-          const auto g = modulo(total_over_KH, G);
-          const auto kh = modulo(total, KH);
-          const auto kw = floor_divide(total_over_KH, G);
-          each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
-            const auto weight_c = load<F>(c, weight + (((o * G + g) * C + c.first) * KH + kh) * KW + kw, KH * KW);
-            store(c, weight_buffer + (c.first * G_KH_KW_per_block + g_kh_kw_within) * O + o, weight_c,
-                G_KH_KW_per_block * O);
+      for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
+        const auto total = first_g_kh_kw + g_kh_kw_within;
+        const auto kh = modulo(total, KH);
+        store(kh_buffer + g_kh_kw_within, kh);
+        const auto total_over_KH = floor_divide(total, KH);
+        const auto g = modulo(total_over_KH, G);
+        store(g_buffer + g_kh_kw_within, g);
+        const auto kw = floor_divide(total_over_KH, G);
+        store(kw_buffer + g_kh_kw_within, kw);
+        for (int64_t c = 0; c < C; ++c) {
+          each_vector<F, kVectorsOfO>(0, O, [&](auto o) {
+            const auto weight_c = load<F>(o, weight + (((o.first * G + g) * C + c) * KH + kh) * KW + kw,
+                G * (C * (KH * KW)));
+            store(o, weight_buffer + (c * G_KH_KW_per_block + g_kh_kw_within) * O + o.first, weight_c);
           });
         }
       }
@@ -344,12 +350,10 @@ void run_grad_mask(const Call& call) {
             for (int64_t down = 0; down < 2; ++down) {
               const auto down2 = to<F>(down);
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                const auto total = first_g_kh_kw + g_kh_kw_within;
-                const auto kh = modulo(total, KH);
+                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-                const auto total_over_KH = floor_divide(total, KH);
-                const auto g = modulo(total_over_KH, G);
-                const auto kw = floor_divide(total_over_KH, G);
+                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto row_offset = load<F>(ow_within,
                       offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
@@ -365,18 +369,16 @@ void run_grad_mask(const Call& call) {
             for (int64_t across = 0; across < 2; ++across) {
               const auto across2 = to<F>(across);
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                const auto total = first_g_kh_kw + g_kh_kw_within;
-                const auto total_over_KH = floor_divide(total, KH);
-                const auto kw = floor_divide(total_over_KH, G);
+                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 const auto kw_times_dilation = kw * dilation;
-                const auto g = modulo(total_over_KH, G);
-                const auto kh = modulo(total, KH);
+                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto ow = first_ow + ow_within.index();
                   const auto column_offset = load<F>(ow_within, offsets +
                       (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
-                  const auto total2 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
-                  const auto pixel = floor(total2) + across2;
+                  const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
+                  const auto pixel = floor(total) + across2;
                   const auto column = cast<int32_t, int32_t>(pixel);
                   store(ow_within, column_buffer + g_kh_kw_within * OW_per_block + ow_within.first, column);
                 });
@@ -389,7 +391,7 @@ void run_grad_mask(const Call& call) {
                 }
                 for (int64_t c = 0; c < C; ++c) {
                   for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-                    const auto g = modulo(floor_divide(first_g_kh_kw + g_kh_kw_within, KH), G);
+                    const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
                     each_vector<F, kVectorsOfOWWithin2>(0, OW_here, [&](auto ow_within) {
                       const auto sum_chosen = load<F>(ow_within,
                           sum_chosen_buffer2 + g_kh_kw_within * OW_per_block + ow_within.first);
@@ -419,35 +421,33 @@ void run_grad_mask(const Call& call) {
             }
             for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
               // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
-              const auto total = first_g_kh_kw + g_kh_kw_within;
-              const auto kh = modulo(total, KH);
+              const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
               const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-              const auto total_over_KH = floor_divide(total, KH);
-              const auto g = modulo(total_over_KH, G);
-              const auto kw = floor_divide(total_over_KH, G);
+              const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
+              const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
               const auto kw_times_dilation = kw * dilation;
               each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                 const auto row_offset = load<F>(ow_within,
                     offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
-                const auto total2 = difference + row_offset;
-                const auto floor_total = floor(total2);
+                const auto total = difference + row_offset;
+                const auto floor_total = floor(total);
                 // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
                 //     Across)
                 const auto ow = first_ow + ow_within.index();
                 const auto column_offset = load<F>(ow_within, offsets +
                     (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
-                const auto total3 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
-                const auto floor_total2 = floor(total3);
+                const auto total2 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
+                const auto floor_total2 = floor(total2);
                 Along<Sum, F, decltype(ow_within)::kLanes> running_sum;
                 for (int64_t across = 0; across < 2; ++across) {
                   const auto pixel = floor_total2 + to<F>(across);
-                  const auto column_share = F(1.0) - abs(total3 - pixel);
+                  const auto column_share = F(1.0) - abs(total2 - pixel);
                   // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
                   for (int64_t down = 0; down < 2; ++down) {
                     const auto sum_chosen = load<F>(ow_within, sum_chosen_buffer +
                         ((across * 2 + down) * G_KH_KW_per_block + g_kh_kw_within) * OW_per_block + ow_within.first);
                     const auto pixel2 = floor_total + to<F>(down);
-                    const auto row_share = F(1.0) - abs(total2 - pixel2);
+                    const auto row_share = F(1.0) - abs(total - pixel2);
                     running_sum.add(where(sum_chosen == F(0.0), F(0.0), sum_chosen * (row_share * column_share)));
                     carry_at(down, running_sum);
                   }
@@ -484,125 +484,150 @@ void run_grad_x(const Call& call) {
   const int64_t KW = call.sizes[7];
   const int64_t OH = call.sizes[8];
   const int64_t OW = call.sizes[9];
-  constexpr int64_t kMostRows = 384;
-  constexpr int64_t kRowMultiple = 24;
   constexpr int64_t kResultRoom = 49152;
-  constexpr int64_t kLeastBlocks = 8;
-  constexpr int64_t kPackedColumns = 64;
-  Packings* const weight_packings = call.packings_of(1);
-  constexpr int64_t kVectorsOfCWithin = 4;
-  const auto N_per_block = block_length(N, kMostRows, kRowMultiple);
-  const auto N_blocks = ceiling_divide(N, N_per_block);
-  const auto least = minimum(floor_divide(kResultRoom, N_per_block),
-      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(N_blocks, 1))));
-  const auto C_per_block = block_length(C, least, kPackedColumns);
-  const auto C_blocks = ceiling_divide(C, C_per_block);
-  in_parallel<3>(call, {{N_blocks}, {G}, {C_blocks}},
-      /* nanoseconds */ N_blocks * (0.67 + G * C_blocks * (0.67 +
-          KH * KW * OH * OW * (N_per_block * C_per_block * O * 0.02 + N_per_block * C_per_block * 0.08) +
-          N_per_block * C_per_block * (H * W * 0.04 + 2 * (0.02 + KH * KW * (0.02 + OH * OW * 0.50) +
-          2 * (0.02 + KH * (0.02 + KW * OH * (0.08 + OW * 0.73))))))), [=](const Range* share) {
+  constexpr int64_t kMostRows = 384;
+  constexpr int64_t kLeastRowBlocks = 4;
+  constexpr int64_t kLeastRows = 48;
+  constexpr int64_t kRowMultiple = 24;
+  constexpr int64_t kVectorsOfO = 4;
+  Packings* const grad_y_packings = call.packings_of(5);
+  constexpr int64_t kVectorsOfOW = 4;
+  constexpr int64_t kVectorsOfW = 4;
+  const auto greatest = maximum(floor_divide(kResultRoom, maximum(OW, 1)), shift_right(minimum(kMostRows, O), 1));
+  const auto G_C_per_block = block_length(G * C,
+      clip(ceiling_divide(G * C, kLeastRowBlocks), kLeastRows, clip(greatest, kLeastRows, kMostRows)), kRowMultiple);
+  const auto G_C_blocks = ceiling_divide(G * C, G_C_per_block);
+  in_parallel<2>(call,
+      {{G_C_blocks}, {N, 1, /* reused */ 0, /* before */ KH * G_C_per_block * (20.17 + O * KW * 0.08)}},
+      /* nanoseconds */ G_C_blocks * (0.67 + KH * G_C_per_block * (20.17 + O * KW * 0.08) +
+          N * (KH * KW * OH * (G_C_per_block * OW * O * 0.02 + G_C_per_block * OW * 0.08) +
+          G_C_per_block * (10.17 + H * (W * 0.04 + W * 0.08) + 2 * (0.17 + KH * KW * (0.17 + OH * OW * 0.50) +
+          2 * (0.17 + KH * (0.17 + KW * OH * (0.67 + OW * 5.83))))) + H * G_C_per_block * (20.17 + W * 0.08))),
+          [=](const Range* share) {
     Scratch scratch;
-    F* const grad_sample_buffer = scratch.buffer<F>(KH, KW, OH, OW, N_per_block, C_per_block);
-    F* const grad_sample_buffer2 = scratch.buffer<F>(N_per_block, C_per_block);
+    F* const weight_buffer = scratch.buffer<F>(KH, KW, G_C_per_block, O);
+    F* const sum_chosen_buffer = scratch.buffer<F>(G_C_per_block, H, W);
+    F* const grad_sample_buffer = scratch.buffer<F>(KH, KW, OH, G_C_per_block, OW);
+    F* const grad_sample_buffer2 = scratch.buffer<F>(G_C_per_block, OW);
+    F* const sum_chosen_buffer2 = scratch.buffer<F>(H, W);
     bool* const all_hold_buffer = scratch.buffer<bool>(KH, KW, OH, OW);
     int32_t* const column_buffer = scratch.buffer<int32_t>(KH, KW, OH, OW);
     F* const column_share_buffer = scratch.buffer<F>(KH, KW, OH, OW);
-    for (int64_t n_block = share[0].begin; n_block < share[0].end; ++n_block) {
-      const auto first_n = n_block * N_per_block;
-      const auto N_here = minimum(N_per_block, N - first_n);
-      for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
-          const auto first_c = c_block * C_per_block;
-          const auto C_here = minimum(C_per_block, C - first_c);
-          for (int64_t kh = 0; kh < KH; ++kh) {
-            for (int64_t kw = 0; kw < KW; ++kw) {
-              for (int64_t oh = 0; oh < OH; ++oh) {
-                for (int64_t ow = 0; ow < OW; ++ow) {
-                  multiply_keeping<kZerosOfLeft>(matrix(grad_sample_buffer2, C_per_block, 1),
-                      matrix(grad_y + (first_n * O * OH + oh) * OW + ow, O * (OH * OW), OH * OW),
-                      matrix(weight + ((g * C + first_c) * KH + kh) * KW + kw, KH * KW, G * (C * (KH * KW))),
-                      {N_here, C_here, O}, weight_packings);
-                  for (int64_t n_within = 0; n_within < N_here; ++n_within) {
-                    each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
-                      const auto grad_sample = load<F>(c_within,
-                          grad_sample_buffer2 + n_within * C_per_block + c_within.first);
-                      store(c_within, grad_sample_buffer + ((((kh * KW + kw) * OH + oh) * OW + ow) * N_per_block +
-                          n_within) * C_per_block + c_within.first, grad_sample);
-                    });
+    for (int64_t g_c_block = share[0].begin; g_c_block < share[0].end; ++g_c_block) {
+      const auto first_g_c = g_c_block * G_C_per_block;
+      const auto G_C_here = minimum(G_C_per_block, G * C - first_g_c);
+      for (int64_t kh = 0; kh < KH; ++kh) {
+        for (int64_t g_c_within = 0; g_c_within < G_C_here; ++g_c_within) {
+          const auto total = first_g_c + g_c_within;
+          const auto g = modulo(total, G);
+          const auto c = floor_divide(total, G);
+          each_vector<F, kVectorsOfO>(0, O, [&](auto o) {
+            for (int64_t first_kw = 0; first_kw < KW; first_kw += kWidth<F>) {
+              const int64_t steps = lesser<int64_t>(KW - first_kw, kWidth<F>);
+              Tile<F, decltype(o)::kLanes> weight_tile;
+              weight_tile.fill(o, weight + (((o.first * G + g) * C + c) * KH + kh) * KW + first_kw, steps,
+                  G * (C * (KH * KW)));
+              for (int64_t kw = first_kw; kw < first_kw + steps; ++kw) {
+                const auto weight_kw = weight_tile.get(kw - first_kw);
+                store(o, weight_buffer + ((kh * KW + kw) * G_C_per_block + g_c_within) * O + o.first, weight_kw);
+              }
+            }
+          });
+        }
+      }
+      for (int64_t n = share[1].begin; n < share[1].end; ++n) {
+        for (int64_t kh = 0; kh < KH; ++kh) {
+          for (int64_t kw = 0; kw < KW; ++kw) {
+            for (int64_t oh = 0; oh < OH; ++oh) {
+              multiply_keeping<kZerosOfRight>(matrix(grad_sample_buffer2, OW, 1),
+                  matrix(weight_buffer + (kh * KW + kw) * G_C_per_block * O, O, 1),
+                  matrix(grad_y + (n * O * OH + oh) * OW, 1, OH * OW), {G_C_here, OW, O}, grad_y_packings);
+              for (int64_t g_c_within = 0; g_c_within < G_C_here; ++g_c_within) {
+                each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
+                  const auto grad_sample = load<F>(ow, grad_sample_buffer2 + g_c_within * OW + ow.first);
+                  store(ow, grad_sample_buffer + (((kh * KW + kw) * OH + oh) * G_C_per_block + g_c_within) * OW +
+                      ow.first, grad_sample);
+                });
+              }
+            }
+          }
+        }
+        for (int64_t g_c_within = 0; g_c_within < G_C_here; ++g_c_within) {
+          for (int64_t h = 0; h < H; ++h) {
+            each_vector<F, kVectorsOfW>(0, W, [&](auto w) {
+              store(w, sum_chosen_buffer2 + h * W + w.first, F(0.0));
+            });
+          }
+          const auto g = modulo(first_g_c + g_c_within, G);
+          for (int64_t across = 0; across < 2; ++across) {
+            // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
+            const auto across2 = to<F>(across);
+            for (int64_t kh = 0; kh < KH; ++kh) {
+              for (int64_t kw = 0; kw < KW; ++kw) {
+                const auto kw_times_dilation = kw * dilation;
+                for (int64_t oh = 0; oh < OH; ++oh) {
+                  each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
+                    const auto column_offset = load<F>(ow,
+                        offsets + (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + ow.first);
+                    const auto total = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
+                    const auto pixel = floor(total) + across2;
+                    const auto column = cast<int32_t, int32_t>(pixel);
+                    store(ow, all_hold_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                        both(column >= 0, column < W));
+                    store(ow, column_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first, column);
+                    const auto column_share = F(1.0) - abs(total - pixel);
+                    store(ow, column_share_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first, column_share);
+                  });
+                }
+              }
+            }
+            // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
+            for (int64_t down = 0; down < 2; ++down) {
+              const auto down2 = to<F>(down);
+              for (int64_t kh = 0; kh < KH; ++kh) {
+                const auto kh_times_dilation = kh * dilation;
+                for (int64_t kw = 0; kw < KW; ++kw) {
+                  for (int64_t oh = 0; oh < OH; ++oh) {
+                    const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
+                    for (int64_t ow = 0; ow < OW; ++ow) {
+                      const auto mask_ow = load_or<F>(F(1.0), mask,
+                          ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + ow);
+                      const auto row_offset = load<F>(offsets +
+                          ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + ow);
+                      const auto total = difference + row_offset;
+                      const auto pixel = floor(total) + down2;
+                      const auto row = cast<int32_t, int32_t>(pixel);
+                      const auto all_hold = load<bool>(all_hold_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
+                      const auto column = load<int32_t>(column_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
+                      const auto chosen = where(row >= 0 && row < H && all_hold, row * W + column, -1);
+                      const auto grad_sample = load<F>(grad_sample_buffer +
+                          (((kh * KW + kw) * OH + oh) * G_C_per_block + g_c_within) * OW + ow);
+                      const auto row_share = F(1.0) - abs(total - pixel);
+                      const auto column_share = load<F>(column_share_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
+                      const auto chosen2 = where(grad_sample == F(0.0), F(0.0),
+                          grad_sample * (row_share * column_share * mask_ow));
+                      deposit<Sum, F>(sum_chosen_buffer2, 0, Stride<1>{}, chosen, chosen2);
+                    }
                   }
                 }
               }
             }
           }
-          for (int64_t n_within = 0; n_within < N_here; ++n_within) {
-            each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
-              for (int64_t h = 0; h < H; ++h) {
-                for (int64_t first_w = 0; first_w < W; first_w += kWidth<F>) {
-                  const int64_t steps = lesser<int64_t>(W - first_w, kWidth<F>);
-                  Tile<F, decltype(c_within)::kLanes> grad_x_tile;
-                  for (int64_t w = first_w; w < first_w + steps; ++w) {
-                    grad_x_tile.set(w - first_w, F(0.0));
-                  }
-                  grad_x_tile.flush(c_within, grad_x + ((((first_n + n_within) * G + g) * C + first_c +
-                      c_within.first) * H + h) * W + first_w, steps, H * W);
-                }
-              }
-              for (int64_t across = 0; across < 2; ++across) {
-                // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
-                //     Across)
-                const auto across2 = to<F>(across);
-                for (int64_t kh = 0; kh < KH; ++kh) {
-                  for (int64_t kw = 0; kw < KW; ++kw) {
-                    const auto kw_times_dilation = kw * dilation;
-                    for (int64_t oh = 0; oh < OH; ++oh) {
-                      for (int64_t ow = 0; ow < OW; ++ow) {
-                        const auto column_offset = load<F>(offsets +
-                            ((((((first_n + n_within) * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + ow);
-                        const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
-                        const auto pixel = floor(total) + across2;
-                        const auto column = cast<int32_t, int32_t>(pixel);
-                        store(all_hold_buffer + ((kh * KW + kw) * OH + oh) * OW + ow, column >= 0 && column < W);
-                        store(column_buffer + ((kh * KW + kw) * OH + oh) * OW + ow, column);
-                        const auto column_share = F(1.0) - abs(total - pixel);
-                        store(column_share_buffer + ((kh * KW + kw) * OH + oh) * OW + ow, column_share);
-                      }
-                    }
-                  }
-                }
-                // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
-                for (int64_t down = 0; down < 2; ++down) {
-                  const auto down2 = to<F>(down);
-                  for (int64_t kh = 0; kh < KH; ++kh) {
-                    const auto kh_times_dilation = kh * dilation;
-                    for (int64_t kw = 0; kw < KW; ++kw) {
-                      for (int64_t oh = 0; oh < OH; ++oh) {
-                        const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
-                        for (int64_t ow = 0; ow < OW; ++ow) {
-                          const auto mask_ow = load_or<F>(F(1.0), mask,
-                              (((((first_n + n_within) * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + ow);
-                          const auto row_offset = load<F>(offsets +
-                              (((((first_n + n_within) * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + ow);
-                          const auto total = difference + row_offset;
-                          const auto pixel = floor(total) + down2;
-                          const auto row = cast<int32_t, int32_t>(pixel);
-                          const auto all_hold = load<bool>(all_hold_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
-                          const auto column = load<int32_t>(column_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
-                          const auto chosen = where(row >= 0 && row < H && all_hold, row * W + column, -1);
-                          const auto grad_sample = load<F>(c_within, grad_sample_buffer + ((((kh * KW + kw) * OH + oh) *
-                              OW + ow) * N_per_block + n_within) * C_per_block + c_within.first);
-                          const auto row_share = F(1.0) - abs(total - pixel);
-                          const auto column_share = load<F>(column_share_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
-                          const auto chosen2 = where(grad_sample == F(0.0), F(0.0),
-                              grad_sample * (row_share * column_share * mask_ow));
-                          deposit<Sum, F>(c_within, grad_x, (((first_n + n_within) * G + g) * C + first_c +
-                              c_within.first) * H * W, H * W, Stride<1>{}, chosen, chosen2);
-                        }
-                      }
-                    }
-                  }
-                }
-              }
+          for (int64_t h = 0; h < H; ++h) {
+            each_vector<F, kVectorsOfW>(0, W, [&](auto w) {
+              const auto sum_chosen = load<F>(w, sum_chosen_buffer2 + h * W + w.first);
+              store(w, sum_chosen_buffer + (g_c_within * H + h) * W + w.first, sum_chosen);
+            });
+          }
+        }
+        for (int64_t h = 0; h < H; ++h) {
+          for (int64_t g_c_within = 0; g_c_within < G_C_here; ++g_c_within) {
+            const auto total = first_g_c + g_c_within;
+            const auto g = modulo(total, G);
+            const auto c = floor_divide(total, G);
+            each_vector<F, kVectorsOfW>(0, W, [&](auto w) {
+              const auto sum_chosen = load<F>(w, sum_chosen_buffer + (g_c_within * H + h) * W + w.first);
+              store(w, grad_x + (((n * G + g) * C + c) * H + h) * W + w.first, sum_chosen);
             });
           }
         }
@@ -634,73 +659,43 @@ void run_grad_weight_few_O(const Call& call) {
   const int64_t OW = call.sizes[9];
   constexpr int64_t kRowsTogether = 4;
   constexpr int64_t kVectorsOfOW = 1;
+  constexpr int64_t kVectorsOfOW2 = 2;
   constexpr int64_t kVectorsOfOH = 4;
   constexpr int64_t kVectorsOfOH2 = 2;
-  const auto KW_groups = ceiling_divide(KW, kRowsTogether);
+  const auto C_groups = ceiling_divide(C, kRowsTogether);
   Scratch scratch;
-  F* const sample_buffer = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
-  F* const sample_buffer2 = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
-  F* const sample_buffer3 = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
-  F* const sample_buffer4 = scratch.buffer<F>(N, G, C, KH, KW_groups, OW, OH);
-  const auto KW_minus_1 = KW - 1;
-  in_parallel<7>(call, {{N}, {G}, {C, 1, /* reused */ 0, /* before */ KH *
-      (0.17 + KW_groups * (2.33 + OH * (0.67 + OW * 7.60)))}, {KH}, {KW_groups}, {OH}, {OW, kStep<F, kVectorsOfOW>}},
-      /* nanoseconds */ N * G * (KH * (0.17 + KW_groups * (2.33 + OH * (0.67 + OW * 7.60))) +
-          C * KH * KW_groups * OH * OW * 3.25), [=](const Range* share) {
+  F* const sample_buffer = scratch.buffer<F>(N, G, C_groups, KH, KW, OW, OH);
+  F* const sample_buffer2 = scratch.buffer<F>(N, G, C_groups, KH, KW, OW, OH);
+  F* const sample_buffer3 = scratch.buffer<F>(N, G, C_groups, KH, KW, OW, OH);
+  F* const sample_buffer4 = scratch.buffer<F>(N, G, C_groups, KH, KW, OW, OH);
+  const auto C_minus_1 = C - 1;
+  in_parallel<7>(call, {{N}, {G}, {C_groups, 1, /* reused */ 0, /* before */ KH *
+      (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92)))}, {KH}, {KW}, {OH}, {OW, kStep<F, kVectorsOfOW>}},
+      /* nanoseconds */ N * G * (KH * (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92))) +
+          C_groups * (1.67 + KH * KW * OH * OW * 2.25)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer5 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer5 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer6 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer6 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer7 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer7 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer8 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer8 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer9 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer9 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer10 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer10 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer11 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer11 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer12 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer12 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer13 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer13 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer14 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer14 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer15 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer15 = scratch.buffer<F>(KH, KW_groups, OH, OW);
-    int64_t* const chosen_buffer16 = scratch.buffer<int64_t>(KH, KW_groups, OH, OW);
-    F* const product_times_mask_buffer16 = scratch.buffer<F>(KH, KW_groups, OH, OW);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW, OH, OW);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
         for (int64_t kh = 0; kh < KH; ++kh) {
           // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
           const auto kh_times_dilation = kh * dilation;
-          for (int64_t kw_group = 0; kw_group < KW_groups; ++kw_group) {
+          for (int64_t kw = 0; kw < KW; ++kw) {
             // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
-            const auto row_0 = kw_group * kRowsTogether;
-            const auto row_0_times_dilation = row_0 * dilation;
-            const auto row_1 = minimum(row_0 + 1, KW_minus_1);
-            const auto row_1_times_dilation = row_1 * dilation;
-            const auto row_2 = minimum(row_0 + 2, KW_minus_1);
-            const auto row_2_times_dilation = row_2 * dilation;
-            const auto row_3 = minimum(row_0 + 3, KW_minus_1);
-            const auto row_3_times_dilation = row_3 * dilation;
+            const auto kw_times_dilation = kw * dilation;
             for (int64_t oh = 0; oh < OH; ++oh) {
               // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
               const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
-              each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
+              each_vector<F, kVectorsOfOW2>(0, OW, [&](auto ow) {
                 const auto row_offset = load<F>(ow,
-                    offsets + ((((n * G + g) * KH + kh) * KW + row_0) * OH * 2 + oh) * OW + ow.first);
+                    offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + ow.first);
                 const auto total = difference + row_offset;
                 const auto floor_total = floor(total);
                 const auto pixel = floor_total + F(1.0);
@@ -708,297 +703,116 @@ void run_grad_weight_few_O(const Call& call) {
                 // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
                 //     Across)
                 const auto all_hold = both(row >= 0, row < H);
-                const auto ow_times_stride = ow.index() * stride;
                 const auto column_offset = load<F>(ow,
-                    offsets + (((((n * G + g) * KH + kh) * KW + row_0) * 2 + 1) * OH + oh) * OW + ow.first);
-                const auto total2 = to<F>(ow_times_stride + row_0_times_dilation - pad) + column_offset;
+                    offsets + (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + ow.first);
+                const auto total2 = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
                 const auto floor_total2 = floor(total2);
                 const auto pixel2 = floor_total2 + F(0.0);
                 const auto column = cast<int32_t, int32_t>(pixel2);
                 const auto all_hold2 = both(column >= 0, column < W);
                 const auto row_times_W = row * W;
-                store(ow, chosen_buffer + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     where(both(all_hold, all_hold2), row_times_W + column, -1));
                 const auto mask_ow = load_or<F>(F(1.0), ow, mask,
-                    ((((n * G + g) * KH + kh) * KW + row_0) * OH + oh) * OW + ow.first);
+                    ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + ow.first);
                 const auto row_share = F(1.0) - abs(total - pixel);
                 const auto column_share = F(1.0) - abs(total2 - pixel2);
-                store(ow, product_times_mask_buffer + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, product_times_mask_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     row_share * column_share * mask_ow);
                 const auto pixel3 = floor_total + F(0.0);
                 const auto row2 = cast<int32_t, int32_t>(pixel3);
                 const auto all_hold3 = both(row2 >= 0, row2 < H);
                 const auto row_times_W2 = row2 * W;
-                store(ow, chosen_buffer2 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     where(both(all_hold3, all_hold2), row_times_W2 + column, -1));
                 const auto row_share2 = F(1.0) - abs(total - pixel3);
-                store(ow, product_times_mask_buffer2 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, product_times_mask_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     row_share2 * column_share * mask_ow);
                 const auto pixel4 = floor_total2 + F(1.0);
                 const auto column2 = cast<int32_t, int32_t>(pixel4);
                 const auto all_hold4 = both(column2 >= 0, column2 < W);
-                store(ow, chosen_buffer3 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     where(both(all_hold, all_hold4), row_times_W + column2, -1));
                 const auto column_share2 = F(1.0) - abs(total2 - pixel4);
-                store(ow, product_times_mask_buffer3 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, product_times_mask_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     row_share * column_share2 * mask_ow);
-                store(ow, chosen_buffer4 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     where(both(all_hold3, all_hold4), row_times_W2 + column2, -1));
-                store(ow, product_times_mask_buffer4 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
+                store(ow, product_times_mask_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
                     row_share2 * column_share2 * mask_ow);
-                const auto row_offset2 = load<F>(ow,
-                    offsets + ((((n * G + g) * KH + kh) * KW + row_1) * OH * 2 + oh) * OW + ow.first);
-                const auto total3 = difference + row_offset2;
-                const auto floor_total3 = floor(total3);
-                const auto pixel5 = floor_total3 + F(1.0);
-                const auto row3 = cast<int32_t, int32_t>(pixel5);
-                const auto all_hold5 = both(row3 >= 0, row3 < H);
-                const auto column_offset2 = load<F>(ow,
-                    offsets + (((((n * G + g) * KH + kh) * KW + row_1) * 2 + 1) * OH + oh) * OW + ow.first);
-                const auto total4 = to<F>(ow_times_stride + row_1_times_dilation - pad) + column_offset2;
-                const auto floor_total4 = floor(total4);
-                const auto pixel6 = floor_total4 + F(0.0);
-                const auto column3 = cast<int32_t, int32_t>(pixel6);
-                const auto all_hold6 = both(column3 >= 0, column3 < W);
-                const auto row_times_W3 = row3 * W;
-                store(ow, chosen_buffer5 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold5, all_hold6), row_times_W3 + column3, -1));
-                const auto mask_ow2 = load_or<F>(F(1.0), ow, mask,
-                    ((((n * G + g) * KH + kh) * KW + row_1) * OH + oh) * OW + ow.first);
-                const auto row_share3 = F(1.0) - abs(total3 - pixel5);
-                const auto column_share3 = F(1.0) - abs(total4 - pixel6);
-                store(ow, product_times_mask_buffer5 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share3 * column_share3 * mask_ow2);
-                const auto pixel7 = floor_total3 + F(0.0);
-                const auto row4 = cast<int32_t, int32_t>(pixel7);
-                const auto all_hold7 = both(row4 >= 0, row4 < H);
-                const auto row_times_W4 = row4 * W;
-                store(ow, chosen_buffer6 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold7, all_hold6), row_times_W4 + column3, -1));
-                const auto row_share4 = F(1.0) - abs(total3 - pixel7);
-                store(ow, product_times_mask_buffer6 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share4 * column_share3 * mask_ow2);
-                const auto pixel8 = floor_total4 + F(1.0);
-                const auto column4 = cast<int32_t, int32_t>(pixel8);
-                const auto all_hold8 = both(column4 >= 0, column4 < W);
-                store(ow, chosen_buffer7 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold5, all_hold8), row_times_W3 + column4, -1));
-                const auto column_share4 = F(1.0) - abs(total4 - pixel8);
-                store(ow, product_times_mask_buffer7 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share3 * column_share4 * mask_ow2);
-                store(ow, chosen_buffer8 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold7, all_hold8), row_times_W4 + column4, -1));
-                store(ow, product_times_mask_buffer8 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share4 * column_share4 * mask_ow2);
-                const auto row_offset3 = load<F>(ow,
-                    offsets + ((((n * G + g) * KH + kh) * KW + row_2) * OH * 2 + oh) * OW + ow.first);
-                const auto total5 = difference + row_offset3;
-                const auto floor_total5 = floor(total5);
-                const auto pixel9 = floor_total5 + F(1.0);
-                const auto row5 = cast<int32_t, int32_t>(pixel9);
-                const auto all_hold9 = both(row5 >= 0, row5 < H);
-                const auto column_offset3 = load<F>(ow,
-                    offsets + (((((n * G + g) * KH + kh) * KW + row_2) * 2 + 1) * OH + oh) * OW + ow.first);
-                const auto total6 = to<F>(ow_times_stride + row_2_times_dilation - pad) + column_offset3;
-                const auto floor_total6 = floor(total6);
-                const auto pixel10 = floor_total6 + F(0.0);
-                const auto column5 = cast<int32_t, int32_t>(pixel10);
-                const auto all_hold10 = both(column5 >= 0, column5 < W);
-                const auto row_times_W5 = row5 * W;
-                store(ow, chosen_buffer9 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold9, all_hold10), row_times_W5 + column5, -1));
-                const auto mask_ow3 = load_or<F>(F(1.0), ow, mask,
-                    ((((n * G + g) * KH + kh) * KW + row_2) * OH + oh) * OW + ow.first);
-                const auto row_share5 = F(1.0) - abs(total5 - pixel9);
-                const auto column_share5 = F(1.0) - abs(total6 - pixel10);
-                store(ow, product_times_mask_buffer9 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share5 * column_share5 * mask_ow3);
-                const auto pixel11 = floor_total5 + F(0.0);
-                const auto row6 = cast<int32_t, int32_t>(pixel11);
-                const auto all_hold11 = both(row6 >= 0, row6 < H);
-                const auto row_times_W6 = row6 * W;
-                store(ow, chosen_buffer10 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold11, all_hold10), row_times_W6 + column5, -1));
-                const auto row_share6 = F(1.0) - abs(total5 - pixel11);
-                store(ow, product_times_mask_buffer10 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share6 * column_share5 * mask_ow3);
-                const auto pixel12 = floor_total6 + F(1.0);
-                const auto column6 = cast<int32_t, int32_t>(pixel12);
-                const auto all_hold12 = both(column6 >= 0, column6 < W);
-                store(ow, chosen_buffer11 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold9, all_hold12), row_times_W5 + column6, -1));
-                const auto column_share6 = F(1.0) - abs(total6 - pixel12);
-                store(ow, product_times_mask_buffer11 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share5 * column_share6 * mask_ow3);
-                store(ow, chosen_buffer12 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold11, all_hold12), row_times_W6 + column6, -1));
-                store(ow, product_times_mask_buffer12 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share6 * column_share6 * mask_ow3);
-                const auto row_offset4 = load<F>(ow,
-                    offsets + ((((n * G + g) * KH + kh) * KW + row_3) * OH * 2 + oh) * OW + ow.first);
-                const auto total7 = difference + row_offset4;
-                const auto floor_total7 = floor(total7);
-                const auto pixel13 = floor_total7 + F(1.0);
-                const auto row7 = cast<int32_t, int32_t>(pixel13);
-                const auto all_hold13 = both(row7 >= 0, row7 < H);
-                const auto column_offset4 = load<F>(ow,
-                    offsets + (((((n * G + g) * KH + kh) * KW + row_3) * 2 + 1) * OH + oh) * OW + ow.first);
-                const auto total8 = to<F>(ow_times_stride + row_3_times_dilation - pad) + column_offset4;
-                const auto floor_total8 = floor(total8);
-                const auto pixel14 = floor_total8 + F(0.0);
-                const auto column7 = cast<int32_t, int32_t>(pixel14);
-                const auto all_hold14 = both(column7 >= 0, column7 < W);
-                const auto row_times_W7 = row7 * W;
-                store(ow, chosen_buffer13 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold13, all_hold14), row_times_W7 + column7, -1));
-                const auto mask_ow4 = load_or<F>(F(1.0), ow, mask,
-                    ((((n * G + g) * KH + kh) * KW + row_3) * OH + oh) * OW + ow.first);
-                const auto row_share7 = F(1.0) - abs(total7 - pixel13);
-                const auto column_share7 = F(1.0) - abs(total8 - pixel14);
-                store(ow, product_times_mask_buffer13 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share7 * column_share7 * mask_ow4);
-                const auto pixel15 = floor_total7 + F(0.0);
-                const auto row8 = cast<int32_t, int32_t>(pixel15);
-                const auto all_hold15 = both(row8 >= 0, row8 < H);
-                const auto row_times_W8 = row8 * W;
-                store(ow, chosen_buffer14 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold15, all_hold14), row_times_W8 + column7, -1));
-                const auto row_share8 = F(1.0) - abs(total7 - pixel15);
-                store(ow, product_times_mask_buffer14 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share8 * column_share7 * mask_ow4);
-                const auto pixel16 = floor_total8 + F(1.0);
-                const auto column8 = cast<int32_t, int32_t>(pixel16);
-                const auto all_hold16 = both(column8 >= 0, column8 < W);
-                store(ow, chosen_buffer15 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold13, all_hold16), row_times_W7 + column8, -1));
-                const auto column_share8 = F(1.0) - abs(total8 - pixel16);
-                store(ow, product_times_mask_buffer15 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share7 * column_share8 * mask_ow4);
-                store(ow, chosen_buffer16 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    where(both(all_hold15, all_hold16), row_times_W8 + column8, -1));
-                store(ow, product_times_mask_buffer16 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first,
-                    row_share8 * column_share8 * mask_ow4);
               });
             }
           }
         }
         // sample = sum(take(x, H=row, W=column, fill=0) * (row_share * column_share * mask), Down, Across)
-        for (int64_t c = share[2].begin; c < share[2].end; ++c) {
+        for (int64_t c_group = share[2].begin; c_group < share[2].end; ++c_group) {
+          const auto row_0 = c_group * kRowsTogether;
+          const auto row_1 = minimum(row_0 + 1, C_minus_1);
+          const auto row_2 = minimum(row_0 + 2, C_minus_1);
+          const auto row_3 = minimum(row_0 + 3, C_minus_1);
           for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
-            for (int64_t kw_group = share[4].begin; kw_group < share[4].end; ++kw_group) {
+            for (int64_t kw = share[4].begin; kw < share[4].end; ++kw) {
               for (int64_t oh = share[5].begin; oh < share[5].end; ++oh) {
                 each_vector<F, kVectorsOfOW>(share[6].begin, share[6].end, [&](auto ow) {
-                  const auto chosen = load<int64_t>(ow,
-                      chosen_buffer + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{}, chosen,
-                      F(0.0));
+                  const auto chosen = load<int64_t>(ow, chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto x_value = gather<F>(ow, x, ((n * G + g) * C + row_0) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen, F(0.0));
                   const auto product_times_mask = load<F>(ow,
-                      product_times_mask_buffer + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen2 = load<int64_t>(ow,
-                      chosen_buffer2 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value2 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
+                      product_times_mask_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto chosen2 = load<int64_t>(ow, chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto x_value2 = gather<F>(ow, x, ((n * G + g) * C + row_0) * H * W, Stride<0>{}, Stride<1>{},
                       chosen2, F(0.0));
                   const auto product_times_mask2 = load<F>(ow,
-                      product_times_mask_buffer2 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen3 = load<int64_t>(ow,
-                      chosen_buffer3 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value3 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
+                      product_times_mask_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto chosen3 = load<int64_t>(ow, chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto x_value3 = gather<F>(ow, x, ((n * G + g) * C + row_0) * H * W, Stride<0>{}, Stride<1>{},
                       chosen3, F(0.0));
                   const auto product_times_mask3 = load<F>(ow,
-                      product_times_mask_buffer3 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen4 = load<int64_t>(ow,
-                      chosen_buffer4 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value4 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
+                      product_times_mask_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto chosen4 = load<int64_t>(ow, chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                  const auto x_value4 = gather<F>(ow, x, ((n * G + g) * C + row_0) * H * W, Stride<0>{}, Stride<1>{},
                       chosen4, F(0.0));
                   const auto product_times_mask4 = load<F>(ow,
-                      product_times_mask_buffer4 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
+                      product_times_mask_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
                   const auto sample = multiply_add(x_value, product_times_mask, x_value2 * product_times_mask2) +
                       multiply_add(x_value3, product_times_mask3, x_value4 * product_times_mask4);
-                  store(ow, sample_buffer + (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW +
+                  store(ow, sample_buffer + (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW +
                       ow.first) * OH + oh, sample, OH);
-                  const auto chosen5 = load<int64_t>(ow,
-                      chosen_buffer5 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value5 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen5, F(0.0));
-                  const auto product_times_mask5 = load<F>(ow,
-                      product_times_mask_buffer5 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen6 = load<int64_t>(ow,
-                      chosen_buffer6 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value6 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen6, F(0.0));
-                  const auto product_times_mask6 = load<F>(ow,
-                      product_times_mask_buffer6 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen7 = load<int64_t>(ow,
-                      chosen_buffer7 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value7 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen7, F(0.0));
-                  const auto product_times_mask7 = load<F>(ow,
-                      product_times_mask_buffer7 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen8 = load<int64_t>(ow,
-                      chosen_buffer8 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value8 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen8, F(0.0));
-                  const auto product_times_mask8 = load<F>(ow,
-                      product_times_mask_buffer8 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto sample2 = multiply_add(x_value5, product_times_mask5, x_value6 * product_times_mask6) +
-                      multiply_add(x_value7, product_times_mask7, x_value8 * product_times_mask8);
-                  store(ow, sample_buffer2 + (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW +
+                  const auto x_value5 = gather<F>(ow, x, ((n * G + g) * C + row_1) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen, F(0.0));
+                  const auto x_value6 = gather<F>(ow, x, ((n * G + g) * C + row_1) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen2, F(0.0));
+                  const auto x_value7 = gather<F>(ow, x, ((n * G + g) * C + row_1) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen3, F(0.0));
+                  const auto x_value8 = gather<F>(ow, x, ((n * G + g) * C + row_1) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen4, F(0.0));
+                  const auto sample2 = multiply_add(x_value5, product_times_mask, x_value6 * product_times_mask2) +
+                      multiply_add(x_value7, product_times_mask3, x_value8 * product_times_mask4);
+                  store(ow, sample_buffer2 + (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW +
                       ow.first) * OH + oh, sample2, OH);
-                  const auto chosen9 = load<int64_t>(ow,
-                      chosen_buffer9 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value9 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen9, F(0.0));
-                  const auto product_times_mask9 = load<F>(ow,
-                      product_times_mask_buffer9 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen10 = load<int64_t>(ow,
-                      chosen_buffer10 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value10 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen10, F(0.0));
-                  const auto product_times_mask10 = load<F>(ow,
-                      product_times_mask_buffer10 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen11 = load<int64_t>(ow,
-                      chosen_buffer11 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value11 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen11, F(0.0));
-                  const auto product_times_mask11 = load<F>(ow,
-                      product_times_mask_buffer11 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen12 = load<int64_t>(ow,
-                      chosen_buffer12 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value12 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen12, F(0.0));
-                  const auto product_times_mask12 = load<F>(ow,
-                      product_times_mask_buffer12 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto sample3 = multiply_add(x_value9, product_times_mask9, x_value10 * product_times_mask10) +
-                      multiply_add(x_value11, product_times_mask11, x_value12 * product_times_mask12);
-                  store(ow, sample_buffer3 + (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW +
+                  const auto x_value9 = gather<F>(ow, x, ((n * G + g) * C + row_2) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen, F(0.0));
+                  const auto x_value10 = gather<F>(ow, x, ((n * G + g) * C + row_2) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen2, F(0.0));
+                  const auto x_value11 = gather<F>(ow, x, ((n * G + g) * C + row_2) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen3, F(0.0));
+                  const auto x_value12 = gather<F>(ow, x, ((n * G + g) * C + row_2) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen4, F(0.0));
+                  const auto sample3 = multiply_add(x_value9, product_times_mask, x_value10 * product_times_mask2) +
+                      multiply_add(x_value11, product_times_mask3, x_value12 * product_times_mask4);
+                  store(ow, sample_buffer3 + (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW +
                       ow.first) * OH + oh, sample3, OH);
-                  const auto chosen13 = load<int64_t>(ow,
-                      chosen_buffer13 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value13 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen13, F(0.0));
-                  const auto product_times_mask13 = load<F>(ow,
-                      product_times_mask_buffer13 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen14 = load<int64_t>(ow,
-                      chosen_buffer14 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value14 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen14, F(0.0));
-                  const auto product_times_mask14 = load<F>(ow,
-                      product_times_mask_buffer14 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen15 = load<int64_t>(ow,
-                      chosen_buffer15 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value15 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen15, F(0.0));
-                  const auto product_times_mask15 = load<F>(ow,
-                      product_times_mask_buffer15 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto chosen16 = load<int64_t>(ow,
-                      chosen_buffer16 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto x_value16 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                      chosen16, F(0.0));
-                  const auto product_times_mask16 = load<F>(ow,
-                      product_times_mask_buffer16 + ((kh * KW_groups + kw_group) * OH + oh) * OW + ow.first);
-                  const auto sample4 = multiply_add(x_value13, product_times_mask13, x_value14 * product_times_mask14) +
-                      multiply_add(x_value15, product_times_mask15, x_value16 * product_times_mask16);
-                  store(ow, sample_buffer4 + (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW +
+                  const auto x_value13 = gather<F>(ow, x, ((n * G + g) * C + row_3) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen, F(0.0));
+                  const auto x_value14 = gather<F>(ow, x, ((n * G + g) * C + row_3) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen2, F(0.0));
+                  const auto x_value15 = gather<F>(ow, x, ((n * G + g) * C + row_3) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen3, F(0.0));
+                  const auto x_value16 = gather<F>(ow, x, ((n * G + g) * C + row_3) * H * W, Stride<0>{}, Stride<1>{},
+                      chosen4, F(0.0));
+                  const auto sample4 = multiply_add(x_value13, product_times_mask, x_value14 * product_times_mask2) +
+                      multiply_add(x_value15, product_times_mask3, x_value16 * product_times_mask4);
+                  store(ow, sample_buffer4 + (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW +
                       ow.first) * OH + oh, sample4, OH);
                 });
               }
@@ -1008,9 +822,9 @@ void run_grad_weight_few_O(const Call& call) {
       }
     }
   });
-  in_parallel<5>(call, {{O}, {G, 1, /* reused */ 0, /* before */ N * OH * OW * 0.08}, {C}, {KH}, {KW_groups}},
+  in_parallel<5>(call, {{O}, {G, 1, /* reused */ 0, /* before */ N * OH * OW * 0.08}, {C_groups}, {KH}, {KW}},
       /* nanoseconds */ O * (N * OH * OW * 0.08 +
-          G * C * KH * KW_groups * (3.00 + N * (1.33 + OH * (0.17 + OW * 0.56)))), [=](const Range* share) {
+          G * C_groups * (1.67 + KH * KW * (1.33 + N * (1.33 + OH * (0.17 + OW * 0.56))))), [=](const Range* share) {
     Scratch scratch;
     F* const grad_y_buffer = scratch.buffer<F>(N, OW, OH);
     for (int64_t o = share[0].begin; o < share[0].end; ++o) {
@@ -1028,9 +842,13 @@ void run_grad_weight_few_O(const Call& call) {
         });
       }
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t c = share[2].begin; c < share[2].end; ++c) {
+        for (int64_t c_group = share[2].begin; c_group < share[2].end; ++c_group) {
+          const auto row_0 = c_group * kRowsTogether;
+          const auto row_1 = minimum(row_0 + 1, C_minus_1);
+          const auto row_2 = minimum(row_0 + 2, C_minus_1);
+          const auto row_3 = minimum(row_0 + 3, C_minus_1);
           for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
-            for (int64_t kw_group = share[4].begin; kw_group < share[4].end; ++kw_group) {
+            for (int64_t kw = share[4].begin; kw < share[4].end; ++kw) {
               Along<Sum, F> running_sum;
               Along<Sum, F> running_sum_chosen;
               Along<Sum, F> running_sum_chosen2;
@@ -1049,16 +867,16 @@ void run_grad_weight_few_O(const Call& call) {
                     const auto grad_y_ow = load<F>(oh, grad_y_buffer + (n * OW + ow) * OH + oh.first);
                     const auto grad_y_is_0 = grad_y_ow == F(0.0);
                     const auto sample = load<F>(oh, sample_buffer +
-                        (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW + ow) * OH + oh.first);
+                        (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW + ow) * OH + oh.first);
                     running_sum_chosen8.add(where(grad_y_is_0, F(0.0), grad_y_ow * sample));
                     const auto sample2 = load<F>(oh, sample_buffer2 +
-                        (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW + ow) * OH + oh.first);
+                        (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW + ow) * OH + oh.first);
                     running_sum_chosen9.add(where(grad_y_is_0, F(0.0), grad_y_ow * sample2));
                     const auto sample3 = load<F>(oh, sample_buffer3 +
-                        (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW + ow) * OH + oh.first);
+                        (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW + ow) * OH + oh.first);
                     running_sum_chosen10.add(where(grad_y_is_0, F(0.0), grad_y_ow * sample3));
                     const auto sample4 = load<F>(oh, sample_buffer4 +
-                        (((((n * G + g) * C + c) * KH + kh) * KW_groups + kw_group) * OW + ow) * OH + oh.first);
+                        (((((n * G + g) * C_groups + c_group) * KH + kh) * KW + kw) * OW + ow) * OH + oh.first);
                     running_sum_chosen11.add(where(grad_y_is_0, F(0.0), grad_y_ow * sample4));
                     carry_at(ow, running_sum_chosen8, running_sum_chosen9, running_sum_chosen10, running_sum_chosen11);
                   }
@@ -1073,14 +891,10 @@ void run_grad_weight_few_O(const Call& call) {
                 running_sum_chosen3.add(running_sum_chosen7.result());
                 carry_at(n, running_sum, running_sum_chosen, running_sum_chosen2, running_sum_chosen3);
               }
-              const auto row_0 = kw_group * kRowsTogether;
-              store(grad_weight + (((o * G + g) * C + c) * KH + kh) * KW + row_0, running_sum.result());
-              const auto row_1 = minimum(row_0 + 1, KW_minus_1);
-              store(grad_weight + (((o * G + g) * C + c) * KH + kh) * KW + row_1, running_sum_chosen.result());
-              const auto row_2 = minimum(row_0 + 2, KW_minus_1);
-              store(grad_weight + (((o * G + g) * C + c) * KH + kh) * KW + row_2, running_sum_chosen2.result());
-              const auto row_3 = minimum(row_0 + 3, KW_minus_1);
-              store(grad_weight + (((o * G + g) * C + c) * KH + kh) * KW + row_3, running_sum_chosen3.result());
+              store(grad_weight + (((o * G + g) * C + row_0) * KH + kh) * KW + kw, running_sum.result());
+              store(grad_weight + (((o * G + g) * C + row_1) * KH + kh) * KW + kw, running_sum_chosen.result());
+              store(grad_weight + (((o * G + g) * C + row_2) * KH + kh) * KW + kw, running_sum_chosen2.result());
+              store(grad_weight + (((o * G + g) * C + row_3) * KH + kh) * KW + kw, running_sum_chosen3.result());
             }
           }
         }
@@ -1089,10 +903,15 @@ void run_grad_weight_few_O(const Call& call) {
   });
 }
 
-// For calls with C >= 8 and 4 * N * G * C * KH * ceiling_divide(KW, block_length(KW, minimum(49152 // block_length(O,
-//     384, 24), ceiling_divide(KW, ceiling_divide(8, maximum(ceiling_divide(O, block_length(O, 384, 24)), 1)))), 64)) *
-//     block_length(KW, minimum(49152 // block_length(O, 384, 24), ceiling_divide(KW, ceiling_divide(8,
-//     maximum(ceiling_divide(O, block_length(O, 384, 24)), 1)))), 64) * OH * OW >= N * G * C * H * W.
+// For calls with block_length(C, minimum(49152 // block_length(O, 384, 24), ceiling_divide(C, ceiling_divide(8,
+//     maximum(ceiling_divide(O, block_length(O, 384, 24)), 1)))), 64) >= 8 and 4 * N * G * ceiling_divide(C,
+//     block_length(C, minimum(49152 // block_length(O, 384, 24), ceiling_divide(C, ceiling_divide(8,
+//     maximum(ceiling_divide(O, block_length(O, 384, 24)), 1)))), 64)) * block_length(C, minimum(49152 //
+//     block_length(O, 384, 24), ceiling_divide(C, ceiling_divide(8, maximum(ceiling_divide(O, block_length(O, 384,
+//     24)), 1)))), 64) * KH * KW * OH * OW >= N * G * ceiling_divide(C, block_length(C, minimum(49152 //
+//     block_length(O, 384, 24), ceiling_divide(C, ceiling_divide(8, maximum(ceiling_divide(O, block_length(O, 384,
+//     24)), 1)))), 64)) * block_length(C, minimum(49152 // block_length(O, 384, 24), ceiling_divide(C,
+//     ceiling_divide(8, maximum(ceiling_divide(O, block_length(O, 384, 24)), 1)))), 64) * H * W.
 template <class F, class T, class Kept>
 void run_grad_weight_many_channels(const Call& call) {
   const T* const x = call.input<T>(0);
@@ -1118,156 +937,37 @@ void run_grad_weight_many_channels(const Call& call) {
   constexpr int64_t kResultRoom = 49152;
   constexpr int64_t kLeastBlocks = 8;
   constexpr int64_t kPackedColumns = 64;
-  constexpr int64_t kVectorsOfC = 4;
+  constexpr int64_t kVectorsOfCWithin = 4;
   constexpr int64_t kVectorsOfOW = 2;
   constexpr int64_t kVectorsOfOW2 = 4;
-  Scratch scratch;
-  F* const x_by_C_buffer = scratch.buffer<F>(N, G, H, W, C);
+  constexpr int64_t kVectorsOfCWithin2 = 1;
   const auto O_per_block = block_length(O, kMostRows, kRowMultiple);
   const auto O_blocks = ceiling_divide(O, O_per_block);
   const auto least = minimum(floor_divide(kResultRoom, O_per_block),
-      ceiling_divide(KW, ceiling_divide(kLeastBlocks, maximum(O_blocks, 1))));
-  const auto KW_per_block = block_length(KW, least, kPackedColumns);
-  const auto KW_blocks = ceiling_divide(KW, KW_per_block);
-  F* const sample_buffer = scratch.buffer<F>(G, C, KH, KW_blocks, KW_per_block, N, OH, OW);
-  in_parallel<5>(call, {{N}, {G}, {H}, {C, kStep<F, kVectorsOfC>}, {W}},
-      /* nanoseconds */ N * G * H * C * W * 0.08, [=](const Range* share) {
+      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(O_blocks, 1))));
+  const auto C_per_block = block_length(C, least, kPackedColumns);
+  const auto C_blocks = ceiling_divide(C, C_per_block);
+  Scratch scratch;
+  F* const x_by_C_within_buffer = scratch.buffer<F>(N, G, C_blocks, H, W, C_per_block);
+  F* const sample_buffer = scratch.buffer<F>(G, C_blocks, KH, KW, C_per_block, N, OH, OW);
+  in_parallel<4>(call, {{N}, {G}, {C_blocks}, {H}},
+      /* nanoseconds */ N * G * C_blocks * (0.67 + H * C_per_block * W * 0.08), [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t h = share[2].begin; h < share[2].end; ++h) {
-          each_vector<F, kVectorsOfC>(share[3].begin, share[3].end, [&](auto c) {
-            for (int64_t first_w = share[4].begin; first_w < share[4].end; first_w += kWidth<F>) {
-              const int64_t steps = lesser<int64_t>(share[4].end - first_w, kWidth<F>);
-              Tile<F, decltype(c)::kLanes> x_tile;
-              x_tile.fill(c, x + (((n * G + g) * C + c.first) * H + h) * W + first_w, steps, H * W);
-              for (int64_t w = first_w; w < first_w + steps; ++w) {
-                const auto x_w = x_tile.get(w - first_w);
-                store(c, x_by_C_buffer + (((n * G + g) * H + h) * W + w) * C + c.first, x_w);
-              }
-            }
-          });
-        }
-      }
-    }
-  });
-  in_parallel<5>(call, {{N}, {G}, {KH, 1, /* reused */ 0, /* before */ KH * (0.17 +
-      KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))))}, {KW_blocks}, {C, kStep<F, kVectorsOfC>}},
-      /* nanoseconds */ N * G * KH * (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))) +
-          KW_blocks * (0.67 + C * KW_per_block * OH * OW * 0.81)), [=](const Range* share) {
-    Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
-      for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t kh = 0; kh < KH; ++kh) {
-          // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
-          const auto kh_times_dilation = kh * dilation;
-          for (int64_t kw_block = 0; kw_block < KW_blocks; ++kw_block) {
-            const auto first_kw = kw_block * KW_per_block;
-            const auto KW_here = minimum(KW_per_block, KW - first_kw);
-            for (int64_t kw_within = 0; kw_within < KW_here; ++kw_within) {
-              // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
-              const auto kw = first_kw + kw_within;
-              const auto kw_times_dilation = kw * dilation;
-              for (int64_t oh = 0; oh < OH; ++oh) {
-                // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
-                const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
-                each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
-                  const auto row_offset = load<F>(ow,
-                      offsets + ((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * OH * 2 + oh) * OW + ow.first);
-                  const auto total = difference + row_offset;
-                  const auto floor_total = floor(total);
-                  const auto pixel = floor_total + F(1.0);
-                  const auto row = cast<int32_t, int32_t>(pixel);
-                  // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
-                  //     Across)
-                  const auto all_hold = both(row >= 0, row < H);
-                  const auto column_offset = load<F>(ow, offsets +
-                      (((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * 2 + 1) * OH + oh) * OW + ow.first);
-                  const auto total2 = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
-                  const auto floor_total2 = floor(total2);
-                  const auto pixel2 = floor_total2 + F(0.0);
-                  const auto column = cast<int32_t, int32_t>(pixel2);
-                  const auto all_hold2 = both(column >= 0, column < W);
-                  const auto row_times_W = row * W;
-                  store(ow, chosen_buffer + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold, all_hold2), row_times_W + column, -1));
-                  const auto mask_ow = load_or<F>(F(1.0), ow, mask,
-                      ((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * OH + oh) * OW + ow.first);
-                  const auto row_share = F(1.0) - abs(total - pixel);
-                  const auto column_share = F(1.0) - abs(total2 - pixel2);
-                  store(ow, product_times_mask_buffer + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH +
-                      oh) * OW + ow.first, row_share * column_share * mask_ow);
-                  const auto pixel3 = floor_total + F(0.0);
-                  const auto row2 = cast<int32_t, int32_t>(pixel3);
-                  const auto all_hold3 = both(row2 >= 0, row2 < H);
-                  const auto row_times_W2 = row2 * W;
-                  store(ow, chosen_buffer2 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold3, all_hold2), row_times_W2 + column, -1));
-                  const auto row_share2 = F(1.0) - abs(total - pixel3);
-                  store(ow, product_times_mask_buffer2 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share2 * column_share * mask_ow);
-                  const auto pixel4 = floor_total2 + F(1.0);
-                  const auto column2 = cast<int32_t, int32_t>(pixel4);
-                  const auto all_hold4 = both(column2 >= 0, column2 < W);
-                  store(ow, chosen_buffer3 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold, all_hold4), row_times_W + column2, -1));
-                  const auto column_share2 = F(1.0) - abs(total2 - pixel4);
-                  store(ow, product_times_mask_buffer3 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share * column_share2 * mask_ow);
-                  store(ow, chosen_buffer4 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold3, all_hold4), row_times_W2 + column2, -1));
-                  store(ow, product_times_mask_buffer4 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share2 * column_share2 * mask_ow);
-                });
-              }
-            }
-          }
-        }
-        // sample = sum(take(x, H=row, W=column, fill=0) * (row_share * column_share * mask), Down, Across)
-        for (int64_t kh = share[2].begin; kh < share[2].end; ++kh) {
-          for (int64_t kw_block = share[3].begin; kw_block < share[3].end; ++kw_block) {
-            const auto first_kw = kw_block * KW_per_block;
-            const auto KW_here = minimum(KW_per_block, KW - first_kw);
-            each_vector<F, kVectorsOfC>(share[4].begin, share[4].end, [&](auto c) {
-              for (int64_t kw_within = 0; kw_within < KW_here; ++kw_within) {
-                for (int64_t oh = 0; oh < OH; ++oh) {
-                  for (int64_t ow = 0; ow < OW; ++ow) {
-                    const auto chosen = load<int64_t>(chosen_buffer +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto x_by_C = gather<F>(c, x_by_C_buffer, (n * G + g) * H * W * C + c.first, Stride<1>{}, C,
-                        chosen, F(0.0));
-                    const auto product_times_mask = load<F>(product_times_mask_buffer +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto chosen2 = load<int64_t>(chosen_buffer2 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto x_by_C2 = gather<F>(c, x_by_C_buffer, (n * G + g) * H * W * C + c.first, Stride<1>{}, C,
-                        chosen2, F(0.0));
-                    const auto product_times_mask2 = load<F>(product_times_mask_buffer2 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto chosen3 = load<int64_t>(chosen_buffer3 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto x_by_C3 = gather<F>(c, x_by_C_buffer, (n * G + g) * H * W * C + c.first, Stride<1>{}, C,
-                        chosen3, F(0.0));
-                    const auto product_times_mask3 = load<F>(product_times_mask_buffer3 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto chosen4 = load<int64_t>(chosen_buffer4 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto x_by_C4 = gather<F>(c, x_by_C_buffer, (n * G + g) * H * W * C + c.first, Stride<1>{}, C,
-                        chosen4, F(0.0));
-                    const auto product_times_mask4 = load<F>(product_times_mask_buffer4 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow);
-                    const auto sample = multiply_add(x_by_C, product_times_mask, x_by_C2 * product_times_mask2) +
-                        multiply_add(x_by_C3, product_times_mask3, x_by_C4 * product_times_mask4);
-                    store(c, sample_buffer + ((((((g * C + c.first) * KH + kh) * KW_blocks + kw_block) * KW_per_block +
-                        kw_within) * N + n) * OH + oh) * OW + ow, sample, KH * KW_blocks * KW_per_block * N * OH * OW);
-                  }
+        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
+          const auto first_c = c_block * C_per_block;
+          const auto C_here = minimum(C_per_block, C - first_c);
+          for (int64_t h = share[3].begin; h < share[3].end; ++h) {
+            each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+              for (int64_t first_w = 0; first_w < W; first_w += kWidth<F>) {
+                const int64_t steps = lesser<int64_t>(W - first_w, kWidth<F>);
+                Tile<F, decltype(c_within)::kLanes> x_tile;
+                x_tile.fill(c_within, x + (((n * G + g) * C + first_c + c_within.first) * H + h) * W + first_w, steps,
+                    H * W);
+                for (int64_t w = first_w; w < first_w + steps; ++w) {
+                  const auto x_w = x_tile.get(w - first_w);
+                  store(c_within, x_by_C_within_buffer +
+                      ((((n * G + g) * C_blocks + c_block) * H + h) * W + w) * C_per_block + c_within.first, x_w);
                 }
               }
             });
@@ -1276,12 +976,132 @@ void run_grad_weight_many_channels(const Call& call) {
       }
     }
   });
+  in_parallel<6>(call, {{N}, {G}, {C_blocks, 1, /* reused */ 0,
+      /* before */ KH * (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92)))}, {KH}, {KW}, {OH}},
+      /* nanoseconds */ N * G * (KH * (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92))) +
+          C_blocks * (0.67 + KH * KW * OH * C_per_block * OW * 0.81)), [=](const Range* share) {
+    Scratch scratch;
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW, OH, OW);
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t g = share[1].begin; g < share[1].end; ++g) {
+        for (int64_t kh = 0; kh < KH; ++kh) {
+          // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
+          const auto kh_times_dilation = kh * dilation;
+          for (int64_t kw = 0; kw < KW; ++kw) {
+            // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
+            const auto kw_times_dilation = kw * dilation;
+            for (int64_t oh = 0; oh < OH; ++oh) {
+              // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
+              const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
+              each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
+                const auto row_offset = load<F>(ow,
+                    offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + ow.first);
+                const auto total = difference + row_offset;
+                const auto floor_total = floor(total);
+                const auto pixel = floor_total + F(1.0);
+                const auto row = cast<int32_t, int32_t>(pixel);
+                // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
+                //     Across)
+                const auto all_hold = both(row >= 0, row < H);
+                const auto column_offset = load<F>(ow,
+                    offsets + (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + ow.first);
+                const auto total2 = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
+                const auto floor_total2 = floor(total2);
+                const auto pixel2 = floor_total2 + F(0.0);
+                const auto column = cast<int32_t, int32_t>(pixel2);
+                const auto all_hold2 = both(column >= 0, column < W);
+                const auto row_times_W = row * W;
+                store(ow, chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold, all_hold2), row_times_W + column, -1));
+                const auto mask_ow = load_or<F>(F(1.0), ow, mask,
+                    ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + ow.first);
+                const auto row_share = F(1.0) - abs(total - pixel);
+                const auto column_share = F(1.0) - abs(total2 - pixel2);
+                store(ow, product_times_mask_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share * column_share * mask_ow);
+                const auto pixel3 = floor_total + F(0.0);
+                const auto row2 = cast<int32_t, int32_t>(pixel3);
+                const auto all_hold3 = both(row2 >= 0, row2 < H);
+                const auto row_times_W2 = row2 * W;
+                store(ow, chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold3, all_hold2), row_times_W2 + column, -1));
+                const auto row_share2 = F(1.0) - abs(total - pixel3);
+                store(ow, product_times_mask_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share2 * column_share * mask_ow);
+                const auto pixel4 = floor_total2 + F(1.0);
+                const auto column2 = cast<int32_t, int32_t>(pixel4);
+                const auto all_hold4 = both(column2 >= 0, column2 < W);
+                store(ow, chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold, all_hold4), row_times_W + column2, -1));
+                const auto column_share2 = F(1.0) - abs(total2 - pixel4);
+                store(ow, product_times_mask_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share * column_share2 * mask_ow);
+                store(ow, chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold3, all_hold4), row_times_W2 + column2, -1));
+                store(ow, product_times_mask_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share2 * column_share2 * mask_ow);
+              });
+            }
+          }
+        }
+        // sample = sum(take(x, H=row, W=column, fill=0) * (row_share * column_share * mask), Down, Across)
+        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
+          const auto first_c = c_block * C_per_block;
+          const auto C_here = minimum(C_per_block, C - first_c);
+          for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
+            for (int64_t kw = share[4].begin; kw < share[4].end; ++kw) {
+              for (int64_t oh = share[5].begin; oh < share[5].end; ++oh) {
+                each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+                  for (int64_t ow = 0; ow < OW; ++ow) {
+                    const auto chosen = load<int64_t>(chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto x_by_C_within = gather<F>(c_within, x_by_C_within_buffer, ((n * G + g) * C_blocks +
+                        c_block) * H * W * C_per_block + c_within.first, Stride<1>{}, C_per_block, chosen, F(0.0));
+                    const auto product_times_mask = load<F>(product_times_mask_buffer +
+                        ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto chosen2 = load<int64_t>(chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto x_by_C_within2 = gather<F>(c_within, x_by_C_within_buffer, ((n * G + g) * C_blocks +
+                        c_block) * H * W * C_per_block + c_within.first, Stride<1>{}, C_per_block, chosen2, F(0.0));
+                    const auto product_times_mask2 = load<F>(product_times_mask_buffer2 +
+                        ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto chosen3 = load<int64_t>(chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto x_by_C_within3 = gather<F>(c_within, x_by_C_within_buffer, ((n * G + g) * C_blocks +
+                        c_block) * H * W * C_per_block + c_within.first, Stride<1>{}, C_per_block, chosen3, F(0.0));
+                    const auto product_times_mask3 = load<F>(product_times_mask_buffer3 +
+                        ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto chosen4 = load<int64_t>(chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto x_by_C_within4 = gather<F>(c_within, x_by_C_within_buffer, ((n * G + g) * C_blocks +
+                        c_block) * H * W * C_per_block + c_within.first, Stride<1>{}, C_per_block, chosen4, F(0.0));
+                    const auto product_times_mask4 = load<F>(product_times_mask_buffer4 +
+                        ((kh * KW + kw) * OH + oh) * OW + ow);
+                    const auto sample = multiply_add(x_by_C_within, product_times_mask,
+                        x_by_C_within2 * product_times_mask2) + multiply_add(x_by_C_within3, product_times_mask3,
+                        x_by_C_within4 * product_times_mask4);
+                    store(c_within, sample_buffer + ((((((g * C_blocks + c_block) * KH + kh) * KW + kw) * C_per_block +
+                        c_within.first) * N + n) * OH + oh) * OW + ow, sample, N * OH * OW);
+                  }
+                });
+              }
+            }
+          }
+        }
+      }
+    }
+  });
   in_parallel<5>(call,
-      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C}, {KH}, {KW_blocks}},
+      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C_blocks}, {KH}, {KW}},
       /* nanoseconds */ O_blocks * (0.67 + N * O_per_block * OH * OW * 0.08 +
-          G * C * KH * KW_blocks * (0.67 + O_per_block * KW_per_block * N * OH * OW * 0.02)), [=](const Range* share) {
+          G * C_blocks * (0.67 + KH * KW * (O_per_block * C_per_block * N * OH * OW * 0.02 +
+          O_per_block * C_per_block * 0.08))), [=](const Range* share) {
     Scratch scratch;
     F* const grad_y_buffer = scratch.buffer<F>(O_per_block, N, OH, OW);
+    F* const product_buffer = scratch.buffer<F>(O_per_block, C_per_block);
     for (int64_t o_block = share[0].begin; o_block < share[0].end; ++o_block) {
       const auto first_o = o_block * O_per_block;
       const auto O_here = minimum(O_per_block, O - first_o);
@@ -1296,15 +1116,21 @@ void run_grad_weight_many_channels(const Call& call) {
         }
       }
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t c = share[2].begin; c < share[2].end; ++c) {
+        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
+          const auto first_c = c_block * C_per_block;
+          const auto C_here = minimum(C_per_block, C - first_c);
           for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
-            for (int64_t kw_block = share[4].begin; kw_block < share[4].end; ++kw_block) {
-              const auto first_kw = kw_block * KW_per_block;
-              const auto KW_here = minimum(KW_per_block, KW - first_kw);
-              multiply_keeping<kZerosOfLeft>(matrix(grad_weight + (((first_o * G + g) * C + c) * KH + kh) * KW +
-                  first_kw, G * (C * (KH * KW)), 1), matrix(grad_y_buffer, N * OH * OW, 1),
-                  matrix(sample_buffer + (((g * C + c) * KH + kh) * KW_blocks + kw_block) * KW_per_block * N * OH * OW,
-                  N * OH * OW, 1), {O_here, KW_here, N * OH * OW});
+            for (int64_t kw = share[4].begin; kw < share[4].end; ++kw) {
+              multiply_keeping<kZerosOfLeft>(matrix(product_buffer, C_per_block, 1),
+                  matrix(grad_y_buffer, N * OH * OW, 1), matrix(sample_buffer + (((g * C_blocks + c_block) * KH + kh) *
+                  KW + kw) * C_per_block * N * OH * OW, N * OH * OW, 1), {O_here, C_here, N * OH * OW});
+              for (int64_t o_within = 0; o_within < O_here; ++o_within) {
+                each_vector<F, kVectorsOfCWithin2>(0, C_here, [&](auto c_within) {
+                  const auto product = load<F>(c_within, product_buffer + o_within * C_per_block + c_within.first);
+                  store(c_within, grad_weight + ((((first_o + o_within) * G + g) * C + first_c + c_within.first) * KH +
+                      kh) * KW + kw, product, KH * KW);
+                });
+              }
             }
           }
         }
@@ -1340,131 +1166,123 @@ void run_grad_weight_general(const Call& call) {
   constexpr int64_t kLeastBlocks = 8;
   constexpr int64_t kPackedColumns = 64;
   constexpr int64_t kVectorsOfOW = 1;
+  constexpr int64_t kVectorsOfCWithin = 1;
   const auto O_per_block = block_length(O, kMostRows, kRowMultiple);
   const auto O_blocks = ceiling_divide(O, O_per_block);
   const auto least = minimum(floor_divide(kResultRoom, O_per_block),
-      ceiling_divide(KW, ceiling_divide(kLeastBlocks, maximum(O_blocks, 1))));
-  const auto KW_per_block = block_length(KW, least, kPackedColumns);
-  const auto KW_blocks = ceiling_divide(KW, KW_per_block);
+      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(O_blocks, 1))));
+  const auto C_per_block = block_length(C, least, kPackedColumns);
+  const auto C_blocks = ceiling_divide(C, C_per_block);
   Scratch scratch;
-  F* const sample_buffer = scratch.buffer<F>(G, C, KH, KW_blocks, KW_per_block, N, OH, OW);
-  in_parallel<5>(call, {{N}, {G}, {C, 1, /* reused */ 0, /* before */ KH *
-      (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92))))}, {KH}, {KW_blocks}},
-      /* nanoseconds */ N * G * (KH * (0.17 + KW_blocks * (0.67 + KW_per_block * (0.33 + OH * (0.67 + OW * 1.92)))) +
-          C * KH * KW_blocks * (0.67 + KW_per_block * OH * OW * 0.81)), [=](const Range* share) {
+  F* const sample_buffer = scratch.buffer<F>(G, C_blocks, KH, KW, C_per_block, N, OH, OW);
+  in_parallel<3>(call,
+      {{N}, {G}, {C_blocks, 1, /* reused */ 0, /* before */ KH * (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92)))}},
+      /* nanoseconds */ N * G * (KH * (0.17 + KW * (0.17 + OH * (0.67 + OW * 1.92))) +
+          C_blocks * (0.67 + C_per_block * KH * KW * OH * OW * 0.81)), [=](const Range* share) {
     Scratch scratch;
-    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
-    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW_blocks, KW_per_block, OH, OW);
-    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW_blocks, KW_per_block, OH, OW);
+    int64_t* const chosen_buffer = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer2 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer3 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer3 = scratch.buffer<F>(KH, KW, OH, OW);
+    int64_t* const chosen_buffer4 = scratch.buffer<int64_t>(KH, KW, OH, OW);
+    F* const product_times_mask_buffer4 = scratch.buffer<F>(KH, KW, OH, OW);
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
         for (int64_t kh = 0; kh < KH; ++kh) {
           // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
           const auto kh_times_dilation = kh * dilation;
-          for (int64_t kw_block = 0; kw_block < KW_blocks; ++kw_block) {
-            const auto first_kw = kw_block * KW_per_block;
-            const auto KW_here = minimum(KW_per_block, KW - first_kw);
-            for (int64_t kw_within = 0; kw_within < KW_here; ++kw_within) {
-              // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
-              const auto kw = first_kw + kw_within;
-              const auto kw_times_dilation = kw * dilation;
-              for (int64_t oh = 0; oh < OH; ++oh) {
-                // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
-                const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
-                each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
-                  const auto row_offset = load<F>(ow,
-                      offsets + ((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * OH * 2 + oh) * OW + ow.first);
-                  const auto total = difference + row_offset;
-                  const auto floor_total = floor(total);
-                  const auto pixel = floor_total + F(1.0);
-                  const auto row = cast<int32_t, int32_t>(pixel);
-                  // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
-                  //     Across)
-                  const auto all_hold = both(row >= 0, row < H);
-                  const auto column_offset = load<F>(ow, offsets +
-                      (((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * 2 + 1) * OH + oh) * OW + ow.first);
-                  const auto total2 = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
-                  const auto floor_total2 = floor(total2);
-                  const auto pixel2 = floor_total2 + F(0.0);
-                  const auto column = cast<int32_t, int32_t>(pixel2);
-                  const auto all_hold2 = both(column >= 0, column < W);
-                  const auto row_times_W = row * W;
-                  store(ow, chosen_buffer + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold, all_hold2), row_times_W + column, -1));
-                  const auto mask_ow = load_or<F>(F(1.0), ow, mask,
-                      ((((n * G + g) * KH + kh) * KW + first_kw + kw_within) * OH + oh) * OW + ow.first);
-                  const auto row_share = F(1.0) - abs(total - pixel);
-                  const auto column_share = F(1.0) - abs(total2 - pixel2);
-                  store(ow, product_times_mask_buffer + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH +
-                      oh) * OW + ow.first, row_share * column_share * mask_ow);
-                  const auto pixel3 = floor_total + F(0.0);
-                  const auto row2 = cast<int32_t, int32_t>(pixel3);
-                  const auto all_hold3 = both(row2 >= 0, row2 < H);
-                  const auto row_times_W2 = row2 * W;
-                  store(ow, chosen_buffer2 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold3, all_hold2), row_times_W2 + column, -1));
-                  const auto row_share2 = F(1.0) - abs(total - pixel3);
-                  store(ow, product_times_mask_buffer2 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share2 * column_share * mask_ow);
-                  const auto pixel4 = floor_total2 + F(1.0);
-                  const auto column2 = cast<int32_t, int32_t>(pixel4);
-                  const auto all_hold4 = both(column2 >= 0, column2 < W);
-                  store(ow, chosen_buffer3 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold, all_hold4), row_times_W + column2, -1));
-                  const auto column_share2 = F(1.0) - abs(total2 - pixel4);
-                  store(ow, product_times_mask_buffer3 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share * column_share2 * mask_ow);
-                  store(ow, chosen_buffer4 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW +
-                      ow.first, where(both(all_hold3, all_hold4), row_times_W2 + column2, -1));
-                  store(ow, product_times_mask_buffer4 + (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) *
-                      OH + oh) * OW + ow.first, row_share2 * column_share2 * mask_ow);
-                });
-              }
+          for (int64_t kw = 0; kw < KW; ++kw) {
+            // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset, Across)
+            const auto kw_times_dilation = kw * dilation;
+            for (int64_t oh = 0; oh < OH; ++oh) {
+              // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
+              const auto difference = to<F>(oh * stride + kh_times_dilation - pad);
+              each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
+                const auto row_offset = load<F>(ow,
+                    offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + ow.first);
+                const auto total = difference + row_offset;
+                const auto floor_total = floor(total);
+                const auto pixel = floor_total + F(1.0);
+                const auto row = cast<int32_t, int32_t>(pixel);
+                // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
+                //     Across)
+                const auto all_hold = both(row >= 0, row < H);
+                const auto column_offset = load<F>(ow,
+                    offsets + (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + ow.first);
+                const auto total2 = to<F>(ow.index() * stride + kw_times_dilation - pad) + column_offset;
+                const auto floor_total2 = floor(total2);
+                const auto pixel2 = floor_total2 + F(0.0);
+                const auto column = cast<int32_t, int32_t>(pixel2);
+                const auto all_hold2 = both(column >= 0, column < W);
+                const auto row_times_W = row * W;
+                store(ow, chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold, all_hold2), row_times_W + column, -1));
+                const auto mask_ow = load_or<F>(F(1.0), ow, mask,
+                    ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + ow.first);
+                const auto row_share = F(1.0) - abs(total - pixel);
+                const auto column_share = F(1.0) - abs(total2 - pixel2);
+                store(ow, product_times_mask_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share * column_share * mask_ow);
+                const auto pixel3 = floor_total + F(0.0);
+                const auto row2 = cast<int32_t, int32_t>(pixel3);
+                const auto all_hold3 = both(row2 >= 0, row2 < H);
+                const auto row_times_W2 = row2 * W;
+                store(ow, chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold3, all_hold2), row_times_W2 + column, -1));
+                const auto row_share2 = F(1.0) - abs(total - pixel3);
+                store(ow, product_times_mask_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share2 * column_share * mask_ow);
+                const auto pixel4 = floor_total2 + F(1.0);
+                const auto column2 = cast<int32_t, int32_t>(pixel4);
+                const auto all_hold4 = both(column2 >= 0, column2 < W);
+                store(ow, chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold, all_hold4), row_times_W + column2, -1));
+                const auto column_share2 = F(1.0) - abs(total2 - pixel4);
+                store(ow, product_times_mask_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share * column_share2 * mask_ow);
+                store(ow, chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    where(both(all_hold3, all_hold4), row_times_W2 + column2, -1));
+                store(ow, product_times_mask_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first,
+                    row_share2 * column_share2 * mask_ow);
+              });
             }
           }
         }
         // sample = sum(take(x, H=row, W=column, fill=0) * (row_share * column_share * mask), Down, Across)
-        for (int64_t c = share[2].begin; c < share[2].end; ++c) {
-          for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
-            for (int64_t kw_block = share[4].begin; kw_block < share[4].end; ++kw_block) {
-              const auto first_kw = kw_block * KW_per_block;
-              const auto KW_here = minimum(KW_per_block, KW - first_kw);
-              for (int64_t kw_within = 0; kw_within < KW_here; ++kw_within) {
+        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
+          const auto first_c = c_block * C_per_block;
+          const auto C_here = minimum(C_per_block, C - first_c);
+          for (int64_t c_within = 0; c_within < C_here; ++c_within) {
+            for (int64_t kh = 0; kh < KH; ++kh) {
+              for (int64_t kw = 0; kw < KW; ++kw) {
                 for (int64_t oh = 0; oh < OH; ++oh) {
                   each_vector<F, kVectorsOfOW>(0, OW, [&](auto ow) {
-                    const auto chosen = load<int64_t>(ow, chosen_buffer +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto x_value = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                        chosen, F(0.0));
-                    const auto product_times_mask = load<F>(ow, product_times_mask_buffer +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto chosen2 = load<int64_t>(ow, chosen_buffer2 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto x_value2 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                        chosen2, F(0.0));
-                    const auto product_times_mask2 = load<F>(ow, product_times_mask_buffer2 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto chosen3 = load<int64_t>(ow, chosen_buffer3 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto x_value3 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                        chosen3, F(0.0));
-                    const auto product_times_mask3 = load<F>(ow, product_times_mask_buffer3 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto chosen4 = load<int64_t>(ow, chosen_buffer4 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
-                    const auto x_value4 = gather<F>(ow, x, ((n * G + g) * C + c) * H * W, Stride<0>{}, Stride<1>{},
-                        chosen4, F(0.0));
-                    const auto product_times_mask4 = load<F>(ow, product_times_mask_buffer4 +
-                        (((kh * KW_blocks + kw_block) * KW_per_block + kw_within) * OH + oh) * OW + ow.first);
+                    const auto chosen = load<int64_t>(ow, chosen_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto x_value = gather<F>(ow, x, ((n * G + g) * C + first_c + c_within) * H * W, Stride<0>{},
+                        Stride<1>{}, chosen, F(0.0));
+                    const auto product_times_mask = load<F>(ow,
+                        product_times_mask_buffer + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto chosen2 = load<int64_t>(ow, chosen_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto x_value2 = gather<F>(ow, x, ((n * G + g) * C + first_c + c_within) * H * W, Stride<0>{},
+                        Stride<1>{}, chosen2, F(0.0));
+                    const auto product_times_mask2 = load<F>(ow,
+                        product_times_mask_buffer2 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto chosen3 = load<int64_t>(ow, chosen_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto x_value3 = gather<F>(ow, x, ((n * G + g) * C + first_c + c_within) * H * W, Stride<0>{},
+                        Stride<1>{}, chosen3, F(0.0));
+                    const auto product_times_mask3 = load<F>(ow,
+                        product_times_mask_buffer3 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto chosen4 = load<int64_t>(ow, chosen_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
+                    const auto x_value4 = gather<F>(ow, x, ((n * G + g) * C + first_c + c_within) * H * W, Stride<0>{},
+                        Stride<1>{}, chosen4, F(0.0));
+                    const auto product_times_mask4 = load<F>(ow,
+                        product_times_mask_buffer4 + ((kh * KW + kw) * OH + oh) * OW + ow.first);
                     const auto sample = multiply_add(x_value, product_times_mask, x_value2 * product_times_mask2) +
                         multiply_add(x_value3, product_times_mask3, x_value4 * product_times_mask4);
-                    store(ow, sample_buffer + ((((((g * C + c) * KH + kh) * KW_blocks + kw_block) * KW_per_block +
-                        kw_within) * N + n) * OH + oh) * OW + ow.first, sample);
+                    store(ow, sample_buffer + ((((((g * C_blocks + c_block) * KH + kh) * KW + kw) * C_per_block +
+                        c_within) * N + n) * OH + oh) * OW + ow.first, sample);
                   });
                 }
               }
@@ -1475,11 +1293,13 @@ void run_grad_weight_general(const Call& call) {
     }
   });
   in_parallel<5>(call,
-      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C}, {KH}, {KW_blocks}},
+      {{O_blocks}, {G, 1, /* reused */ 0, /* before */ N * O_per_block * OH * OW * 0.08}, {C_blocks}, {KH}, {KW}},
       /* nanoseconds */ O_blocks * (0.67 + N * O_per_block * OH * OW * 0.08 +
-          G * C * KH * KW_blocks * (0.67 + O_per_block * KW_per_block * N * OH * OW * 0.02)), [=](const Range* share) {
+          G * C_blocks * (0.67 + KH * KW * (O_per_block * C_per_block * N * OH * OW * 0.02 +
+          O_per_block * C_per_block * 0.08))), [=](const Range* share) {
     Scratch scratch;
     F* const grad_y_buffer = scratch.buffer<F>(O_per_block, N, OH, OW);
+    F* const product_buffer = scratch.buffer<F>(O_per_block, C_per_block);
     for (int64_t o_block = share[0].begin; o_block < share[0].end; ++o_block) {
       const auto first_o = o_block * O_per_block;
       const auto O_here = minimum(O_per_block, O - first_o);
@@ -1494,15 +1314,21 @@ void run_grad_weight_general(const Call& call) {
         }
       }
       for (int64_t g = share[1].begin; g < share[1].end; ++g) {
-        for (int64_t c = share[2].begin; c < share[2].end; ++c) {
+        for (int64_t c_block = share[2].begin; c_block < share[2].end; ++c_block) {
+          const auto first_c = c_block * C_per_block;
+          const auto C_here = minimum(C_per_block, C - first_c);
           for (int64_t kh = share[3].begin; kh < share[3].end; ++kh) {
-            for (int64_t kw_block = share[4].begin; kw_block < share[4].end; ++kw_block) {
-              const auto first_kw = kw_block * KW_per_block;
-              const auto KW_here = minimum(KW_per_block, KW - first_kw);
-              multiply_keeping<kZerosOfLeft>(matrix(grad_weight + (((first_o * G + g) * C + c) * KH + kh) * KW +
-                  first_kw, G * (C * (KH * KW)), 1), matrix(grad_y_buffer, N * OH * OW, 1),
-                  matrix(sample_buffer + (((g * C + c) * KH + kh) * KW_blocks + kw_block) * KW_per_block * N * OH * OW,
-                  N * OH * OW, 1), {O_here, KW_here, N * OH * OW});
+            for (int64_t kw = share[4].begin; kw < share[4].end; ++kw) {
+              multiply_keeping<kZerosOfLeft>(matrix(product_buffer, C_per_block, 1),
+                  matrix(grad_y_buffer, N * OH * OW, 1), matrix(sample_buffer + (((g * C_blocks + c_block) * KH + kh) *
+                  KW + kw) * C_per_block * N * OH * OW, N * OH * OW, 1), {O_here, C_here, N * OH * OW});
+              for (int64_t o_within = 0; o_within < O_here; ++o_within) {
+                each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+                  const auto product = load<F>(c_within, product_buffer + o_within * C_per_block + c_within.first);
+                  store(c_within, grad_weight + ((((first_o + o_within) * G + g) * C + first_c + c_within.first) * KH +
+                      kh) * KW + kw, product, KH * KW);
+                });
+              }
             }
           }
         }
@@ -1524,21 +1350,28 @@ void run_grad_weight(const Call& call) {
   const int64_t OH = call.sizes[8];
   const int64_t OW = call.sizes[9];
   constexpr int64_t kLeastRowsToPack = 4;
-  constexpr int64_t kLeastChannels = 8;
   constexpr int64_t kResultRoom = 49152;
   constexpr int64_t kMostRows = 384;
   constexpr int64_t kRowMultiple = 24;
   constexpr int64_t kLeastBlocks = 8;
   constexpr int64_t kPackedColumns = 64;
+  constexpr int64_t kLeastChannels = 8;
   if (O < kLeastRowsToPack) return run_grad_weight_few_O<F, T, Kept>(call);
-  if (C >= kLeastChannels && 4 * N * G * C * KH * ceiling_divide(KW,
-      block_length(KW, minimum(floor_divide(kResultRoom, block_length(O, kMostRows, kRowMultiple)),
-      ceiling_divide(KW, ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O,
-      block_length(O, kMostRows, kRowMultiple)), 1)))), kPackedColumns)) *
-      block_length(KW, minimum(floor_divide(kResultRoom, block_length(O, kMostRows, kRowMultiple)),
-      ceiling_divide(KW, ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O,
-      block_length(O, kMostRows, kRowMultiple)), 1)))), kPackedColumns) * OH * OW >= N * G * C * H * W)
-      return run_grad_weight_many_channels<F, T, Kept>(call);
+  if (block_length(C, minimum(floor_divide(kResultRoom, block_length(O, kMostRows, kRowMultiple)),
+      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O,
+      block_length(O, kMostRows, kRowMultiple)), 1)))), kPackedColumns) >= kLeastChannels &&
+      4 * N * G * ceiling_divide(C, block_length(C, minimum(floor_divide(kResultRoom,
+      block_length(O, kMostRows, kRowMultiple)), ceiling_divide(C,
+      ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O, block_length(O, kMostRows, kRowMultiple)), 1)))),
+      kPackedColumns)) * block_length(C, minimum(floor_divide(kResultRoom, block_length(O, kMostRows, kRowMultiple)),
+      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O,
+      block_length(O, kMostRows, kRowMultiple)), 1)))), kPackedColumns) * KH * KW * OH * OW >=
+      N * G * ceiling_divide(C, block_length(C, minimum(floor_divide(kResultRoom,
+      block_length(O, kMostRows, kRowMultiple)), ceiling_divide(C,
+      ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O, block_length(O, kMostRows, kRowMultiple)), 1)))),
+      kPackedColumns)) * block_length(C, minimum(floor_divide(kResultRoom, block_length(O, kMostRows, kRowMultiple)),
+      ceiling_divide(C, ceiling_divide(kLeastBlocks, maximum(ceiling_divide(O, block_length(O, kMostRows,
+      kRowMultiple)), 1)))), kPackedColumns) * H * W) return run_grad_weight_many_channels<F, T, Kept>(call);
   return run_grad_weight_general<F, T, Kept>(call);
 }
 

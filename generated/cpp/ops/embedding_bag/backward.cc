@@ -5,60 +5,6 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with mode == "mean" and D < 8 and D < V.
-template <class F, class T, class I, class Kept>
-void run_grad_table_mode_is_mean_short_D(const Call& call) {
-  const I* const ids = call.input<I>(1);
-  const T* const weights = call.input<T>(2);
-  const T* const grad_y = call.input<T>(3);
-  T* const grad_table = call.output<T>(0);
-  const int64_t V = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  const int64_t B = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfV = 1;
-  Scratch scratch;
-  F* const sum_chosen_buffer = scratch.buffer<F>(V, D);
-  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
-      /* nanoseconds */ V * D * 0.04, [=](const Range* share) {
-    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        store(v, sum_chosen_buffer + v.first * D + d, F(0.0), D);
-      }
-    });
-  });
-  const auto inverse_K_at_least_1 = F(1.0) / to<F>(maximum(K, 1));
-  for (int64_t b = 0; b < B; ++b) {
-    for (int64_t d = 0; d < D; ++d) {
-      const auto grad_total = load<F>(grad_y + b * D + d);
-      const auto grad_total2 = where(grad_total == F(0.0), F(0.0), grad_total * inverse_K_at_least_1);
-      const auto grad_total_is_0 = grad_total2 == F(0.0);
-      for (int64_t k = 0; k < K; ++k) {
-        const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
-        const auto ids_k = load<int64_t>(ids + b * K + k);
-        deposit<Sum, F>(sum_chosen_buffer, d, D, where(ids_k >= 0 && ids_k < V, ids_k, -1),
-            where(grad_total_is_0, F(0.0), grad_total2 * weights_k));
-      }
-    }
-  }
-  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
-      /* nanoseconds */ V * D * 0.08, [=](const Range* share) {
-    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
-      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
-        Tile<F, decltype(v)::kLanes> sum_chosen_tile;
-        sum_chosen_tile.fill(v, sum_chosen_buffer + v.first * D + first_d, steps, D);
-        Tile<F, decltype(v)::kLanes> grad_table_tile;
-        for (int64_t d = first_d; d < first_d + steps; ++d) {
-          const auto sum_chosen = sum_chosen_tile.get(d - first_d);
-          grad_table_tile.set(d - first_d, sum_chosen);
-        }
-        grad_table_tile.flush(v, grad_table + v.first * D + first_d, steps, D);
-      }
-    });
-  });
-}
-
 // For calls with mode == "mean".
 template <class F, class T, class I, class Kept>
 void run_grad_table_mode_is_mean(const Call& call) {
@@ -103,58 +49,6 @@ void run_grad_table_mode_is_mean(const Call& call) {
         store(d, grad_table + v * D + d.first, sum_chosen);
       });
     }
-  });
-}
-
-// For calls with ~(mode == "mean") and D < 8 and D < V.
-template <class F, class T, class I, class Kept>
-void run_grad_table_mode_is_not_mean_short_D(const Call& call) {
-  const I* const ids = call.input<I>(1);
-  const T* const weights = call.input<T>(2);
-  const T* const grad_y = call.input<T>(3);
-  T* const grad_table = call.output<T>(0);
-  const int64_t V = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  const int64_t B = call.sizes[2];
-  const int64_t K = call.sizes[3];
-  constexpr int64_t kVectorsOfV = 1;
-  Scratch scratch;
-  F* const sum_chosen_buffer = scratch.buffer<F>(V, D);
-  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
-      /* nanoseconds */ V * D * 0.04, [=](const Range* share) {
-    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
-      for (int64_t d = share[1].begin; d < share[1].end; ++d) {
-        store(v, sum_chosen_buffer + v.first * D + d, F(0.0), D);
-      }
-    });
-  });
-  for (int64_t b = 0; b < B; ++b) {
-    for (int64_t d = 0; d < D; ++d) {
-      const auto grad_total = load<F>(grad_y + b * D + d);
-      const auto grad_total_is_0 = grad_total == F(0.0);
-      for (int64_t k = 0; k < K; ++k) {
-        const auto weights_k = load_or<F>(F(1.0), weights, b * K + k);
-        const auto ids_k = load<int64_t>(ids + b * K + k);
-        deposit<Sum, F>(sum_chosen_buffer, d, D, where(ids_k >= 0 && ids_k < V, ids_k, -1),
-            where(grad_total_is_0, F(0.0), grad_total * weights_k));
-      }
-    }
-  }
-  in_parallel<2>(call, {{V, kStep<F, kVectorsOfV>}, {D}},
-      /* nanoseconds */ V * D * 0.08, [=](const Range* share) {
-    each_vector<F, kVectorsOfV>(share[0].begin, share[0].end, [&](auto v) {
-      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
-        Tile<F, decltype(v)::kLanes> sum_chosen_tile;
-        sum_chosen_tile.fill(v, sum_chosen_buffer + v.first * D + first_d, steps, D);
-        Tile<F, decltype(v)::kLanes> grad_table_tile;
-        for (int64_t d = first_d; d < first_d + steps; ++d) {
-          const auto sum_chosen = sum_chosen_tile.get(d - first_d);
-          grad_table_tile.set(d - first_d, sum_chosen);
-        }
-        grad_table_tile.flush(v, grad_table + v.first * D + first_d, steps, D);
-      }
-    });
   });
 }
 
@@ -206,14 +100,7 @@ void run_grad_table_mode_is_not_mean(const Call& call) {
 template <class F, class T, class I, class Kept>
 void run_grad_table(const Call& call) {
   const std::string_view mode = call.attributes[0].text;
-  const int64_t V = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  constexpr int64_t kShortRow = 8;
-  if ((mode == std::string_view("mean", 4)) && D < kShortRow && D < V)
-      return run_grad_table_mode_is_mean_short_D<F, T, I, Kept>(call);
   if (mode == std::string_view("mean", 4)) return run_grad_table_mode_is_mean<F, T, I, Kept>(call);
-  if (!(mode == std::string_view("mean", 4)) && D < kShortRow && D < V)
-      return run_grad_table_mode_is_not_mean_short_D<F, T, I, Kept>(call);
   return run_grad_table_mode_is_not_mean<F, T, I, Kept>(call);
 }
 

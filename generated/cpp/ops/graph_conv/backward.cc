@@ -5,50 +5,8 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with D < 8 and D < N.
 template <class F, class T, class I, class Kept>
-void run_grad_x_short_D(const Call& call) {
-  const I* const source = call.input<I>(1);
-  const I* const target = call.input<I>(2);
-  const T* const weight = call.input<T>(3);
-  const T* const grad_y = call.input<T>(4);
-  T* const grad_x = call.output<T>(0);
-  const int64_t N = call.sizes[0];
-  const int64_t D = call.sizes[1];
-  const int64_t E = call.sizes[2];
-  constexpr int64_t kVectorsOfN = 4;
-  in_parallel<2>(call, {{N, kStep<F, kVectorsOfN>}, {D}},
-      /* nanoseconds */ N * D * 0.04, [=](const Range* share) {
-    each_vector<F, kVectorsOfN>(share[0].begin, share[0].end, [&](auto n) {
-      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
-        Tile<F, decltype(n)::kLanes> grad_x_tile;
-        for (int64_t d = first_d; d < first_d + steps; ++d) {
-          grad_x_tile.set(d - first_d, F(0.0));
-        }
-        grad_x_tile.flush(n, grad_x + n.first * D + first_d, steps, D);
-      }
-    });
-  });
-  in_parallel<1>(call, {{D}},
-      /* nanoseconds */ D * E * 4.00, [=](const Range* share) {
-    for (int64_t d = share[0].begin; d < share[0].end; ++d) {
-      for (int64_t e = 0; e < E; ++e) {
-        const auto weight_e = load_or<F>(F(1.0), weight, e);
-        const auto source_e = load<int64_t>(source + e);
-        const auto target_e = load<int64_t>(target + e);
-        const auto chosen = where(target_e >= 0 && target_e < N, target_e * D, -1);
-        const auto grad_y_value = gather<F>(grad_y, d, Stride<1>{}, chosen, F(0.0));
-        deposit<Sum, F>(grad_x, d, D, where(source_e >= 0 && source_e < N, source_e, -1),
-            where(grad_y_value == F(0.0), F(0.0), grad_y_value * weight_e));
-      }
-    }
-  });
-}
-
-// For every other call.
-template <class F, class T, class I, class Kept>
-void run_grad_x_general(const Call& call) {
+void run_grad_x(const Call& call) {
   const I* const source = call.input<I>(1);
   const I* const target = call.input<I>(2);
   const T* const weight = call.input<T>(3);
@@ -82,17 +40,74 @@ void run_grad_x_general(const Call& call) {
   });
 }
 
+// For calls with D < 8 and D * E * 16 >= D * N.
 template <class F, class T, class I, class Kept>
-void run_grad_x(const Call& call) {
+void run_grad_weight_few_channels(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const I* const source = call.input<I>(1);
+  const I* const target = call.input<I>(2);
+  const T* const grad_y = call.input<T>(4);
+  T* const grad_weight = call.output<T>(0);
   const int64_t N = call.sizes[0];
   const int64_t D = call.sizes[1];
-  constexpr int64_t kShortRow = 8;
-  if (D < kShortRow && D < N) return run_grad_x_short_D<F, T, I, Kept>(call);
-  return run_grad_x_general<F, T, I, Kept>(call);
+  const int64_t E = call.sizes[2];
+  constexpr int64_t kVectorsOfN = 4;
+  constexpr int64_t kVectorsOfE = 4;
+  Scratch scratch;
+  F* const grad_y_in_planes_buffer = scratch.buffer<F>(D, N);
+  F* const x_in_planes_buffer = scratch.buffer<F>(D, N);
+  in_parallel<2>(call, {{N, kStep<F, kVectorsOfN>}, {D}},
+      /* nanoseconds */ N * D * 0.08, [=](const Range* share) {
+    each_vector<F, kVectorsOfN>(share[0].begin, share[0].end, [&](auto n) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(n)::kLanes> grad_y_tile;
+        grad_y_tile.fill(n, grad_y + n.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto grad_y_d = grad_y_tile.get(d - first_d);
+          store(n, grad_y_in_planes_buffer + d * N + n.first, grad_y_d);
+        }
+      }
+    });
+  });
+  in_parallel<2>(call, {{N, kStep<F, kVectorsOfN>}, {D}},
+      /* nanoseconds */ N * D * 0.08, [=](const Range* share) {
+    each_vector<F, kVectorsOfN>(share[0].begin, share[0].end, [&](auto n) {
+      for (int64_t first_d = share[1].begin; first_d < share[1].end; first_d += kWidth<F>) {
+        const int64_t steps = lesser<int64_t>(share[1].end - first_d, kWidth<F>);
+        Tile<F, decltype(n)::kLanes> x_tile;
+        x_tile.fill(n, x + n.first * D + first_d, steps, D);
+        for (int64_t d = first_d; d < first_d + steps; ++d) {
+          const auto x_d = x_tile.get(d - first_d);
+          store(n, x_in_planes_buffer + d * N + n.first, x_d);
+        }
+      }
+    });
+  });
+  const auto D_above_0 = D > 0;
+  in_parallel<1>(call, {{E, kStep<F, kVectorsOfE>}},
+      /* nanoseconds */ E * (0.21 + D * 0.27), [=](const Range* share) {
+    each_vector<F, kVectorsOfE>(share[0].begin, share[0].end, [&](auto e) {
+      const auto target_e = load<int64_t>(e, target + e.first);
+      const auto source_e = load<int64_t>(e, source + e.first);
+      const auto source_e2 = checked_index(e, source_e, D_above_0, "N", N);
+      Along<Sum, F, decltype(e)::kLanes> running_sum;
+      for (int64_t d = 0; d < D; ++d) {
+        const auto grad_y_in_planes = gather<F>(e, grad_y_in_planes_buffer, d * N, Stride<0>{}, Stride<1>{},
+            window_at(0, target_e, N), F(0.0));
+        const auto x_in_planes = gather<F>(e, x_in_planes_buffer, d * N, Stride<0>{}, Stride<1>{},
+            window_at(0, source_e2, N), F(0.0));
+        running_sum.add(where(grad_y_in_planes == F(0.0), F(0.0), grad_y_in_planes * x_in_planes));
+        carry_at(d, running_sum);
+      }
+      store(e, grad_weight + e.first, running_sum.result());
+    });
+  });
 }
 
+// For every other call.
 template <class F, class T, class I, class Kept>
-void run_grad_weight(const Call& call) {
+void run_grad_weight_general(const Call& call) {
   const T* const x = call.input<T>(0);
   const I* const source = call.input<I>(1);
   const I* const target = call.input<I>(2);
@@ -120,6 +135,17 @@ void run_grad_weight(const Call& call) {
       store(grad_weight + e, running_sum.result());
     }
   });
+}
+
+template <class F, class T, class I, class Kept>
+void run_grad_weight(const Call& call) {
+  const int64_t N = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t E = call.sizes[2];
+  constexpr int64_t kLeastChannels = 8;
+  constexpr int64_t kCopiesForARead = 16;
+  if (D < kLeastChannels && D * E * kCopiesForARead >= D * N) return run_grad_weight_few_channels<F, T, I, Kept>(call);
+  return run_grad_weight_general<F, T, I, Kept>(call);
 }
 
 }  // namespace

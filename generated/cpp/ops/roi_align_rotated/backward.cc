@@ -5,9 +5,9 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with C < 8 and C < PW.
+// For calls with W < 8 and W < H.
 template <class F, class T, class Kept>
-void run_grad_x_short_C(const Call& call) {
+void run_grad_x_short_W(const Call& call) {
   const T* const boxes = call.input<T>(1);
   const int64_t* const images = call.input<int64_t>(2);
   const T* const grad_y = call.input<T>(3);
@@ -22,12 +22,13 @@ void run_grad_x_short_C(const Call& call) {
   const int64_t PW = call.sizes[6];
   const int64_t SH = call.sizes[7];
   const int64_t SW = call.sizes[8];
-  constexpr int64_t kVectorsOfW = 4;
-  constexpr int64_t kVectorsOfPW = 4;
+  constexpr int64_t kVectorsOfH = 1;
+  constexpr int64_t kVectorsOfPW = 1;
   constexpr int64_t kVectorsOfR = 1;
-  constexpr int64_t kVectorsOfPH = 4;
-  constexpr int64_t kVectorsOfR2 = 4;
+  constexpr int64_t kVectorsOfPH = 1;
+  constexpr int64_t kVectorsOfC = 1;
   Scratch scratch;
+  F* const sum_chosen_buffer = scratch.buffer<F>(N, C, H, W);
   bool* const all_hold_and_all_hold_buffer = scratch.buffer<bool>(2, SH, SW, R, PH, PW);
   F* const ratio_minus_0_5_buffer = scratch.buffer<F>(SW, PW);
   F* const cos_angle_buffer = scratch.buffer<F>(R);
@@ -40,20 +41,21 @@ void run_grad_x_short_C(const Call& call) {
   F* const cos_angle_buffer2 = scratch.buffer<F>(R);
   F* const cos_angle_buffer3 = scratch.buffer<F>(R);
   F* const sin_angle_buffer3 = scratch.buffer<F>(R);
+  F* const chosen_buffer = scratch.buffer<F>(R, PH, PW, C);
   bool* const all_hold_buffer = scratch.buffer<bool>(SH, SW, R, PH, PW);
   int64_t* const column_buffer = scratch.buffer<int64_t>(SH, SW, R, PH, PW);
   F* const column_share_buffer = scratch.buffer<F>(SH, SW, R, PH, PW);
-  int64_t* const chosen_buffer = scratch.buffer<int64_t>(PH, PW);
+  int64_t* const chosen_buffer2 = scratch.buffer<int64_t>(PH, PW);
   F* const row_share_buffer = scratch.buffer<F>(PH, PW);
-  in_parallel<4>(call, {{N}, {C}, {H}, {W, kStep<F, kVectorsOfW>}},
+  in_parallel<4>(call, {{N}, {C}, {H, kStep<F, kVectorsOfH>}, {W}},
       /* nanoseconds */ N * C * H * W * 0.04, [=](const Range* share) {
     for (int64_t n = share[0].begin; n < share[0].end; ++n) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
-        for (int64_t h = share[2].begin; h < share[2].end; ++h) {
-          each_vector<F, kVectorsOfW>(share[3].begin, share[3].end, [&](auto w) {
-            store(w, grad_x + ((n * C + c) * H + h) * W + w.first, F(0.0));
-          });
-        }
+        each_vector<F, kVectorsOfH>(share[2].begin, share[2].end, [&](auto h) {
+          for (int64_t w = share[3].begin; w < share[3].end; ++w) {
+            store(h, sum_chosen_buffer + ((n * C + c) * H + h.first) * W + w, F(0.0), W);
+          }
+        });
       }
     }
   });
@@ -144,9 +146,9 @@ void run_grad_x_short_C(const Call& call) {
       });
     }
   });
-  in_parallel<1>(call, {{R, kStep<F, kVectorsOfR2>}},
+  in_parallel<1>(call, {{R, kStep<F, kVectorsOfR>}},
       /* nanoseconds */ R * 0.17, [=](const Range* share) {
-    each_vector<F, kVectorsOfR2>(share[0].begin, share[0].end, [&](auto r) {
+    each_vector<F, kVectorsOfR>(share[0].begin, share[0].end, [&](auto r) {
       const auto cos_angle = load<F>(r, cos_angle_buffer3 + r.first);
       store(r, cos_angle_buffer + r.first, cos_angle);
       const auto sin_angle = load<F>(r, sin_angle_buffer3 + r.first);
@@ -163,10 +165,24 @@ void run_grad_x_short_C(const Call& call) {
       });
     }
   });
+  const auto inverse_SH_times_SW = F(1.0) / to<F>(SH * SW);
+  in_parallel<4>(call, {{R}, {C}, {PH}, {PW, kStep<F, kVectorsOfPW>}},
+      /* nanoseconds */ R * C * PH * PW * 0.15, [=](const Range* share) {
+    for (int64_t r = share[0].begin; r < share[0].end; ++r) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
+        for (int64_t ph = share[2].begin; ph < share[2].end; ++ph) {
+          each_vector<F, kVectorsOfPW>(share[3].begin, share[3].end, [&](auto pw) {
+            const auto grad_y_pw = load<F>(pw, grad_y + ((r * C + c) * PH + ph) * PW + pw.first);
+            store(pw, chosen_buffer + ((r * PH + ph) * PW + pw.first) * C + c,
+                where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW), C);
+          });
+        }
+      }
+    }
+  });
   // column, column_share = corners((centre_x + u * cos(angle) - v * sin(angle)) * spatial_scale - 0.5, W, Across)
   const auto W_minus_1 = W - 1;
   const auto W_minus_12 = to<F>(W_minus_1);
-  const auto inverse_SH_times_SW = F(1.0) / to<F>(SH * SW);
   for (int64_t across = 0; across < 2; ++across) {
     const auto across2 = to<F>(across);
     for (int64_t sh = 0; sh < SH; ++sh) {
@@ -229,7 +245,7 @@ void run_grad_x_short_C(const Call& call) {
                     ((((down * SH + sh) * SW + sw) * R + r) * PH + ph) * PW + pw.first);
                 const auto column = load<int64_t>(pw,
                     column_buffer + (((sh * SW + sw) * R + r) * PH + ph) * PW + pw.first);
-                store(pw, chosen_buffer + ph * PW + pw.first,
+                store(pw, chosen_buffer2 + ph * PW + pw.first,
                     where(both(all_hold_and_all_hold, all_hold), product_plus_row_times_W + column, -1));
                 // u = ((index(PW) + (index(SW) + 0.5) / SW) / PW - 0.5) * box_width
                 const auto ratio_minus_0_52 = load<F>(pw, ratio_minus_0_5_buffer + sw * PW + pw.first);
@@ -244,26 +260,45 @@ void run_grad_x_short_C(const Call& call) {
                 store(pw, row_share_buffer + ph * PW + pw.first, row_share);
               });
             }
-            for (int64_t c = 0; c < C; ++c) {
+            each_vector<F, kVectorsOfC>(0, C, [&](auto c) {
               for (int64_t ph = 0; ph < PH; ++ph) {
                 for (int64_t pw = 0; pw < PW; ++pw) {
-                  const auto chosen = load<int64_t>(chosen_buffer + ph * PW + pw);
-                  const auto grad_y_pw = load<F>(grad_y + ((r * C + c) * PH + ph) * PW + pw);
-                  const auto chosen2 = where(grad_y_pw == F(0.0), F(0.0), grad_y_pw * inverse_SH_times_SW);
+                  const auto chosen = load<int64_t>(chosen_buffer2 + ph * PW + pw);
+                  const auto chosen2 = load<F>(c, chosen_buffer + ((r * PH + ph) * PW + pw) * C + c.first);
                   const auto row_share = load<F>(row_share_buffer + ph * PW + pw);
                   const auto chosen3 = where(chosen2 == F(0.0), F(0.0), chosen2 * row_share);
                   const auto column_share = load<F>(column_share_buffer + (((sh * SW + sw) * R + r) * PH + ph) * PW +
                       pw);
-                  deposit<Sum, F>(grad_x, c * H * W, Stride<1>{}, chosen,
+                  deposit<Sum, F>(c, sum_chosen_buffer, c.first * H * W, H * W, Stride<1>{}, chosen,
                       where(chosen3 == F(0.0), F(0.0), chosen3 * column_share));
                 }
               }
-            }
+            });
           }
         }
       }
     }
   }
+  in_parallel<4>(call, {{N}, {C}, {H, kStep<F, kVectorsOfH>}, {W}},
+      /* nanoseconds */ N * C * H * W * 0.08, [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
+        each_vector<F, kVectorsOfH>(share[2].begin, share[2].end, [&](auto h) {
+          for (int64_t first_w = share[3].begin; first_w < share[3].end; first_w += kWidth<F>) {
+            const int64_t steps = lesser<int64_t>(share[3].end - first_w, kWidth<F>);
+            Tile<F, decltype(h)::kLanes> sum_chosen_tile;
+            sum_chosen_tile.fill(h, sum_chosen_buffer + ((n * C + c) * H + h.first) * W + first_w, steps, W);
+            Tile<F, decltype(h)::kLanes> grad_x_tile;
+            for (int64_t w = first_w; w < first_w + steps; ++w) {
+              const auto sum_chosen = sum_chosen_tile.get(w - first_w);
+              grad_x_tile.set(w - first_w, sum_chosen);
+            }
+            grad_x_tile.flush(h, grad_x + ((n * C + c) * H + h.first) * W + first_w, steps, W);
+          }
+        });
+      }
+    }
+  });
 }
 
 // For every other call.
@@ -290,6 +325,7 @@ void run_grad_x_general(const Call& call) {
   constexpr int64_t kVectorsOfR2 = 4;
   constexpr int64_t kVectorsOfC = 4;
   Scratch scratch;
+  F* const sum_chosen_buffer = scratch.buffer<F>(N, C, H, W);
   bool* const all_hold_and_all_hold_buffer = scratch.buffer<bool>(2, SH, SW, R, PH, PW);
   F* const ratio_minus_0_5_buffer = scratch.buffer<F>(SW, PW);
   F* const cos_angle_buffer = scratch.buffer<F>(R);
@@ -314,7 +350,7 @@ void run_grad_x_general(const Call& call) {
       for (int64_t c = share[1].begin; c < share[1].end; ++c) {
         for (int64_t h = share[2].begin; h < share[2].end; ++h) {
           each_vector<F, kVectorsOfW>(share[3].begin, share[3].end, [&](auto w) {
-            store(w, grad_x + ((n * C + c) * H + h) * W + w.first, F(0.0));
+            store(w, sum_chosen_buffer + ((n * C + c) * H + h) * W + w.first, F(0.0));
           });
         }
       }
@@ -530,7 +566,7 @@ void run_grad_x_general(const Call& call) {
                   const auto chosen3 = where(chosen2 == F(0.0), F(0.0), chosen2 * row_share);
                   const auto column_share = load<F>(column_share_buffer + (((sh * SW + sw) * R + r) * PH + ph) * PW +
                       pw);
-                  deposit<Sum, F>(c, grad_x, c.first * H * W, H * W, Stride<1>{}, chosen,
+                  deposit<Sum, F>(c, sum_chosen_buffer, c.first * H * W, H * W, Stride<1>{}, chosen,
                       where(chosen3 == F(0.0), F(0.0), chosen3 * column_share));
                 }
               }
@@ -540,14 +576,27 @@ void run_grad_x_general(const Call& call) {
       }
     }
   }
+  in_parallel<4>(call, {{N}, {C}, {H}, {W, kStep<F, kVectorsOfW>}},
+      /* nanoseconds */ N * C * H * W * 0.08, [=](const Range* share) {
+    for (int64_t n = share[0].begin; n < share[0].end; ++n) {
+      for (int64_t c = share[1].begin; c < share[1].end; ++c) {
+        for (int64_t h = share[2].begin; h < share[2].end; ++h) {
+          each_vector<F, kVectorsOfW>(share[3].begin, share[3].end, [&](auto w) {
+            const auto sum_chosen = load<F>(w, sum_chosen_buffer + ((n * C + c) * H + h) * W + w.first);
+            store(w, grad_x + ((n * C + c) * H + h) * W + w.first, sum_chosen);
+          });
+        }
+      }
+    }
+  });
 }
 
 template <class F, class T, class Kept>
 void run_grad_x(const Call& call) {
-  const int64_t C = call.sizes[1];
-  const int64_t PW = call.sizes[6];
+  const int64_t H = call.sizes[2];
+  const int64_t W = call.sizes[3];
   constexpr int64_t kShortRow = 8;
-  if (C < kShortRow && C < PW) return run_grad_x_short_C<F, T, Kept>(call);
+  if (W < kShortRow && W < H) return run_grad_x_short_W<F, T, Kept>(call);
   return run_grad_x_general<F, T, Kept>(call);
 }
 

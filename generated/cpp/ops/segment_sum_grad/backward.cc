@@ -5,42 +5,8 @@
 namespace opgen::OPGEN_ISA {
 namespace {
 
-// For calls with Row < 8 and Row < Segments.
 template <class F, class T, class I, class Kept>
-void run_grad_grad_sums_short_Row(const Call& call) {
-  const I* const ids = call.input<I>(1);
-  const T* const grad_grad_data = call.input<T>(2);
-  T* const grad_grad_sums = call.output<T>(0);
-  const int64_t Segments = call.sizes[0];
-  const int64_t Row = call.sizes[1];
-  const int64_t N = call.sizes[2];
-  constexpr int64_t kVectorsOfSegments = 4;
-  in_parallel<2>(call, {{Segments, kStep<F, kVectorsOfSegments>}, {Row}},
-      /* nanoseconds */ Segments * Row * 0.04, [=](const Range* share) {
-    each_vector<F, kVectorsOfSegments>(share[0].begin, share[0].end, [&](auto segments) {
-      for (int64_t first_row = share[1].begin; first_row < share[1].end; first_row += kWidth<F>) {
-        const int64_t steps = lesser<int64_t>(share[1].end - first_row, kWidth<F>);
-        Tile<F, decltype(segments)::kLanes> grad_grad_sums_tile;
-        for (int64_t row = first_row; row < first_row + steps; ++row) {
-          grad_grad_sums_tile.set(row - first_row, F(0.0));
-        }
-        grad_grad_sums_tile.flush(segments, grad_grad_sums + segments.first * Row + first_row, steps, Row);
-      }
-    });
-  });
-  for (int64_t n = 0; n < N; ++n) {
-    const auto ids_n = load<int64_t>(ids + n);
-    const auto chosen = where(ids_n >= 0 && ids_n < Segments, ids_n, -1);
-    for (int64_t row = 0; row < Row; ++row) {
-      const auto grad_grad_data_row = load<F>(grad_grad_data + n * Row + row);
-      deposit<Sum, F>(grad_grad_sums, row, Row, chosen, grad_grad_data_row);
-    }
-  }
-}
-
-// For every other call.
-template <class F, class T, class I, class Kept>
-void run_grad_grad_sums_general(const Call& call) {
+void run_grad_grad_sums(const Call& call) {
   const I* const ids = call.input<I>(1);
   const T* const grad_grad_data = call.input<T>(2);
   T* const grad_grad_sums = call.output<T>(0);
@@ -64,15 +30,6 @@ void run_grad_grad_sums_general(const Call& call) {
       deposit<Sum, F>(row, grad_grad_sums, row.first, Stride<1>{}, Row, chosen, grad_grad_data_row);
     });
   }
-}
-
-template <class F, class T, class I, class Kept>
-void run_grad_grad_sums(const Call& call) {
-  const int64_t Segments = call.sizes[0];
-  const int64_t Row = call.sizes[1];
-  constexpr int64_t kShortRow = 8;
-  if (Row < kShortRow && Row < Segments) return run_grad_grad_sums_short_Row<F, T, I, Kept>(call);
-  return run_grad_grad_sums_general<F, T, I, Kept>(call);
 }
 
 }  // namespace

@@ -7,9 +7,22 @@ from dataclasses import replace
 
 from opgen.loops.algebra import ONE, call, joined
 from opgen.loops.naming import name_for
-from opgen.loops.space import OUTER
+from opgen.loops.space import INNER, OUTER
 from opgen.loops.statements import Declare, Loop, Multiply, Statement, body_of, descend, with_body
-from opgen.loops.values import WHOLE_LOOPS, Buffer, Entry, Limit, Load, Named, Product, Reduction, Value, View
+from opgen.loops.values import (
+    WHOLE_LOOPS,
+    Buffer,
+    Entry,
+    Limit,
+    Load,
+    Lookup,
+    Named,
+    Product,
+    Reduction,
+    Scattered,
+    Value,
+    View,
+)
 from opgen.loops.version import Version
 from opgen.passes.blocks import (
     Blocks,
@@ -24,7 +37,7 @@ from opgen.passes.blocks import (
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, view_of
 from opgen.passes.sides import is_float_sum, split
-from opgen.runtime.python.math.graph import NO_AXES, walk
+from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk
 from opgen.runtime.python.math.nodes import Const, Convert, Index
 from opgen.targets.target import CpuTarget, Products
 
@@ -34,7 +47,11 @@ _LEAST_BLOCKS, _LEAST_ROW_BLOCKS = Named("least blocks", 8), Named("least row bl
 
 def block_products(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
-    if version.is_in_blocks or not (rows := _choose_rows(version)):
+    if version.is_in_blocks or not _choose_rows(version):
+        return version
+    if channels := _channels_of_samples(version):
+        version = replace(version, space=version.space.moved_last(channels))
+    if not (rows := _choose_rows(version)):
         return version
     products = products_with(version, rows)
     cut, _ = blocked(version, rows, products, target.products)
@@ -111,6 +128,21 @@ def products_with(version: Version, rows: tuple[str, ...]) -> dict[Reduction, st
     return {each: columns for each in reductions if (columns := columns_for(each, rows, version.space))}
 
 
+def _channels_of_samples(version: Version) -> str | None:
+    """The axis of a product along which it meets samples whose positions come from data. Lanes should run along it."""
+    values = version.values()
+    for product in (each for each in values if isinstance(each, Reduction) and _rows_of(version, each)):
+        operands = set(walk([product]))
+        for sample in (each for each in values if isinstance(each, Lookup | Scattered) and each not in operands):
+            positions = sample.indices if isinstance(sample, Lookup) else sample.positions
+            moving = [each for each in positions if any(isinstance(part, Load) for part in walk([each]))]
+            own = sample.axes if isinstance(sample, Lookup) else sample.term.axes
+            shared = version.space.ordered(product.axes & own - axes_of(moving) - {OUTER, INNER})
+            if len(product.axes & axes_of(moving)) > 1 and shared:
+                return shared[-1]
+    return None
+
+
 def _choose_rows(version: Version) -> tuple[str, ...]:
     """Those of the last product, outermost first. The others are products only if they have the same rows."""
     reductions = (value for value in reversed(version.values()) if isinstance(value, Reduction))
@@ -129,9 +161,11 @@ def _rows_of(version: Version, reduction: Reduction) -> tuple[str, ...]:
         sides = split(reduction.terms[0], [axis], found[axis])
         return bool(sides and shared_by_gathers(sides.left, reduction.over))
 
-    def preference(axis: str) -> tuple[bool, bool, bool, int, int]:
+    def preference(axis: str) -> tuple[bool, bool, bool, bool, int, int]:
         is_stored_so = any(store.place.indices[-1:] == (Index(found[axis]),) for store in version.stores)
-        return axis not in bound_by(users), is_sampled(axis), is_stored_so, space.rank(found[axis]), space.rank(axis)
+        is_long = not (space[axis].is_often_short or space[found[axis]].is_often_short)
+        is_free = axis not in bound_by(users)
+        return is_free, is_long, is_sampled(axis), is_stored_so, space.rank(found[axis]), space.rank(axis)
 
     if not (last := max((axis for axis in found if axis not in whole), key=preference, default=None)):
         return ()

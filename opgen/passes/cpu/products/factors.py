@@ -18,8 +18,9 @@ _TINY = 4
 
 
 def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> str | None:
-    """The innermost axis that makes it a product with these rows."""
-    candidates = reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER])))
+    """The innermost axis that makes it a product with these rows. A window's taps come last."""
+    innermost = reversed(space.ordered(reduction.axes.difference(rows, [OUTER, INNER])))
+    candidates = sorted(innermost, key=lambda axis: space[axis].is_often_short)
     return next((columns for columns in candidates if is_product(reduction, rows, columns, space)), None)
 
 

@@ -10,13 +10,14 @@ from opgen.loops.linear import Linear
 from opgen.loops.naming import name_for
 from opgen.loops.slides import Sliding, as_sliding
 from opgen.loops.space import OUTER, Axis
-from opgen.loops.values import Lookup, Named, Patches, Product, Reduction, Table, Value
+from opgen.loops.values import Load, Lookup, Named, Patches, Product, Reduction, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.axes import merged_but_in
 from opgen.passes.blocks import bound_by, users_of
 from opgen.passes.cpu.products.blocking import blocked, products_with
 from opgen.passes.cpu.products.factors import columns_for
 from opgen.passes.sides import split
+from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scalar
 from opgen.targets.target import CpuTarget
 
@@ -124,12 +125,21 @@ def _padded_copy(version: Version, found: _Convolution) -> tuple[Version, Table,
             names.setdefault(count, name.replace(" ", "_"))
         sources.append(sliding.position_at(call("add", Index(name), first), version.labels))
         forms[name] = Linear(form.slopes, ZERO if first is form.rest else call("subtract", form.rest, first))
-    copy = Table(Lookup(take.table, tuple(sources), take.fill), space.ordered(forms))
+    copy = Table(Lookup(take.table, tuple(sources), take.fill), _as_stored(take, space.ordered(forms)))
     names.setdefault(copy, f"{name_for(take.table, version.labels)}_padded")
     offset = Linear({}, ZERO)
     for position, axis in enumerate(copy.over):
         offset = offset.plus(forms[axis].scaled(space.room(copy.over[position + 1 :])))
     return replace(version, space=space), copy, offset
+
+
+def _as_stored(take: Lookup, axes: tuple[str, ...]) -> tuple[str, ...]:
+    """In the order of the input that is copied, so that the copy's rows are its rows."""
+    source = take.table.source
+    loads = [each for each in walk([source]) if isinstance(each, Load) and each.axes >= source.axes]
+    stored = [index.axis for load in loads[:1] for index in load.place.indices if isinstance(index, Index)]
+    names = [f"{axis} padded" if axis in take.table.over else axis for axis in stored]
+    return tuple(names) if sorted(names) == sorted(axes) else axes
 
 
 def _patched(version: Version, found: _Convolution, target: CpuTarget) -> Version | None:

@@ -82,6 +82,11 @@ def has_saving_hooks() -> bool:
     return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
 
 
+def let_go_of_saved(ctx: Any) -> None:
+    """Unless the graph is retained, autograd would do so only when the whole backward pass has returned."""
+    ctx.maybe_clear_saved_tensors()
+
+
 def watch(tensor: torch.Tensor) -> Callable[[], bool]:
     """Gives a test of whether nothing has written to the tensor since. It does not keep the memory."""
     probe, version = tensor.detach(), tensor._version

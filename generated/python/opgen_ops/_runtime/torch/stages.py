@@ -89,11 +89,19 @@ class Stages:
         return {name: (tuple(shape), torch_dtype(dtype)) for name, (shape, dtype) in found.items()}
 
 
+class _Step(NamedTuple):
+    kernel: int
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    makes: list[tuple[str, Any, torch.dtype]]
+    frees: list[str]
+    """What no later step reads, and is no result."""
+
+
 class _Schedule(NamedTuple):
     """What the gradients of some inputs take."""
 
-    makes: list[tuple[str, Any, torch.dtype]]
-    stages: list[tuple[int, tuple[str, ...], tuple[str, ...]]]
+    steps: list[_Step]
     reads_saved: bool
 
 
@@ -142,14 +150,27 @@ class SizedStages:
         wanted = [each.name for each, is_needed in zip(self._op.inputs, needed, strict=True) if is_needed]
         names = self.stages.plan.needed_for(wanted)
         stages = [(address, *stage) for stage, address in self.stages.later if not names.isdisjoint(stage.writes)]
-        makes = [(name, *self._tensors[name]) for _, _, writes in stages for name in writes if name in names]
-        self._schedules[needed] = _Schedule(makes, stages, not names.isdisjoint(self.stages.saved))
+        last = {name: at for at, (_, reads, _) in enumerate(stages) for name in reads if name not in self._results}
+        steps = [
+            _Step(
+                kernel,
+                reads,
+                writes,
+                [(name, *self._tensors[name]) for name in writes if name in names],
+                [name for name in reads if last.get(name) == at],
+            )
+            for at, (kernel, reads, writes) in enumerate(stages)
+        ]
+        self._schedules[needed] = _Schedule(steps, not names.isdisjoint(self.stages.saved))
         return self._schedules[needed]
 
     def backward(
-        self, inputs: Sequence[Any], saved: Sequence[Any], upstream: Sequence[Any], needed: tuple[bool, ...]
+        self, inputs: Sequence[Any], saved: list[Any], upstream: Sequence[Any], needed: tuple[bool, ...]
     ) -> list[Any] | None:
-        """One for each input. None for a call that the stages are not made for: one with an empty axis, say."""
+        """One for each input. None for a call that the stages are not made for: one with an empty axis, say.
+
+        It empties `saved`, so that each of those tensors can be freed once it has served.
+        """
         schedule = self._schedules.get(needed) or self._schedule(needed)
         if self._is_empty or all(each is None for name, each in zip(self._given, upstream, strict=False) if name):
             return None
@@ -169,13 +190,16 @@ class SizedStages:
                 if not (address := plain_address(tensor)):
                     held.append(tensor := for_kernel(self._op, 0, tensor))
                 addresses[name] = address or tensor.data_ptr()
-        made = dict(zip(self._given, upstream, strict=False))
-        for name, shape, dtype in schedule.makes:
-            made[name] = tensor = self._empty(shape, dtype)
-            addresses[name] = tensor.data_ptr()
-        for kernel, reads, writes in schedule.stages:
+        made = dict(zip(self._given, (*upstream, *saved), strict=False))
+        saved.clear()
+        for kernel, reads, writes, makes, frees in schedule.steps:
+            for name, shape, dtype in makes:
+                made[name] = tensor = self._empty(shape, dtype)
+                addresses[name] = tensor.data_ptr()
             read, written = [addresses.get(name, 0) for name in reads], [addresses.get(name, 0) for name in writes]
             self._kernel.run_stage(kernel, [*packed, len(read), *read, len(written), *written])
+            for name in frees:
+                made.pop(name, None)
         return [
             _fitted(made.get(name) if name else None, given, start) if is_needed else None
             for name, given, start, is_needed in zip(self._results, inputs, self._batch_starts, needed, strict=True)

@@ -109,12 +109,13 @@ class Training:
         ctx.set_materialize_grads(False)
 
     def gradients(self, ctx: Any, upstream: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
-        tensors, count = ctx.saved_tensors, len(self._op.inputs)
-        inputs, saved, needed = tensors[:count], tensors[count:], (*needed, *[False] * count)[:count]
+        saved, count = list(ctx.saved_tensors), len(self._op.inputs)
+        inputs, saved, needed = saved[:count], saved[count:], (*needed, *[False] * count)[:count]
         for is_intact in ctx.watched:
-            saved = saved if is_intact() else ()
+            saved = saved if is_intact() else []
         if not torch.is_grad_enabled():
             if torch_private.are_plain([*inputs, *upstream], self.owner.takes_cuda):
+                torch_private.let_go_of_saved(ctx)
                 return self.eager_gradients(inputs, ctx.attributes, ctx.is_lean, saved, upstream, needed)
             if torch_private.is_compiling_for_itself() and self.stages_for(inputs, ctx.attributes):
                 name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
@@ -128,7 +129,7 @@ class Training:
         inputs: Sequence[Any],
         attributes: Sequence[Any],
         is_lean: bool,
-        saved: Sequence[Any],
+        saved: list[Any],
         upstream: Sequence[Any],
         needed: Sequence[bool],
     ) -> list[Any]:
@@ -222,7 +223,7 @@ class TracedStages:
     ) -> list[Any]:
         with torch.no_grad():
             found = self.trainings[name].eager_gradients(
-                inputs, json.loads(attributes), is_lean, saved, upstream, needed
+                inputs, json.loads(attributes), is_lean, list(saved), upstream, needed
             )
         # An op's results share no memory, with each other or with its arguments.
         taken = {each.untyped_storage().data_ptr() for each in upstream if each is not None}

@@ -87,6 +87,13 @@ OPGEN_INLINE void copy_start(char* to, const char* from, size_t bytes) {
   if constexpr (Chunk > 1) copy_start<Chunk / 2>(to, from, bytes);
 }
 
+template <class Word>
+OPGEN_INLINE Word word_at(const uint8_t* bytes) {
+  Word word;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
 // The first `count` of N elements, and zeros. `count` is below N, and may be negative.
 template <class S, int N>
 OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
@@ -98,6 +105,16 @@ OPGEN_INLINE Raw<S, N> read_start(const S* data, int count) {
     return same_bits<Raw<S, N>>(_mm256_maskload_ps(reinterpret_cast<const float*>(data), mask));
   }
 #endif
+  if constexpr (sizeof raw <= 8) {
+    // In a register, since a load cannot take its bytes from several stores that are under way.
+    const auto* const from = reinterpret_cast<const uint8_t*>(data);
+    uint64_t word = 0;
+    if (bytes & 1) word = from[bytes - 1];
+    if (bytes & 2) word = word << 16 | word_at<uint16_t>(from + (bytes & 4));
+    if (bytes & 4) word = word << 32 | word_at<uint32_t>(from);
+    std::memcpy(&raw, &word, sizeof raw);
+    return raw;
+  }
   copy_start<sizeof raw / 2>(reinterpret_cast<char*>(&raw), reinterpret_cast<const char*>(data), bytes);
   return raw;
 }

@@ -181,6 +181,27 @@ OPGEN_INLINE void packed(Matrix<F> result, Left left, Matrix<const S> right, Siz
   }
 }
 
+// Below this many steps of all the rows, packing and tiles cost more than they save.
+constexpr int64_t kTinyWork = 128;
+
+// A row of the result is one vector at most.
+template <class F>
+__attribute__((noinline, flatten)) void tiny(Matrix<F> result, Matrix<const F> left, Matrix<const F> right, Sizes sizes) {
+  constexpr int W = kWidth<F>;
+  const int count = static_cast<int>(sizes.columns);
+  alignas(64) F panel[kTinyWork * W];
+  for (int64_t k = 0; k < sizes.depth; ++k) {
+    write(panel + k * W, load<F>(Lanes<F, W, true>{0, count}, right.from(0, k).data, right.stride));
+  }
+  for (int64_t row = 0; row < sizes.rows; ++row) {
+    Vec<F, W> sum = splat<F, W>(0);
+    for (int64_t k = 0; k < sizes.depth; ++k) {
+      sum = same::multiply_add(splat<F, W>(*left.from(row, k).data), read<F, W>(panel + k * W), sum);
+    }
+    store_adjacent<true>(result.from(row, 0).data, sum, count);
+  }
+}
+
 // Sums across lanes cost time for each element of the result, and packing for each of the right operand.
 template <class F>
 OPGEN_INLINE bool is_quicker_along_depth(Sizes sizes, bool is_kept) {
@@ -205,6 +226,8 @@ __attribute__((noinline)) void multiply(Matrix<F> result, Matrix<Left> a, Matrix
     return along_depth(result, left, right, sizes);
   }
   if constexpr (std::is_same_v<S, F>) {
+    const bool is_tiny = sizes.columns <= kWidth<F> && sizes.rows * sizes.depth <= kTinyWork;
+    if (is_tiny && sizes.rows && sizes.columns && !adds) return tiny(result, left, right, sizes);
     // A narrow operand is as good as packed.
     const bool is_narrow = right.depth_stride <= kPackedColumns;
     if ((sizes.rows <= kFewRows || is_narrow) && right.stride == 1 && !kept && sizes.depth) {
