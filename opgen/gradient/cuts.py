@@ -128,10 +128,13 @@ class Cuts:
             for tensor, own in reached.items()
         }
 
+        def spans(tensor: Tensor, cell: Math) -> bool:
+            return self._spans(placed[tensor] if operands_of_product(cell) else frozenset(tensor.axes), cell)
+
         def belong_together(a: Tensor, b: Tensor) -> bool:
             shared = reached[a] & reached[b]
             if cells := [node for node in shared if self._is_cell(node) and not isinstance(node, Scan)]:
-                return not any(self._spans(placed[tensor], cell) for tensor in (a, b) for cell in cells)
+                return not any(spans(tensor, cell) for tensor in (a, b) for cell in cells)
             return a.axes == b.axes and not any(map(operands_of_product, reached[a] | reached[b]))
 
         groups: list[list[Tensor]] = []

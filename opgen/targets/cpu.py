@@ -54,6 +54,7 @@ from opgen.passes.nesting import build_loops
 from opgen.passes.outputs import build_in_outputs, scatter_in_outputs
 from opgen.passes.records import record_results
 from opgen.passes.reuse import hoist_costly, keep_for_later
+from opgen.passes.scatters import share_scatter_tables
 from opgen.passes.stages import cut_into_stages
 from opgen.passes.states import update_in_place
 from opgen.passes.takes import (
@@ -108,6 +109,7 @@ PASSES = (
     Pass(multiply_into_outputs),
     Pass(accumulate_in_products),
     Pass(keep_left_packed),
+    Pass(share_scatter_tables),
     Pass(build_in_outputs),
     Pass(hoist_costly),
     Pass(vectorise),

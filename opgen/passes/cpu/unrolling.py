@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from opgen.loops.algebra import is_call, unchanged
 from opgen.loops.statements import (
-    Deposit,
     Loop,
     Nest,
     Statement,
     Store,
     Update,
-    descend,
     map_loops,
     nests,
     own_values,
@@ -23,7 +21,7 @@ from opgen.loops.statements import (
 from opgen.loops.values import Buffer, Carry, Fused, Gather, Load, Pick, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import total_cost
-from opgen.passes.cpu.vectors import needs_a_gather
+from opgen.passes.cpu.vectors import has_planes_for_lanes, needs_a_gather
 from opgen.passes.strides import is_scattered
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index
@@ -97,18 +95,14 @@ def _vectors(nest: Nest, target: CpuTarget) -> int:
     work = [*own_values(nest), *(each for each in loop.body if isinstance(each, Store))]
     if not loop.inner_loops and any(is_scattered(each, loop.axis) for each in work):
         return 1
-    if any(isinstance(each, Deposit) and _has_own_lanes(each, loop) for each in descend(loop.body)):
-        # Each lane has a whole plane of scratch memory, which should stay in cache.
+    if has_planes_for_lanes(loop):
+        # They should stay in cache.
         return 1
     room = target.registers - _SPARE_REGISTERS
     if 2 * accumulators > room or heaviest > _VERY_LONG_STEP:
         return 1
     is_light = heaviest <= _LONG_STEP and _MOST_VECTORS * max(accumulators + 1, _most_live(nest)) <= room
     return _MOST_VECTORS if is_light else 2
-
-
-def _has_own_lanes(deposit: Deposit, loop: Loop) -> bool:
-    return isinstance(deposit.place.memory, Buffer) and loop.axis in deposit.place.memory.within
 
 
 def _most_live(nest: Nest) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.loops.algebra import call
+from opgen.loops.algebra import ONE, ZERO, call, joined
 from opgen.loops.space import OUTER, Space
 from opgen.loops.statements import (
     Body,
@@ -26,7 +26,7 @@ from opgen.loops.statements import (
     vector_loop_in,
     with_body,
 )
-from opgen.loops.values import Gather, Load, Named, Value
+from opgen.loops.values import Buffer, Gather, Load, Named, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
@@ -39,6 +39,8 @@ from opgen.targets.target import CpuTarget
 _ELEMENTS_PER_REDUCTION = 32
 # An outer axis is more often short than an inner one, so it must win by a margin.
 _CLEARLY_LESS = 0.95
+# Clearing and transposing a vector of a plane takes as long as this many single deposits.
+_DEPOSITS_FOR_AN_ELEMENT = Named("deposits for an element", 5)
 
 
 def vectorise(version: Version, target: CpuTarget) -> Version:
@@ -136,7 +138,7 @@ def split_short_rows(version: Version, target: CpuTarget) -> list[Version]:
     if any(isinstance(value, Gather) and others[-1].axis in value.offset.axes for value in across.values()):
         # One short vector reads a row sooner than a gather reads its elements.
         return [version]
-    if _scalar_deposits(across) > _scalar_deposits(version):
+    if _scalar_deposits(across) > _scalar_deposits(version) and not has_planes_for_lanes(loops[-1]):
         # So does it merge one sooner.
         return [version]
     short = target.lanes
@@ -145,7 +147,25 @@ def split_short_rows(version: Version, target: CpuTarget) -> list[Version]:
         short = min(reducing, 2) * _ELEMENTS_PER_REDUCTION or short
     is_short = call("less", size, Named("short row", short))
     test = call("both", is_short, call("less", size, version.space.extent(others[-1].axis)))
+    if has_planes_for_lanes(loops[-1]):
+        test = call("both", test, _is_sparse(loops[-1], version.space))
     return [across.when(test, f"short_{axis}"), version]
+
+
+def has_planes_for_lanes(loop: Loop) -> bool:
+    """Whether each lane of a vector loop scatters into scratch memory of its own."""
+    tables = (each.place.memory for each in descend(loop.body) if isinstance(each, Deposit))
+    return any(isinstance(each, Buffer) and loop.axis in each.within for each in tables)
+
+
+def _is_sparse(loop: Loop, space: Space) -> Value:
+    """Whether the empty lanes of those planes cost more than the other lanes' deposits would, made one at a time."""
+    deposits = [(each, nest) for nest in nests(loop.body) for each in nest[-1].body if isinstance(each, Deposit)]
+    count = joined("add", (space.room(each.axis for each in nest) for _, nest in deposits), ZERO)
+    tables = dict.fromkeys(each.place.memory for each, _ in deposits)
+    room = joined("add", (space.room(each.axes) for each in tables if isinstance(each, Buffer)), ZERO)
+    others = call("subtract", space.extent(loop.axis), ONE)
+    return call("less", call("multiply", others, count), call("multiply", room, _DEPOSITS_FOR_AN_ELEMENT))
 
 
 def _scalar_deposits(version: Version) -> int:

@@ -705,7 +705,6 @@ void run_grad_mask_general(const Call& call) {
   constexpr int64_t kVectorsOfQWithin = 4;
   constexpr int64_t kVectorsOfKWithin = 4;
   Packings* const k_packings = call.packings_of(1);
-  constexpr int64_t kVectorsOfG = 4;
   // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
   const auto Q_per_block = block_length(Q, kMostRows, kRowMultiple);
   const auto Q_blocks = ceiling_divide(Q, Q_per_block);
@@ -718,24 +717,25 @@ void run_grad_mask_general(const Call& call) {
   const auto rsqrt_D_at_least_1 = rsqrt(to<F>(maximum(D, 1)));
   const auto chosen2 = where(F(scale) == F(0.0), rsqrt_D_at_least_1, F(scale));
   in_parallel<3>(call, {{B}, {Q_blocks, 1, /* reused */ 0, /* before */ H * K_blocks *
-      (0.67 + K_per_block * (0.33 + E * 0.10))}, {K_blocks, 1, /* reused */ 0, /* before */ H * (G * Q_per_block *
-      (0.33 + E * 0.15) + G * Q_per_block * D * 0.08 + G * Q_per_block * 0.29 + G * Q_per_block * 0.12)}},
+      (0.67 + K_per_block * (0.33 + E * 0.10))}, {K_blocks, 1, /* reused */ 0, /* before */ H *
+      (G * Q_per_block * (0.33 + E * 0.15) + G * Q_per_block * D * 0.08 + G * Q_per_block * 0.29)}},
       /* nanoseconds */ B * (1.17 + H * K_blocks * (0.67 + K_per_block * (0.33 + E * 0.10)) +
           Q_blocks * (0.67 + H * (G * Q_per_block * (0.33 + E * 0.15) + G * Q_per_block * D * 0.08 +
-          G * Q_per_block * 0.29 + G * Q_per_block * 0.12) + K_blocks *
-          (0.67 + H * (G * (Q_per_block * K_per_block * E * 0.02 + Q_per_block * K_per_block * 0.08) +
-          G * (Q_per_block * K_per_block * D * 0.02 + Q_per_block * K_per_block * 0.08)) +
-          Q_per_block * (0.33 + K_per_block * (1.33 + H * (0.33 + G * 0.67)))))), [=](const Range* share) {
+          G * Q_per_block * 0.29) + K_blocks * (0.67 + Q_per_block * (K_per_block * 0.04 + K_per_block * 0.08) +
+          H * (Q_per_block * (K_per_block * 0.04 + K_per_block * 0.15) +
+          G * (Q_per_block * K_per_block * E * 0.02 + Q_per_block * K_per_block * D * 0.02 +
+          Q_per_block * (1.33 + K_per_block * 0.77)))))), [=](const Range* share) {
     Scratch scratch;
     F* const chosen_buffer = scratch.buffer<F>(H, K_blocks, K_per_block, E);
     F* const chosen_buffer2 = scratch.buffer<F>(H, G, Q_per_block, E);
     F* const q_buffer = scratch.buffer<F>(H, G, Q_per_block, D);
-    F* const grad_total_buffer = scratch.buffer<F>(H, Q_per_block, G);
-    F* const chosen_buffer3 = scratch.buffer<F>(H, Q_per_block, G);
-    F* const product_buffer = scratch.buffer<F>(H, G, Q_per_block, K_per_block);
-    F* const product_buffer2 = scratch.buffer<F>(H, G, Q_per_block, K_per_block);
-    F* const product_buffer3 = scratch.buffer<F>(Q_per_block, K_per_block);
-    F* const product_buffer4 = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* const grad_total_buffer = scratch.buffer<F>(H, G, Q_per_block);
+    F* sum_chosen_buffer = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* sum_chosen_buffer2 = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* total_buffer = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* sum_chosen_plus_chosen_buffer = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* const product_buffer = scratch.buffer<F>(Q_per_block, K_per_block);
+    F* const product_buffer2 = scratch.buffer<F>(Q_per_block, K_per_block);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       // valid = clip(lengths, 0, K)
       const auto lengths_b = load_or<int64_t>(int64_t{9223372036854775807}, lengths, b);
@@ -792,80 +792,76 @@ void run_grad_mask_general(const Call& call) {
               const auto saved_g = load<F>(q_within, saved + ((b * H + h) * G + g) * Q + first_q + q_within.first);
               const auto grad_total = where(saved_total_g == F(0.0), F(0.0),
                   where(part_g == F(0.0), F(0.0), part_g * -saved_g));
-              store(q_within, grad_total_buffer + (h * Q_per_block + q_within.first) * G + g, grad_total, G);
-            });
-          }
-        }
-        for (int64_t h = 0; h < H; ++h) {
-          for (int64_t g = 0; g < G; ++g) {
-            each_vector<F, kVectorsOfQWithin>(0, Q_here, [&](auto q_within) {
-              const auto peak = load<F>(q_within, saved2 + ((b * H + h) * G + g) * Q + first_q + q_within.first);
-              store(q_within, chosen_buffer3 + (h * Q_per_block + q_within.first) * G + g,
-                  where(peak == F(-kInfinity), F(0.0), peak), G);
+              store(q_within, grad_total_buffer + (h * G + g) * Q_per_block + q_within.first, grad_total);
             });
           }
         }
         for (int64_t k_block = share[2].begin; k_block < share[2].end; ++k_block) {
           const auto first_k = k_block * K_per_block;
           const auto K_here = minimum(K_per_block, K - first_k);
+          for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
+            each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
+              store(k_within, sum_chosen_buffer + q_within * K_per_block + k_within.first, F(0.0));
+            });
+          }
           for (int64_t h = 0; h < H; ++h) {
+            for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
+              each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
+                store(k_within, sum_chosen_buffer2 + q_within * K_per_block + k_within.first, F(0.0));
+              });
+            }
             for (int64_t g = 0; g < G; ++g) {
-              multiply_keeping<kZerosOfLeft>(matrix(product_buffer3, K_per_block, 1),
+              multiply_keeping<kZerosOfLeft>(matrix(product_buffer, K_per_block, 1),
                   matrix(chosen_buffer2 + (h * G + g) * Q_per_block * E, E, 1),
                   matrix(chosen_buffer + (h * K_blocks + k_block) * K_per_block * E, E, 1), {Q_here, K_here, E});
-              for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
-                each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
-                  const auto product = load<F>(k_within, product_buffer3 + q_within * K_per_block + k_within.first);
-                  store(k_within,
-                      product_buffer + ((h * G + g) * Q_per_block + q_within) * K_per_block + k_within.first, product);
-                });
-              }
-            }
-          }
-          // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask, -inf)
-          for (int64_t h = 0; h < H; ++h) {
-            for (int64_t g = 0; g < G; ++g) {
-              multiply(matrix(product_buffer4, K_per_block, 1), matrix(q_buffer + (h * G + g) * Q_per_block * D, D, 1),
+              // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask, -inf)
+              multiply(matrix(product_buffer2, K_per_block, 1), matrix(q_buffer + (h * G + g) * Q_per_block * D, D, 1),
                   matrix(k + ((b * H + h) * K + first_k) * D, D, 1), {Q_here, K_here, D}, k_packings);
               for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
+                // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
+                const auto q_value = first_q + q_within;
+                const auto total = q_value + valid_minus_chosen;
+                // powers = exp(scores - where(peak == -inf, 0, peak))
+                const auto grad_total = load<F>(grad_total_buffer + (h * G + g) * Q_per_block + q_within);
+                const auto peak = load<F>(saved2 + ((b * H + h) * G + g) * Q + first_q + q_within);
+                const auto chosen3 = where(peak == F(-kInfinity), F(0.0), peak);
                 each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
-                  const auto product = load<F>(k_within, product_buffer4 + q_within * K_per_block + k_within.first);
-                  store(k_within,
-                      product_buffer2 + ((h * G + g) * Q_per_block + q_within) * K_per_block + k_within.first, product);
-                });
-              }
-            }
-          }
-          for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
-            // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
-            const auto q_value = first_q + q_within;
-            const auto total = q_value + valid_minus_chosen;
-            for (int64_t k_within = 0; k_within < K_here; ++k_within) {
-              const auto mask_b = load_or<F>(F(0.0), mask, (b * Q + first_q + q_within) * K + first_k + k_within);
-              const auto k_value = first_k + k_within;
-              const auto is_seen = k_value < valid && k_value <= total;
-              Across<Sum, F, F, kVectorsOfG> running_sum;
-              for (int64_t h = 0; h < H; ++h) {
-                each_vector<F, kVectorsOfG>(0, G, [&](auto g) {
+                  // is_seen = (index(K) < valid) & (index(K) <= index(Q) + (valid - where(causal, Q, 0)))
+                  const auto mask_b = load_or<F>(F(0.0), k_within, mask,
+                      (b * Q + first_q + q_within) * K + first_k + k_within.first);
+                  const auto sum_chosen = load<F>(k_within,
+                      sum_chosen_buffer2 + q_within * K_per_block + k_within.first);
+                  const auto k_value = first_k + k_within.index();
+                  const auto is_seen = both(k_value < valid, k_value <= total);
                   // scores = where(is_seen, sum(q * k, D) * where(scale == 0, rsqrt(maximum(D, 1)), scale) + mask,
                   //     -inf)
-                  const auto grad_total = load<F>(g, grad_total_buffer + (h * Q_per_block + q_within) * G + g.first);
-                  const auto product = load<F>(g, product_buffer +
-                      ((h * G + g.first) * Q_per_block + q_within) * K_per_block + k_within, Q_per_block * K_per_block);
+                  const auto product = load<F>(k_within, product_buffer + q_within * K_per_block + k_within.first);
                   const auto grad_powers = grad_total + product;
-                  const auto product2 = load<F>(g, product_buffer2 +
-                      ((h * G + g.first) * Q_per_block + q_within) * K_per_block + k_within, Q_per_block * K_per_block);
+                  const auto product2 = load<F>(k_within, product_buffer2 + q_within * K_per_block + k_within.first);
                   const auto scores = where(is_seen, multiply_add(product2, chosen2, mask_b), F(-kInfinity));
-                  // powers = exp(scores - where(peak == -inf, 0, peak))
-                  const auto chosen3 = load<F>(g, chosen_buffer3 + (h * Q_per_block + q_within) * G + g.first);
                   const auto powers = exp(scores - chosen3);
                   const auto grad_scores = where(grad_powers == F(0.0), F(0.0), grad_powers * powers);
-                  running_sum.add(g, where(is_seen, grad_scores, F(0.0)));
-                }, running_sum);
-                carry_after(h, G / kWidth<F>, running_sum);
+                  store(k_within, sum_chosen_plus_chosen_buffer + q_within * K_per_block + k_within.first,
+                      sum_chosen + where(is_seen, grad_scores, F(0.0)));
+                });
               }
-              store(grad_mask + (b * Q + first_q + q_within) * K + first_k + k_within, running_sum.result());
+              std::swap(sum_chosen_buffer2, sum_chosen_plus_chosen_buffer);
             }
+            for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
+              each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
+                const auto sum_chosen = load<F>(k_within, sum_chosen_buffer + q_within * K_per_block + k_within.first);
+                const auto sum_chosen2 = load<F>(k_within,
+                    sum_chosen_buffer2 + q_within * K_per_block + k_within.first);
+                store(k_within, total_buffer + q_within * K_per_block + k_within.first, sum_chosen + sum_chosen2);
+              });
+            }
+            std::swap(sum_chosen_buffer, total_buffer);
+          }
+          for (int64_t q_within = 0; q_within < Q_here; ++q_within) {
+            each_vector<F, kVectorsOfKWithin>(0, K_here, [&](auto k_within) {
+              const auto sum_chosen = load<F>(k_within, sum_chosen_buffer + q_within * K_per_block + k_within.first);
+              store(k_within, grad_mask + (b * Q + first_q + q_within) * K + first_k + k_within.first, sum_chosen);
+            });
           }
         }
       }

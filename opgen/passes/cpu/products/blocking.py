@@ -132,7 +132,7 @@ def _channels_of_samples(version: Version) -> str | None:
     """The axis of a product along which it meets samples whose positions come from data. Lanes should run along it."""
     values = version.values()
     for product in (each for each in values if isinstance(each, Reduction) and _rows_of(version, each)):
-        operands = set(walk([product]))
+        operands = set[Value](walk([product]))
         for sample in (each for each in values if isinstance(each, Lookup | Scattered) and each not in operands):
             positions = sample.indices if isinstance(sample, Lookup) else sample.positions
             moving = [each for each in positions if any(isinstance(part, Load) for part in walk([each]))]
@@ -233,12 +233,14 @@ def _with_products_merged(version: Version) -> Version:
     """A reduction over many products takes in each as it is made, so that they are never all stored."""
 
     def rule(value: Value) -> Value | None:
-        if not isinstance(value, Reduction) or not merges_in_blocks(value) or len(value.over) != 1:
+        if not isinstance(value, Reduction) or not merges_in_blocks(value):
             return None
-        (axis,), (term,) = value.over, value.terms
+        [term] = value.terms
         for each in walk([term], lambda part: () if isinstance(part, WHOLE_LOOPS) else part.args):
-            if isinstance(each, Product) and axis in each.axes and value.axes.issuperset(each.over):
-                return merged_in_table(name_for(value, version.labels), value.how, term, axis, each.over)
+            if isinstance(each, Product) and each.axes.issuperset(value.over) and value.axes.issuperset(each.over):
+                for axis in reversed(value.over):
+                    term = merged_in_table(name_for(value, version.labels), value.how, term, axis, each.over)
+                return term
         return None
 
     return version.rewritten(rule)
