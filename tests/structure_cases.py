@@ -160,6 +160,15 @@ def transposed_calls(rng):
         yield Call("transposed", [x, w], [y[..., 16:-16, 16:-16]], {"stride": stride, **sizes})
 
 
+def centred_calls(rng):
+    x, w = normal(rng, 5, 6, 7), normal(rng, 5, 9, 3) / 8
+    centred = x.astype(np.float64) - x.max(2, keepdims=True) + x.mean((1, 2), keepdims=True)
+    y = np.zeros((9, 16))
+    for row, i in np.ndindex(6, 3):
+        y[:, row + i : row + i + 7] += w[..., i].T @ centred[:, row]
+    yield Call("centred_spread", [x, w], [y])
+
+
 def gather_calls(rng):
     for width, count, step, start in [
         (40, 80, 0.5, 0),
@@ -212,6 +221,7 @@ def structure_calls():
         window_calls,
         convolution_calls,
         transposed_calls,
+        centred_calls,
         gather_calls,
         other_calls,
     )

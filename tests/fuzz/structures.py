@@ -55,8 +55,13 @@ class _StructureDrawer(Drawer):
     def given(self, *axes, dtype=None, is_shuffled=False):
         usual, self.dtypes = self.dtypes, [dtype] if dtype else self.dtypes
         self.add_input([(axis,) for axis in (self.rng.sample(axes, len(axes)) if is_shuffled else axes)])
-        self.dtypes = usual
-        return self.pool[-1]
+        self.dtypes, tensor = usual, self.pool[-1]
+        named = [axis for axis in axes if axis != BATCH]
+        if dtype or not named or not self.chance(0.1):
+            return tensor
+        # A pass that renames or cuts an axis must leave this reduction's own loop over it alone.
+        over = self.rng.sample(named, self.rng.randint(1, len(named)))
+        return self.call("-", tensor, reduced(self.rng.choice(["mean", "max"]), tensor, *over))
 
     def lead(self):
         return self.rng.choice([[], [], ["A"], ["A"], [BATCH]])

@@ -119,3 +119,9 @@ inputs: {x: "uint8[H, W, C]"}
 attributes: {P: int}
 outputs: {y: "float32[C, H, P]"}
 compute: y = take(x, W=index(P) * W // P) / 255
+---
+name: CentredSpread
+inputs: {x: "float32[C, H, W]", w: "float32[C, O, I]"}
+dims: {P: H + W + I}
+outputs: {y: "float32[O, P]"}
+compute: y = scatter_sum(sum((x - max(x, W) + mean(x, H, W)) * w, C), H, W, I, P=index(H) + index(W) + index(I))

@@ -13,7 +13,7 @@ from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
 from opgen.passes.cpu.products.factors import as_product, is_product
 from opgen.passes.sides import is_float_sum, split
-from opgen.runtime.python.math.graph import axes_of
+from opgen.runtime.python.math.graph import axes_of, walk
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import CpuTarget
 
@@ -130,7 +130,9 @@ def _read_straight(version: Version, value: Value, run: _Run) -> Value:
         own = (*own[before], run.first, Index(run.name), *own[after])
         return Load(Place(memory, own, (*strides[before], step, step, *strides[after])), load.kind)
 
-    return rewritten([value], straight, version.labels)[value]
+    # Within a loop of its own over one of those axes, a load is not at the run's index.
+    closed = {each: each for each in walk([value]) if not bound_by([each]).isdisjoint(run.axes)}
+    return rewritten([value], straight, version.labels, closed)[value]
 
 
 def _divided(version: Version, value: Value, run: _Run) -> Value:
