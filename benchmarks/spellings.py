@@ -22,6 +22,15 @@ def cached_attention(q, k, v, length):
     return F.scaled_dot_product_attention(q[:, :, None], k, v, keep)[:, :, 0]
 
 
+def distance_attention(q, k, v, slope):
+    distance = (torch.arange(q.shape[2])[:, None] - torch.arange(k.shape[2])).abs()
+    return F.scaled_dot_product_attention(q, k, v, (-slope[:, None, None] * distance)[None])
+
+
+def table_attention(q, k, v, table, at):
+    return F.scaled_dot_product_attention(q, k, v, table[at].permute(2, 0, 1)[None].contiguous())
+
+
 def correlation(a, b):
     padded = F.pad(b, (4, 4, 4, 4))
     return torch.stack([(a * padded[..., i : i + 48, j : j + 64]).mean(1) for i in range(9) for j in range(9)], 1)
@@ -103,6 +112,21 @@ SPELLINGS = [
         lambda _: [randn(1, 8, 1024, 40), *heads(8, 77, 40)[:2]],
         F.scaled_dot_product_attention,
         kind="Attention",
+    ),
+    Case(
+        "Attention less a distance, 8 x 256 x 64",
+        "distance_attention",
+        lambda _: [*heads(8, 256, 64), rand(8) / 4],
+        distance_attention,
+        kind="Attention",
+    ),
+    Case(
+        "Attention with a bias table, 192 x 49 x 32",
+        "table_attention",
+        lambda _: [*(randn(64, 3, 49, 32) for _ in range(3)), randn(169, 3), torch.randint(169, (49, 49))],
+        table_attention,
+        kind="Attention",
+        constants=(3, 4),
     ),
     Case(
         "One token and a cache, 16 x 1024 x 64",
@@ -204,6 +228,15 @@ SPELLINGS = [
         kind="Windows",
         constants=(1,),
     ),
+    Case(
+        "Convolution in 32 groups of 4, 56 x 56",
+        "grouped_conv",
+        lambda _: [randn(1, 128, 56, 56), randn(128, 4, 3, 3) / 6],
+        lambda x, w: F.conv2d(x, w, padding=1, groups=32),
+        {"G": 32},
+        kind="Windows",
+        constants=(1,),
+    ),
     convolution_case(3, 32, 224, 2),
     convolution_case(64, 128, 56, 2),
     convolution_case(512, 512, 7, 1),
@@ -239,6 +272,35 @@ SPELLINGS = [
         lambda _: [torch.randint(256, (1, 640, 640, 3), dtype=torch.uint8), rand(3)],
         lambda x, middle: (x.permute(0, 3, 1, 2).float() / 255 - middle[:, None, None]).contiguous(),
         kind="Gathers",
+    ),
+    Case(
+        "Bytes resized to planar floats, 480 x 640 x 3 to 240 x 320",
+        "resized_photo",
+        lambda _: [torch.randint(256, (480, 640, 3), dtype=torch.uint8)],
+        lambda x: F.interpolate(x.permute(2, 0, 1)[None].float(), (240, 320), mode="bilinear")[0] / 255,
+        {"OH": 240, "OW": 320},
+        kind="Gathers",
+    ),
+    Case(
+        "Doubled and added, 128 x 20 x 20",
+        "double_and_add",
+        lambda _: [randn(1, 128, 20, 20), randn(1, 128, 40, 40)],
+        lambda x, skip: F.interpolate(x, scale_factor=2.0) + skip,
+        kind="Gathers",
+    ),
+    Case(
+        "Maximum of 32 neighbours, 2 x 64 x 512",
+        "neighbour_maximum",
+        lambda _: [randn(2, 64, 1024), torch.randint(1024, (2, 512, 32))],
+        lambda x, near: x.gather(2, near.view(2, 1, -1).expand(2, 64, -1)).view(2, 64, 512, 32).amax(-1),
+        kind="Gathers",
+    ),
+    Case(
+        "8192 products of 3 x 3",
+        "batched_product",
+        lambda _: [randn(8192, 3, 3), randn(8192, 3, 3)],
+        torch.bmm,
+        kind="Products",
     ),
     Case("Softmax, 2364 x 197", "row_softmax", lambda _: [randn(2364, 197)], lambda x: x.softmax(-1)),
 ]

@@ -63,6 +63,11 @@ OTHER_KINDS = titled(
     "Depthwise with channels last",
     "Convolution and Relu, stride 1",
     "Convolution and Relu, stride 2, 64",
+    "Correlation",
+    "Bilinear resize, 3 x 720",
+    "Deformable convolution",
+    "Maximum of 32 neighbours",
+    "Attention with a bias table",
     "Window partition",
     "GatedDeltaRule",
 )

@@ -146,6 +146,10 @@ def test_many_reductions_keep_a_version_for_each_axis_that_may_be_the_long_one()
 
 
 CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s, S)); o = sum(e * v, S) / sum(e, S)"
+CACHED = (
+    "valid = index(S) < count; s = where(valid, sum(q * k, D), -inf); e = exp(s - max(s, S)); "
+    "y = sum(e * where(valid, v - mean(v, A), 0), S) / sum(e, S)"
+)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +158,14 @@ CHAIN = "s = where(index(S) <= index(R), sum(q * k, D), -inf); e = exp(s - max(s
         ("a: R, E; b: S, E; c: 1", "3", "y = cumsum(prod(stack(sum(a * b, E), c, index(E)), R, S, E), 3)"),
         ("q: A, R, D; k: A, S, D; v: A, S, E", "y: E, A, R; z: A, R, S, E", f"{CHAIN}; y, z = o + sum(o, A), o"),
         ("a: A, R, B, D; b: D, S, B, A", "A, R, S", "p = sum(a * b, B, D); y = p * mean(p + 1, A)"),
+        ("q: A, R, D; k: A, S, D; v: A, S, E; count: int64[A]", "A, R, E", CACHED),
     ],
-    ids=["a term that lacks the blocked axis", "a chain that two nests need", "an operand that two products read"],
+    ids=[
+        "a term that lacks the blocked axis",
+        "a chain that two nests need",
+        "an operand that two products read",
+        "a mean over the axis that a count depends on",
+    ],
 )
 def test_blocks_get_valid_loops_whatever_is_around_them(inputs, outputs, math):
     assert versions_of(small(inputs, outputs, math))[-1].is_in_blocks

@@ -206,3 +206,79 @@ compute: |
   upper = take(x, H=top, W=left, fill=0) * (1 - across) + take(x, H=top, W=left + 1, fill=0) * across
   lower = take(x, H=top + 1, W=left, fill=0) * (1 - across) + take(x, H=top + 1, W=left + 1, fill=0) * across
   y = upper * (1 - down) + lower * down
+---
+name: DistanceAttention
+inputs:
+  q: float32[B, H, Q, D]
+  k: float32[B, H, K, D]
+  v: float32[B, H, K, E]
+  slope: float32[H]
+outputs:
+  y: float32[B, H, Q, E]
+compute: |
+  y = sum(softmax(sum(q * k, D) * rsqrt(D) - slope * abs(index(Q) - index(K)), K) * v, K)
+---
+name: TableAttention
+inputs:
+  q: float32[B, H, Q, D]
+  k: float32[B, H, K, D]
+  v: float32[B, H, K, E]
+  table: float32[R, H]
+  at: int64[Q, K]
+outputs:
+  y: float32[B, H, Q, E]
+compute: |
+  y = sum(softmax(sum(q * k, D) * rsqrt(D) + take(table, R=at), K) * v, K)
+---
+name: BatchedProduct
+inputs:
+  a: float32[B, N, K]
+  b: float32[B, K, M]
+outputs:
+  y: float32[B, N, M]
+compute: |
+  y = sum(a * b, K)
+---
+name: GroupedConv
+inputs:
+  x: float32[N, G*C, H, W]
+  w: float32[G*O, C, KH, KW]
+attributes: {G: int}
+outputs:
+  y: float32[N, G*O, H, W]
+compute: |
+  y = sum(take(x, H=index(H) + index(KH) - KH // 2, W=index(W) + index(KW) - KW // 2, fill=0) * w, C, KH, KW)
+---
+name: ResizedPhoto
+inputs:
+  x: uint8[H, W, C]
+attributes: {OH: int, OW: int}
+outputs:
+  y: float32[C, OH, OW]
+compute: |
+  row = maximum((index(OH) + 0.5) * (H / OH) - 0.5, 0)
+  column = maximum((index(OW) + 0.5) * (W / OW) - 0.5, 0)
+  top, left = cast(row, int64), cast(column, int64)
+  bottom, right = minimum(top + 1, H - 1), minimum(left + 1, W - 1)
+  down, across = row - top, column - left
+  upper = take(x, H=top, W=left) * (1 - across) + take(x, H=top, W=right) * across
+  lower = take(x, H=bottom, W=left) * (1 - across) + take(x, H=bottom, W=right) * across
+  y = (upper * (1 - down) + lower * down) / 255
+---
+name: DoubleAndAdd
+inputs:
+  x: float32[N, C, H, W]
+  skip: float32[N, C, OH, OW]
+outputs:
+  y: float32[N, C, OH, OW]
+compute: |
+  y = take(x, H=index(OH) // 2, W=index(OW) // 2) + skip
+---
+name: NeighbourMaximum
+inputs:
+  x: float32[B, C, N]
+  near: int64[B, P, K]
+outputs:
+  y: float32[B, C, P]
+compute: |
+  y = max(take(x, N=near), K)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opgen.lang.labels import Labels
 from opgen.lang.simplify import exact_constant
-from opgen.loops.values import Checked, Entry, ListItem, Lookup, Named, Pick, Scattered, Sorted, Table, Value
+from opgen.loops.values import Checked, Entry, ListItem, Lookup, Named, Pick, Reduction, Scattered, Sorted, Table, Value
 from opgen.runtime.python.math.graph import Kind, walk, with_args
 from opgen.runtime.python.math.nodes import Choice, Const, Convert, Index, Pointwise, Scan, widened
 from opgen.runtime.python.math.primitives import PRIMITIVES
@@ -140,9 +140,19 @@ def unchanged(value: Value) -> None:
 
 
 def at(root: Value, axis: str, index: Value, labels: Labels) -> Value:
-    """The value at one index of an axis. The index is in range, and has no axis that `root` reduces."""
+    """The value at one index of an axis. The index is in range."""
+
+    def would_capture(value: Value) -> bool:
+        """Whether it has a loop of its own over an axis of the index."""
+        if isinstance(value, Lookup):
+            return axis in value.table.axes and not index.axes.isdisjoint(value.table.over)
+        if isinstance(value, Scan):
+            return value.axis in index.axes
+        return isinstance(value, Reduction) and not index.axes.isdisjoint(value.over)
 
     def is_open(value: Value) -> bool:
+        if would_capture(value):
+            return False
         if isinstance(value, Entry):
             return isinstance(value.table, Scattered | Sorted) and axis in value.table.axes
         return axis in value.axes and not (isinstance(value, Scan) and value.axis == axis)

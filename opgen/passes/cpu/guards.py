@@ -35,8 +35,9 @@ def try_without_guards(version: Version, target: CpuTarget) -> Version | list[Ve
         return call("multiply", *guarded[0]) if guarded else None
 
     stores = (store for store in version.stores if store.value in reached)
-    written = tuple(Written(each.place.name, version.space.volume(each.place.axes), each.guard) for each in stores)
-    return [replace(version.rewritten(rule), unless_nan_in=written), replace(version, is_rare=True)]
+    space = version.space
+    written = [Written(each.place.name, space.volume(space.ordered(each.place.axes)), each.guard) for each in stores]
+    return [replace(version.rewritten(rule), unless_nan_in=tuple(written)), replace(version, is_rare=True)]
 
 
 def _is_window(value: Value, version: Version) -> bool:

@@ -446,13 +446,13 @@ void run_grad_x(const Call& call) {
   if ((activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} &&
       -(K - 1) + (K - 1) <= kLargestOffset && K >= 1) {
     run_grad_x_activation_is_silu_small_window_on_trial<F, T, Kept>(call);
-    if (!(has_nan<F>(grad_x, C * L * N))) return;
+    if (!(has_nan<F>(grad_x, N * C * L))) return;
   }
   if (activation == std::string_view("silu", 4)) return run_grad_x_activation_is_silu<F, T, Kept>(call);
   if (!(activation == std::string_view("silu", 4)) && -(K - 1) + (K - 1) >= int64_t{-2147483648} &&
       -(K - 1) + (K - 1) <= kLargestOffset && K >= 1) {
     run_grad_x_activation_is_not_silu_small_window_on_trial<F, T, Kept>(call);
-    if (!(has_nan<F>(grad_x, C * L * N))) return;
+    if (!(has_nan<F>(grad_x, N * C * L))) return;
   }
   return run_grad_x_activation_is_not_silu<F, T, Kept>(call);
 }

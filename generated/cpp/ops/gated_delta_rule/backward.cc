@@ -455,10 +455,10 @@ void run_grad_q(const Call& call) {
   const bool has_grad_state = call.outputs[5].present;
   {
     run_grad_q_on_trial<F, T, Kept>(call);
-    if (!((has_grad_q && has_nan<F>(grad_q, K * H * L * B)) || (has_grad_k && has_nan<F>(grad_k, K * H * L * B)) ||
-        (has_grad_v && has_nan<F>(grad_v, V * H * L * B)) || (has_grad_log_decay &&
-        has_nan<F>(grad_log_decay, H * L * B)) || (has_grad_beta && has_nan<F>(grad_beta, H * L * B)) ||
-        (has_grad_state && has_nan<F>(grad_state, K * V * H * B)))) return;
+    if (!((has_grad_q && has_nan<F>(grad_q, B * L * H * K)) || (has_grad_k && has_nan<F>(grad_k, B * L * H * K)) ||
+        (has_grad_v && has_nan<F>(grad_v, B * L * H * V)) || (has_grad_log_decay &&
+        has_nan<F>(grad_log_decay, B * L * H)) || (has_grad_beta && has_nan<F>(grad_beta, B * L * H)) ||
+        (has_grad_state && has_nan<F>(grad_state, B * H * K * V)))) return;
   }
   return run_grad_q_general<F, T, Kept>(call);
 }

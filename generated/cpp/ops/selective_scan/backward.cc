@@ -431,9 +431,9 @@ void run_grad_B(const Call& call) {
   const bool has_part4 = call.outputs[4].present;
   {
     run_grad_B_on_trial<F, T, Kept>(call);
-    if (!((has_grad_B && has_nan<F>(grad_B, L * S * N)) || (has_part && has_nan<F>(part, C * L * N)) ||
-        (has_part2 && has_nan<F>(part2, C * L * N)) || (has_part3 && has_nan<F>(part3, C * S * N)) ||
-        (has_part4 && has_nan<F>(part4, C * S * N)))) return;
+    if (!((has_grad_B && has_nan<F>(grad_B, N * L * S)) || (has_part && has_nan<F>(part, N * L * C)) ||
+        (has_part2 && has_nan<F>(part2, N * L * C)) || (has_part3 && has_nan<F>(part3, N * C * S)) ||
+        (has_part4 && has_nan<F>(part4, N * C * S)))) return;
   }
   return run_grad_B_general<F, T, Kept>(call);
 }

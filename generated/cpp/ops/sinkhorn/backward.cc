@@ -641,8 +641,8 @@ void run_part(const Call& call) {
   const bool has_part2 = call.outputs[1].present;
   {
     run_part_on_trial<F, T, Kept>(call);
-    if (!((has_part && has_nan<F>(part, rounds * batch * M * N)) ||
-        (has_part2 && has_nan<F>(part2, rounds * batch * M * N)))) return;
+    if (!((has_part && has_nan<F>(part, rounds * batch * N * M)) ||
+        (has_part2 && has_nan<F>(part2, rounds * batch * N * M)))) return;
   }
   return run_part_general<F, T, Kept>(call);
 }
