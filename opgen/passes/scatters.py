@@ -17,6 +17,8 @@ from opgen.targets.target import Target
 
 def share_scatter_tables(version: Version, target: Target) -> Version:
     """Scatters that are only added to each other go into one table."""
+    if not any(isinstance(each, Deposit) for each in descend(version.body)):
+        return version
     for store in [each for each in descend(version.body) if isinstance(each, Store) and is_call(each.value, "add")]:
         tables = _tables_read_only_by(store.value, version)
         if others := [each for each in tables[1:] if _can_join(version, tables[0], each)]:

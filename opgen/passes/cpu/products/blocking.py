@@ -47,7 +47,7 @@ _LEAST_BLOCKS, _LEAST_ROW_BLOCKS = Named("least blocks", 8), Named("least row bl
 
 def block_products(version: Version, target: CpuTarget) -> Version | list[Version]:
     """Runs each sum of products that has rows and columns as a matrix product, a block at a time."""
-    if version.is_in_blocks or not _choose_rows(version):
+    if version.is_in_blocks:
         return version
     if channels := _channels_of_samples(version):
         version = replace(version, space=version.space.moved_last(channels))
