@@ -155,7 +155,8 @@ class Printer:
                 first = self._from(left)
                 if statement.offsets:
                     first = f"patches({first}, {', '.join(self._place(each, '...') for each in statement.offsets)})"
-                note += f", picked by {self._place(statement.picks, '...')}" if statement.picks else ""
+                picked = "columns picked" if statement.is_one_row else "picked"
+                note += f", {picked} by {self._place(statement.picks, '...')}" if statement.picks else ""
                 note += f" where that is {self.text(statement.key).code}" if statement.key else ""
                 return f"{self._from(result)} {sign} {first} @ {self._from(right)}, {over}{note}"
             case s.Deposit(how, value=value):

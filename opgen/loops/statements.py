@@ -111,6 +111,8 @@ class Multiply(BaseStatement):
     """Where the offsets start that give each row a right operand of its own."""
     key: Value | None = None
     """With one, `picks` are for the steps of the depth instead, and only the steps whose pick it is count."""
+    is_one_row: bool = False
+    """Then `axes` has no rows, and `picks` say how far on each column of the right operand lies."""
 
     @property
     def reads(self) -> list[Place]:

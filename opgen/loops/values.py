@@ -330,7 +330,7 @@ class Patches(Node):
 class Product(Node):
     """A matrix product, as a table over its rows and columns. An operand's table has `depth` as a run of its axes."""
 
-    over: tuple[str, str]
+    over: tuple[str, ...]
     depth: tuple[str, ...]
     left: Table | View | Patches
     right: Table | View
@@ -340,6 +340,8 @@ class Product(Node):
     """For each row, how far on its own right operand lies. Where that is negative, its results are 0."""
     key: Value | None = None
     """With one, `picks` are for the steps of the depth instead, and only the steps whose pick it is count."""
+    is_one_row: bool = False
+    """Then `over` are all columns, and `picks` say how far on each column of the right operand lies."""
 
     def find_kind(self) -> Kind:
         return "float"

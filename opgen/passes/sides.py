@@ -50,3 +50,18 @@ def split(term: Value, rows: Collection[str], columns: str) -> Sides | None:
         return None
     multiply = functools.partial(call, "multiply")
     return Sides(functools.reduce(multiply, left), functools.reduce(multiply, right))
+
+
+def beside(term: Value, right: Value) -> Sides | None:
+    """A term as whatever multiplies one given factor."""
+    if guarded := guarded_product(term):
+        (a, b), tested = guarded
+        a, b = (b, a) if a is right else (a, b)
+        return Sides(a, b, (a in tested, b in tested)) if b is right else None
+    if is_call(term, "multiply"):
+        for own, other in (term.args, term.args[::-1]):
+            if own is right:
+                return Sides(other, right)
+            if is_call(own, "multiply") and right in own.args and (inner := beside(own, right)):
+                return Sides(call("multiply", inner.left, other), right)
+    return None

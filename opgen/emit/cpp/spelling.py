@@ -31,7 +31,7 @@ _RUNTIME_NAMES = frozenset(
     """Across All Along Any ArgMax ArgMin Attribute BFloat16 Broadcast Call Exact F Float16 Max Min NoLanes Prod Range
     Float8E4M3FN Float8E5M2 Int4 Packings UInt4 Unbounded Unpacked argsort checked_shift deposit
     add_product add_product_keeping kZerosOfLeft kZerosOfRight multiply_keeping multiply_by_block gather_row has_nan
-    Book coded_at multiply_by_key multiply_picked
+    Book coded_at multiply_by_key multiply_neighbours multiply_picked
     carry_after copy_padded from_nibble matrix multiply patches permutation planned_at prefetch_step run_at window_at
     Reread RoomToReread Scratch Stride Sum Tile assign attributes broadcast call carry_at cast checked_divisor
     checked_exponent checked_index each_vector fail_with gather greater home_of_row in_parallel item kInfinity kNan

@@ -219,7 +219,8 @@ class Writer:
         sides = [f"kZerosOf{side}" for side, is_so in zip(("Left", "Right"), product.zeros, strict=True) if is_so]
         left, right = matrix(product.left), list[Text | str]([matrix(product.right)])
         if product.picks:
-            function = f"multiply_{'by_key' if product.key else 'picked'}<{' | '.join(sides) or 0}>"
+            how = "neighbours" if product.is_one_row else "by_key" if product.key else "picked"
+            function = f"multiply_{how}<{' | '.join(sides) or 0}>"
             right.append(self._speller.start(product.picks, block))
             right += [self._speller.text(product.key, block)] if product.key else []
         elif sides:

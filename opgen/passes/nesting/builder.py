@@ -235,11 +235,15 @@ class _Builder:
         return _matrix_at(self._space.place_in(scope.tables[operand]), axis, depth)
 
     def _multiply(self, scope: Scope, product: Product) -> None:
-        (rows, columns), depth, space = product.over, product.depth, self._space
+        depth, space = product.depth, self._space
         assert not any(space[axis].most for axis in depth[1:]), "a short block would leave gaps in the depth"
         scope.hold([product], [self._declare(scope, product, product.axes, product.over)])
         place = space.place_in(scope.tables[product])
         self._labels.inherit(product, Load(place, "float"))
+        if product.is_one_row:
+            scope.body.append(self._one_row(scope, product, place))
+            return
+        rows, columns = product.over
         if isinstance(product.left, Patches):
             start, *offsets = self._places_of(scope, product.left)
             left = Matrix(start, ONE, ONE)
@@ -254,6 +258,19 @@ class _Builder:
             first = self._matrix(scope, picks, picks.over[0], picks.over).start
             multiply = replace(multiply, picks=first, key=product.key)
         scope.body.append(multiply)
+
+    def _one_row(self, scope: Scope, product: Product, place: Place) -> Multiply:
+        assert product.picks and not isinstance(product.left, Patches)
+        columns, depth = product.over, product.depth
+        left, right = (self._matrix(scope, each, depth[0], depth) for each in (product.left, product.right))
+        picks = self._matrix(scope, product.picks, columns[0], columns).start
+        result, sizes = (
+            _matrix_at(place, columns[0], columns),
+            (ONE, self._space.volume(columns), self._space.volume(depth)),
+        )
+        return Multiply(
+            result, left, right, sizes, (*columns, *depth), zeros=product.zeros, picks=picks, is_one_row=True
+        )
 
     def _places_of(self, scope: Scope, patches: Patches) -> list[Place]:
         starts = self._resolved(scope, [patches.start, patches.first_row, ZERO])

@@ -3,6 +3,7 @@
 from opgen.passes.cpu.products.blocking import block_products, keep_constants_packed, keep_left_packed
 from opgen.passes.cpu.products.crossing import block_crossing_products
 from opgen.passes.cpu.products.keyed import multiply_by_key
+from opgen.passes.cpu.products.neighbours import multiply_neighbours
 from opgen.passes.cpu.products.patches import multiply_patches
 from opgen.passes.cpu.products.picked import multiply_picked
 from opgen.passes.cpu.products.results import accumulate_in_products, multiply_into_outputs
@@ -21,8 +22,9 @@ __all__ = [
     "multiply_by_key",
     "multiply_in_steps",
     "multiply_into_outputs",
+    "multiply_neighbours",
     "multiply_patches",
+    "multiply_picked",
     "multiply_whole",
     "scatter_product_rows",
-    "multiply_picked",
 ]

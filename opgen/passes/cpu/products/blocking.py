@@ -82,7 +82,9 @@ def keep_constants_packed(version: Version, target: CpuTarget) -> Version:
             return with_body(statement, (marked(each, around) for each in body_of(statement)))
         # Otherwise the parts that are asked for would change with the values of other inputs.
         is_steady = not any(isinstance(value, Limit | Load) for value in walk(statement.operands))
-        may_keep = is_steady and not statement.key and isinstance(statement.right.start.memory, str)
+        may_keep = (
+            is_steady and not (statement.key or statement.is_one_row) and isinstance(statement.right.start.memory, str)
+        )
         steps, right = around & version.space.steps, statement.right
         is_repeated = may_keep and bool(steps) and steps.isdisjoint(right.start.axes)
         # One whose elements all lie apart is slow to pack.

@@ -66,6 +66,8 @@ def _without(body: Body, removed: Statement) -> Body:
 
 
 def _copied_to(version: Version, product: Multiply, copy: Statement) -> Matrix | None:
+    if product.is_one_row:
+        return None
     rows, columns = product.axes[:2]
     match copy:
         case Loop(outer, body=(Loop(inner, body=(Store(place, Load(Place(Buffer() as buffer)), guard),)),)):
