@@ -54,8 +54,8 @@ class Cuts:
         self._alone.update(node for each in results.values() for node in each)
         self._alone |= self._operands_of_products()
         self._alone |= self._sums_between_passes()
-        singles = self._alone.difference(*results.values())
-        early = [results.get(node, [node]) for node in self._ordered if node in results or node in singles]
+        self._alone |= self._beside_handed()
+        early = self._early_stages(results)
         groups = self._grouped({tensor: root for tensor, root in roots.items() if root not in self._alone})
         by_products = self._by_products([[roots[tensor] for tensor in group] for group in groups])
         self.stages = [
@@ -65,6 +65,43 @@ class Cuts:
             ),
             *map(Cut, by_products, groups),
         ]
+
+    def _early_stages(self, results: dict[Math, list[Math]]) -> list[list[Math]]:
+        """Values that are each pointwise in one product share its stage."""
+        singles, stages = self._alone.difference(*results.values()), list[list[Math]]()
+        places: dict[Math, int] = {}
+        for node in (each for each in self._ordered if each in results or each in singles):
+            own, place = results.get(node, [node]), len(stages)
+            if node in singles:
+                earliest = max((places.get(each, 0) for each in self._reach(node.args, self._alone)), default=0)
+                products = self._products_within(node)
+                sharing = (at for each, at in places.items() if products & self._products_within(each))
+                place = next((at for at in sharing if at >= earliest and singles.issuperset(stages[at])), place)
+            if place == len(stages):
+                stages.append([])
+            stages[place] += own
+            places |= dict.fromkeys(own, place)
+        return stages
+
+    def _products_within(self, value: Math) -> set[Math]:
+        """Those in which it is pointwise, and which no stage hands on."""
+
+        def parts(node: Math) -> Sequence[Math]:
+            is_open = isinstance(node, Pointwise) and (node is value or node not in self._alone)
+            return [each for each in node.args if each.axes == value.axes] if is_open else ()
+
+        return {each for each in walk([value], parts) if each not in self._alone and operands_of_product(each)}
+
+    def _beside_handed(self) -> set[Math]:
+        """What gradients read of a product that an earlier stage computes anyway."""
+        products = set[Math]().union(*map(self._products_within, self._alone))
+        shapes = {each.axes for each in products}
+
+        def is_of_one(node: Math) -> bool:
+            return node.axes in shapes and not products.isdisjoint(self._products_within(node))
+
+        reached = walk(self._roots, lambda node: () if node in self._alone or is_of_one(node) else node.args)
+        return set(filter(is_of_one, reached))
 
     def _results_of_loops(self) -> dict[Math, list[Math]]:
         """Each nest that reads a loop would run it again. Only large states stay, with the loop that reads them."""

@@ -12,7 +12,7 @@ from opgen.loops.values import Gather, Load, Lookup, Matrix, Place, Product, Red
 from opgen.loops.version import Version
 from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import walk
-from opgen.runtime.python.math.nodes import Const, Convert
+from opgen.runtime.python.math.nodes import Const, Convert, Index, Pointwise
 
 _TINY = 4
 
@@ -70,7 +70,8 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
     left = view_of(version, sides.left, rows, depth) if is_ready else None
     right = view_of(version, sides.right, columns, depth)
     right_order = (columns, *depth) if lies_along_depth(sides.right, columns, depth) else (*depth, columns)
-    operands = left or table(sides.left, (rows, *depth)), right or table(sides.right, right_order)
+    left_order = (*depth, rows) if _lies_along_rows(version, sides.left, rows, depth) else (rows, *depth)
+    operands = left or table(sides.left, left_order), right or table(sides.right, right_order)
     return Product((rows, columns), depth, *operands, sides.zeros)
 
 
@@ -79,6 +80,15 @@ def lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bo
     loads = [value for value in walk([operand]) if isinstance(value, Load) and columns in value.axes]
     widest = max(loads, key=lambda load: len(load.axes), default=None)
     return bool(widest and columns not in widest.place.indices[-1].axes and not widest.axes.isdisjoint(depth))
+
+
+def _lies_along_rows(version: Version, operand: Value, rows: str, depth: tuple[str, ...]) -> bool:
+    """Whether it is pointwise in inputs whose rows are side by side."""
+    parts = [each for each in walk([operand]) if each.axes.issuperset([rows, *depth])]
+    if version.space[rows].is_scalar or not all(isinstance(each, Pointwise | Convert | Load) for each in parts):
+        return False
+    loads = [each for each in parts if isinstance(each, Load)]
+    return bool(loads) and all(each.place.indices[-1] is Index(rows) for each in loads)
 
 
 def view_of(version: Version, operand: Value, axis: str, depth: tuple[str, ...]) -> View | None:
