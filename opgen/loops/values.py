@@ -342,6 +342,11 @@ class Product(Node):
     """With one, `picks` are for the steps of the depth instead, and only the steps whose pick it is count."""
     is_one_row: bool = False
     """Then `over` are all columns, and `picks` say how far on each column of the right operand lies."""
+    within: frozenset[str] = NO_AXES
+    """Axes of the operands' tables, for each index of which it is made anew."""
+
+    def find_axes(self) -> frozenset[str]:
+        return axes_of(self.args) | self.within
 
     def find_kind(self) -> Kind:
         return "float"

@@ -49,6 +49,7 @@ from opgen.passes.cpu.vectors import interchange, split_short_rows, vectorise
 from opgen.passes.cpu.windows import (
     check_ends,
     copy_planes_whole,
+    deposit_taps_together,
     pad_windows,
     pool_pairs_in_place,
     reuse_taps,
@@ -104,6 +105,7 @@ PASSES = (
     Pass(pool_pairs_in_place, skips_steps=True),
     Pass(pad_windows, skips_steps=True),
     Pass(sum_taps_in_blocks, skips_steps=True),
+    Pass(deposit_taps_together, skips_steps=True),
     Pass(gather_channels_last, skips_steps=True),
     Pass(gather_channels_first, skips_steps=True),
     Pass(multiply_neighbours, skips_steps=True),

@@ -30,6 +30,7 @@ from opgen.loops.values import Buffer, Gather, Load, Named, Value
 from opgen.loops.version import Version
 from opgen.passes.costs import ACCESS, cost
 from opgen.passes.cpu.tiles import tiled_accesses
+from opgen.passes.cpu.windows.deposits import merges_whole_vectors
 from opgen.passes.strides import is_alternate, is_contiguous, is_scattered
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index
@@ -61,7 +62,7 @@ class _Estimate:
 
     def best(self, nest: Nest) -> tuple[float, Loop]:
         loop = nest[-1]
-        total, body = self._own(nest, None), []
+        total, body = self._own(nest, None) / (self._target.lanes if merges_whole_vectors(nest, self._space) else 1), []
         for statement in loop.body:
             if isinstance(statement, Loop):
                 inner, statement = self.best((*nest, statement))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TypeGuard
 
 from opgen.loops.space import Space
-from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Lookup, Product, Scattered, Sorted, Table, Value
+from opgen.loops.values import WHOLE_LOOPS, Fold, Load, Lookup, Product, Reduction, Scattered, Sorted, Table, Value
 from opgen.passes.nesting.tasks import MADE_WHOLE, Keep, Output, Scope, Task
 from opgen.runtime.python.math.graph import axes_of
 from opgen.runtime.python.math.nodes import Index, Scan
@@ -16,7 +17,7 @@ _RUN_ONCE = (Fold, Scattered, Sorted, Product)
 
 def next_loop(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], str]:
     """`work` has the tasks that could start now, each with what it must compute."""
-    tasks, common = _cluster(scope, work)
+    tasks, common = _cluster(scope, work, space)
     values = {value for task in tasks for value in work[task] if not value.axes <= scope.bound}
     scanned = {value.axis for value in values if isinstance(value, Scan)}
     # Entering an axis that one of these lacks would store it whole: an extra pass over the main data, or a matrix of
@@ -51,7 +52,7 @@ def _source_of(value: Value) -> object:
     return value.place.memory if isinstance(value, Load) else value
 
 
-def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task], frozenset[str]]:
+def _cluster(scope: Scope, work: Mapping[Task, list[Value]], space: Space) -> tuple[list[Task], frozenset[str]]:
     """The most pressing task, with those that read the same data, and the axes that all of them have left."""
 
     def runs_a_scan(task: Task) -> bool:
@@ -66,6 +67,10 @@ def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task]
             touched[task.store.place.memory] = task.axes
         return touched
 
+    def is_run_once(key: object) -> TypeGuard[Value]:
+        is_a_block = isinstance(key, Reduction) and sum(bool(space[axis].most) for axis in key.axes) > 1
+        return is_a_block or isinstance(key, _RUN_ONCE)
+
     # A scan goes first, since it leaves its final state behind for the others. Outputs go last, so that more of
     # them are ready together.
     lead, *others = sorted(work, key=lambda task: (not runs_a_scan(task), isinstance(task, Output)))
@@ -77,7 +82,7 @@ def _cluster(scope: Scope, work: Mapping[Task, list[Value]]) -> tuple[list[Task]
             tasks.append(task)
             common &= free
             touched |= own
-        elif around := free & common & axes_of(key for key in own if isinstance(key, _RUN_ONCE) and key in touched):
+        elif around := free & common & axes_of(key for key in own if is_run_once(key) and key in touched):
             tasks.append(task)
             common = around
             touched |= own

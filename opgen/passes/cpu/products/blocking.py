@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from opgen.loops.algebra import ONE, call, joined
@@ -34,10 +33,18 @@ from opgen.passes.blocks import (
     stores_in_blocks,
     users_of,
 )
+from opgen.passes.cpu.products.batches import with_batch_last
 from opgen.passes.cpu.products.biases import with_sharers_inside
 from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
-from opgen.passes.cpu.products.factors import as_product, columns_for, shared_by_gathers, view_of
-from opgen.passes.cpu.products.unpacked import with_integers_in_tiles, with_lanes_along_batch
+from opgen.passes.cpu.products.factors import (
+    as_product,
+    columns_for,
+    panel_columns,
+    row_multiple,
+    shared_by_gathers,
+    view_of,
+)
+from opgen.passes.cpu.products.unpacked import with_integers_in_tiles
 from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk
 from opgen.runtime.python.math.nodes import Const, Convert, Index
@@ -62,8 +69,7 @@ def block_products(version: Version, target: CpuTarget) -> Version | list[Versio
     is_given = is_given or all(isinstance(each.right, View) for each in cut.values() if isinstance(each, Product))
     has_integer_blocks = any(_is_of_integer_blocks(version, each) for each in products)
     if is_given and not has_integer_blocks:
-        batched = with_lanes_along_batch(version, rows, products, target)
-        return [batched, cut] if batched else cut
+        return with_batch_last(version, rows, products, target.products) or cut
     # Storing a computed operand would cost more than a few rows take to use it, and so would many short products.
     few = replace(version, space=version.space.with_short(*rows))
     test = call("less", version.space.volume(rows), Named("least rows to pack", target.products.few_rows))
@@ -208,9 +214,7 @@ def blocked(
         # Threads have only the rows to share.
         even = call("ceiling_divide", version.space.volume(rows), _LEAST_ROW_BLOCKS)
         most = call("clip", even, Named("least rows", sizes.least_rows), most)
-    height = call(
-        "block_length", version.space.volume(rows), most, Named("row multiple", math.lcm(*sizes.tile_rows.values()))
-    )
+    height = call("block_length", version.space.volume(rows), most, row_multiple(sizes))
     version, down = in_blocks(version, rows, height)
     version = rows_in_blocks(version, down, products, columns)
 
@@ -218,7 +222,7 @@ def blocked(
         total = version.space.extent(columns[0])
         least = call("ceiling_divide", _LEAST_BLOCKS, call("maximum", version.space.extent(down.outer), ONE))
         most = call("minimum", call("floor_divide", room, height), call("ceiling_divide", total, least))
-        panel = Named("packed columns", sizes.packed_columns)
+        panel = panel_columns(sizes)
         width = call("block_length", total, most, panel)
         cut = products_with(version, (down.inner,)).items()
         lefts = [_left_if_only_right_is_computed(version, *each, down.inner) for each in cut]

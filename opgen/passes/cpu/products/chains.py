@@ -14,7 +14,7 @@ from opgen.loops.statements import roots_of
 from opgen.loops.values import Entry, Fold, Limit, Named, Outcome, Reduction, State, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, in_blocks, value_in_blocks
-from opgen.passes.cpu.products.factors import columns_for
+from opgen.passes.cpu.products.factors import columns_for, panel_columns
 from opgen.passes.cpu.products.masks import columns_to_visit, valid_columns
 from opgen.passes.sides import is_float_sum
 from opgen.runtime.python.math.graph import walk
@@ -110,7 +110,7 @@ def with_running_maximum(version: Version, chain: Chain, rows: Blocks, sizes: Pr
         "block_length",
         total,
         Named("chained columns", sizes.chained_columns),
-        Named("packed columns", sizes.packed_columns),
+        panel_columns(sizes),
     )
     version, columns = in_blocks(version, (axis,), width, limit)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,12 +9,12 @@ from opgen.loops.algebra import ONE, TRUE, call, can_fail, rewritten, unchanged
 from opgen.loops.space import OUTER, Axis, Space
 from opgen.loops.values import WHOLE_LOOPS, Entry, Named, Product, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
-from opgen.passes.blocks import Blocks, in_blocks, stores_in_blocks, users_of, value_in_blocks
-from opgen.passes.cpu.products.factors import as_product, columns_for, is_product
+from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
+from opgen.passes.cpu.products.factors import as_product, columns_for, is_product, panel_columns, row_multiple
 from opgen.passes.cpu.products.masks import columns_seen
 from opgen.passes.sides import is_float_sum
 from opgen.runtime.python.math.graph import axes_of, walk
-from opgen.runtime.python.math.nodes import Const, Index, Scan
+from opgen.runtime.python.math.nodes import Const, Index, Pointwise, Scan
 from opgen.targets.target import CpuTarget, Products
 
 # Where there is no batch for threads to share, each part of the blocks adds to a result of its own.
@@ -56,6 +55,9 @@ def block_crossing_products(version: Version, target: CpuTarget) -> Version:
     for total in crossing.sums:
         is_finished = _is_finished_in_blocks(whole, total, cut.outer)
         known[total] = _accumulated(version, crossing, total, cut, is_finished)
+        if not crossing.batch.isdisjoint(bound_by(users_of(whole, {total}))):
+            # What sums it over the batch runs in a later nest, which would need every block again.
+            known[total] = Entry(Table(known[total], version.space.ordered(known[total].axes)))
         version.labels.inherit(total, known[total])
         finished |= {known[total]} if is_finished else set()
     version = stores_in_blocks(version.rewritten(unchanged, known), cut.outer, finished)
@@ -91,14 +93,14 @@ def _crossing(version: Version, rows: str, columns: str) -> _Crossing | None:
 
 def _cut(version: Version, crossing: _Crossing, sizes: Products) -> tuple[Version, _Cut]:
     rows, columns, space = crossing.rows, crossing.columns, version.space
-    multiple = Named("row multiple", math.lcm(*sizes.tile_rows.values()))
+    multiple = row_multiple(sizes)
     most = Named("crossing rows", sizes.chained_rows if crossing.batch else sizes.most_rows)
     version, down = in_blocks(version, (rows,), call("block_length", space.extent(rows), most, multiple))
     terms = [value_in_blocks(version, each.terms[0], down) for each in crossing.sums]
     end, sure = (None, []) if any(map(can_fail, terms)) else columns_seen(version, terms, columns, down)
     # Without a batch the operands outgrow the cache, and a longer block reads them less often.
     most = Named("crossing columns", sizes.crossing_columns if crossing.batch else sizes.packed_depth)
-    panel = Named("packed columns", sizes.packed_columns)
+    panel = panel_columns(sizes)
     version, across = in_blocks(version, (columns,), call("block_length", space.extent(columns), most, panel), end)
     outer, inner = (down, across) if crossing.batch or end else (across, down)
     space = version.space
@@ -131,6 +133,9 @@ def _accumulated(version: Version, crossing: _Crossing, total: Reduction, cut: _
             product = replace(product, left=replace(product.left, over=(cut.down.inner, cut.across.inner)))
         labels.inherit(total, product)
         part = Entry(product)
+    elif not total.axes <= crossing.shared:
+        part = Reduction("sum", (other.inner,), (_with_blocks_stored(version, crossing, term, cut),))
+        labels.inherit(total, part)
     elif own is cut.across and term.axes >= {own.inner, other.inner}:
         # Summed as it is computed, the block would be walked down its columns.
         over = cut.down.inner, cut.across.inner
@@ -149,6 +154,19 @@ def _accumulated(version: Version, crossing: _Crossing, total: Reduction, cut: _
     labels.inherit(total, table)
     [axis] = own.positions
     return Reduction("sum", (axis,), (Entry(table),)) if axis in total.over else Entry(table)
+
+
+def _with_blocks_stored(version: Version, crossing: _Crossing, term: Value, cut: _Cut) -> Value:
+    """For a sum with axes of its own, along which lanes will run. What lacks those is computed first, on vectors."""
+    over = cut.down.inner, cut.across.inner
+    shared = crossing.shared.union(over, [cut.down.outer, cut.across.outer])
+    parts = walk([term], lambda each: () if each.axes <= shared else each.args)
+    blocks = {
+        each: Entry(Table(each, over, axes_of(map(version.space.extent, over))))
+        for each in parts
+        if isinstance(each, Pointwise) and each.kind == "float" and shared >= each.axes >= set(over)
+    }
+    return rewritten([term], unchanged, version.labels, dict[Value, Value](blocks))[term]
 
 
 def _with_products(version: Version, crossing: _Crossing, term: Value, cut: _Cut) -> Value:

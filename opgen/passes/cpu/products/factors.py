@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 
 from opgen.loops.algebra import call, factors_of
 from opgen.loops.linear import linear
 from opgen.loops.space import INNER, OUTER, Space
-from opgen.loops.values import Gather, Load, Lookup, Matrix, Place, Product, Reduction, Table, Value, View
+from opgen.loops.values import Gather, Load, Lookup, Matrix, Named, Place, Product, Reduction, Table, Value, View
 from opgen.loops.version import Version
 from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Convert, Index, Pointwise
+from opgen.targets.target import Products
 
 _TINY = 4
+
+
+def row_multiple(sizes: Products) -> Named:
+    """Of rows that fill whole tiles on every instruction set."""
+    return Named("row multiple", math.lcm(*sizes.tile_rows.values()))
+
+
+def panel_columns(sizes: Products) -> Named:
+    return Named("packed columns", sizes.packed_columns)
 
 
 def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> str | None:

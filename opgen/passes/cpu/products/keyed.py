@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from opgen.loops.algebra import FALSE, ZERO, bounded, call, every, unchanged
@@ -10,7 +9,7 @@ from opgen.loops.space import INNER, OUTER
 from opgen.loops.values import Entry, Load, Named, Reduction, Scattered, Table, Value, View
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, in_blocks, stores_in_blocks, users_of
-from opgen.passes.cpu.products.factors import as_product
+from opgen.passes.cpu.products.factors import as_product, panel_columns, row_multiple
 from opgen.passes.sides import split
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Index
@@ -57,9 +56,9 @@ def _in_blocks(version: Version, table: Scattered, axes: tuple[str, str, str], t
     # It stands for the product until that is cut into blocks.
     total = Reduction("sum", table.consumed, (table.term,), keys.axes.difference(table.consumed) | {matrices})
     version = version.rewritten(unchanged, {Entry(table): total})
-    multiple = Named("row multiple", math.lcm(*sizes.tile_rows.values()))
+    multiple = row_multiple(sizes)
     height = call("block_length", space.extent(rows), Named("most rows", sizes.most_rows), multiple)
-    panel = Named("packed columns", sizes.packed_columns)
+    panel = panel_columns(sizes)
     width = call("block_length", space.extent(columns), Named("keyed columns", sizes.chained_columns), panel)
     version, down = in_blocks(version, (rows,), height)
     version, across = in_blocks(version, (columns,), width)

@@ -58,7 +58,10 @@ def _picked_matrices(version: Version) -> dict[Lookup, Reduction]:
         reads = [each for each in values if isinstance(each, Load) and each.place.memory == source.place.memory]
         readers = [each for each in values if source in each.args or matrix.table in each.args]
         sums = [each for each in values if isinstance(each, Reduction) and _is_factor(matrix, each)]
-        if len(reads) == 1 and len(readers) == 2 and len(sums) == 1 and pick.axes.isdisjoint(sums[0].over):
+        if len(reads) != 1 or len(readers) != 2 or len(sums) != 1:
+            continue
+        # Rows that share a pick by their axes, as a sequence's share its pages, are a product already.
+        if pick.axes.isdisjoint(sums[0].over) and sums[0].axes <= matrix.axes:
             found[matrix] = sums[0]
     return found
 

@@ -6,11 +6,12 @@ import itertools
 
 from opgen.loops.algebra import unchanged
 from opgen.loops.space import INNER, OUTER
-from opgen.loops.values import Entry, Reduction, Scattered, Table, Value
+from opgen.loops.values import Entry, Load, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import bound_by, users_of
 from opgen.passes.cpu.products.factors import as_product, columns_for, is_product
 from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import CpuTarget
 
 
@@ -26,10 +27,16 @@ def multiply_whole(version: Version, target: CpuTarget) -> Version:
     def shape_of(value: Value) -> tuple[str, str] | None:
         if not isinstance(value, Reduction) or not value.axes.isdisjoint(scalar):
             return None
-        for rows in space.ordered(value.axes - {OUTER}):
-            if columns := columns_for(value, [rows], space):
-                return rows, columns
-        return None
+        shapes = [
+            (rows, columns)
+            for rows in space.ordered(value.axes - {OUTER})
+            if (columns := columns_for(value, [rows], space))
+        ]
+        if not shapes:
+            return None
+        # Of the rows that go with the same columns, those along which an operand lies are the quickest to read.
+        lasts = {each.place.indices[-1] for each in walk([value]) if isinstance(each, Load) and each.place.indices}
+        return next((each for each in shapes if each[1] == shapes[0][1] and Index(each[0]) in lasts), shapes[0])
 
     def is_read_across(value: Value, axes: tuple[str, str]) -> bool:
         readers = (each for each in users_of(version, {value}) if isinstance(each, Table | Scattered))

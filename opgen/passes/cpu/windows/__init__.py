@@ -1,6 +1,6 @@
 """Takes whose positions are linear in the indices of loops: convolutions, pooling and stencils."""
 
-from opgen.passes.cpu.windows.deposits import stride_deposits
+from opgen.passes.cpu.windows.deposits import deposit_taps_together, stride_deposits
 from opgen.passes.cpu.windows.ends import check_ends
 from opgen.passes.cpu.windows.filters import sum_taps_in_blocks
 from opgen.passes.cpu.windows.halving import pool_pairs_in_place
@@ -12,6 +12,7 @@ from opgen.passes.cpu.windows.runs import reuse_taps, stride_windows
 __all__ = [
     "check_ends",
     "copy_planes_whole",
+    "deposit_taps_together",
     "pad_windows",
     "pool_pairs_in_place",
     "reuse_taps",
