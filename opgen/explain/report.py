@@ -84,7 +84,8 @@ def _backward_parts(program: Program, typing: Typing, target: Target, with_passe
         plan, count = backward.plan, len(backward.plan.stages)
         yield from _stages(plan, backward.programs[:count], target, with_passes)
         if plan.roomy:
-            yield "Where the results of its products are small, these stages keep them and run instead."
+            wanted = f" and {' or '.join(plan.roomy.wanted_by)} needs a gradient" if plan.roomy.wanted_by else ""
+            yield f"Where the results of its products are small{wanted}, these stages keep them and run instead."
             yield from _stages(plan.roomy, backward.programs[count:], target, with_passes)
 
 

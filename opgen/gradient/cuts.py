@@ -48,21 +48,21 @@ class Cuts:
         for node in self._ordered:
             for operand in bodies.operands(node):
                 self._users.setdefault(operand, []).append(node)
+        self.spanning: dict[Tensor, frozenset[str]] = {}
+        """The inputs whose gradients compute a product again by themselves, each with its axes."""
         self._compared = {best for _, best in ties}
         self._alone = {value for value, best in ties if best in self._ordered and self._is_rounded(value)}
         results = self._results_of_loops()
         self._alone.update(node for each in results.values() for node in each)
         self._alone |= self._operands_of_products()
         self._alone |= self._sums_between_passes()
+        self._handed = frozenset(self._alone)
         self._alone |= self._beside_handed()
         early = self._early_stages(results)
         groups = self._grouped({tensor: root for tensor, root in roots.items() if root not in self._alone})
         by_products = self._by_products([[roots[tensor] for tensor in group] for group in groups])
         self.stages = [
-            *(
-                Cut([each for each in nodes if each in self._users], [each for each in roots if roots[each] in nodes])
-                for nodes in early
-            ),
+            *(Cut(self._read_later(nodes), [each for each in roots if roots[each] in nodes]) for nodes in early),
             *map(Cut, by_products, groups),
         ]
 
@@ -83,14 +83,19 @@ class Cuts:
             places |= dict.fromkeys(own, place)
         return stages
 
+    def _read_later(self, nodes: list[Math]) -> list[Math]:
+        others = (self._roots | self._alone).difference(nodes)
+        read = set(self._reach([arg for each in others for arg in self._bodies.operands(each)], self._alone))
+        return [each for each in nodes if each in read]
+
     def _products_within(self, value: Math) -> set[Math]:
         """Those in which it is pointwise, and which no stage hands on."""
 
         def parts(node: Math) -> Sequence[Math]:
-            is_open = isinstance(node, Pointwise) and (node is value or node not in self._alone)
+            is_open = isinstance(node, Pointwise) and (node is value or node not in self._handed)
             return [each for each in node.args if each.axes == value.axes] if is_open else ()
 
-        return {each for each in walk([value], parts) if each not in self._alone and operands_of_product(each)}
+        return {each for each in walk([value], parts) if each not in self._handed and operands_of_product(each)}
 
     def _beside_handed(self) -> set[Math]:
         """What gradients read of a product that an earlier stage computes anyway."""
@@ -177,7 +182,9 @@ class Cuts:
         def belong_together(a: Tensor, b: Tensor) -> bool:
             shared = reached[a] & reached[b]
             if cells := [node for node in shared if self._is_cell(node) and not isinstance(node, Scan)]:
-                return not any(spans(tensor, cell) for tensor in (a, b) for cell in cells)
+                apart = [(tensor, cell) for tensor in (a, b) for cell in cells if spans(tensor, cell)]
+                self.spanning |= {tensor: cell.axes for tensor, cell in apart if operands_of_product(cell)}
+                return not apart
             return a.axes == b.axes and not any(map(operands_of_product, reached[a] | reached[b]))
 
         groups: list[list[Tensor]] = []

@@ -14,7 +14,7 @@ from opgen.gradient.positions import taps_in
 from opgen.gradient.saving import twin_of, values_to_save
 from opgen.gradient.sinking import sunk
 from opgen.gradient.terms import pick_axes
-from opgen.gradient.weights import Room, hidden_layers, operands_of_product, picked_layers
+from opgen.gradient.weights import Room, axes_of_scores, hidden_layers, operands_of_product, picked_layers
 from opgen.lang.program import Program, Typing
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import History, Input, Math, Take
@@ -33,6 +33,8 @@ class Backward:
     plan: Plan
     programs: tuple[Program, ...]
     """One for each stage of the plan, and then of its roomy one."""
+    spanning: Mapping[Tensor, frozenset[str]]
+    """The inputs whose gradients compute a large product again by themselves, each with its axes."""
 
 
 def why_not_compiled(program: Program) -> str | None:
@@ -62,12 +64,20 @@ def _least_room(derived: Derived) -> Room:
 def _with_roomy_plan(lean: Backward) -> Backward:
     """A second plan keeps the hidden layers, for the calls in which they are small."""
     op = lean.op
-    if not (hidden := hidden_layers(op, walk(lean.typing.outputs.values()))):
+    forward = walk(lean.typing.outputs.values())
+    hidden, wanted_by = hidden_layers(op, forward), tuple[str, ...]()
+    if not hidden:
+        # A bias on the scores. An optional one is mostly a mask, which is not worth more kernels.
+        scores = axes_of_scores(forward)
+        biases = {tensor: axes for tensor, axes in lean.spanning.items() if axes in scores and not tensor.omittable}
+        hidden, wanted_by = tuple(dict.fromkeys(biases.values())), tuple(each.name for each in biases)
+    if not hidden:
         return lean
     roomy = _Stages(derive(op, lean.typing)).backward(Room(op, hidden))
     if roomy.plan.kept == lean.plan.kept:
         return lean
-    return replace(lean, plan=lean.plan._replace(roomy=roomy.plan), programs=lean.programs + roomy.programs)
+    plan = lean.plan._replace(roomy=roomy.plan._replace(wanted_by=wanted_by))
+    return replace(lean, plan=plan, programs=lean.programs + roomy.programs)
 
 
 def whole_program(derived: Derived) -> Program:
@@ -119,7 +129,7 @@ class _Stages:
             upstream={name: tensor.name for name, tensor in derived.upstream.items()},
             gradients={tensor.name: results[owner].name for tensor, owner in owners.items()},
         )
-        return Backward(self._op, derived.forward, plan, tuple(programs))
+        return Backward(self._op, derived.forward, plan, tuple(programs), cuts.spanning)
 
     def _passed_through(self, roots: dict[Tensor, Math]) -> dict[Tensor, Tensor]:
         """The inputs whose gradient is an output's, as a residual's is, so that no kernel need copy it."""

@@ -31,15 +31,17 @@ class Room(NamedTuple):
 
 def hidden_layers(op: Op, ordered: Sequence[Math]) -> tuple[frozenset[str], ...]:
     """The axes of the products that may be large or small, as the sizes of a call decide."""
-    products = {node: operands for node in ordered if (operands := operands_of_product(node))}
     # Attention's scores are quicker to compute again in cache, a head at a time, than to store.
+    scores = axes_of_scores(ordered)
+    large = (node.axes for node in ordered if operands_of_product(node) and not Room(op).holds(node))
+    return tuple(dict.fromkeys(axes for axes in large if axes not in scores))
+
+
+def axes_of_scores(ordered: Sequence[Math]) -> set[frozenset[str]]:
+    """Of the batched products that are exponentiated."""
     powers = {node.axes for node in ordered if isinstance(node, Pointwise) and node.function == "exp"}
-    found = [
-        node.axes
-        for node, operands in products.items()
-        if not Room(op).holds(node) and not (node.axes in powers and _is_batched(node, operands))
-    ]
-    return tuple(dict.fromkeys(found))
+    products = ((node, operands_of_product(node)) for node in ordered if node.axes in powers)
+    return {node.axes for node, operands in products if operands and _is_batched(node, operands)}
 
 
 def picked_layers(op: Op, ordered: Sequence[Math]) -> tuple[frozenset[str], ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opgen.loops.algebra import at, call, rewritten
 from opgen.loops.naming import axis_name, index_name, name_for
-from opgen.loops.space import Axis
+from opgen.loops.space import INNER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import (
     Entry,
@@ -35,11 +35,15 @@ class Blocks(NamedTuple):
     outer: str
     inner: str
     positions: dict[str, Value]
-    """Of each axis that was cut, in terms of the two."""
+    """Of each axis that was cut, in terms of the two. The one that moves fastest comes first."""
+    position: Value | None = None
+    """Along all of them as one."""
 
 
-def in_blocks(version: Version, axes: tuple[str, ...], size: Value, end: Value | None = None) -> tuple[Version, Blocks]:
-    """Adds the two axes. Several are cut as one, along which the last moves slowest. `end` may stop them early."""
+def in_blocks(
+    version: Version, axes: tuple[str, ...], size: Value, end: Value | None = None, is_last_fastest: bool = False
+) -> tuple[Version, Blocks]:
+    """Adds the two axes. Several are cut as one, by default with the last moving slowest. `end` may stop them early."""
     space, name, names = version.space, "*".join(axes), version.labels.names
     outer, inner, total = f"{name} block", f"{name} within", space.volume(axes)
     first = call("multiply", Index(outer), size)
@@ -57,13 +61,14 @@ def in_blocks(version: Version, axes: tuple[str, ...], size: Value, end: Value |
             names.setdefault(value, f"{axis_name(name).replace('*', '_')}_{wanted}")
     names.setdefault(first, f"first_{index_name(name)}")
     positions, rest = {}, call("add", first, Index(inner))
-    for axis in reversed(axes[:-1]):
+    *fastest_first, slowest = reversed(axes) if is_last_fastest else (*reversed(axes[:-1]), axes[-1])
+    for axis in fastest_first:
         positions[axis] = call("modulo", rest, space.extent(axis))
         rest = call("floor_divide", rest, space.extent(axis))
-    positions[axes[-1]] = rest
+    positions[slowest] = rest
     for axis, position in positions.items():
         names.setdefault(position, index_name(axis))
-    return replace(version, space=space), Blocks(outer, inner, positions)
+    return replace(version, space=space), Blocks(outer, inner, positions, call("add", first, Index(inner)))
 
 
 def value_in_blocks(version: Version, value: Value, blocks: Blocks) -> Value:
@@ -79,10 +84,21 @@ def value_in_blocks(version: Version, value: Value, blocks: Blocks) -> Value:
 def separated(place: Place, blocks: Blocks) -> Place:
     """With the inner axis's index as a term of its own, so that lanes can run along it."""
     terms: list[tuple[Value, Value]] = []
-    for index, stride in zip(place.indices, place.strides, strict=True):
+    for index, stride in _as_one_run(place, blocks):
         is_sum = isinstance(index, Pointwise) and index.function == "add" and index.operands[1] is Index(blocks.inner)
         terms += [(part, stride) for part in (index.args if is_sum else [index])]
     return Place(place.memory, tuple(index for index, _ in terms), tuple(stride for _, stride in terms))
+
+
+def _as_one_run(place: Place, blocks: Blocks) -> list[tuple[Value, Value]]:
+    """Its indices and strides. Axes that a tensor has side by side, as they were cut, need no division."""
+    terms, run = list(zip(place.indices, place.strides, strict=True)), tuple(reversed(blocks.positions.values()))
+    is_dense = isinstance(place.memory, str) and INNER not in blocks.positions
+    if blocks.position and is_dense and len(run) > 1 and run[0] in place.indices:
+        start = place.indices.index(run[0])
+        if place.indices[start : (end := start + len(run))] == run:
+            terms[start:end] = [(blocks.position, place.strides[end - 1])]
+    return terms
 
 
 def stores_in_blocks(version: Version, blocks: Blocks, having: Collection[Value]) -> Version:

@@ -33,7 +33,8 @@ def problem_with(ops, program, case, device):
     training, generator = owner._training, torch.Generator().manual_seed(program.seed)
     # Sizes this small would nearly always choose the plan that keeps more.
     is_lean = sum(each.numel() for each in plain) % 2 == 1
-    if not (sized := training.sized(kernel, inputs, may_build=False, is_lean=is_lean)):
+    is_built = training.stages(kernel.signature, kernel.is_cuda, may_build=False)
+    if not (sized := is_built and training.sized(kernel, inputs, is_lean)):
         return None, 0
 
     def draw(output):

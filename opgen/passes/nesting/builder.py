@@ -229,10 +229,10 @@ class _Builder:
             self.run(scope, [Prepare(fold.axes, (value,), None)])
             scope.body.append(Define(limit, *self._resolved(scope, [value])))
 
-    def _matrix(self, scope: Scope, operand: Table | View, axis: str, depth: tuple[str, ...]) -> Matrix:
+    def _matrix(self, scope: Scope, operand: Table | View, own: tuple[str, ...], depth: tuple[str, ...]) -> Matrix:
         if isinstance(operand, View):
             return with_nodes(operand.matrix, lambda value: self._resolved(scope, [value])[0])
-        return _matrix_at(self._space.place_in(scope.tables[operand]), axis, depth)
+        return _matrix_at(self._space.place_in(scope.tables[operand]), own, depth)
 
     def _multiply(self, scope: Scope, product: Product) -> None:
         depth, space = product.depth, self._space
@@ -240,37 +240,22 @@ class _Builder:
         scope.hold([product], [self._declare(scope, product, product.axes, product.over)])
         place = space.place_in(scope.tables[product])
         self._labels.inherit(product, Load(place, "float"))
-        if product.is_one_row:
-            scope.body.append(self._one_row(scope, product, place))
-            return
-        rows, columns = product.over
+        count = 0 if product.is_one_row else len(product.over) - 1
+        rows, columns = product.over[:count], product.over[count:]
         if isinstance(product.left, Patches):
             start, *offsets = self._places_of(scope, product.left)
             left = Matrix(start, ONE, ONE)
         else:
-            left, offsets = self._matrix(scope, product.left, rows, depth), []
+            left, offsets = self._matrix(scope, product.left, rows or depth, depth), []
         right = self._matrix(scope, product.right, columns, depth)
-        sizes = space.extent(rows), space.extent(columns), space.volume(depth)
-        result = _matrix_at(place, rows, (columns,))
-        axes = (rows, columns, *depth)
+        sizes = space.volume(rows), space.volume(columns), space.volume(depth)
+        result = _matrix_at(place, rows or columns, columns)
+        axes = (*rows, *columns, *depth)
         multiply = Multiply(result, left, right, sizes, axes, zeros=product.zeros, offsets=tuple(offsets))
         if picks := product.picks:
-            first = self._matrix(scope, picks, picks.over[0], picks.over).start
-            multiply = replace(multiply, picks=first, key=product.key)
+            first = self._matrix(scope, picks, picks.over, picks.over).start
+            multiply = replace(multiply, picks=first, key=product.key, is_one_row=product.is_one_row)
         scope.body.append(multiply)
-
-    def _one_row(self, scope: Scope, product: Product, place: Place) -> Multiply:
-        assert product.picks and not isinstance(product.left, Patches)
-        columns, depth = product.over, product.depth
-        left, right = (self._matrix(scope, each, depth[0], depth) for each in (product.left, product.right))
-        picks = self._matrix(scope, product.picks, columns[0], columns).start
-        result, sizes = (
-            _matrix_at(place, columns[0], columns),
-            (ONE, self._space.volume(columns), self._space.volume(depth)),
-        )
-        return Multiply(
-            result, left, right, sizes, (*columns, *depth), zeros=product.zeros, picks=picks, is_one_row=True
-        )
 
     def _places_of(self, scope: Scope, patches: Patches) -> list[Place]:
         starts = self._resolved(scope, [patches.start, patches.first_row, ZERO])
@@ -281,7 +266,7 @@ class _Builder:
         [axis] = order.over
         scope.hold([order], [self._declare(scope, order, order.axes, order.over)])
         result, keys = (
-            _matrix_at(self._space.place_in(scope.tables[each]), axis, order.over) for each in (order, order.keys)
+            _matrix_at(self._space.place_in(scope.tables[each]), order.over, order.over) for each in (order, order.keys)
         )
         scope.body.append(Sort(result.start, keys.start, self._space.extent(axis), count))
 
@@ -370,11 +355,11 @@ def _only_copies(task: Task) -> bool:
     return isinstance(task, Keep) and (task.value in task.needs or isinstance(task.value, MADE_WHOLE))
 
 
-def _matrix_at(place: Place, axis: str, depth: tuple[str, ...]) -> Matrix:
+def _matrix_at(place: Place, own: tuple[str, ...], depth: tuple[str, ...]) -> Matrix:
     strides = dict(zip(place.indices, place.strides, strict=True))
-    outer = [index for index in place.indices if index.axes.isdisjoint([axis, *depth])]
+    outer = [index for index in place.indices if index.axes.isdisjoint([*own, *depth])]
     start = Place(place.memory, tuple(outer), tuple(strides[index] for index in outer))
-    return Matrix(start, strides[Index(axis)], strides[Index(depth[-1])])
+    return Matrix(start, strides[Index(own[-1])], strides[Index(depth[-1])])
 
 
 def _element(space: Space, buffer: Buffer, element: Element) -> Value:

@@ -10,6 +10,10 @@ namespace opgen::OPGEN_ISA::products {
 
 constexpr int64_t kColumnsAhead = 8;
 
+// Long enough to hide the sums across lanes, and short enough to keep the error of a sum small.
+template <class F>
+constexpr int64_t kSlab = kPackedDepth * kWidth<F>;
+
 // Afterwards, lane k of the first vector is the sum of all the lanes of vector k. Count is a power of two.
 template <int Count, int Distance = 1, class F, int W>
 OPGEN_INLINE void add_lanes_of_each(Vec<F, W>* vectors) {
@@ -56,17 +60,47 @@ OPGEN_INLINE void dots(Matrix<F> result, Matrix<const F> left, Matrix<const S> r
   }
 }
 
+// One row, and columns that start at these offsets.
+template <int Columns, class F, class S>
+OPGEN_INLINE void dots_at(F* result, const F* row, const S* right, const int64_t* offsets, int64_t depth) {
+  constexpr int W = kWidth<F>, kTogether = Columns < W ? Columns : W;
+  const S* columns[Columns];
+  Vec<F, W> totals[Columns / kTogether];
+  OPGEN_UNROLLED for (int each = 0; each < Columns; ++each) columns[each] = right + offsets[each];
+  OPGEN_UNROLLED for (int each = 0; each < Columns / kTogether; ++each) totals[each] = splat<F, W>(0);
+  for (int64_t k = 0; k < depth;) {
+    Vec<F, W> sums[Columns];
+    OPGEN_UNROLLED for (int each = 0; each < Columns; ++each) sums[each] = splat<F, W>(0);
+    const auto step = [&](auto is_partial) OPGEN_LAMBDA {
+      const int count = static_cast<int>(depth - k);
+      const auto factor = load_adjacent<F, W, is_partial>(row + k, count);
+      OPGEN_UNROLLED for (int each = 0; each < Columns; ++each) {
+        sums[each] = same::multiply_add(factor, load_adjacent<F, W, is_partial>(columns[each] + k, count), sums[each]);
+      }
+      k += W;
+    };
+    const int64_t end = lesser(k + kSlab<F>, depth);
+    while (k + W <= end) step(std::false_type());
+    if (k < end) step(std::true_type());
+    OPGEN_UNROLLED for (int each = 0; each < Columns / kTogether; ++each) {
+      add_lanes_of_each<kTogether>(sums + each * kTogether);
+      totals[each] = same::add(totals[each], sums[each * kTogether]);
+    }
+  }
+  OPGEN_UNROLLED for (int each = 0; each < Columns / kTogether; ++each) {
+    store_adjacent<kTogether != W>(result + each * kTogether, totals[each], kTogether);
+  }
+}
+
 // The sizes are multiples of the tile's.
 template <int Rows, int Columns, class F, class S>
 __attribute__((noinline, flatten)) void dot_tiles(Matrix<F> result, Matrix<const F> left, Matrix<const S> right,
                                                   Sizes sizes) {
-  // Long enough to hide the sums across lanes, and short enough to keep the error of a sum small.
-  constexpr int64_t kSlab = kPackedDepth * kWidth<F>;
   for (int64_t column = 0; column < sizes.columns; column += Columns) {
-    for (int64_t k = 0; k < sizes.depth; k += kSlab) {
+    for (int64_t k = 0; k < sizes.depth; k += kSlab<F>) {
       for (int64_t row = 0; row < sizes.rows; row += Rows) {
         dots<Rows, Columns>(result.from(row, column), left.from(row, k), right.from(column, k),
-                            lesser(sizes.depth - k, kSlab), k > 0);
+                            lesser(sizes.depth - k, kSlab<F>), k > 0);
       }
     }
   }

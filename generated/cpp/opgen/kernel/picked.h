@@ -1,4 +1,4 @@
-// Matrix products in which data says which matrix each row meets, or is added to.
+// Matrix products in which data says which matrix or columns each row meets, or which matrix it is added to.
 #pragma once
 
 #include "opgen/kernel/sorting.h"
@@ -59,6 +59,39 @@ __attribute__((noinline)) void multiply_picked(Matrix<F> result, Matrix<Left> a,
     for (int64_t row = 0; row < count; ++row) {
       copy_row(result.from(own[row], 0).data, made.from(row, 0).data, 1, columns);
     }
+  }
+}
+
+// One row times columns that start `picks[column]` elements on from `b`. Where that is negative, the result is 0.
+template <int Zeros, class F, class Left, class Right, class S = std::remove_const_t<Right>>
+__attribute__((noinline, flatten)) void multiply_neighbours(Matrix<F> result, Matrix<Left> a, Matrix<Right> b,
+                                                            const int64_t* picks, Sizes sizes) {
+  using namespace products;
+  constexpr int kTogether = 8;
+  for (int64_t first = 0; first < sizes.columns; first += kTogether) {
+    const int count = static_cast<int>(lesser<int64_t>(sizes.columns - first, kTogether));
+    const int64_t* own = picks + first;
+    F* const to = result.data + first;
+    int64_t signs = count - kTogether;
+    if (signs == 0) {
+      _Pragma("GCC unroll 8") for (int at = 0; at < kTogether; ++at) signs |= own[at];
+    }
+    if (signs >= 0) {
+      dots_at<kTogether, F, S>(to, a.data, b.data, own, sizes.depth);
+      continue;
+    }
+    // Any column that exists stands in for those that do not.
+    int64_t any = -1, present[kTogether];
+    F made[kTogether] = {};
+    for (int at = 0; at < count; ++at) any = greater(any, own[at]);
+    for (int at = 0; at < kTogether; ++at) present[at] = at < count && own[at] >= 0 ? own[at] : any;
+    if (any >= 0) dots_at<kTogether, F, S>(made, a.data, b.data, present, sizes.depth);
+    for (int at = 0; at < count; ++at) to[at] = own[at] < 0 ? 0 : made[at];
+  }
+  if (!Zeros || is_finite<F>(result, 1, sizes.columns)) return;
+  for (int64_t column = 0; column < sizes.columns; ++column) {
+    if (picks[column] < 0) continue;
+    term_by_term(Zeros, result.from(0, column), a, b.from(0, picks[column]), {1, 1, sizes.depth}, false);
   }
 }
 

@@ -209,23 +209,12 @@ void run_grad_value_short_D(const Call& call) {
   const int64_t Q = call.sizes[5];
   const int64_t P = call.sizes[6];
   constexpr int64_t kVectorsOfM = 1;
-  constexpr int64_t kVectorsOfP = 1;
   in_parallel<1>(call, {{B}},
-      /* nanoseconds */ B * (S * (M * D * 0.04 + M * D * 0.08) + Q * (M * L * (1.00 + P * 0.58) + M * D * 0.08) +
-          2 * (0.33 + Q * M * L * (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (0.15 + P * (0.73 + D * 0.21))))),
-          [=](const Range* share) {
+      /* nanoseconds */ B * (S * (M * D * 0.04 + M * D * 0.08) +
+          Q * M * (D * 0.08 + L * (0.17 + P * (0.29 + 2 * (0.21 + 2 * (0.42 + D * 0.21)))))), [=](const Range* share) {
     Scratch scratch;
     F* const sum_chosen_buffer = scratch.buffer<F>(S, M, D);
-    F* const floor_column_buffer = scratch.buffer<F>(Q, M, L, P);
-    F* const floor_row_buffer = scratch.buffer<F>(Q, L, P, M);
-    F* const grad_y_buffer = scratch.buffer<F>(Q, D, M);
-    F* const weights_buffer = scratch.buffer<F>(Q, L, P, M);
-    F* const difference_buffer = scratch.buffer<F>(Q, L, P, M);
-    F* const row_minus_floor_row_buffer = scratch.buffer<F>(Q, L, P, M);
-    F* const difference_buffer2 = scratch.buffer<F>(Q, L, P, M);
-    F* const difference_buffer3 = scratch.buffer<F>(Q, L, P, M);
-    bool* const all_hold_buffer = scratch.buffer<bool>(Q, L, P, M);
-    int32_t* const corner_column_buffer = scratch.buffer<int32_t>(Q, L, P, M);
+    F* const grad_y_buffer = scratch.buffer<F>(D, kStep<F, kVectorsOfM>);
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       for (int64_t s = 0; s < S; ++s) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
@@ -235,42 +224,6 @@ void run_grad_value_short_D(const Call& call) {
         });
       }
       for (int64_t q = 0; q < Q; ++q) {
-        for (int64_t m = 0; m < M; ++m) {
-          for (int64_t l = 0; l < L; ++l) {
-            // column = u * width - 0.5
-            const auto width = load<int64_t>(shapes + l * 2 + 1);
-            const auto width2 = to<F>(width);
-            // row = v * height - 0.5
-            const auto height = load<int64_t>(shapes + l * 2);
-            const auto height2 = to<F>(height);
-            each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
-              // column = u * width - 0.5
-              const auto u = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2, Stride<2>{});
-              const auto column = multiply_subtract(u, width2, F(0.5));
-              // corner_column = floor(column) + index(Across)
-              const auto floor_column = floor(column);
-              store(p, floor_column_buffer + ((q * M + m) * L + l) * P + p.first, floor_column);
-              const auto v = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2 + 1,
-                  Stride<2>{});
-              const auto row = multiply_subtract(v, height2, F(0.5));
-              // corner_row = floor(row) + index(Down)
-              const auto floor_row = floor(row);
-              store(p, floor_row_buffer + ((q * L + l) * P + p.first) * M + m, floor_row, M);
-              const auto weights_p = load<F>(p, weights + (((b * Q + q) * M + m) * L + l) * P + p.first);
-              store(p, weights_buffer + ((q * L + l) * P + p.first) * M + m, weights_p, M);
-              // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
-              const auto row_minus_floor_row = row - floor_row;
-              store(p, difference_buffer + ((q * L + l) * P + p.first) * M + m, F(1.0) - row_minus_floor_row, M);
-              store(p, row_minus_floor_row_buffer + ((q * L + l) * P + p.first) * M + m, row_minus_floor_row, M);
-              // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-              const auto difference = column - floor_column;
-              store(p, difference_buffer2 + ((q * L + l) * P + p.first) * M + m, F(1.0) - difference, M);
-              store(p, difference_buffer3 + ((q * L + l) * P + p.first) * M + m, difference, M);
-            });
-          }
-        }
-      }
-      for (int64_t q = 0; q < Q; ++q) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
           for (int64_t first_d = 0; first_d < D; first_d += kWidth<F>) {
             const int64_t steps = lesser<int64_t>(D - first_d, kWidth<F>);
@@ -278,83 +231,72 @@ void run_grad_value_short_D(const Call& call) {
             grad_y_tile.fill(m, grad_y + ((b * Q + q) * M + m.first) * D + first_d, steps, D);
             for (int64_t d = first_d; d < first_d + steps; ++d) {
               const auto grad_y_d = grad_y_tile.get(d - first_d);
-              store(m, grad_y_buffer + (q * D + d) * M + m.first, grad_y_d);
+              store(m, grad_y_buffer + d * kStep<F, kVectorsOfM>, grad_y_d);
             }
           }
-        });
-      }
-      for (int64_t across = 0; across < 2; ++across) {
-        // corner_column = floor(column) + index(Across)
-        const auto across2 = to<F>(across);
-        for (int64_t q = 0; q < Q; ++q) {
-          for (int64_t m = 0; m < M; ++m) {
-            for (int64_t l = 0; l < L; ++l) {
-              // column = u * width - 0.5
-              const auto width = load<int64_t>(shapes + l * 2 + 1);
-              const auto width2 = to<F>(width);
-              each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
+          for (int64_t l = 0; l < L; ++l) {
+            // column = u * width - 0.5
+            const auto width = load<int64_t>(shapes + l * 2 + 1);
+            const auto width2 = to<F>(width);
+            // row = v * height - 0.5
+            const auto height = load<int64_t>(shapes + l * 2);
+            const auto height2 = to<F>(height);
+            const auto starts_l = load<int64_t>(starts + l);
+            for (int64_t first_p = 0; first_p < P; first_p += kWidth<F>) {
+              const int64_t steps = lesser<int64_t>(P - first_p, kWidth<F>);
+              Tile<F, decltype(m)::kLanes> weights_tile;
+              weights_tile.fill(m, weights + (((b * Q + q) * M + m.first) * L + l) * P + first_p, steps, L * P);
+              for (int64_t p = first_p; p < first_p + steps; ++p) {
+                // column = u * width - 0.5
+                const auto u = load<F>(m, locations + ((((b * Q + q) * M + m.first) * L + l) * P + p) * 2, L * (P * 2));
+                const auto column = multiply_subtract(u, width2, F(0.5));
                 // corner_column = floor(column) + index(Across)
-                const auto floor_column = load<F>(p, floor_column_buffer + ((q * M + m) * L + l) * P + p.first);
-                const auto corner_column = floor_column + across2;
-                store(p, all_hold_buffer + ((q * L + l) * P + p.first) * M + m,
-                    both(corner_column >= F(0.0), corner_column < width2), M);
-                store(p, corner_column_buffer + ((q * L + l) * P + p.first) * M + m,
-                    cast<int32_t, int32_t>(corner_column), M);
-              });
-            }
-          }
-        }
-        // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-        const auto across_is_0 = across == 0;
-        for (int64_t down = 0; down < 2; ++down) {
-          // corner_row = floor(row) + index(Down)
-          const auto down2 = to<F>(down);
-          // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
-          const auto down_is_0 = down == 0;
-          for (int64_t q = 0; q < Q; ++q) {
-            each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
-              for (int64_t l = 0; l < L; ++l) {
-                // row = v * height - 0.5
-                const auto height = load<int64_t>(shapes + l * 2);
-                const auto height2 = to<F>(height);
-                const auto starts_l = load<int64_t>(starts + l);
-                const auto width = load<int64_t>(shapes + l * 2 + 1);
-                for (int64_t p = 0; p < P; ++p) {
-                  // corner_row = floor(row) + index(Down)
-                  const auto all_hold = load<bool>(m, all_hold_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto floor_row = load<F>(m, floor_row_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto corner_row = floor_row + down2;
+                const auto floor_column = floor(column);
+                const auto v = load<F>(m, locations + ((((b * Q + q) * M + m.first) * L + l) * P + p) * 2 + 1,
+                    L * (P * 2));
+                const auto row = multiply_subtract(v, height2, F(0.5));
+                // corner_row = floor(row) + index(Down)
+                const auto floor_row = floor(row);
+                // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
+                const auto weights_p = weights_tile.get(p - first_p);
+                const auto row_minus_floor_row = row - floor_row;
+                const auto difference = F(1.0) - row_minus_floor_row;
+                // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
+                const auto difference2 = column - floor_column;
+                const auto difference3 = F(1.0) - difference2;
+                for (int64_t across = 0; across < 2; ++across) {
+                  // corner_column = floor(column) + index(Across)
+                  const auto corner_column = floor_column + to<F>(across);
                   // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row < height)
-                  const auto inside = both(both(all_hold, corner_row >= F(0.0)), corner_row < height2);
+                  const auto all_hold = both(corner_column >= F(0.0), corner_column < width2);
                   // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
-                  const auto corner_column = load<int32_t>(m,
-                      corner_column_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto pixel = where(inside,
-                      starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column, -1);
-                  // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
-                  const auto chosen = where(both(pixel >= 0, pixel < S), pixel, -1);
-                  const auto weights_p = load<F>(m, weights_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto difference = load<F>(m, difference_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto row_minus_floor_row = load<F>(m,
-                      row_minus_floor_row_buffer + ((q * L + l) * P + p) * M + m.first);
-                  const auto row_share = where(down_is_0, difference, row_minus_floor_row);
-                  // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
-                  const auto weights_times_row_share = weights_p * row_share;
-                  // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-                  const auto difference2 = load<F>(m, difference_buffer2 + ((q * L + l) * P + p) * M + m.first);
-                  const auto difference3 = load<F>(m, difference_buffer3 + ((q * L + l) * P + p) * M + m.first);
-                  const auto column_share = where(across_is_0, difference2, difference3);
-                  for (int64_t d = 0; d < D; ++d) {
-                    const auto grad_y_d = load<F>(m, grad_y_buffer + (q * D + d) * M + m.first);
-                    const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
-                    deposit<Sum, F>(m, sum_chosen_buffer, m.first * D + d, D, M * D, chosen,
-                        where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
+                  const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
+                  const auto column_share = where(across == 0, difference3, difference2);
+                  for (int64_t down = 0; down < 2; ++down) {
+                    // corner_row = floor(row) + index(Down)
+                    const auto corner_row = floor_row + to<F>(down);
+                    // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row <
+                    //     height)
+                    const auto inside = both(both(all_hold, corner_row >= F(0.0)), corner_row < height2);
+                    const auto pixel = where(inside,
+                        starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column2, -1);
+                    // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
+                    const auto chosen = where(both(pixel >= 0, pixel < S), pixel, -1);
+                    const auto row_share = where(down == 0, difference, row_minus_floor_row);
+                    // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
+                    const auto weights_times_row_share = weights_p * row_share;
+                    for (int64_t d = 0; d < D; ++d) {
+                      const auto grad_y_d = load<F>(m, grad_y_buffer + d * kStep<F, kVectorsOfM>);
+                      const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
+                      deposit<Sum, F>(m, sum_chosen_buffer, m.first * D + d, D, M * D, chosen,
+                          where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
+                    }
                   }
                 }
               }
-            });
+            }
           }
-        }
+        });
       }
       for (int64_t s = 0; s < S; ++s) {
         each_vector<F, kVectorsOfM>(0, M, [&](auto m) {
@@ -392,17 +334,9 @@ void run_grad_value_general(const Call& call) {
   const int64_t Q = call.sizes[5];
   const int64_t P = call.sizes[6];
   constexpr int64_t kVectorsOfD = 4;
-  constexpr int64_t kVectorsOfP = 1;
-  constexpr int64_t kVectorsOfP2 = 4;
   in_parallel<1>(call, {{B}},
-      /* nanoseconds */ B * (S * M * D * 0.04 + Q * M * L * (0.50 + P * 0.25) + 2 * (0.33 + Q * M * L *
-          (0.50 + P * 0.27) + 2 * (0.33 + Q * M * L * (1.17 + P * (5.83 + D * 0.21))))), [=](const Range* share) {
-    Scratch scratch;
-    F* const floor_column_buffer = scratch.buffer<F>(Q, M, L, P);
-    F* const difference_buffer = scratch.buffer<F>(Q, M, L, P);
-    F* const difference_buffer2 = scratch.buffer<F>(Q, M, L, P);
-    bool* const all_hold_buffer = scratch.buffer<bool>(Q, M, L, P);
-    int32_t* const corner_column_buffer = scratch.buffer<int32_t>(Q, M, L, P);
+      /* nanoseconds */ B * (S * M * D * 0.04 + Q * M * L * (1.33 + P * (2.33 + 2 * (1.67 + 2 * (3.33 + D * 0.21))))),
+          [=](const Range* share) {
     for (int64_t b = share[0].begin; b < share[0].end; ++b) {
       for (int64_t s = 0; s < S; ++s) {
         for (int64_t m = 0; m < M; ++m) {
@@ -417,80 +351,47 @@ void run_grad_value_general(const Call& call) {
             // column = u * width - 0.5
             const auto width = load<int64_t>(shapes + l * 2 + 1);
             const auto width2 = to<F>(width);
-            each_vector<F, kVectorsOfP>(0, P, [&](auto p) {
-              const auto u = load<F>(p, locations + ((((b * Q + q) * M + m) * L + l) * P + p.first) * 2, Stride<2>{});
+            // row = v * height - 0.5
+            const auto height = load<int64_t>(shapes + l * 2);
+            const auto height2 = to<F>(height);
+            const auto starts_l = load<int64_t>(starts + l);
+            for (int64_t p = 0; p < P; ++p) {
+              // column = u * width - 0.5
+              const auto u = load<F>(locations + ((((b * Q + q) * M + m) * L + l) * P + p) * 2);
               const auto column = multiply_subtract(u, width2, F(0.5));
               // corner_column = floor(column) + index(Across)
               const auto floor_column = floor(column);
-              store(p, floor_column_buffer + ((q * M + m) * L + l) * P + p.first, floor_column);
+              const auto v = load<F>(locations + ((((b * Q + q) * M + m) * L + l) * P + p) * 2 + 1);
+              const auto row = multiply_subtract(v, height2, F(0.5));
+              // corner_row = floor(row) + index(Down)
+              const auto floor_row = floor(row);
+              // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
+              const auto weights_p = load<F>(weights + (((b * Q + q) * M + m) * L + l) * P + p);
+              const auto row_minus_floor_row = row - floor_row;
+              const auto difference = F(1.0) - row_minus_floor_row;
               // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-              const auto difference = column - floor_column;
-              store(p, difference_buffer + ((q * M + m) * L + l) * P + p.first, F(1.0) - difference);
-              store(p, difference_buffer2 + ((q * M + m) * L + l) * P + p.first, difference);
-            });
-          }
-        }
-      }
-      for (int64_t across = 0; across < 2; ++across) {
-        // corner_column = floor(column) + index(Across)
-        const auto across2 = to<F>(across);
-        for (int64_t q = 0; q < Q; ++q) {
-          for (int64_t m = 0; m < M; ++m) {
-            for (int64_t l = 0; l < L; ++l) {
-              // column = u * width - 0.5
-              const auto width = load<int64_t>(shapes + l * 2 + 1);
-              const auto width2 = to<F>(width);
-              each_vector<F, kVectorsOfP2>(0, P, [&](auto p) {
+              const auto difference2 = column - floor_column;
+              const auto difference3 = F(1.0) - difference2;
+              for (int64_t across = 0; across < 2; ++across) {
                 // corner_column = floor(column) + index(Across)
-                const auto floor_column = load<F>(p, floor_column_buffer + ((q * M + m) * L + l) * P + p.first);
-                const auto corner_column = floor_column + across2;
-                store(p, all_hold_buffer + ((q * M + m) * L + l) * P + p.first,
-                    both(corner_column >= F(0.0), corner_column < width2));
-                store(p, corner_column_buffer + ((q * M + m) * L + l) * P + p.first,
-                    cast<int32_t, int32_t>(corner_column));
-              });
-            }
-          }
-        }
-        // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-        const auto across_is_0 = across == 0;
-        for (int64_t down = 0; down < 2; ++down) {
-          // corner_row = floor(row) + index(Down)
-          const auto down2 = to<F>(down);
-          // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
-          const auto down_is_0 = down == 0;
-          for (int64_t q = 0; q < Q; ++q) {
-            for (int64_t m = 0; m < M; ++m) {
-              for (int64_t l = 0; l < L; ++l) {
-                // row = v * height - 0.5
-                const auto height = load<int64_t>(shapes + l * 2);
-                const auto height2 = to<F>(height);
-                const auto starts_l = load<int64_t>(starts + l);
-                const auto width = load<int64_t>(shapes + l * 2 + 1);
-                for (int64_t p = 0; p < P; ++p) {
-                  const auto all_hold = load<bool>(all_hold_buffer + ((q * M + m) * L + l) * P + p);
-                  const auto v = load<F>(locations + ((((b * Q + q) * M + m) * L + l) * P + p) * 2 + 1);
-                  const auto row = multiply_subtract(v, height2, F(0.5));
+                const auto corner_column = floor_column + to<F>(across);
+                // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row < height)
+                const auto all_hold = corner_column >= F(0.0) && corner_column < width2;
+                // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
+                const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
+                const auto column_share = where(across == 0, difference3, difference2);
+                for (int64_t down = 0; down < 2; ++down) {
                   // corner_row = floor(row) + index(Down)
-                  const auto floor_row = floor(row);
-                  const auto corner_row = floor_row + down2;
+                  const auto corner_row = floor_row + to<F>(down);
                   // inside = (corner_column >= 0) & (corner_column < width) & (corner_row >= 0) & (corner_row < height)
                   const auto inside = all_hold && corner_row >= F(0.0) && corner_row < height2;
-                  // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
-                  const auto corner_column = load<int32_t>(corner_column_buffer + ((q * M + m) * L + l) * P + p);
                   const auto pixel = where(inside,
-                      starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column, -1);
+                      starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column2, -1);
                   // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
                   const auto chosen = where(pixel >= 0 && pixel < S, pixel, -1);
-                  const auto weights_p = load<F>(weights + (((b * Q + q) * M + m) * L + l) * P + p);
-                  const auto row_minus_floor_row = row - floor_row;
-                  const auto row_share = where(down_is_0, F(1.0) - row_minus_floor_row, row_minus_floor_row);
+                  const auto row_share = where(down == 0, difference, row_minus_floor_row);
                   // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
                   const auto weights_times_row_share = weights_p * row_share;
-                  // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-                  const auto difference = load<F>(difference_buffer + ((q * M + m) * L + l) * P + p);
-                  const auto difference2 = load<F>(difference_buffer2 + ((q * M + m) * L + l) * P + p);
-                  const auto column_share = where(across_is_0, difference, difference2);
                   each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
                     const auto grad_y_d = load<F>(d, grad_y + ((b * Q + q) * M + m) * D + d.first);
                     const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);

@@ -45,16 +45,16 @@ void run_grad_offsets(const Call& call) {
       {N, 1, /* reused */ 0, /* before */ G_KH_KW_per_block * (41.17 + C * O * 0.08)}, {OH}, {OW_blocks}},
       /* nanoseconds */ G_KH_KW_blocks * (0.67 + G_KH_KW_per_block * (41.17 + C * O * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
-          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.67 + OW_per_block * 0.31) +
-          G_KH_KW_per_block * (1.17 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
+          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.00 + OW_per_block * 0.31) +
+          G_KH_KW_per_block * (0.50 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
           (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (0.33 + OW_per_block * 0.38))) +
-          G_KH_KW_per_block * (1.83 + OW_per_block * (0.40 + 2 * (0.42 + 2 * 0.31 + 2 * 0.31)))))),
+          G_KH_KW_per_block * (1.50 + OW_per_block * (0.40 + 2 * (0.42 + 2 * 0.31 + 2 * 0.31)))))),
           [=](const Range* share) {
     Scratch scratch;
     F* const weight_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, O);
     int64_t* const kh_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
-    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     int64_t* const kw_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     F* const sum_chosen_buffer = scratch.buffer<F>(2, 2, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer2 = scratch.buffer<F>(G_KH_KW_per_block, OW_per_block);
@@ -67,13 +67,13 @@ void run_grad_offsets(const Call& call) {
       const auto G_KH_KW_here = minimum(G_KH_KW_per_block, G * KH * KW - first_g_kh_kw);
       for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
         const auto total = first_g_kh_kw + g_kh_kw_within;
-        const auto kh = modulo(total, KH);
+        const auto total_over_KW = floor_divide(total, KW);
+        const auto kh = modulo(total_over_KW, KH);
         store(kh_buffer + g_kh_kw_within, kh);
-        const auto total_over_KH = floor_divide(total, KH);
-        const auto g = modulo(total_over_KH, G);
-        store(g_buffer + g_kh_kw_within, g);
-        const auto kw = floor_divide(total_over_KH, G);
+        const auto kw = modulo(total, KW);
         store(kw_buffer + g_kh_kw_within, kw);
+        const auto g = floor_divide(total_over_KW, KH);
+        store(g_buffer + g_kh_kw_within, g);
         for (int64_t c = 0; c < C; ++c) {
           each_vector<F, kVectorsOfO>(0, O, [&](auto o) {
             const auto weight_c = load<F>(o, weight + (((o.first * G + g) * C + c) * KH + kh) * KW + kw,
@@ -107,11 +107,9 @@ void run_grad_offsets(const Call& call) {
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
                 const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
-                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
-                  const auto row_offset = load<F>(ow_within,
-                      offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
+                  const auto row_offset = load<F>(ow_within, offsets + ((n * G * KH * KW + first_g_kh_kw +
+                      g_kh_kw_within) * OH * 2 + oh) * OW + first_ow + ow_within.first);
                   const auto pixel = floor(difference + row_offset) + down2;
                   const auto row = cast<int32_t, int32_t>(pixel);
                   const auto chosen = where(both(row >= 0, row < H), row * W, -1);
@@ -126,12 +124,10 @@ void run_grad_offsets(const Call& call) {
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
                 const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 const auto kw_times_dilation = kw * dilation;
-                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
-                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto ow = first_ow + ow_within.index();
-                  const auto column_offset = load<F>(ow_within, offsets +
-                      (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
+                  const auto column_offset = load<F>(ow_within, offsets + (((n * G * KH * KW + first_g_kh_kw +
+                      g_kh_kw_within) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
                   const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
                   const auto pixel = floor(total) + across2;
                   const auto column = cast<int32_t, int32_t>(pixel);
@@ -174,24 +170,23 @@ void run_grad_offsets(const Call& call) {
               }
             }
             for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
-              const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
-              const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
               const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
               const auto kw_times_dilation = kw * dilation;
               // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
+              const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
               const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
               each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                 // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
                 //     Across)
                 const auto mask_oh = load_or<F>(F(1.0), ow_within, mask,
-                    ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + first_ow + ow_within.first);
+                    ((n * G * KH * KW + first_g_kh_kw + g_kh_kw_within) * OH + oh) * OW + first_ow + ow_within.first);
                 const auto ow = first_ow + ow_within.index();
-                const auto column_offset = load<F>(ow_within, offsets +
-                    (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
+                const auto column_offset = load<F>(ow_within, offsets + (((n * G * KH * KW + first_g_kh_kw +
+                    g_kh_kw_within) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
                 const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
                 const auto floor_total = floor(total);
-                const auto row_offset = load<F>(ow_within,
-                    offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
+                const auto row_offset = load<F>(ow_within, offsets + ((n * G * KH * KW + first_g_kh_kw +
+                    g_kh_kw_within) * OH * 2 + oh) * OW + first_ow + ow_within.first);
                 const auto total2 = difference + row_offset;
                 const auto floor_total2 = floor(total2);
                 Along<Sum, F, decltype(ow_within)::kLanes> running_sum;
@@ -215,8 +210,8 @@ void run_grad_offsets(const Call& call) {
                   carry_at(down, running_sum);
                 }
                 const auto grad_row_offset = running_sum.result();
-                store(ow_within, grad_offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow +
-                    ow_within.first, grad_row_offset);
+                store(ow_within, grad_offsets + ((n * G * KH * KW + first_g_kh_kw + g_kh_kw_within) * OH * 2 + oh) *
+                    OW + first_ow + ow_within.first, grad_row_offset);
                 Along<Sum, F, decltype(ow_within)::kLanes> running_grad_column_offset;
                 for (int64_t across = 0; across < 2; ++across) {
                   // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
@@ -240,8 +235,8 @@ void run_grad_offsets(const Call& call) {
                   carry_at(across, running_grad_column_offset);
                 }
                 const auto grad_column_offset = running_grad_column_offset.result();
-                store(ow_within, grad_offsets + (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW +
-                    first_ow + ow_within.first, grad_column_offset);
+                store(ow_within, grad_offsets + (((n * G * KH * KW + first_g_kh_kw + g_kh_kw_within) * 2 + 1) * OH +
+                    oh) * OW + first_ow + ow_within.first, grad_column_offset);
               });
             }
           }
@@ -290,15 +285,15 @@ void run_grad_mask(const Call& call) {
       {N, 1, /* reused */ 0, /* before */ G_KH_KW_per_block * (41.17 + C * O * 0.08)}, {OH}, {OW_blocks}},
       /* nanoseconds */ G_KH_KW_blocks * (0.67 + G_KH_KW_per_block * (41.17 + C * O * 0.08) +
           N * OH * (0.17 + OW_blocks * (0.67 + C * (G_KH_KW_per_block * OW_per_block * O * 0.02 +
-          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.67 + OW_per_block * 0.31) +
-          G_KH_KW_per_block * (1.17 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
+          G_KH_KW_per_block * OW_per_block * 0.08) + 2 * (0.33 + G_KH_KW_per_block * (1.00 + OW_per_block * 0.31) +
+          G_KH_KW_per_block * (0.50 + OW_per_block * 0.31) + 2 * (G_KH_KW_per_block *
           (OW_per_block * 0.04 + OW_per_block * 0.08) + C * G_KH_KW_per_block * (0.33 + OW_per_block * 0.38))) +
-          G_KH_KW_per_block * (1.83 + OW_per_block * (0.31 + 2 * (0.15 + 2 * 0.27)))))), [=](const Range* share) {
+          G_KH_KW_per_block * (1.50 + OW_per_block * (0.31 + 2 * (0.15 + 2 * 0.27)))))), [=](const Range* share) {
     Scratch scratch;
     F* const weight_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, O);
     int64_t* const kh_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
-    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     int64_t* const kw_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
+    int64_t* const g_buffer = scratch.buffer<int64_t>(G_KH_KW_per_block);
     F* const sum_chosen_buffer = scratch.buffer<F>(2, 2, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer = scratch.buffer<F>(C, G_KH_KW_per_block, OW_per_block);
     F* const grad_sample_buffer2 = scratch.buffer<F>(G_KH_KW_per_block, OW_per_block);
@@ -311,13 +306,13 @@ void run_grad_mask(const Call& call) {
       const auto G_KH_KW_here = minimum(G_KH_KW_per_block, G * KH * KW - first_g_kh_kw);
       for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
         const auto total = first_g_kh_kw + g_kh_kw_within;
-        const auto kh = modulo(total, KH);
+        const auto total_over_KW = floor_divide(total, KW);
+        const auto kh = modulo(total_over_KW, KH);
         store(kh_buffer + g_kh_kw_within, kh);
-        const auto total_over_KH = floor_divide(total, KH);
-        const auto g = modulo(total_over_KH, G);
-        store(g_buffer + g_kh_kw_within, g);
-        const auto kw = floor_divide(total_over_KH, G);
+        const auto kw = modulo(total, KW);
         store(kw_buffer + g_kh_kw_within, kw);
+        const auto g = floor_divide(total_over_KW, KH);
+        store(g_buffer + g_kh_kw_within, g);
         for (int64_t c = 0; c < C; ++c) {
           each_vector<F, kVectorsOfO>(0, O, [&](auto o) {
             const auto weight_c = load<F>(o, weight + (((o.first * G + g) * C + c) * KH + kh) * KW + kw,
@@ -351,11 +346,9 @@ void run_grad_mask(const Call& call) {
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
                 const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
-                const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
-                  const auto row_offset = load<F>(ow_within,
-                      offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
+                  const auto row_offset = load<F>(ow_within, offsets + ((n * G * KH * KW + first_g_kh_kw +
+                      g_kh_kw_within) * OH * 2 + oh) * OW + first_ow + ow_within.first);
                   const auto pixel = floor(difference + row_offset) + down2;
                   const auto row = cast<int32_t, int32_t>(pixel);
                   const auto chosen = where(both(row >= 0, row < H), row * W, -1);
@@ -370,12 +363,10 @@ void run_grad_mask(const Call& call) {
               for (int64_t g_kh_kw_within = 0; g_kh_kw_within < G_KH_KW_here; ++g_kh_kw_within) {
                 const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
                 const auto kw_times_dilation = kw * dilation;
-                const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
-                const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
                 each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
                   const auto ow = first_ow + ow_within.index();
-                  const auto column_offset = load<F>(ow_within, offsets +
-                      (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
+                  const auto column_offset = load<F>(ow_within, offsets + (((n * G * KH * KW + first_g_kh_kw +
+                      g_kh_kw_within) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
                   const auto total = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
                   const auto pixel = floor(total) + across2;
                   const auto column = cast<int32_t, int32_t>(pixel);
@@ -421,19 +412,18 @@ void run_grad_mask(const Call& call) {
               // row, row_share = corners(index(OH) * stride + index(KH) * dilation - pad + row_offset, Down)
               const auto kh = load<int64_t>(kh_buffer + g_kh_kw_within);
               const auto difference = to<F>(oh_times_stride + kh * dilation - pad);
-              const auto g = load<int64_t>(g_buffer + g_kh_kw_within);
               const auto kw = load<int64_t>(kw_buffer + g_kh_kw_within);
               const auto kw_times_dilation = kw * dilation;
               each_vector<F, kVectorsOfOWWithin>(0, OW_here, [&](auto ow_within) {
-                const auto row_offset = load<F>(ow_within,
-                    offsets + ((((n * G + g) * KH + kh) * KW + kw) * OH * 2 + oh) * OW + first_ow + ow_within.first);
+                const auto row_offset = load<F>(ow_within, offsets + ((n * G * KH * KW + first_g_kh_kw +
+                    g_kh_kw_within) * OH * 2 + oh) * OW + first_ow + ow_within.first);
                 const auto total = difference + row_offset;
                 const auto floor_total = floor(total);
                 // column, column_share = corners(index(OW) * stride + index(KW) * dilation - pad + column_offset,
                 //     Across)
                 const auto ow = first_ow + ow_within.index();
-                const auto column_offset = load<F>(ow_within, offsets +
-                    (((((n * G + g) * KH + kh) * KW + kw) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
+                const auto column_offset = load<F>(ow_within, offsets + (((n * G * KH * KW + first_g_kh_kw +
+                    g_kh_kw_within) * 2 + 1) * OH + oh) * OW + first_ow + ow_within.first);
                 const auto total2 = to<F>(ow * stride + kw_times_dilation - pad) + column_offset;
                 const auto floor_total2 = floor(total2);
                 Along<Sum, F, decltype(ow_within)::kLanes> running_sum;
@@ -451,8 +441,8 @@ void run_grad_mask(const Call& call) {
                   }
                   carry_after(across, 2, running_sum);
                 }
-                store(ow_within, grad_mask + ((((n * G + g) * KH + kh) * KW + kw) * OH + oh) * OW + first_ow +
-                    ow_within.first, running_sum.result());
+                store(ow_within, grad_mask + ((n * G * KH * KW + first_g_kh_kw + g_kh_kw_within) * OH + oh) * OW +
+                    first_ow + ow_within.first, running_sum.result());
               });
             }
           }

@@ -104,6 +104,91 @@ void run_grad_table(const Call& call) {
   return run_grad_table_mode_is_not_mean<F, T, I, Kept>(call);
 }
 
+// For calls with mode == "mean" and K >= 4 and D >= 8 and K < 8 and K < D.
+template <class F, class T, class I, class Kept>
+void run_grad_weights_mode_is_mean_long_neighbours_short_K(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_weights = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kVectorsOfD = kUnlessNarrow<4, T, I, Kept>;
+  const auto inverse_K_at_least_1 = F(1.0) / to<F>(maximum(K, 1));
+  const auto D_above_0 = D > 0;
+  in_parallel<1>(call, {{B}},
+      /* nanoseconds */ B * (K * D * 0.02 + D * 0.15 + K * 2.83), [=](const Range* share) {
+    Scratch scratch;
+    F* const grad_total_buffer = scratch.buffer<F>(D);
+    int64_t* const neighbours_buffer = scratch.buffer<int64_t>(K);
+    F* const product_buffer = scratch.buffer<F>(K);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto grad_total = load<F>(d, grad_y + b * D + d.first);
+        const auto grad_total2 = where(grad_total == F(0.0), F(0.0), grad_total * inverse_K_at_least_1);
+        store(d, grad_total_buffer + d.first, grad_total2);
+      });
+      for (int64_t k = 0; k < K; ++k) {
+        const auto ids_k = load<int64_t>(ids + b * K + k);
+        const auto ids_k2 = checked_index(NoLanes{}, ids_k, D_above_0, "V", V);
+        const auto chosen = where(ids_k2 >= 0 && ids_k2 < V, ids_k2 * D, -1);
+        store(neighbours_buffer + k, chosen);
+      }
+      multiply_neighbours<kZerosOfLeft>(matrix(product_buffer, 1, 1), matrix(grad_total_buffer, 1, 1),
+          matrix(table, 1, 1), neighbours_buffer, {1, K, D});
+      for (int64_t k = 0; k < K; ++k) {
+        const auto product = load<F>(product_buffer + k);
+        store(grad_weights + b * K + k, product);
+      }
+    }
+  });
+}
+
+// For calls with mode == "mean" and K >= 4 and D >= 8.
+template <class F, class T, class I, class Kept>
+void run_grad_weights_mode_is_mean_long_neighbours(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_weights = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kVectorsOfD = 4;
+  constexpr int64_t kVectorsOfK = 4;
+  const auto inverse_K_at_least_1 = F(1.0) / to<F>(maximum(K, 1));
+  const auto D_above_0 = D > 0;
+  in_parallel<1>(call, {{B}},
+      /* nanoseconds */ B * (K * D * 0.02 + D * 0.15 + K * 0.35), [=](const Range* share) {
+    Scratch scratch;
+    F* const grad_total_buffer = scratch.buffer<F>(D);
+    int64_t* const neighbours_buffer = scratch.buffer<int64_t>(K);
+    F* const product_buffer = scratch.buffer<F>(K);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto grad_total = load<F>(d, grad_y + b * D + d.first);
+        const auto grad_total2 = where(grad_total == F(0.0), F(0.0), grad_total * inverse_K_at_least_1);
+        store(d, grad_total_buffer + d.first, grad_total2);
+      });
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, D_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, neighbours_buffer + k.first, chosen);
+      });
+      multiply_neighbours<kZerosOfLeft>(matrix(product_buffer, 1, 1), matrix(grad_total_buffer, 1, 1),
+          matrix(table, 1, 1), neighbours_buffer, {1, K, D});
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto product = load<F>(k, product_buffer + k.first);
+        store(k, grad_weights + b * K + k.first, product);
+      });
+    }
+  });
+}
+
 // For calls with mode == "mean".
 template <class F, class T, class I, class Kept>
 void run_grad_weights_mode_is_mean(const Call& call) {
@@ -136,6 +221,87 @@ void run_grad_weights_mode_is_mean(const Call& call) {
         }, running_sum);
         store(grad_weights + b * K + k, running_sum.result());
       }
+    }
+  });
+}
+
+// For calls with ~(mode == "mean") and K >= 4 and D >= 8 and K < 8 and K < D.
+template <class F, class T, class I, class Kept>
+void run_grad_weights_mode_is_not_mean_long_neighbours_short_K(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_weights = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kVectorsOfD = kUnlessNarrow<4, T, I, Kept>;
+  const auto D_above_0 = D > 0;
+  in_parallel<1>(call, {{B}},
+      /* nanoseconds */ B * (K * D * 0.02 + D * 0.08 + K * 2.83), [=](const Range* share) {
+    Scratch scratch;
+    F* const grad_total_buffer = scratch.buffer<F>(D);
+    int64_t* const neighbours_buffer = scratch.buffer<int64_t>(K);
+    F* const product_buffer = scratch.buffer<F>(K);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto grad_total = load<F>(d, grad_y + b * D + d.first);
+        store(d, grad_total_buffer + d.first, grad_total);
+      });
+      for (int64_t k = 0; k < K; ++k) {
+        const auto ids_k = load<int64_t>(ids + b * K + k);
+        const auto ids_k2 = checked_index(NoLanes{}, ids_k, D_above_0, "V", V);
+        const auto chosen = where(ids_k2 >= 0 && ids_k2 < V, ids_k2 * D, -1);
+        store(neighbours_buffer + k, chosen);
+      }
+      multiply_neighbours<kZerosOfLeft>(matrix(product_buffer, 1, 1), matrix(grad_total_buffer, 1, 1),
+          matrix(table, 1, 1), neighbours_buffer, {1, K, D});
+      for (int64_t k = 0; k < K; ++k) {
+        const auto product = load<F>(product_buffer + k);
+        store(grad_weights + b * K + k, product);
+      }
+    }
+  });
+}
+
+// For calls with ~(mode == "mean") and K >= 4 and D >= 8.
+template <class F, class T, class I, class Kept>
+void run_grad_weights_mode_is_not_mean_long_neighbours(const Call& call) {
+  const T* const table = call.input<T>(0);
+  const I* const ids = call.input<I>(1);
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_weights = call.output<T>(0);
+  const int64_t V = call.sizes[0];
+  const int64_t D = call.sizes[1];
+  const int64_t B = call.sizes[2];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kVectorsOfD = 4;
+  constexpr int64_t kVectorsOfK = 4;
+  const auto D_above_0 = D > 0;
+  in_parallel<1>(call, {{B}},
+      /* nanoseconds */ B * (K * D * 0.02 + D * 0.08 + K * 0.35), [=](const Range* share) {
+    Scratch scratch;
+    F* const grad_total_buffer = scratch.buffer<F>(D);
+    int64_t* const neighbours_buffer = scratch.buffer<int64_t>(K);
+    F* const product_buffer = scratch.buffer<F>(K);
+    for (int64_t b = share[0].begin; b < share[0].end; ++b) {
+      each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
+        const auto grad_total = load<F>(d, grad_y + b * D + d.first);
+        store(d, grad_total_buffer + d.first, grad_total);
+      });
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto ids_k = load<int64_t>(k, ids + b * K + k.first);
+        const auto ids_k2 = checked_index(k, ids_k, D_above_0, "V", V);
+        const auto chosen = where(both(ids_k2 >= 0, ids_k2 < V), ids_k2 * D, -1);
+        store(k, neighbours_buffer + k.first, chosen);
+      });
+      multiply_neighbours<kZerosOfLeft>(matrix(product_buffer, 1, 1), matrix(grad_total_buffer, 1, 1),
+          matrix(table, 1, 1), neighbours_buffer, {1, K, D});
+      each_vector<F, kVectorsOfK>(0, K, [&](auto k) {
+        const auto product = load<F>(k, product_buffer + k.first);
+        store(k, grad_weights + b * K + k.first, product);
+      });
     }
   });
 }
@@ -177,7 +343,24 @@ void run_grad_weights_mode_is_not_mean(const Call& call) {
 template <class F, class T, class I, class Kept>
 void run_grad_weights(const Call& call) {
   const std::string_view mode = call.attributes[0].text;
+  const int64_t D = call.sizes[1];
+  const int64_t K = call.sizes[3];
+  constexpr int64_t kLeastNeighbours = 4;
+  constexpr int64_t kLeastLanes = 8;
+  constexpr int64_t kShortRow = 8;
+  if constexpr (kHasEveryVersion<F, T, I, Kept>) {
+    if ((mode == std::string_view("mean", 4)) && K >= kLeastNeighbours && D >= kLeastLanes && K < kShortRow && K < D)
+        return run_grad_weights_mode_is_mean_long_neighbours_short_K<F, T, I, Kept>(call);
+  }
+  if ((mode == std::string_view("mean", 4)) && K >= kLeastNeighbours && D >= kLeastLanes)
+      return run_grad_weights_mode_is_mean_long_neighbours<F, T, I, Kept>(call);
   if (mode == std::string_view("mean", 4)) return run_grad_weights_mode_is_mean<F, T, I, Kept>(call);
+  if constexpr (kHasEveryVersion<F, T, I, Kept>) {
+    if (!(mode == std::string_view("mean", 4)) && K >= kLeastNeighbours && D >= kLeastLanes && K < kShortRow && K < D)
+        return run_grad_weights_mode_is_not_mean_long_neighbours_short_K<F, T, I, Kept>(call);
+  }
+  if (!(mode == std::string_view("mean", 4)) && K >= kLeastNeighbours && D >= kLeastLanes)
+      return run_grad_weights_mode_is_not_mean_long_neighbours<F, T, I, Kept>(call);
   return run_grad_weights_mode_is_not_mean<F, T, I, Kept>(call);
 }
 

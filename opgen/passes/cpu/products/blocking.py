@@ -19,6 +19,7 @@ from opgen.loops.values import (
     Product,
     Reduction,
     Scattered,
+    Table,
     Value,
     View,
 )
@@ -39,15 +40,17 @@ from opgen.passes.cpu.products.chains import chain_along, with_running_maximum
 from opgen.passes.cpu.products.factors import (
     as_product,
     columns_for,
+    lies_along_rows,
     panel_columns,
     row_multiple,
     shared_by_gathers,
     view_of,
 )
+from opgen.passes.cpu.products.slabs import in_slabs
 from opgen.passes.cpu.products.unpacked import with_integers_in_tiles
 from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.graph import NO_AXES, axes_of, walk
-from opgen.runtime.python.math.nodes import Const, Convert, Index
+from opgen.runtime.python.math.nodes import Const, Convert, Index, Pointwise
 from opgen.targets.target import CpuTarget, Products
 
 # Enough for threads to share.
@@ -192,7 +195,12 @@ def _rows_of(version: Version, reduction: Reduction, excluded: frozenset[str] = 
     # Other axes of the same operand add to its rows, unless lanes along the last one are needed to compute it.
     products, bound = products_with(version, (last,)), bound_by(version.values())
     joint = tuple(axis for axis in found if axis not in bound and products_with(version, (axis, last)) == products)
-    return joint if last in joint and not is_sampled(last) and products_with(version, joint) == products else (last,)
+    sides = split(reduction.terms[0], [last], found[last])
+    is_computed_along = (
+        sides and isinstance(sides.left, Pointwise) and lies_along_rows(version, sides.left, last, reduction.over)
+    )
+    needs_lanes = is_sampled(last) or is_computed_along
+    return joint if last in joint and not needs_lanes and products_with(version, joint) == products else (last,)
 
 
 def blocked(
@@ -215,7 +223,8 @@ def blocked(
         even = call("ceiling_divide", version.space.volume(rows), _LEAST_ROW_BLOCKS)
         most = call("clip", even, Named("least rows", sizes.least_rows), most)
     height = call("block_length", version.space.volume(rows), most, row_multiple(sizes))
-    version, down = in_blocks(version, rows, height)
+    # A mask hides whole blocks if the last axis moves slowest. Otherwise memory's own order is the best.
+    version, down = in_blocks(version, rows, height, is_last_fastest=is_free)
     version = rows_in_blocks(version, down, products, columns)
 
     if is_free:
@@ -237,10 +246,15 @@ def blocked(
     elif chained and (chain := chain_along(version, chained, (down.inner,))):
         version = with_running_maximum(with_sharers_inside(version, chained, down), chain, down, sizes)
 
+    version, slabs = in_slabs(version, down.inner, sizes) if is_free else (version, "")
+
     def to_product(value: Value) -> Value | None:
         if not isinstance(value, Reduction) or not (axis := columns_for(value, [down.inner], version.space)):
             return None
         product = as_product(version, value, down.inner, axis)
+        if slabs in product.axes and isinstance(product.left, Table):
+            # Made once for all the blocks of columns, it would be kept for every slab.
+            product = replace(product, left=replace(product.left, within=product.axes))
         version.labels.inherit(value, product)
         return Entry(product)
 

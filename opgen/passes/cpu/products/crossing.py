@@ -161,12 +161,12 @@ def _with_blocks_stored(version: Version, crossing: _Crossing, term: Value, cut:
     over = cut.down.inner, cut.across.inner
     shared = crossing.shared.union(over, [cut.down.outer, cut.across.outer])
     parts = walk([term], lambda each: () if each.axes <= shared else each.args)
-    blocks = {
+    blocks: dict[Value, Value] = {
         each: Entry(Table(each, over, axes_of(map(version.space.extent, over))))
         for each in parts
         if isinstance(each, Pointwise) and each.kind == "float" and shared >= each.axes >= set(over)
     }
-    return rewritten([term], unchanged, version.labels, dict[Value, Value](blocks))[term]
+    return rewritten([term], unchanged, version.labels, blocks)[term]
 
 
 def _with_products(version: Version, crossing: _Crossing, term: Value, cut: _Cut) -> Value:

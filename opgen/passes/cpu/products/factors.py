@@ -81,7 +81,7 @@ def as_product(version: Version, reduction: Reduction, rows: str, columns: str) 
     left = view_of(version, sides.left, rows, depth) if is_ready else None
     right = view_of(version, sides.right, columns, depth)
     right_order = (columns, *depth) if lies_along_depth(sides.right, columns, depth) else (*depth, columns)
-    left_order = (*depth, rows) if _lies_along_rows(version, sides.left, rows, depth) else (rows, *depth)
+    left_order = (*depth, rows) if lies_along_rows(version, sides.left, rows, depth) else (rows, *depth)
     operands = left or table(sides.left, left_order), right or table(sides.right, right_order)
     return Product((rows, columns), depth, *operands, sides.zeros)
 
@@ -93,7 +93,7 @@ def lies_along_depth(operand: Value, columns: str, depth: tuple[str, ...]) -> bo
     return bool(widest and columns not in widest.place.indices[-1].axes and not widest.axes.isdisjoint(depth))
 
 
-def _lies_along_rows(version: Version, operand: Value, rows: str, depth: tuple[str, ...]) -> bool:
+def lies_along_rows(version: Version, operand: Value, rows: str, depth: tuple[str, ...]) -> bool:
     """Whether it is pointwise in inputs whose rows are side by side."""
     parts = [each for each in walk([operand]) if each.axes.issuperset([rows, *depth])]
     if version.space[rows].is_scalar or not all(isinstance(each, Pointwise | Convert | Load) for each in parts):

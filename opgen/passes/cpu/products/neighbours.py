@@ -57,7 +57,8 @@ def _with_neighbours(version: Version, total: Reduction) -> tuple[Sides, Lookup,
         if not (sides := beside(term, rows)) or depth not in sides.left.axes:
             continue
         columns = version.space.ordered(axes_of(rows.indices) - sides.left.axes)
-        if columns and rows.table.axes.isdisjoint(columns) and {OUTER, INNER}.isdisjoint(columns):
+        # With axes of its own, what is taken is a matrix.
+        if columns and rows.table.axes <= sides.left.axes and {OUTER, INNER}.isdisjoint(columns):
             return sides, rows, columns
     return None
 

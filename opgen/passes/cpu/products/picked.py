@@ -102,7 +102,7 @@ def _grouped(version: Version, picked: dict[Lookup, Reduction], target: CpuTarge
     version = _with_fills_apart(version, picked)
     firsts = {matrix: _first_pick(version, matrix, total) for matrix, total in picked.items()}
     version = version.rewritten(unchanged, {matrix: _read_at(matrix, pick) for matrix, pick in firsts.items()})
-    # What is left are the places of a row's few choices, each of which makes a product of its own.
+    # What is left are the places of a row's few choices.
     version = replace(version, space=version.space.with_scalar(*axes_of(firsts.values())))
     if not (rows := choose_rows(version, excluded=axes_of([*firsts.values(), *(each.table for each in picked)]))):
         return None
@@ -117,10 +117,26 @@ def _grouped(version: Version, picked: dict[Lookup, Reduction], target: CpuTarge
         if not matrix or firsts[matrix] not in right.start.indices:
             return None
         start = _with_index(right.start, firsts[matrix], ZERO)
-        return replace(product, right=View(right._replace(start=start)), picks=_picks(version, matrix, blocks))
+        product = replace(product, right=View(right._replace(start=start)), picks=_picks(version, matrix, blocks))
+        return _with_choices_as_rows(version, product, firsts[matrix].axes - matrix.table.axes)
 
     version = version.rewritten(rule)
     return version if by_memory.keys().isdisjoint(_read_without_picks(version)) else None
+
+
+def _with_choices_as_rows(version: Version, product: Product, choices: frozenset[str]) -> Product:
+    """A row's few choices join the rows, so that each matrix is packed once for all of them."""
+    (rows, columns), picks, left = product.over, product.picks, product.left
+    if len(choices) != 1 or len(product.depth) != 1 or not picks or version.space.extent(*choices).axes:
+        return product
+    over = (rows, *choices)
+    if isinstance(left, View):
+        start, *strides = left.matrix
+        place = Place(start.memory, (*start.indices, Index(rows), Index(*product.depth)), (*start.strides, *strides))
+        left = Table(Load(place, "float"), (), picks.within)
+    assert isinstance(left, Table)
+    left = replace(left, over=(*over, *product.depth))
+    return replace(product, over=(*over, columns), left=left, picks=replace(picks, over=over))
 
 
 def _taller(usual: Products) -> Products:

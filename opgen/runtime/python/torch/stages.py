@@ -68,6 +68,13 @@ class Stages:
         self.twins = {at: outputs[twin] for at, twin in enumerate(twins) if twin in outputs}
         """For the position of each of those that is an output, its position among the outputs."""
 
+    def is_lean_for(self, needed: Sequence[bool]) -> bool:
+        """Whether the roomy ones would gain nothing, where only these inputs need gradients."""
+        names = self.roomy.plan.wanted_by if self.roomy else ()
+        return bool(names) and not any(
+            is_so and each.name in names for each, is_so in zip(self.op.inputs, needed, strict=False)
+        )
+
     def chosen_for(self, rule: ShapeRule) -> Stages:
         """The roomy ones, if nothing that they keep is much larger than the op's own tensors."""
         if not self.roomy:
@@ -101,7 +108,7 @@ class SizedStages:
     """For calls with the same attributes and shapes. All that follows from those is worked out once."""
 
     def __init__(self, stages: Stages, kernel: Kernel, shapes: Sequence[Any], is_lean: bool) -> None:
-        self.kernel, self._op = kernel, stages.op
+        self.kernel, self.is_lean, self._op = kernel, is_lean, stages.op
         with as_op_error():
             rule = ShapeRule(self._op, [each if each is None else tuple(each) for each in shapes], kernel.attributes)
         self.stages = stages = stages if is_lean else stages.chosen_for(rule)

@@ -53,24 +53,26 @@ class Training:
             return None
         return self.stages(self.owner.signature(inputs, attributes), self.owner.runs_on_cuda(inputs))
 
-    def sized(
-        self, kernel: Kernel, inputs: Sequence[Any], may_build: bool = True, is_lean: bool = False
-    ) -> SizedStages | None:
+    def sized(self, kernel: Kernel, inputs: Sequence[Any], is_lean: bool) -> SizedStages | None:
         """With `is_lean`, the plan does not depend on the sizes."""
         key = (kernel, is_lean, *[None if each is None else each.shape for each in inputs])
-        if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, kernel.is_cuda, may_build)):
+        if (found := self._sized.get(key)) or not (stages := self.stages(kernel.signature, kernel.is_cuda)):
             return found
         if len(self._sized) >= _MOST_SHAPES:
             self._sized.clear()
         found = self._sized[key] = SizedStages(stages, kernel, key[2:], is_lean)
         return found
 
+    def _sized_for_forward(self, kernel: Kernel, inputs: Sequence[Any], may_build: bool) -> SizedStages | None:
+        stages = self.stages(kernel.signature, kernel.is_cuda, may_build)
+        return self.sized(kernel, inputs, is_lean=stages.is_lean_for(_needing(inputs))) if stages else None
+
     def record(self, inputs: Sequence[Any], arguments: Sequence[Any]) -> Any:
         """An eager call on plain tensors, for which the op has a kernel."""
         return _apply(self._forward, self, tuple(arguments), *inputs)
 
     def prepare_shortcut(self, attributes: bytes, kernel: Kernel, inputs: Sequence[Any]) -> None:
-        if not kernel.is_cuda and (sized := self.sized(kernel, inputs, may_build=False)):
+        if not kernel.is_cuda and (sized := self._sized_for_forward(kernel, inputs, may_build=False)):
             self.shortcuts.add(attributes, inputs, sized, self._from_saved)
 
     def recorded(self, arguments: Sequence[Any]) -> Any:
@@ -91,18 +93,19 @@ class Training:
         # Not the caller's own, whose lists may change before the backward pass.
         ctx.attributes, ctx.watched, ctx.is_lean = kernel.attribute_arguments, [], False
         # Checkpointing runs the forward pass again, and it must then save the same tensors.
-        if not (sized := self.sized(kernel, inputs, may_build=fast_paths.has_saving_hooks())):
+        if not (sized := self._sized_for_forward(kernel, inputs, may_build=fast_paths.has_saving_hooks())):
             ctx.save_for_backward(*inputs)
             return kernel(inputs)
         outputs, saved = sized.forward(inputs)
-        ctx.watched = fast_paths.watch_outputs(saved, sized.stages.twins)
+        ctx.is_lean, ctx.watched = sized.is_lean, fast_paths.watch_outputs(saved, sized.stages.twins)
         ctx.save_for_backward(*inputs, *saved)
         return outputs
 
     def _traced_forward(self, ctx: Any, arguments: tuple[Any, ...], inputs: Sequence[Any]) -> list[Any]:
         ctx.attributes, ctx.watched = arguments[len(inputs) :], []
         name, attributes = self._op.function_name, json.dumps(ctx.attributes, default=str)
-        ctx.is_lean = _has_symbolic_sizes(inputs)
+        stages = self.stages_for(inputs, ctx.attributes)
+        ctx.is_lean = _has_symbolic_sizes(inputs) or bool(stages and stages.is_lean_for(_needing(inputs)))
         made = self.traced.forward(name, attributes, ctx.is_lean, list(inputs))
         ctx.save_for_backward(*inputs, *made[len(self._op.outputs) :])
         return list(made[: len(self._op.outputs)])
@@ -143,7 +146,10 @@ class Training:
     ) -> list[Any]:
         # A stage may fail on a value that the forward pass did not need. A real fault is found again below.
         with contextlib.suppress(OpError):
-            sized = self.sized(self.owner.kernel_for(inputs, (*inputs, *attributes)), inputs, is_lean=is_lean)
+            kernel = self.owner.kernel_for(inputs, (*inputs, *attributes))
+            if not saved and (stages := self.stages(kernel.signature, kernel.is_cuda)):
+                is_lean = is_lean or stages.is_lean_for(needed)
+            sized = self.sized(kernel, inputs, is_lean)
             if sized and (found := sized.backward(inputs, saved, upstream, tuple(needed))):
                 return found
         return self._in_torch_ops(inputs, attributes, upstream, needed)
@@ -160,6 +166,10 @@ class Training:
             op, self.owner.signature(inputs, attributes), inputs, values, self._recurrence
         )
         return torch_gradients.gradients(form, upstream, needed)
+
+
+def _needing(inputs: Sequence[Any]) -> list[bool]:
+    return [each is not None and each.requires_grad for each in inputs]
 
 
 def _has_symbolic_sizes(inputs: Sequence[Any]) -> bool:

@@ -34,6 +34,8 @@ class Plan(NamedTuple):
     """The same for each input on which an output depends. Two may share one, and it may be an output's."""
     roomy: Plan | None = None
     """One that keeps more and computes less, for the calls in which that is small. Its kernels follow these."""
+    wanted_by: tuple[str, ...] = ()
+    """If any, a roomy plan serves only the calls in which one of these inputs needs its gradient."""
 
     @staticmethod
     def read(text: bytes) -> Plan:
@@ -53,4 +55,5 @@ def _typed(plan: Plan) -> Plan:
         stages=tuple(Stage(*map(tuple, each)) for each in plan.stages),
         kept={name: Kept(*each) for name, each in plan.kept.items()},
         roomy=_typed(Plan(*plan.roomy)) if plan.roomy else None,
+        wanted_by=tuple(plan.wanted_by),
     )

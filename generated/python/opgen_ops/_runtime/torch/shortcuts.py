@@ -69,7 +69,7 @@ class _Replayed(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: Any) -> Any:
         shortcut, saved, needed = ctx.shortcut, list(ctx.saved_tensors), ctx.needs_input_grad[1:]
-        ctx.attributes, ctx.is_lean = shortcut.sized.kernel.attribute_arguments, False
+        ctx.attributes, ctx.is_lean = shortcut.sized.kernel.attribute_arguments, shortcut.sized.is_lean
         is_plain = not torch.is_grad_enabled() and fast_paths.are_plain(()) and all(test() for test in ctx.watched)
         found = is_plain and _replayed(ctx, shortcut, saved, upstream, needed)
         return None, *(found or shortcut.gradients(ctx, saved, upstream, needed))
