@@ -145,7 +145,9 @@ class Cuts:
         """Those that several products read, and the products that another one waits for."""
         products = {node: operands for node in self._ordered if (operands := operands_of_product(node))}
         small = [node for node in products if self._is_small_product(node, products[node])]
-        uses = Counter(operand for node in small for operand in products[node] if not _is_quick_to_read(operand))
+        picked = [node for node in products if node not in small and pick_axes(products[node])]
+        read = [each for node in [*small, *picked] for each in products[node] if self._room.holds(each)]
+        uses = Counter(each for each in read if not _is_quick_to_read(each))
         found = {operand for operand, count in uses.items() if count > 1}
         below = self._reach([operand for each in products.values() for operand in each], found | self._alone)
         return found | set(below).intersection(small)

@@ -118,7 +118,12 @@ def _grouped(version: Version, picked: dict[Lookup, Reduction], target: CpuTarge
             return None
         start = _with_index(right.start, firsts[matrix], ZERO)
         product = replace(product, right=View(right._replace(start=start)), picks=_picks(version, matrix, blocks))
-        return _with_choices_as_rows(version, product, firsts[matrix].axes - matrix.table.axes)
+        inner = (
+            axis
+            for axis in matrix.indices[0].axes & product.axes
+            if version.space.rank(axis) > version.space.rank(blocks.inner)
+        )
+        return _with_choices_as_rows(version, product, frozenset(inner))
 
     version = version.rewritten(rule)
     return version if by_memory.keys().isdisjoint(_read_without_picks(version)) else None
