@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -58,7 +59,11 @@ def backwards_of(program: Program) -> list[Backward]:
 
 
 def _least_room(derived: Derived) -> Room:
-    return Room(derived.op, picked_layers(derived.op, walk(derived.forward.outputs.values())))
+    forward = walk(derived.forward.outputs.values())
+    # What is set against its own maximum is stored whole by any plan.
+    compared = {value.axes for value, _ in derived.context.ties}
+    whole = (axes for axes in hidden_layers(derived.op, forward) if axes in compared)
+    return Room(derived.op, (*picked_layers(derived.op, forward), *whole))
 
 
 def _with_roomy_plan(lean: Backward) -> Backward:
@@ -66,6 +71,7 @@ def _with_roomy_plan(lean: Backward) -> Backward:
     op = lean.op
     forward = walk(lean.typing.outputs.values())
     hidden, wanted_by = hidden_layers(op, forward), tuple[str, ...]()
+    hidden += _of_weights_for_each_row(lean, forward)
     if not hidden:
         # A bias on the scores. An optional one is mostly a mask, which is not worth more kernels.
         scores = axes_of_scores(forward)
@@ -78,6 +84,16 @@ def _with_roomy_plan(lean: Backward) -> Backward:
         return lean
     plan = lean.plan._replace(roomy=roomy.plan._replace(wanted_by=wanted_by))
     return replace(lean, plan=plan, programs=lean.programs + roomy.programs)
+
+
+def _of_weights_for_each_row(lean: Backward, forward: Sequence[Math]) -> tuple[frozenset[str], ...]:
+    """The axes of computed weights whose gradient is a large product, if several stages would each make it."""
+    if any(isinstance(node, Take) for node in forward):
+        return ()
+    stages = (walk(each.typings[0].outputs.values()) for each in lean.programs[lean.plan.has_saving :])
+    counts = Counter(axes for stage in stages for axes in hidden_layers(lean.op, stage))
+    made = {node.axes for node in forward if operands_of_product(node)}
+    return tuple(axes for axes, count in counts.items() if count > 1 and axes not in made)
 
 
 def whole_program(derived: Derived) -> Program:
@@ -166,6 +182,8 @@ class _Stages:
         alike = (each for each in reversed(self._op.tensors) if node.axes.issubset(each.axes))
         if like := self._op.tensor(twin) if twin else next(alike, None):
             axes = [axis for axis in like.axes if axis in node.axes]
+        elif part := next((each for each in self._op.inputs if _ends_later(each, axes)), None):
+            axes.sort(key=lambda axis: axis == part.axes[-1])
         label = self._rewriter.labels.names.get(node)
         name = self._namer.fresh(f"{role}_{label}" if label else role)
         dtype = {"float": self._float, "int": "int64"}.get(node.kind, "bool")
@@ -208,6 +226,11 @@ def _short_axes(derived: Derived) -> frozenset[str]:
     taps.difference_update(*(output.axes for output in derived.op.outputs))
     widest = max(derived.op.tensors, key=lambda tensor: len(tensor.axes)).axes
     return frozenset([*taps, *widest[:1]] if len(widest) > 2 else taps)
+
+
+def _ends_later(tensor: Tensor, axes: Sequence[str]) -> bool:
+    """Whether it has only these axes, and the last of them is not its own last."""
+    return set(tensor.axes) <= set(axes) and any(axis in tensor.axes[:-1] for axis in axes[-1:])
 
 
 def _source(node: Math) -> Math:

@@ -87,6 +87,7 @@ def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop]
             tied |= version.space.steps - bound_in(outer)
             lacking = {value for value in reached if value.axes.isdisjoint(tied)}
             lacking -= depending_on(made_within(loop), reached)
+            lacking = {value for value in lacking if _has_extents(version, value, outer)}
             if version.space[loop.axis].is_short:
                 # A few steps do not repay a trip of more than a row through memory.
                 lacking = {value for value in lacking if len(value.axes - bound_in(outer)) < 2}
@@ -99,6 +100,11 @@ def hoisted(version: Version, is_worth: IsWorth, prepare: Callable[[Loop], Loop]
         return tuple(done)
 
     return version.with_body(within(version.body, ()))
+
+
+def _has_extents(version: Version, value: Value, outer: Nest) -> bool:
+    """Not if one of its axes counts within a block whose loop is further in."""
+    return all(version.space.extent(axis).axes <= bound_in(outer) | value.axes for axis in value.axes)
 
 
 def keep_for_later(version: Version, target: Target) -> Version:

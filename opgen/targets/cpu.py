@@ -8,6 +8,7 @@ from opgen.passes.axes import merge_axes, split_unit_group, unroll_short_axes
 from opgen.passes.branches import branch_on_choices
 from opgen.passes.cases import split_cases
 from opgen.passes.cpu.books import hold_books, narrow_codes
+from opgen.passes.cpu.channel_groups import run_across_groups
 from opgen.passes.cpu.channels import gather_channels_first, gather_channels_last
 from opgen.passes.cpu.guards import try_without_guards
 from opgen.passes.cpu.integers import (
@@ -108,6 +109,7 @@ PASSES = (
     Pass(deposit_taps_together, skips_steps=True),
     Pass(gather_channels_last, skips_steps=True),
     Pass(gather_channels_first, skips_steps=True),
+    Pass(run_across_groups, skips_steps=True),
     Pass(multiply_neighbours, skips_steps=True),
     Pass(jam_columns, skips_steps=True),
     Pass(shorten_softmaxes),

@@ -711,6 +711,74 @@ void run_grad_weight(const Call& call) {
   return run_grad_weight_activation_is_not_silu<F, T, Kept>(call);
 }
 
+// For calls with activation == "silu" and L < 64.
+template <class F, class T, class Kept>
+void run_grad_bias_activation_is_silu_short_groups(const Call& call) {
+  const T* const bias = call.input<T>(2);
+  const T* const grad_y = call.input<T>(3);
+  const Kept* const saved = call.input<Kept>(4);
+  T* const grad_bias = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t L = call.sizes[2];
+  constexpr int64_t kGroupsTogether = 16;
+  constexpr int64_t kVectorsOfCWithin = 4;
+  constexpr int64_t kVectorsOfCLRun = 2;
+  constexpr int64_t kVectorsOfCLRun2 = 4;
+  const auto C_blocks = ceiling_divide(C, kGroupsTogether);
+  in_parallel<1>(call, {{C_blocks}},
+      /* nanoseconds */ C_blocks * (0.83 + kGroupsTogether * (0.12 + L * 0.08) +
+          kGroupsTogether * L * (1.42 + N * 0.83)), [=](const Range* share) {
+    Scratch scratch;
+    F* const bias_buffer = scratch.buffer<F>(kGroupsTogether);
+    F* const bias_buffer2 = scratch.buffer<F>(kGroupsTogether * L);
+    F* const sum_grad_total_buffer = scratch.buffer<F>(kGroupsTogether * L);
+    for (int64_t c_block = share[0].begin; c_block < share[0].end; ++c_block) {
+      const auto first_c = c_block * kGroupsTogether;
+      const auto C_here = minimum(kGroupsTogether, C - first_c);
+      each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+        const auto bias_value = load_or<F>(F(0.0), c_within, bias, first_c + c_within.first);
+        store(c_within, bias_buffer + c_within.first, bias_value);
+      });
+      const auto C_here_times_L = C_here * L;
+      each_vector<F, kVectorsOfCLRun>(0, C_here_times_L, [&](auto c_l_run) {
+        const auto bias_value = gather<F>(c_l_run, bias_buffer, 0, Stride<0>{}, Stride<1>{},
+            window_at(0, floor_divide(c_l_run.index(), L), Unbounded{}), F(0.0));
+        store(c_l_run, bias_buffer2 + c_l_run.first, bias_value);
+      });
+      each_vector<F, kVectorsOfCLRun2>(0, C_here_times_L, [&](auto c_l_run) {
+        const auto bias_value = load<F>(c_l_run, bias_buffer2 + c_l_run.first);
+        Along<Sum, F, decltype(c_l_run)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          // total = sum(take(x, L=index(L) + index(K) - (K - 1), fill=0) * weight, K) + bias
+          const auto grad_total = load<F>(c_l_run, grad_y + (n * C + first_c) * L + c_l_run.first);
+          const auto grad_total_is_0 = grad_total == F(0.0);
+          const auto saved_n = load<F>(c_l_run, saved + (n * C + first_c) * L + c_l_run.first);
+          const auto total = saved_n + bias_value;
+          // y = silu(total) if activation == "silu" else total
+          const auto sigmoid_total = sigmoid(total);
+          const auto chosen = where(grad_total_is_0, F(0.0), grad_total * total);
+          const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * (sigmoid_total * (F(1.0) - sigmoid_total)));
+          const auto grad_total2 = where(grad_total_is_0, F(0.0), grad_total * sigmoid_total) + chosen2;
+          running_sum.add(grad_total2);
+          carry_at(n, running_sum);
+        }
+        store(c_l_run, sum_grad_total_buffer + c_l_run.first, running_sum.result());
+      });
+      each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+        Along<Sum, F, decltype(c_within)::kLanes> running_sum;
+        for (int64_t l = 0; l < L; ++l) {
+          const auto sum_grad_total = gather<F>(c_within, sum_grad_total_buffer, 0, Stride<0>{}, Stride<1>{},
+              run_at(0, l, L, Unbounded{}), F(0.0));
+          running_sum.add(sum_grad_total);
+          carry_at(l, running_sum);
+        }
+        store(c_within, grad_bias + first_c + c_within.first, running_sum.result());
+      });
+    }
+  });
+}
+
 // For calls with activation == "silu" and L < 32 and L < C.
 template <class F, class T, class Kept>
 void run_grad_bias_activation_is_silu_short_L(const Call& call) {
@@ -793,6 +861,49 @@ void run_grad_bias_activation_is_silu(const Call& call) {
   });
 }
 
+// For calls with ~(activation == "silu") and L < 64.
+template <class F, class T, class Kept>
+void run_grad_bias_activation_is_not_silu_short_groups(const Call& call) {
+  const T* const grad_y = call.input<T>(3);
+  T* const grad_bias = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t L = call.sizes[2];
+  constexpr int64_t kGroupsTogether = 16;
+  constexpr int64_t kVectorsOfCLRun = 4;
+  constexpr int64_t kVectorsOfCWithin = 4;
+  const auto C_blocks = ceiling_divide(C, kGroupsTogether);
+  in_parallel<1>(call, {{C_blocks}},
+      /* nanoseconds */ C_blocks * (0.83 + kGroupsTogether * L * (0.04 + N * 0.08) +
+          kGroupsTogether * (0.04 + L * 0.08)), [=](const Range* share) {
+    Scratch scratch;
+    F* const sum_grad_total_buffer = scratch.buffer<F>(kGroupsTogether * L);
+    for (int64_t c_block = share[0].begin; c_block < share[0].end; ++c_block) {
+      const auto first_c = c_block * kGroupsTogether;
+      const auto C_here = minimum(kGroupsTogether, C - first_c);
+      each_vector<F, kVectorsOfCLRun>(0, C_here * L, [&](auto c_l_run) {
+        Along<Sum, F, decltype(c_l_run)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          const auto grad_total = load<F>(c_l_run, grad_y + (n * C + first_c) * L + c_l_run.first);
+          running_sum.add(grad_total);
+          carry_at(n, running_sum);
+        }
+        store(c_l_run, sum_grad_total_buffer + c_l_run.first, running_sum.result());
+      });
+      each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+        Along<Sum, F, decltype(c_within)::kLanes> running_sum;
+        for (int64_t l = 0; l < L; ++l) {
+          const auto sum_grad_total = gather<F>(c_within, sum_grad_total_buffer, 0, Stride<0>{}, Stride<1>{},
+              run_at(0, l, L, Unbounded{}), F(0.0));
+          running_sum.add(sum_grad_total);
+          carry_at(l, running_sum);
+        }
+        store(c_within, grad_bias + first_c + c_within.first, running_sum.result());
+      });
+    }
+  });
+}
+
 // For calls with ~(activation == "silu") and L < 32 and L < C.
 template <class F, class T, class Kept>
 void run_grad_bias_activation_is_not_silu_short_L(const Call& call) {
@@ -854,12 +965,17 @@ void run_grad_bias(const Call& call) {
   const std::string_view activation = call.attributes[0].text;
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
+  constexpr int64_t kLeastLongGroup = 64;
   constexpr int64_t kShortRow = 32;
+  if ((activation == std::string_view("silu", 4)) && L < kLeastLongGroup)
+      return run_grad_bias_activation_is_silu_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if ((activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
         return run_grad_bias_activation_is_silu_short_L<F, T, Kept>(call);
   }
   if (activation == std::string_view("silu", 4)) return run_grad_bias_activation_is_silu<F, T, Kept>(call);
+  if (!(activation == std::string_view("silu", 4)) && L < kLeastLongGroup)
+      return run_grad_bias_activation_is_not_silu_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (!(activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
         return run_grad_bias_activation_is_not_silu_short_L<F, T, Kept>(call);

@@ -1254,6 +1254,50 @@ void run_grad_weight(const Call& call) {
   return run_grad_weight_general<F, T, Kept>(call);
 }
 
+// For calls with OH * OW < 64.
+template <class F, class T, class Kept>
+void run_grad_bias_short_groups(const Call& call) {
+  const T* const grad_y = call.input<T>(5);
+  T* const grad_bias = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t O = call.sizes[5];
+  const int64_t OH = call.sizes[8];
+  const int64_t OW = call.sizes[9];
+  constexpr int64_t kGroupsTogether = 16;
+  constexpr int64_t kVectorsOfOOHOWRun = 4;
+  constexpr int64_t kVectorsOfOWithin = 4;
+  const auto O_blocks = ceiling_divide(O, kGroupsTogether);
+  in_parallel<1>(call, {{O_blocks}},
+      /* nanoseconds */ O_blocks * (0.83 + kGroupsTogether * (OH * OW) * (0.04 + N * 0.08) +
+          kGroupsTogether * (0.04 + OH * OW * 0.08)), [=](const Range* share) {
+    Scratch scratch;
+    F* const sum_grad_y_buffer = scratch.buffer<F>(kGroupsTogether * (OH * OW));
+    for (int64_t o_block = share[0].begin; o_block < share[0].end; ++o_block) {
+      const auto first_o = o_block * kGroupsTogether;
+      const auto O_here = minimum(kGroupsTogether, O - first_o);
+      each_vector<F, kVectorsOfOOHOWRun>(0, O_here * (OH * OW), [&](auto o_oh_ow_run) {
+        Along<Sum, F, decltype(o_oh_ow_run)::kLanes> running_sum;
+        for (int64_t n = 0; n < N; ++n) {
+          const auto grad_y_n = load<F>(o_oh_ow_run, grad_y + (n * O + first_o) * OH * OW + o_oh_ow_run.first);
+          running_sum.add(grad_y_n);
+          carry_at(n, running_sum);
+        }
+        store(o_oh_ow_run, sum_grad_y_buffer + o_oh_ow_run.first, running_sum.result());
+      });
+      each_vector<F, kVectorsOfOWithin>(0, O_here, [&](auto o_within) {
+        Along<Sum, F, decltype(o_within)::kLanes> running_sum;
+        for (int64_t oh_ow = 0; oh_ow < OH * OW; ++oh_ow) {
+          const auto sum_grad_y = gather<F>(o_within, sum_grad_y_buffer, 0, Stride<0>{}, Stride<1>{},
+              run_at(0, oh_ow, OH * OW, Unbounded{}), F(0.0));
+          running_sum.add(sum_grad_y);
+          carry_at(oh_ow, running_sum);
+        }
+        store(o_within, grad_bias + first_o + o_within.first, running_sum.result());
+      });
+    }
+  });
+}
+
 // For calls with OH * OW < 32 and OH * OW < O.
 template <class F, class T, class Kept>
 void run_grad_bias_short_OH_OW(const Call& call) {
@@ -1317,7 +1361,9 @@ void run_grad_bias(const Call& call) {
   const int64_t O = call.sizes[5];
   const int64_t OH = call.sizes[8];
   const int64_t OW = call.sizes[9];
+  constexpr int64_t kLeastLongGroup = 64;
   constexpr int64_t kShortRow = 32;
+  if (OH * OW < kLeastLongGroup) return run_grad_bias_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (OH * OW < kShortRow && OH * OW < O) return run_grad_bias_short_OH_OW<F, T, Kept>(call);
   }

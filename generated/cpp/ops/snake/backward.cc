@@ -113,6 +113,99 @@ void run_grad_x(const Call& call) {
   return run_grad_x_general<F, T, Kept>(call);
 }
 
+// For calls with batch < 64.
+template <class F, class T, class Kept>
+void run_grad_alpha_short_groups(const Call& call) {
+  const T* const x = call.input<T>(0);
+  const T* const alpha = call.input<T>(1);
+  const T* const grad_y = call.input<T>(2);
+  T* const grad_alpha = call.output<T>(0);
+  const int64_t N = call.sizes[0];
+  const int64_t C = call.sizes[1];
+  const int64_t batch = call.sizes[2];
+  constexpr int64_t kGroupsTogether = 16;
+  constexpr int64_t kVectorsOfCWithin = 4;
+  constexpr int64_t kVectorsOfCBatchRun = 2;
+  constexpr int64_t kVectorsOfCBatchRun2 = 4;
+  const auto C_blocks = ceiling_divide(C, kGroupsTogether);
+  in_parallel<1>(call, {{C_blocks}},
+      /* nanoseconds */ C_blocks * (0.83 + kGroupsTogether * (0.67 + batch * 0.17) +
+          kGroupsTogether * batch * (1.58 + N * 1.27)), [=](const Range* share) {
+    Scratch scratch;
+    F* const alpha_buffer = scratch.buffer<F>(kGroupsTogether);
+    F* const alpha_buffer2 = scratch.buffer<F>(kGroupsTogether * batch);
+    F* const sum_chosen_buffer = scratch.buffer<F>(kGroupsTogether * batch);
+    F* const chosen_buffer = scratch.buffer<F>(kGroupsTogether);
+    F* const chosen_buffer2 = scratch.buffer<F>(kGroupsTogether * batch);
+    F* const sum_chosen_buffer2 = scratch.buffer<F>(kGroupsTogether * batch);
+    F* const inverse_alpha_buffer = scratch.buffer<F>(kGroupsTogether);
+    for (int64_t c_block = share[0].begin; c_block < share[0].end; ++c_block) {
+      // y = x + wave * wave * where(alpha == 0, 0, 1 / alpha)
+      const auto first_c = c_block * kGroupsTogether;
+      const auto C_here = minimum(kGroupsTogether, C - first_c);
+      each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+        const auto alpha_value = load<F>(c_within, alpha + first_c + c_within.first);
+        store(c_within, alpha_buffer + c_within.first, alpha_value);
+        const auto inverse_alpha = F(1.0) / alpha_value;
+        store(c_within, inverse_alpha_buffer + c_within.first, inverse_alpha);
+        store(c_within, chosen_buffer + c_within.first, where(alpha_value == F(0.0), F(0.0), inverse_alpha));
+      });
+      const auto C_here_times_batch = C_here * batch;
+      each_vector<F, kVectorsOfCBatchRun>(0, C_here_times_batch, [&](auto c_batch_run) {
+        const auto c_batch_run_over_batch = floor_divide(c_batch_run.index(), batch);
+        const auto alpha_value = gather<F>(c_batch_run, alpha_buffer, 0, Stride<0>{}, Stride<1>{},
+            window_at(0, c_batch_run_over_batch, Unbounded{}), F(0.0));
+        store(c_batch_run, alpha_buffer2 + c_batch_run.first, alpha_value);
+        const auto chosen = gather<F>(c_batch_run, chosen_buffer, 0, Stride<0>{}, Stride<1>{},
+            window_at(0, c_batch_run_over_batch, Unbounded{}), F(0.0));
+        store(c_batch_run, chosen_buffer2 + c_batch_run.first, chosen);
+      });
+      // wave = sin(alpha * x)
+      each_vector<F, kVectorsOfCBatchRun2>(0, C_here_times_batch, [&](auto c_batch_run) {
+        const auto alpha_value = load<F>(c_batch_run, alpha_buffer2 + c_batch_run.first);
+        const auto chosen = load<F>(c_batch_run, chosen_buffer2 + c_batch_run.first);
+        Along<Sum, F, decltype(c_batch_run)::kLanes> running_sum;
+        Along<Sum, F, decltype(c_batch_run)::kLanes> running_sum_chosen;
+        for (int64_t n = 0; n < N; ++n) {
+          const auto grad_y_n = load<F>(c_batch_run, grad_y + (n * C + first_c) * batch + c_batch_run.first);
+          const auto grad_y_is_0 = grad_y_n == F(0.0);
+          const auto x_n = load<F>(c_batch_run, x + (n * C + first_c) * batch + c_batch_run.first);
+          const auto alpha_times_x = alpha_value * x_n;
+          const auto wave = sin(alpha_times_x);
+          running_sum.add(where(grad_y_is_0, F(0.0), grad_y_n * (wave * wave)));
+          const auto chosen_times_2 = where(grad_y_is_0, F(0.0), grad_y_n * chosen) * F(2.0);
+          const auto grad_wave = where(chosen_times_2 == F(0.0), F(0.0), chosen_times_2 * wave);
+          const auto cos_alpha_times_x = cos(alpha_times_x);
+          const auto chosen2 = where(grad_wave == F(0.0), F(0.0), grad_wave * cos_alpha_times_x);
+          running_sum_chosen.add(where(chosen2 == F(0.0), F(0.0), chosen2 * x_n));
+          carry_at(n, running_sum, running_sum_chosen);
+        }
+        store(c_batch_run, sum_chosen_buffer + c_batch_run.first, running_sum.result());
+        store(c_batch_run, sum_chosen_buffer2 + c_batch_run.first, running_sum_chosen.result());
+      });
+      each_vector<F, kVectorsOfCWithin>(0, C_here, [&](auto c_within) {
+        Along<Sum, F, decltype(c_within)::kLanes> running_sum;
+        Along<Sum, F, decltype(c_within)::kLanes> running_sum_sum_chosen;
+        for (int64_t i = 0; i < batch; ++i) {
+          const auto sum_chosen = gather<F>(c_within, sum_chosen_buffer, 0, Stride<0>{}, Stride<1>{},
+              run_at(0, i, batch, Unbounded{}), F(0.0));
+          running_sum.add(sum_chosen);
+          const auto sum_chosen2 = gather<F>(c_within, sum_chosen_buffer2, 0, Stride<0>{}, Stride<1>{},
+              run_at(0, i, batch, Unbounded{}), F(0.0));
+          running_sum_sum_chosen.add(sum_chosen2);
+          carry_at(i, running_sum, running_sum_sum_chosen);
+        }
+        const auto alpha_value = load<F>(c_within, alpha + first_c + c_within.first);
+        const auto chosen = where(alpha_value == F(0.0), F(0.0), running_sum.result());
+        const auto inverse_alpha = load<F>(c_within, inverse_alpha_buffer + c_within.first);
+        const auto chosen2 = where(chosen == F(0.0), F(0.0), chosen * inverse_alpha);
+        const auto total = where(chosen2 == F(0.0), F(0.0), chosen2 * -inverse_alpha) + running_sum_sum_chosen.result();
+        store(c_within, grad_alpha + first_c + c_within.first, total);
+      });
+    }
+  });
+}
+
 // For calls with batch < 32 and batch < C.
 template <class F, class T, class Kept>
 void run_grad_alpha_short(const Call& call) {
@@ -219,7 +312,9 @@ template <class F, class T, class Kept>
 void run_grad_alpha(const Call& call) {
   const int64_t C = call.sizes[1];
   const int64_t batch = call.sizes[2];
+  constexpr int64_t kLeastLongGroup = 64;
   constexpr int64_t kShortRow = 32;
+  if (batch < kLeastLongGroup) return run_grad_alpha_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (batch < kShortRow && batch < C) return run_grad_alpha_short<F, T, Kept>(call);
   }

@@ -14,8 +14,8 @@ from opgen.passes.sides import is_float_sum, split
 from opgen.runtime.python.math.nodes import Index
 from opgen.targets.target import Products
 
-# A line of the cache, in float32.
-_MATRICES_TOGETHER = Named("matrices together", 16)
+# More would be quicker to transpose, but the copies would be as large as the inputs.
+_MATRICES_TOGETHER = Named("matrices together", 8)
 
 
 def with_batch_last(
@@ -43,7 +43,7 @@ def _from_copies(version: Version, axes: tuple[str, str, str], sizes: Products) 
     height, width = (version.space.extent(axis) for axis in axes[1:])
     lengths = (
         _MATRICES_TOGETHER,
-        call("block_length", height, Named("most rows", sizes.most_rows), row_multiple(sizes)),
+        call("block_length", height, Named("batched rows", sizes.chained_rows), row_multiple(sizes)),
         call("block_length", width, Named("batched columns", sizes.crossing_columns), panel_columns(sizes)),
     )
     inner: list[str] = []

@@ -180,6 +180,9 @@ def _rows_of(version: Version, reduction: Reduction, excluded: frozenset[str] = 
     users = users_of(version, {reduction})
     whole = bound_by(user for user in users if not merges_in_blocks(user))
 
+    loads = (each.place.indices for each in reduction.terms[0].args if isinstance(each, Load))
+    matrix_rows = axes_of(indices[-2] for indices in loads if len(indices) > 2)
+
     def is_sampled(axis: str) -> bool:
         sides = split(reduction.terms[0], [axis], found[axis])
         return bool(sides and shared_by_gathers(sides.left, reduction.over))
@@ -187,7 +190,8 @@ def _rows_of(version: Version, reduction: Reduction, excluded: frozenset[str] = 
     def preference(axis: str) -> tuple[bool, bool, bool, bool, int, int]:
         is_stored_so = any(store.place.indices[-1:] == (Index(found[axis]),) for store in version.stores)
         is_long = not (space[axis].is_often_short or space[found[axis]].is_often_short)
-        is_free = axis not in bound_by(users)
+        # The rows of an input's own matrices are likelier to be many than a batch's are.
+        is_free = axis not in bound_by(users) or axis in matrix_rows
         return is_free, is_long, is_sampled(axis), is_stored_so, space.rank(found[axis]), space.rank(axis)
 
     if not (last := max((axis for axis in found if axis not in whole), key=preference, default=None)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opgen.loops.algebra import ONE, TRUE, call, can_fail, rewritten, unchanged
 from opgen.loops.space import OUTER, Axis, Space
-from opgen.loops.values import WHOLE_LOOPS, Entry, Named, Product, Reduction, Scattered, Table, Value
+from opgen.loops.values import WHOLE_LOOPS, Entry, Load, Named, Product, Reduction, Scattered, Table, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, bound_by, in_blocks, stores_in_blocks, users_of, value_in_blocks
 from opgen.passes.cpu.products.factors import as_product, columns_for, is_product, panel_columns, row_multiple
@@ -45,11 +45,11 @@ class _Cut(NamedTuple):
 
 def block_crossing_products(version: Version, target: CpuTarget) -> Version:
     """Computes each block of the value once, and adds its share to every sum, so that it is never stored whole."""
-    found = (_crossing(version, rows, columns) for rows, columns in _candidates(version))
+    whole = version.rewritten(_with_batch_summed_last)
+    found = (_crossing(whole, rows, columns) for rows, columns in _candidates(whole))
     if not (crossing := next(filter(None, found), None)):
         return version
-    whole = version
-    version, cut = _cut(version, crossing, target.products)
+    version, cut = _cut(whole, crossing, target.products)
     known: dict[Value, Value] = {}
     finished: set[Value] = set()
     for total in crossing.sums:
@@ -62,6 +62,19 @@ def block_crossing_products(version: Version, target: CpuTarget) -> Version:
         finished |= {known[total]} if is_finished else set()
     version = stores_in_blocks(version.rewritten(unchanged, known), cut.outer, finished)
     return version if cut.outer is cut.down else _in_parts(version, cut)
+
+
+def _with_batch_summed_last(total: Value) -> Value | None:
+    """As in the gradient of a slope on the scores. Summed first, the batch would be walked within each block."""
+    if not isinstance(total, Reduction) or not is_float_sum(total) or len(total.over) < 2:
+        return None
+    [term] = total.terms
+    match term:
+        case Pointwise("multiply", (Reduction("sum", batch, (value,)) as inner, factor)):
+            is_of_indices = not any(isinstance(each, Load) for each in walk([factor]))
+            if is_of_indices and inner.axes == term.axes and factor.axes.isdisjoint(batch):
+                return replace(inner, terms=(replace(total, terms=(call("multiply", value, factor),)),))
+    return None
 
 
 def _candidates(version: Version) -> list[tuple[str, str]]:
