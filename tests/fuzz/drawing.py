@@ -26,6 +26,18 @@ def union(values):
     return frozenset().union(*(value.axes for value in values))
 
 
+def reduced(how, value, *axes):
+    kind = "int" if how.startswith("arg") else "float" if how == "mean" else meet([value], "int")
+    return Value(how, (value,), kind, value.axes.difference(axes), axes)
+
+
+def taken(source, positions, fill):
+    args = (source, *positions.values(), *fill)
+    return Value(
+        "take", args, meet([source, *fill]), source.axes.difference(positions) | union(args[1:]), tuple(positions)
+    )
+
+
 class Drawer:
     def __init__(self, seed):
         self.rng, self.program = random.Random(seed), Program(seed)

@@ -3,7 +3,8 @@ recurrent layers and graph layers.
 """
 
 from fuzz.additions import LanguageDrawer
-from fuzz.drawing import FLOATS, Drawer, meet, union
+from fuzz.drawing import FLOATS, Drawer, reduced, taken
+from fuzz.layers import Layers
 from fuzz.programs import BATCH, Loop, Tensor, Value
 
 
@@ -13,19 +14,7 @@ def draw_program(seed):
     return (_StructureDrawer if seed % 10 in (1, 4, 7) else Drawer)(seed).draw()
 
 
-def reduced(how, value, *axes):
-    kind = "int" if how.startswith("arg") else "float" if how == "mean" else meet([value], "int")
-    return Value(how, (value,), kind, value.axes.difference(axes), axes)
-
-
-def taken(source, positions, fill):
-    args = (source, *positions.values(), *fill)
-    return Value(
-        "take", args, meet([source, *fill]), source.axes.difference(positions) | union(args[1:]), tuple(positions)
-    )
-
-
-class _StructureDrawer(Drawer):
+class _StructureDrawer(Layers, Drawer):
     def draw(self):
         program = self.program
         program.has_tiles, self.dtypes = True, [self.rng.choice(FLOATS)]
@@ -41,6 +30,15 @@ class _StructureDrawer(Drawer):
         if program.seed % 20 == 17:
             kinds = [self.warp, self.warp, self.enlargement, self.biased_attention, self.depthwise, self.distances]
             kinds += [self.shared_attention, self.channelwise_product]
+        if program.seed % 40 == 24:
+            kinds = [self.neighbours, self.neighbours, self.channel_groups, self.channel_groups, self.bilinear_form]
+            kinds += [
+                self.gated_layer,
+                self.modulated_layer,
+                self.kernel_sum,
+                self.late_interaction,
+                self.outer_product,
+            ]
         if program.seed % 40 == 37:
             kinds = [self.coded_product, self.picked_product, self.picked_product, self.pooling]
         self.pool.append(self.rng.choice(kinds)())

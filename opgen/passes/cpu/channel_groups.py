@@ -10,7 +10,7 @@ from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Entry, Load, Lookup, Named, Place, Reduction, Table, Value
 from opgen.loops.version import Version
-from opgen.passes.blocks import MERGES, in_blocks, value_in_blocks
+from opgen.passes.blocks import MERGES, bound_by, in_blocks, value_in_blocks
 from opgen.runtime.python.math.graph import with_args
 from opgen.runtime.python.math.nodes import Cast, Choice, Convert, Index, Pointwise
 from opgen.targets.target import CpuTarget
@@ -66,7 +66,8 @@ def _suits(version: Version, layout: _Layout) -> bool:
         all(place.indices[-3:] == indices for place in places)
         and all(isinstance(each, Pointwise | Convert | Cast | Choice) or each in sums for each in readers)
         and all(each.axes.issuperset(layout) for each in inside)
-        and all(each.how in MERGES and layout.groups in each.axes for each in sums)
+        and all(each.how in MERGES for each in sums)
+        and layout.groups not in bound_by(values)
         and not any(isinstance(each, Table) for each in values)
         and any(
             layout.groups in each.axes and layout.channels not in each.axes for each in values if each.kind == "float"

@@ -20,13 +20,19 @@ _OUTSIDE = Const(-1)
 
 def deposit_taps_together(version: Version, target: CpuTarget) -> Version:
     """With channels last, a pixel sends to all its taps in turn, while what they share is in the first cache."""
+    if version.is_in_blocks:
+        return version
     space = version.space
-    for table in (each for each in version.values() if isinstance(each, Scattered) and not version.is_in_blocks):
+    for table in (each for each in version.values() if isinstance(each, Scattered)):
         taps = [axis for axis in table.consumed if all(axis not in each.axes for each in version.op.tensors)]
-        if space.axes[-1].name in table.kept and len(taps) < len(table.consumed):
+        if space.axes and space.axes[-1].name in table.kept and 0 < len(taps) < len(table.consumed):
             for tap in taps:
                 space = space.moved(tap, before=space.axes[-1].name)
-    return replace(version, space=space)
+
+    def in_order(value: Value) -> Value | None:
+        return replace(value, consumed=space.ordered(value.consumed)) if isinstance(value, Scattered) else None
+
+    return replace(version, space=space).rewritten(in_order) if space is not version.space else version
 
 
 def stride_deposits(version: Version, target: CpuTarget) -> Version:

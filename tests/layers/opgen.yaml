@@ -1,0 +1,2 @@
+name: layer_ops
+domain: test.layers
