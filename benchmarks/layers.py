@@ -55,6 +55,33 @@ def banded_attention(q, k, v):
     return (scores.softmax(-1) @ values.transpose(2, 3)).flatten(1, 2)
 
 
+def neighbour_attention(q, k, v, near):
+    scores = torch.einsum("nhd,nkhd->nhk", q, k[near]) * 0.125
+    return torch.einsum("nhk,nkhd->nhd", scores.softmax(-1), v[near])
+
+
+def gated_experts(x, gate, up, down, chosen, share):
+    y = x.new_zeros(len(x), down.shape[1])
+    for expert, weights in enumerate(zip(gate.unbind(), up.unbind(), down.unbind(), strict=True)):
+        rows, places = (chosen == expert).nonzero().T
+        y.index_add_(0, rows, gated_feed_forward(x[rows], *weights) * share[rows, places, None])
+    return y
+
+
+def gated_feed_forward(x, gate, up, down):
+    return F.linear(F.silu(F.linear(x, gate)) * F.linear(x, up), down)
+
+
+def radial_basis(x, c):
+    basis = (-(x[..., None] - torch.arange(c.shape[2]) * 0.5 + 2).square()).exp()
+    return F.linear(basis.flatten(1), c.flatten(1))
+
+
+def group_norm_last(x, weight):
+    planes = x.flatten(3).permute(0, 3, 1, 2)
+    return F.group_norm(planes, len(weight), weight.flatten(), eps=1e-6).permute(0, 2, 3, 1).reshape(x.shape)
+
+
 LAYERS = [
     Case(
         "GeGlu, 256 x 1536",
@@ -155,5 +182,66 @@ LAYERS = [
         lambda _: [randn(8, 1024, 64) for _ in range(3)],
         banded_attention,
         kind="Attention",
+    ),
+    Case(
+        "Attention to 16 neighbours, 2048 x 4 x 32",
+        "neighbour_attention",
+        lambda _: [*(randn(2048, 4, 32) for _ in range(3)), torch.randint(2048, (2048, 16))],
+        neighbour_attention,
+        kind="Attention",
+    ),
+    Case(
+        "Additive attention, 4 x 64 x 128",
+        "additive_attention",
+        lambda _: [randn(4, 64, 128), randn(4, 64, 128), randn(128) / 10, randn(4, 64, 128)],
+        lambda q, k, w, v: ((q[:, :, None] + k[:, None]).tanh() @ w).softmax(-1) @ v,
+        kind="Attention",
+    ),
+    Case(
+        "Late interaction, 16 x 32 by 16 x 128",
+        "late_interaction",
+        lambda _: [randn(16, 32, 128), randn(16, 128, 128)],
+        lambda q, d: torch.einsum("bld,cmd->bclm", q, d).amax(3).sum(2),
+        kind="Products",
+    ),
+    Case(
+        "Gated feed-forward, 256 x 384 by 1024",
+        "gated_feed_forward",
+        lambda _: [randn(256, 384), randn(1024, 384) / 20, randn(1024, 384) / 20, randn(384, 1024) / 30],
+        gated_feed_forward,
+        kind="Products",
+    ),
+    Case(
+        "Two of 8 gated experts, 512 x 384 by 768",
+        "gated_experts",
+        lambda _: [
+            randn(512, 384),
+            *(randn(8, *shape) / 20 for shape in [(768, 384), (768, 384), (384, 768)]),
+            torch.randint(8, (512, 2)),
+            rand(512, 2),
+        ],
+        gated_experts,
+        kind="Products",
+        is_traceable=False,
+    ),
+    Case(
+        "Radial basis layer, 512 x 128 x 8 to 128",
+        "radial_basis",
+        lambda _: [randn(512, 128), randn(128, 128, 8) / 30],
+        radial_basis,
+        kind="Products",
+    ),
+    Case(
+        "GroupNorm with channels last, 2 x 32 x 32 x 320",
+        "group_norm_last",
+        lambda _: [randn(2, 32, 32, 32, 10), randn(32, 10)],
+        group_norm_last,
+    ),
+    Case(
+        "Max pooling with channels last, 2 x 56 x 56 x 64",
+        "max_pool_last",
+        lambda _: [randn(2, 56, 56, 64)],
+        lambda x: F.max_pool2d(x.permute(0, 3, 1, 2), 3, 2, 1).permute(0, 2, 3, 1),
+        kind="Windows",
     ),
 ]

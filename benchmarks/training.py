@@ -70,6 +70,7 @@ OTHER_KINDS = titled(
     "Attention with a bias table",
     "Keys repeated by a take",
     "Window partition",
+    "Products with channels last",
     "256 rows among",
     "GatedDeltaRule",
 )

@@ -53,6 +53,7 @@ ORACLES = {
     "groups_last": groups_last,
     "pooled_last": lambda x: F.max_pool2d(x.permute(2, 0, 1), 3, 2, 1).permute(1, 2, 0),
     "two_choices": two_choices,
+    "basis": lambda x, c: einsum("nig,oig->no", (-(x[..., None] - torch.arange(c.shape[2]) / 4).square()).exp(), c),
 }
 INPUTS = {
     "banded": lambda: [[normal(rows, width) for _ in "qkv"] for rows, width in [(40, 19), (3, 8), (20, 3), (5, 2100)]],
@@ -82,6 +83,7 @@ INPUTS = {
         [normal(2, pixels, groups, count), normal(groups, count), normal(count)]
         for pixels, groups, count in [(300, 35, 10), (5, 3, 1), (4, 2, 70)]
     ],
+    "basis": lambda: [[normal(390, 29), normal(21, 29, count)] for count in (5, 1, 17)],
     "pooled_last": lambda: [[normal(7, 10, channels)] for channels in (37, 3)],
     "two_choices": lambda: [
         [normal(rows, 70), normal(3, 130, 70), normal(3, 65, 130), randint(3, (rows, count))]

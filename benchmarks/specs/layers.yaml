@@ -185,3 +185,56 @@ compute: |
   at = index(L) - index(K)
   scores = where(at >= 0, sum(q * take(k, L=at, fill=0), D) * 0.125, -inf)
   y = sum(softmax(scores, K) * take(v, L=at, fill=0), K)
+---
+name: NeighbourAttention
+inputs: {q: "float32[N, H, D]", k: "float32[M, H, D]", v: "float32[M, H, D]", near: "int64[N, K]"}
+outputs: {y: "float32[N, H, D]"}
+compute: y = sum(softmax(sum(q * take(k, M=near), D) * 0.125, K) * take(v, M=near), K)
+---
+name: AdditiveAttention
+inputs: {q: "float32[B, L, D]", k: "float32[B, M, D]", w: "float32[D]", v: "float32[B, M, E]"}
+outputs: {y: "float32[B, L, E]"}
+compute: y = sum(softmax(sum(tanh(q + k) * w, D), M) * v, M)
+---
+name: LateInteraction
+inputs: {q: "float32[B, L, D]", d: "float32[C, M, D]"}
+outputs: {y: "float32[B, C]"}
+compute: y = sum(max(sum(q * d, D), M), L)
+---
+name: GatedFeedForward
+inputs: {x: "float32[N, D]", gate: "float32[I, D]", up: "float32[I, D]", down: "float32[O, I]"}
+outputs: {y: "float32[N, O]"}
+compute: |
+  h = sum(x * gate, D)
+  y = sum(h * sigmoid(h) * sum(x * up, D) * down, I)
+---
+name: GatedExperts
+inputs:
+  x: float32[N, D]
+  gate: float32[E, F, D]
+  up: float32[E, F, D]
+  down: float32[E, G, F]
+  chosen: int64[N, K]
+  share: float32[N, K]
+outputs: {y: "float32[N, G]"}
+compute: |
+  h = sum(x * take(gate, E=chosen), D)
+  y = sum(share * sum(h * sigmoid(h) * sum(x * take(up, E=chosen), D) * take(down, E=chosen), F), K)
+---
+name: RadialBasis
+inputs: {x: "float32[N, I]", c: "float32[O, I, G]"}
+outputs: {y: "float32[N, O]"}
+compute: y = sum(exp(-((x - index(G) * 0.5 + 2) ** 2)) * c, I, G)
+---
+name: GroupNormLast
+inputs: {x: "float32[N, H, W, G, C]", weight: "float32[G, C]"}
+outputs: {y: "float32[N, H, W, G, C]"}
+compute: |
+  d = x - mean(x, H, W, C)
+  y = d * rsqrt(mean(d * d, H, W, C) + 1e-6) * weight
+---
+name: MaxPoolLast
+inputs: {x: "float32[N, H, W, C]"}
+dims: {R: 3, S: 3, P: (H + 1) // 2, Q: (W + 1) // 2}
+outputs: {y: "float32[N, P, Q, C]"}
+compute: y = max(take(x, H=2 * index(P) + index(R) - 1, W=2 * index(Q) + index(S) - 1, fill=-inf), R, S)

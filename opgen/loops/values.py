@@ -340,8 +340,8 @@ class Product(Node):
     """For each row, how far on its own right operand lies. Where that is negative, its results are 0."""
     key: Value | None = None
     """With one, `picks` are for the steps of the depth instead, and only the steps whose pick it is count."""
-    is_one_row: bool = False
-    """Then `over` are all columns, and `picks` say how far on each column of the right operand lies."""
+    row_axes: int = 1
+    """How many of `over` are rows. With none, `picks` say how far on each column of the right operand lies."""
     within: frozenset[str] = NO_AXES
     """Axes of the operands' tables, for each index of which it is made anew."""
 

@@ -51,4 +51,8 @@ class Layers:
         return reduced("sum", reduced(self.rng.choice(["max", "mean"]), self.call("abs", scores), "S"), "R")
 
     def outer_product(self):
+        if self.chance(0.5):
+            return reduced(
+                "sum", self.call("*", self.given("R", "D"), self.given("B", "S", "D", is_shuffled=True)), "D"
+            )
         return reduced("sum", self.call("*", self.given("D", "A", "R"), self.given("D", "B", "S")), "D")

@@ -38,6 +38,7 @@ class _StructureDrawer(Layers, Drawer):
                 self.kernel_sum,
                 self.late_interaction,
                 self.outer_product,
+                self.outer_product,
             ]
         if program.seed % 40 == 37:
             kinds = [self.coded_product, self.picked_product, self.picked_product, self.pooling]

@@ -80,3 +80,8 @@ name: TwoChoices
 inputs: {x: "float32[N, D]", up: "float32[E, F, D]", down: "float32[E, G, F]", chosen: "int64[N, K]"}
 outputs: {y: "float32[N, G]"}
 compute: y = sum(tanh(sum(x * take(up, E=chosen), D)) * take(down, E=chosen), F, K)
+---
+name: Basis
+inputs: {x: "float32[N, I]", c: "float32[O, I, G]"}
+outputs: {y: "float32[N, O]"}
+compute: y = sum(exp(-((x - index(G) * 0.25) ** 2)) * c, I, G)

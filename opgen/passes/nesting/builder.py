@@ -240,8 +240,7 @@ class _Builder:
         scope.hold([product], [self._declare(scope, product, product.axes, product.over)])
         place = space.place_in(scope.tables[product])
         self._labels.inherit(product, Load(place, "float"))
-        count = 0 if product.is_one_row else len(product.over) - 1
-        rows, columns = product.over[:count], product.over[count:]
+        rows, columns = product.over[: product.row_axes], product.over[product.row_axes :]
         if isinstance(product.left, Patches):
             start, *offsets = self._places_of(scope, product.left)
             left = Matrix(start, ONE, ONE)
@@ -254,7 +253,7 @@ class _Builder:
         multiply = Multiply(result, left, right, sizes, axes, zeros=product.zeros, offsets=tuple(offsets))
         if picks := product.picks:
             first = self._matrix(scope, picks, picks.over, picks.over).start
-            multiply = replace(multiply, picks=first, key=product.key, is_one_row=product.is_one_row)
+            multiply = replace(multiply, picks=first, key=product.key, is_one_row=not rows)
         scope.body.append(multiply)
 
     def _places_of(self, scope: Scope, patches: Patches) -> list[Place]:

@@ -42,10 +42,12 @@ from opgen.passes.cpu.products.factors import (
     columns_for,
     lies_along_rows,
     panel_columns,
+    products_with,
     row_multiple,
     shared_by_gathers,
     view_of,
 )
+from opgen.passes.cpu.products.short_columns import with_columns_joined
 from opgen.passes.cpu.products.slabs import in_slabs
 from opgen.passes.cpu.products.unpacked import with_integers_in_tiles
 from opgen.passes.sides import is_float_sum, split
@@ -71,13 +73,17 @@ def block_products(version: Version, target: CpuTarget) -> Version | list[Versio
     is_given = all(_is_right_an_input(version, each, rows, columns) for each, columns in products.items())
     is_given = is_given or all(isinstance(each.right, View) for each in cut.values() if isinstance(each, Product))
     has_integer_blocks = any(_is_of_integer_blocks(version, each) for each in products)
+    if is_given and not has_integer_blocks and (batched := with_batch_last(version, rows, products, target.products)):
+        return batched
+    joined = None if has_integer_blocks else with_columns_joined(version, rows, products, target.products)
+    cuts = [joined, cut] if joined else [cut]
     if is_given and not has_integer_blocks:
-        return with_batch_last(version, rows, products, target.products) or cut
+        return cuts
     # Storing a computed operand would cost more than a few rows take to use it, and so would many short products.
     few = replace(version, space=version.space.with_short(*rows))
     test = call("less", version.space.volume(rows), Named("least rows to pack", target.products.few_rows))
     if has_integer_blocks or not (tiled := with_integers_in_tiles(version, rows, products)):
-        return [few.when(test, f"few_{rows[-1]}"), cut]
+        return [few.when(test, f"few_{rows[-1]}"), *cuts]
     is_single, are_some = (call("less", version.space.volume(rows), most) for most in (Const(2), _LEAST_ROWS_TO_STORE))
     return [few.when(is_single, f"few_{rows[-1]}"), tiled.when(are_some, f"some_{rows[-1]}"), cut]
 
@@ -143,12 +149,6 @@ def _left_if_only_right_is_computed(version: Version, product: Reduction, column
     assert sides
     left, right = view_of(version, sides.left, rows, product.over), view_of(version, sides.right, columns, product.over)
     return None if right else left
-
-
-def products_with(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
-    """Each with the axis of its columns."""
-    reductions = (value for value in version.values() if isinstance(value, Reduction))
-    return {each: columns for each in reductions if (columns := columns_for(each, rows, version.space))}
 
 
 def _channels_of_samples(version: Version) -> str | None:

@@ -35,6 +35,12 @@ def columns_for(reduction: Reduction, rows: Collection[str], space: Space) -> st
     return next((columns for columns in candidates if is_product(reduction, rows, columns, space)), None)
 
 
+def products_with(version: Version, rows: tuple[str, ...]) -> dict[Reduction, str]:
+    """Each with the axis of its columns."""
+    reductions = (value for value in version.values() if isinstance(value, Reduction))
+    return {each: columns for each in reductions if (columns := columns_for(each, rows, version.space))}
+
+
 def is_product(reduction: Reduction, rows: Collection[str], columns: str, space: Space) -> bool:
     if not is_float_sum(reduction) or not reduction.axes.issuperset([*rows, columns]):
         return False

@@ -84,7 +84,7 @@ def _product(space: Space, total: Reduction, sides: Sides, rows: Lookup, columns
     around = total.axes.difference(columns)
     picks = _for_each_step(space, where(space.inside(rows.positions), offset, Const(-1)), columns, around)
     left = _for_each_step(space, sides.left, total.over, around)
-    return Product(columns, total.over, left, View(Matrix(start, ONE, ONE)), sides.zeros, picks, is_one_row=True)
+    return Product(columns, total.over, left, View(Matrix(start, ONE, ONE)), sides.zeros, picks, row_axes=0)
 
 
 def _for_each_step(space: Space, value: Value, over: tuple[str, ...], around: frozenset[str]) -> Table:
@@ -95,7 +95,7 @@ def _for_each_step(space: Space, value: Value, over: tuple[str, ...], around: fr
 
 def _with_weights_stored(version: Version) -> Version:
     """What is worked out for each neighbour and then scales a row would else be computed one at a time."""
-    products = [each for each in version.values() if isinstance(each, Product) and each.is_one_row]
+    products = [each for each in version.values() if isinstance(each, Product) and not each.row_axes]
     users = users_of(version, products)
     axes, columns = axes_of(map(Entry, products)), [each.over for each in products]
     scaled = (each for each in users if isinstance(each, Pointwise) and not each.axes <= axes)

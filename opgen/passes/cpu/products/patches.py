@@ -14,8 +14,8 @@ from opgen.loops.values import Load, Lookup, Named, Patches, Product, Reduction,
 from opgen.loops.version import Version
 from opgen.passes.axes import merged_but_in
 from opgen.passes.blocks import bound_by, users_of
-from opgen.passes.cpu.products.blocking import blocked, products_with
-from opgen.passes.cpu.products.factors import columns_for
+from opgen.passes.cpu.products.blocking import blocked
+from opgen.passes.cpu.products.factors import columns_for, products_with
 from opgen.passes.sides import split
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import Const, Index, Scalar

@@ -21,7 +21,8 @@ from opgen.loops.values import (
 )
 from opgen.loops.version import Version
 from opgen.passes.blocks import Blocks, value_in_blocks
-from opgen.passes.cpu.products.blocking import blocked, choose_rows, products_with
+from opgen.passes.cpu.products.blocking import blocked, choose_rows
+from opgen.passes.cpu.products.factors import products_with
 from opgen.passes.sides import is_float_sum
 from opgen.passes.takes import is_of_an_input
 from opgen.runtime.python.math.graph import axes_of, walk
@@ -141,7 +142,7 @@ def _with_choices_as_rows(version: Version, product: Product, choices: frozenset
         left = Table(Load(place, "float"), (), picks.within)
     assert isinstance(left, Table)
     left = replace(left, over=(*over, *product.depth))
-    return replace(product, over=(*over, columns), left=left, picks=replace(picks, over=over))
+    return replace(product, over=(*over, columns), left=left, picks=replace(picks, over=over), row_axes=len(over))
 
 
 def _taller(usual: Products) -> Products:
