@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from compiling import small
 from layer_cases import INPUTS, LAYERS, ORACLES, normal
 from test_compiled_gradients import forbid_torch_ops
 
@@ -88,3 +89,9 @@ def test_additive_attention_never_stores_all_its_scores():
     buffers = [each.buffer for each in statements_of("Additive") if isinstance(each, Declare)]
     assert buffers
     assert not any({"L block", "M block"} <= set(each.axes) for each in buffers)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_a_small_correlation_matrix_is_kept_however_it_is_reduced(reduction):
+    [backward] = backwards_of(small("a: N, I; b: N, J", "y: float32[]", f"y = sum({reduction}(a * b, N) ** 2, I, J)"))
+    assert ("I", "J") in [each.axes for each in backward.plan.roomy.kept.values()]

@@ -76,7 +76,7 @@ def operands_of_product(node: Math) -> list[Math]:
     """Of a matrix product: a sum with two kept axes that no factor has together. Empty for anything else."""
     if isinstance(node, Scatter):
         return _operands_of_outer_products(node)
-    if not isinstance(node, Reduce) or node.how != "sum" or node.kind != "float" or not is_heavy(node):
+    if not isinstance(node, Reduce) or node.how not in ("sum", "mean") or node.kind != "float" or not is_heavy(node):
         return []
     factors = list(factors_of(node.value) or as_fraction(node.value, frozenset(node.over))[0])
     picks = pick_axes(factors)
