@@ -11,6 +11,8 @@ from opgen.analysis import analyse
 from opgen.gradient.stages import backwards_of
 from opgen.loops.statements import Declare, Multiply, descend
 from opgen.passes.pipeline import schedule
+from opgen.runtime.python.math.graph import walk
+from opgen.runtime.python.math.nodes import Pointwise, Reduce
 from opgen.targets.cpu import CPU
 
 
@@ -95,3 +97,13 @@ def test_additive_attention_never_stores_all_its_scores():
 def test_a_small_correlation_matrix_is_kept_however_it_is_reduced(reduction):
     [backward] = backwards_of(small("a: N, I; b: N, J", "y: float32[]", f"y = sum({reduction}(a * b, N) ** 2, I, J)"))
     assert ("I", "J") in [each.axes for each in backward.plan.roomy.kept.values()]
+
+
+def test_no_stage_sets_a_product_that_it_makes_against_its_maximum():
+    math = "y = sum(max(abs(sum(sum(x * up, D) * down, F)), O), N)"
+    [backward] = backwards_of(small("x: N, D; up: F, D; down: O, F", "y: float32[]", math))
+    values = walk(value for stage in backward.programs for value in stage.typings[0].outputs.values())
+    tests = [each for each in values if isinstance(each, Pointwise) and each.function == "equal"]
+    ties = [each for each in tests if isinstance(each.operands[1], Reduce) and each.operands[1].how == "max"]
+    assert ties
+    assert not any(isinstance(each, Reduce) for each in walk(tie.operands[0] for tie in ties))

@@ -51,7 +51,8 @@ class Cuts:
         self.spanning: dict[Tensor, frozenset[str]] = {}
         """The inputs whose gradients compute a product again by themselves, each with its axes."""
         self._compared = {best for _, best in ties}
-        self._alone = {value for value, best in ties if best in self._ordered and self._is_rounded(value)}
+        self._tied = {value for value, best in ties if best in self._ordered and self._is_rounded(value)}
+        self._alone = set(self._tied)
         results = self._results_of_loops()
         self._alone.update(node for each in results.values() for node in each)
         self._alone |= self._operands_of_products()
@@ -90,6 +91,9 @@ class Cuts:
 
     def _products_within(self, value: Math) -> set[Math]:
         """Those in which it is pointwise, and which no stage hands on."""
+        if value in self._tied:
+            # It must be read from memory by all that compares it.
+            return set()
 
         def parts(node: Math) -> Sequence[Math]:
             is_open = isinstance(node, Pointwise) and (node is value or node not in self._handed)

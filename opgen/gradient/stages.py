@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -12,10 +11,11 @@ from opgen.gradient.cuts import Cut, Cuts
 from opgen.gradient.derive import Derived, beside, derive, memory_order
 from opgen.gradient.order import freeing_first
 from opgen.gradient.positions import taps_in
+from opgen.gradient.rooms import least_room, wider_room
 from opgen.gradient.saving import twin_of, values_to_save
 from opgen.gradient.sinking import sunk
 from opgen.gradient.terms import pick_axes
-from opgen.gradient.weights import Room, axes_of_scores, hidden_layers, operands_of_product, picked_layers
+from opgen.gradient.weights import Room, operands_of_product
 from opgen.lang.program import Program, Typing
 from opgen.runtime.python.math.graph import walk
 from opgen.runtime.python.math.nodes import History, Input, Math, Take
@@ -55,45 +55,20 @@ def why_not_compiled(program: Program) -> str | None:
 def backwards_of(program: Program) -> list[Backward]:
     """One for each typing in which some output depends on a float input."""
     derived = (derive(program.op, typing) for typing in program.typings if not why_not_compiled(program))
-    return [_with_roomy_plan(_Stages(each).backward(_least_room(each))) for each in derived if each.gradients]
-
-
-def _least_room(derived: Derived) -> Room:
-    forward = walk(derived.forward.outputs.values())
-    # What is set against its own maximum is stored whole by any plan.
-    compared = {value.axes for value, _ in derived.context.ties}
-    whole = (axes for axes in hidden_layers(derived.op, forward) if axes in compared)
-    return Room(derived.op, (*picked_layers(derived.op, forward), *whole))
+    return [_with_roomy_plan(_Stages(each).backward(least_room(each))) for each in derived if each.gradients]
 
 
 def _with_roomy_plan(lean: Backward) -> Backward:
     """A second plan keeps the hidden layers, for the calls in which they are small."""
-    op = lean.op
-    forward = walk(lean.typing.outputs.values())
-    hidden, wanted_by = hidden_layers(op, forward), tuple[str, ...]()
-    hidden += _of_weights_for_each_row(lean, forward)
-    if not hidden:
-        # A bias on the scores. An optional one is mostly a mask, which is not worth more kernels.
-        scores = axes_of_scores(forward)
-        biases = {tensor: axes for tensor, axes in lean.spanning.items() if axes in scores and not tensor.omittable}
-        hidden, wanted_by = tuple(dict.fromkeys(biases.values())), tuple(each.name for each in biases)
-    if not hidden:
+    op, later = lean.op, lean.programs[lean.plan.has_saving :]
+    room, wanted_by = wider_room(op, walk(lean.typing.outputs.values()), later, lean.spanning)
+    if not room.hidden:
         return lean
-    roomy = _Stages(derive(op, lean.typing)).backward(Room(op, hidden))
+    roomy = _Stages(derive(op, lean.typing)).backward(room)
     if roomy.plan.kept == lean.plan.kept:
         return lean
     plan = lean.plan._replace(roomy=roomy.plan._replace(wanted_by=wanted_by))
     return replace(lean, plan=plan, programs=lean.programs + roomy.programs)
-
-
-def _of_weights_for_each_row(lean: Backward, forward: Sequence[Math]) -> tuple[frozenset[str], ...]:
-    """The axes of computed weights whose gradient is a large product, if several stages would each make it."""
-    if any(isinstance(node, Take) for node in forward):
-        return ()
-    stages = (walk(each.typings[0].outputs.values()) for each in lean.programs[lean.plan.has_saving :])
-    counts = Counter(axes for stage in stages for axes in hidden_layers(lean.op, stage))
-    made = {node.axes for node in forward if operands_of_product(node)}
-    return tuple(axes for axes, count in counts.items() if count > 1 and axes not in made)
 
 
 def whole_program(derived: Derived) -> Program:

@@ -59,14 +59,14 @@ def _suits(version: Version, layout: _Layout) -> bool:
     inside = [each for each in values if layout.pixels in each.axes and not isinstance(each, Index)]
     loads = [each for each in inside if isinstance(each, Load)]
     readers = [each for each in values if each not in loads and any(layout.pixels in arg.axes for arg in each.args)]
-    sums = [each for each in readers if isinstance(each, Reduction) and layout.pixels in each.over]
+    sums = [each for each in values if isinstance(each, Reduction) and layout.pixels in each.over]
     stored = (each.place for each in version.stores if layout.pixels in each.place.axes)
     places = [*(each.place for each in loads), *stored]
     return (
         all(place.indices[-3:] == indices for place in places)
         and all(isinstance(each, Pointwise | Convert | Cast | Choice) or each in sums for each in readers)
         and all(each.axes.issuperset(layout) for each in inside)
-        and all(each.how in MERGES for each in sums)
+        and all(each.how in MERGES and each.terms[0] in inside for each in sums)
         and layout.groups not in bound_by(values)
         and not any(isinstance(each, Table) for each in values)
         and any(
