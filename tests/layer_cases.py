@@ -81,7 +81,7 @@ INPUTS = {
     "late_interaction": lambda: [[normal(3, 50, 19), normal(2, 70, 19)]],
     "groups_last": lambda: [
         [normal(2, pixels, groups, count), normal(groups, count), normal(count)]
-        for pixels, groups, count in [(300, 35, 10), (5, 3, 1), (4, 2, 70)]
+        for pixels, groups, count in [(300, 35, 10), (16, 3, 1), (15, 3, 2), (20, 2, 70)]
     ],
     "basis": lambda: [[normal(390, 29), normal(21, 29, count)] for count in (5, 1, 17)],
     "pooled_last": lambda: [[normal(7, 10, channels)] for channels in (37, 3)],

@@ -87,6 +87,13 @@ def test_no_product_is_made_more_often_than_it_must_be(name, count):
     assert sum(isinstance(each, Multiply) for each in statements_of(name)) == count
 
 
+@pytest.mark.parametrize(("rows", "is_across"), [(2, False), (15, False), (16, True)])
+def test_lanes_run_across_groups_only_if_each_has_many_pixels(rows, is_across):
+    program = small("x: C, P*I, Q*J", "C, P, Q", "y = mean(x, I, J)", f"dims: {{I: {rows}, J: 2}}")
+    axes = [axis.name for version in schedule(program.op, program.typings[0], CPU) for axis in version.space.axes]
+    assert ("Q*J run" in axes) == is_across
+
+
 def test_additive_attention_never_stores_all_its_scores():
     buffers = [each.buffer for each in statements_of("Additive") if isinstance(each, Declare)]
     assert buffers

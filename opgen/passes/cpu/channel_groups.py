@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from opgen.loops.algebra import FALSE, bounded, call
+from opgen.loops.algebra import FALSE, TRUE, bounded, call, every
 from opgen.loops.space import INNER, OUTER, Axis
 from opgen.loops.statements import Statement, Store
 from opgen.loops.values import Entry, Load, Lookup, Named, Place, Reduction, Table, Value
@@ -16,6 +16,7 @@ from opgen.runtime.python.math.nodes import Cast, Choice, Convert, Index, Pointw
 from opgen.targets.target import CpuTarget
 
 _LEAST_LONG_GROUP, _GROUPS_TOGETHER = Named("least long group", 64), Named("groups together", 16)
+_LEAST_PIXELS = Named("least pixels", 16)
 
 
 class _Layout(NamedTuple):
@@ -32,9 +33,22 @@ def run_across_groups(version: Version, target: CpuTarget) -> Version | list[Ver
         return version
     own = _with_sums_joined(replace(version, labels=version.labels.copy()), layout)
     is_short = bounded("less", version.space.extent(layout.channels), _LEAST_LONG_GROUP)
-    if is_short is FALSE or not _suits(own, layout):
+    if not _suits(own, layout) or (test := every([is_short, *_tests_of_pixels(own, layout)])) is FALSE:
         return version
-    return [_Across(own, layout).version.when(is_short, "short_groups"), version]
+    across = _Across(own, layout).version
+    return across if test is TRUE else [across.when(test, "short_groups"), version]
+
+
+def _tests_of_pixels(version: Version, layout: _Layout) -> list[Value]:
+    """Adding up a group's lanes is slow, so each must stand for many pixels. The taps of a pooling are too few."""
+    counts = (
+        version.space.volume(axis for axis in each.over if axis != layout.channels) for each in _sums(version, layout)
+    )
+    return [bounded("greater_equal", count, _LEAST_PIXELS) for count in dict.fromkeys(counts)]
+
+
+def _sums(version: Version, layout: _Layout) -> list[Reduction]:
+    return [each for each in version.values() if isinstance(each, Reduction) and layout.pixels in each.over]
 
 
 def _layout_of(version: Version) -> _Layout | None:
@@ -59,7 +73,7 @@ def _suits(version: Version, layout: _Layout) -> bool:
     inside = [each for each in values if layout.pixels in each.axes and not isinstance(each, Index)]
     loads = [each for each in inside if isinstance(each, Load)]
     readers = [each for each in values if each not in loads and any(layout.pixels in arg.axes for arg in each.args)]
-    sums = [each for each in values if isinstance(each, Reduction) and layout.pixels in each.over]
+    sums = _sums(version, layout)
     stored = (each.place for each in version.stores if layout.pixels in each.place.axes)
     places = [*(each.place for each in loads), *stored]
     return (

@@ -711,7 +711,7 @@ void run_grad_weight(const Call& call) {
   return run_grad_weight_activation_is_not_silu<F, T, Kept>(call);
 }
 
-// For calls with activation == "silu" and L < 64.
+// For calls with activation == "silu" and L < 64 and N >= 16.
 template <class F, class T, class Kept>
 void run_grad_bias_activation_is_silu_short_groups(const Call& call) {
   const T* const bias = call.input<T>(2);
@@ -861,7 +861,7 @@ void run_grad_bias_activation_is_silu(const Call& call) {
   });
 }
 
-// For calls with ~(activation == "silu") and L < 64.
+// For calls with ~(activation == "silu") and L < 64 and N >= 16.
 template <class F, class T, class Kept>
 void run_grad_bias_activation_is_not_silu_short_groups(const Call& call) {
   const T* const grad_y = call.input<T>(3);
@@ -963,18 +963,20 @@ void run_grad_bias_activation_is_not_silu(const Call& call) {
 template <class F, class T, class Kept>
 void run_grad_bias(const Call& call) {
   const std::string_view activation = call.attributes[0].text;
+  const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[1];
   const int64_t L = call.sizes[2];
   constexpr int64_t kLeastLongGroup = 64;
+  constexpr int64_t kLeastPixels = 16;
   constexpr int64_t kShortRow = 32;
-  if ((activation == std::string_view("silu", 4)) && L < kLeastLongGroup)
+  if ((activation == std::string_view("silu", 4)) && L < kLeastLongGroup && N >= kLeastPixels)
       return run_grad_bias_activation_is_silu_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if ((activation == std::string_view("silu", 4)) && L < kShortRow && L < C)
         return run_grad_bias_activation_is_silu_short_L<F, T, Kept>(call);
   }
   if (activation == std::string_view("silu", 4)) return run_grad_bias_activation_is_silu<F, T, Kept>(call);
-  if (!(activation == std::string_view("silu", 4)) && L < kLeastLongGroup)
+  if (!(activation == std::string_view("silu", 4)) && L < kLeastLongGroup && N >= kLeastPixels)
       return run_grad_bias_activation_is_not_silu_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (!(activation == std::string_view("silu", 4)) && L < kShortRow && L < C)

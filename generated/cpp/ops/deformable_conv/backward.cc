@@ -1254,7 +1254,7 @@ void run_grad_weight(const Call& call) {
   return run_grad_weight_general<F, T, Kept>(call);
 }
 
-// For calls with OH * OW < 64.
+// For calls with OH * OW < 64 and N >= 16.
 template <class F, class T, class Kept>
 void run_grad_bias_short_groups(const Call& call) {
   const T* const grad_y = call.input<T>(5);
@@ -1358,12 +1358,14 @@ void run_grad_bias_general(const Call& call) {
 
 template <class F, class T, class Kept>
 void run_grad_bias(const Call& call) {
+  const int64_t N = call.sizes[0];
   const int64_t O = call.sizes[5];
   const int64_t OH = call.sizes[8];
   const int64_t OW = call.sizes[9];
   constexpr int64_t kLeastLongGroup = 64;
+  constexpr int64_t kLeastPixels = 16;
   constexpr int64_t kShortRow = 32;
-  if (OH * OW < kLeastLongGroup) return run_grad_bias_short_groups<F, T, Kept>(call);
+  if (OH * OW < kLeastLongGroup && N >= kLeastPixels) return run_grad_bias_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (OH * OW < kShortRow && OH * OW < O) return run_grad_bias_short_OH_OW<F, T, Kept>(call);
   }

@@ -113,7 +113,7 @@ void run_grad_x(const Call& call) {
   return run_grad_x_general<F, T, Kept>(call);
 }
 
-// For calls with batch < 64.
+// For calls with batch < 64 and N >= 16.
 template <class F, class T, class Kept>
 void run_grad_alpha_short_groups(const Call& call) {
   const T* const x = call.input<T>(0);
@@ -310,11 +310,13 @@ void run_grad_alpha_general(const Call& call) {
 
 template <class F, class T, class Kept>
 void run_grad_alpha(const Call& call) {
+  const int64_t N = call.sizes[0];
   const int64_t C = call.sizes[1];
   const int64_t batch = call.sizes[2];
   constexpr int64_t kLeastLongGroup = 64;
+  constexpr int64_t kLeastPixels = 16;
   constexpr int64_t kShortRow = 32;
-  if (batch < kLeastLongGroup) return run_grad_alpha_short_groups<F, T, Kept>(call);
+  if (batch < kLeastLongGroup && N >= kLeastPixels) return run_grad_alpha_short_groups<F, T, Kept>(call);
   if constexpr (kHasEveryVersion<F, T, Kept>) {
     if (batch < kShortRow && batch < C) return run_grad_alpha_short<F, T, Kept>(call);
   }
