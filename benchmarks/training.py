@@ -50,7 +50,7 @@ CASES = [
 OTHERS = [
     case
     for case in [*cases.CATALOGUE, *kinds.CASES, *recurrences.CASES, *spellings.SPELLINGS, *layers.LAYERS]
-    if case not in CASES
+    if case not in CASES and not case.own_weights
 ]
 OTHER_KINDS = titled(
     OTHERS,

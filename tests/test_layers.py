@@ -57,6 +57,15 @@ def test_a_zero_gradient_hides_an_infinite_neighbour(layers):
     torch.testing.assert_close(results(layers.torch.bag, [table, ids, torch.ones(1, 6)], [2], upstream)[1], clean)
 
 
+def test_ties_in_a_pooling_share_its_gradient(layers):
+    def pooled(x):
+        padded = torch.nn.functional.pad(x, (0, 0, 1, 1, 1, 1), value=-torch.inf)
+        return padded.unfold(0, 3, 2).unfold(1, 3, 2).amax((3, 4))
+
+    torch.manual_seed(0)
+    check(layers.torch.pooled_last, pooled, [normal(7, 10, 37).round()], [0])
+
+
 def test_a_neighbour_that_does_not_exist_is_an_error(layers):
     with pytest.raises(RuntimeError, match=r"index 9 is .* M"):
         layers.torch.neighbours(normal(1, 2, 16), normal(9, 2, 16).half(), torch.arange(1, 10).view(1, 3, 3))
@@ -92,6 +101,12 @@ def test_lanes_run_across_groups_only_if_each_has_many_pixels(rows, is_across):
     program = small("x: C, P*I, Q*J", "C, P, Q", "y = mean(x, I, J)", f"dims: {{I: {rows}, J: 2}}")
     axes = [axis.name for version in schedule(program.op, program.typings[0], CPU) for axis in version.space.axes]
     assert ("Q*J run" in axes) == is_across
+
+
+def test_a_costly_left_operand_is_stored_once():
+    program = small("x: N, I; c: O, I, G", "N, O", "y = sum(exp(x * index(G)) * c, I, G)")
+    statements = descend(schedule(program.op, program.typings[0], CPU)[-1].body)
+    assert sum("G" in each.buffer.axes for each in statements if isinstance(each, Declare)) == 1
 
 
 def test_additive_attention_never_stores_all_its_scores():

@@ -58,6 +58,7 @@ from opgen.passes.cpu.windows import (
     stride_deposits,
     stride_windows,
     sum_taps_in_blocks,
+    write_out_taps,
 )
 from opgen.passes.crossings import block_crossing_reductions
 from opgen.passes.finishing import allocate_buffers, name_values, quote_spec, share_buffers
@@ -136,6 +137,7 @@ PASSES = (
     Pass(keep_left_packed),
     Pass(share_scatter_tables),
     Pass(build_in_outputs),
+    Pass(write_out_taps),
     Pass(hoist_costly),
     Pass(vectorise),
     Pass(split_short_rows),

@@ -25,6 +25,18 @@ class Layers:
         scaled = self.call("*", centred, self.given(*self.rng.choice(["SC", "SC", "S", "C", "CS"])))
         return reduced("sum", self.call("abs", scaled), "R", "C") if self.chance(0.3) else scaled
 
+    def pooling_last(self):
+        axes, positions = self.rng.choice([["W"], ["H", "W"]]), {}
+        source = self.given(*axes, "C")
+        for axis in axes:
+            stride, size = self.rng.choice(["1", "2", "2"]), self.rng.choice(["2", "3", "3"])
+            self.program.dims |= {f"O{axis}": f"{axis} // {stride}", f"T{axis}": size}
+            self.known += [f"O{axis}", f"T{axis}"]
+            first = self.call("*", self.index(f"O{axis}"), self.scalar(stride))
+            positions[axis] = self.call("-", self.call("+", first, self.index(f"T{axis}")), self.scalar("1"))
+        near = taken(source, positions, [self.scalar(0.5, "float")])
+        return reduced(self.rng.choice(["max", "min"]), near, *(f"T{axis}" for axis in axes))
+
     def bilinear_form(self):
         first, second = self.given("R", "B"), self.given("R", "D")
         weights = self.given("S", "B", "D", is_shuffled=self.chance(0.3))

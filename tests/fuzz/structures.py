@@ -32,6 +32,7 @@ class _StructureDrawer(Layers, Drawer):
             kinds += [self.shared_attention, self.channelwise_product]
         if program.seed % 40 == 24:
             kinds = [self.neighbours, self.neighbours, self.channel_groups, self.channel_groups, self.bilinear_form]
+            kinds += [self.pooling_last]
             kinds += [
                 self.gated_layer,
                 self.modulated_layer,

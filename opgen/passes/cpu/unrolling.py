@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opgen.loops.algebra import is_call, unchanged
 from opgen.loops.statements import (
+    Deposit,
     Loop,
     Nest,
     Statement,
@@ -103,6 +104,9 @@ def _vectors(nest: Nest, target: CpuTarget) -> int:
         return 1
     if has_planes_for_lanes(loop):
         # They should stay in cache.
+        return 1
+    if sum(isinstance(each, Deposit) for each in loop.body) >= _MOST_VECTORS:
+        # What they send already fills the registers.
         return 1
     room = target.registers - _SPARE_REGISTERS
     if 2 * accumulators > room or heaviest > _VERY_LONG_STEP:

@@ -259,11 +259,11 @@ void run_grad_value_short_D(const Call& call) {
                 const auto floor_row = floor(row);
                 // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
                 const auto weights_p = weights_tile.get(p - first_p);
-                const auto row_minus_floor_row = row - floor_row;
-                const auto difference = F(1.0) - row_minus_floor_row;
+                const auto row_share = row - floor_row;
+                const auto row_share2 = F(1.0) - row_share;
                 // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-                const auto difference2 = column - floor_column;
-                const auto difference3 = F(1.0) - difference2;
+                const auto column_share = column - floor_column;
+                const auto column_share2 = F(1.0) - column_share;
                 for (int64_t across = 0; across < 2; ++across) {
                   // corner_column = floor(column) + index(Across)
                   const auto corner_column = floor_column + to<F>(across);
@@ -271,7 +271,7 @@ void run_grad_value_short_D(const Call& call) {
                   const auto all_hold = both(corner_column >= F(0.0), corner_column < width2);
                   // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
                   const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
-                  const auto column_share = where(across == 0, difference3, difference2);
+                  const auto column_share3 = where(across == 0, column_share2, column_share);
                   for (int64_t down = 0; down < 2; ++down) {
                     // corner_row = floor(row) + index(Down)
                     const auto corner_row = floor_row + to<F>(down);
@@ -282,14 +282,14 @@ void run_grad_value_short_D(const Call& call) {
                         starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column2, -1);
                     // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
                     const auto chosen = where(both(pixel >= 0, pixel < S), pixel, -1);
-                    const auto row_share = where(down == 0, difference, row_minus_floor_row);
+                    const auto row_share3 = where(down == 0, row_share2, row_share);
                     // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
-                    const auto weights_times_row_share = weights_p * row_share;
+                    const auto weights_times_row_share = weights_p * row_share3;
                     for (int64_t d = 0; d < D; ++d) {
                       const auto grad_y_d = load<F>(m, grad_y_buffer + d * kStep<F, kVectorsOfM>);
                       const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
                       deposit<Sum, F>(m, sum_chosen_buffer, m.first * D + d, D, M * D, chosen,
-                          where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
+                          where(chosen2 == F(0.0), F(0.0), chosen2 * column_share3));
                     }
                   }
                 }
@@ -367,11 +367,11 @@ void run_grad_value_general(const Call& call) {
               const auto floor_row = floor(row);
               // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
               const auto weights_p = load<F>(weights + (((b * Q + q) * M + m) * L + l) * P + p);
-              const auto row_minus_floor_row = row - floor_row;
-              const auto difference = F(1.0) - row_minus_floor_row;
+              const auto row_share = row - floor_row;
+              const auto row_share2 = F(1.0) - row_share;
               // column_share = where(index(Across) == 0, 1 - (column - floor(column)), column - floor(column))
-              const auto difference2 = column - floor_column;
-              const auto difference3 = F(1.0) - difference2;
+              const auto column_share = column - floor_column;
+              const auto column_share2 = F(1.0) - column_share;
               for (int64_t across = 0; across < 2; ++across) {
                 // corner_column = floor(column) + index(Across)
                 const auto corner_column = floor_column + to<F>(across);
@@ -379,7 +379,7 @@ void run_grad_value_general(const Call& call) {
                 const auto all_hold = corner_column >= F(0.0) && corner_column < width2;
                 // pixel = where(inside, starts + cast(corner_row, int32) * width + cast(corner_column, int32), -1)
                 const auto corner_column2 = cast<int32_t, int32_t>(corner_column);
-                const auto column_share = where(across == 0, difference3, difference2);
+                const auto column_share3 = where(across == 0, column_share2, column_share);
                 for (int64_t down = 0; down < 2; ++down) {
                   // corner_row = floor(row) + index(Down)
                   const auto corner_row = floor_row + to<F>(down);
@@ -389,14 +389,14 @@ void run_grad_value_general(const Call& call) {
                       starts_l + cast<int32_t, int32_t>(corner_row) * width + corner_column2, -1);
                   // row_share = where(index(Down) == 0, 1 - (row - floor(row)), row - floor(row))
                   const auto chosen = where(pixel >= 0 && pixel < S, pixel, -1);
-                  const auto row_share = where(down == 0, difference, row_minus_floor_row);
+                  const auto row_share3 = where(down == 0, row_share2, row_share);
                   // y = sum(take(value, S=pixel, fill=0) * (weights * row_share * column_share), L, P, Down, Across)
-                  const auto weights_times_row_share = weights_p * row_share;
+                  const auto weights_times_row_share = weights_p * row_share3;
                   each_vector<F, kVectorsOfD>(0, D, [&](auto d) {
                     const auto grad_y_d = load<F>(d, grad_y + ((b * Q + q) * M + m) * D + d.first);
                     const auto chosen2 = where(grad_y_d == F(0.0), F(0.0), grad_y_d * weights_times_row_share);
                     deposit<Sum, F>(d, grad_value, (b * S * M + m) * D + d.first, Stride<1>{}, M * D, chosen,
-                        where(chosen2 == F(0.0), F(0.0), chosen2 * column_share));
+                        where(chosen2 == F(0.0), F(0.0), chosen2 * column_share3));
                   });
                 }
               }

@@ -8,10 +8,14 @@ from opgen.loops.algebra import ONE, call, unchanged
 from opgen.loops.values import WHOLE_LOOPS, Load, Lookup, Named, Reduction, Value
 from opgen.loops.version import Version
 from opgen.passes.blocks import in_blocks, value_in_blocks
+from opgen.passes.costs import total_cost
 from opgen.passes.cpu.products.factors import columns_for
 from opgen.passes.sides import split
 from opgen.runtime.python.math.graph import walk
 from opgen.targets.target import Products
+
+# Each block of columns makes its slabs again. A costlier operand is better made once, and stored whole.
+_MOST_COST = 8
 
 
 def in_slabs(version: Version, rows: str, sizes: Products) -> tuple[Version, str]:
@@ -38,5 +42,7 @@ def _has_outer_operand(version: Version, total: Reduction, rows: str) -> bool:
         return False
     parts: list[Value] = walk([sides.left])
     if any(isinstance(each, (Lookup, *WHOLE_LOOPS)) for each in parts):
+        return False
+    if total_cost(each for each in parts if each.axes.issuperset(total.over)) > _MOST_COST:
         return False
     return not any(isinstance(each, Load) and each.axes.issuperset(total.over) for each in parts)

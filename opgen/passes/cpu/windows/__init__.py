@@ -8,6 +8,7 @@ from opgen.passes.cpu.windows.narrow import slide_across_channels
 from opgen.passes.cpu.windows.padding import pad_windows
 from opgen.passes.cpu.windows.planes import copy_planes_whole
 from opgen.passes.cpu.windows.runs import reuse_taps, stride_windows
+from opgen.passes.cpu.windows.taps import write_out_taps
 
 __all__ = [
     "check_ends",
@@ -20,4 +21,5 @@ __all__ = [
     "stride_deposits",
     "stride_windows",
     "sum_taps_in_blocks",
+    "write_out_taps",
 ]
